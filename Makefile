@@ -1,0 +1,37 @@
+# PROFILE=release builds optimised programs; the default builds sooner.
+PROFILE ?= dev
+# approve or reject, for a machine with no display and no terminal.
+DECISION ?=
+
+export PATH := $(HOME)/.cargo/bin:$(PATH)
+PROGRAMS := $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
+CARGO_FLAGS := --workspace --locked --profile $(PROFILE)
+PYTHON_SOURCES := golden-images/goods-receipt/erp
+
+.PHONY: build demo test test-full lint prepare-tests
+
+build:
+	@scripts/setup.sh demo
+	cargo build $(CARGO_FLAGS)
+
+demo: build
+	@exec $(PROGRAMS)/deskgate demo $(if $(DECISION),--decision $(DECISION))
+
+prepare-tests: build
+	@scripts/setup.sh test
+	$(PROGRAMS)/deskgate demo --prepare
+
+test: prepare-tests
+	cargo test $(CARGO_FLAGS)
+
+test-full: prepare-tests
+	cargo test $(CARGO_FLAGS) -- --include-ignored
+
+lint:
+	@scripts/setup.sh lint
+	cargo fmt --all --check
+	cargo clippy --workspace --locked --all-targets -- -D warnings
+	git grep -lE '^#!/bin/(ba)?sh' | xargs shellcheck
+	target/lint/bin/ruff check --line-length 100 $(PYTHON_SOURCES)
+	target/lint/bin/ruff format --check --line-length 100 $(PYTHON_SOURCES)
+	target/lint/bin/mypy --strict --ignore-missing-imports $(PYTHON_SOURCES)

@@ -1,0 +1,56 @@
+#!/bin/bash
+# Builds a Debian guest into OUT: disk.qcow2, vmlinuz and initrd.
+# Usage: build.sh IMAGE_FOLDER HELPER OUT [PACKAGE...]
+set -euo pipefail
+export PATH="$PATH:/usr/sbin:/sbin"
+
+base=$(dirname "$(readlink -f "$0")")
+image=$1 helper=$2 out=$3
+shift 3
+
+packages=(
+    linux-image-amd64 tiny-initramfs kmod mount iproute2 udhcpc
+    xserver-xorg-core xserver-xorg-input-evdev x11-xkb-utils
+    openbox dbus dbus-x11 at-spi2-core fonts-dejavu-core "$@"
+)
+
+# An ordinary user gets the right owners and setuid bits from a user namespace.
+if [ "$(id -u)" = 0 ]; then
+    mode=root as_root=()
+else
+    mode=unshare as_root=(mmdebstrap --unshare-helper)
+fi
+
+# Not under OUT: the namespace's root cannot enter a private home folder.
+work=$(mktemp -d /var/tmp/deskgate-build.XXXXXX)
+clean_up() {
+    "${as_root[@]}" rm -rf --one-file-system "$work/root" "$work/disk.raw"
+    rm -rf --one-file-system "$work"
+}
+trap clean_up EXIT
+trap 'exit 143' INT TERM
+chmod 1777 "$work"
+
+mkdir "$work/input"
+cp -r "$base" "$work/input/base"
+cp -r "$image" "$work/input/image"
+cp "$helper" "$work/input/deskgate-helper"
+chmod -R a+rX "$work/input"
+
+# shellcheck disable=SC2016 # mmdebstrap gives its hooks the new root as $1
+TMPDIR=/var/tmp mmdebstrap --mode="$mode" --variant=minbase --architectures=amd64 \
+    --include="${packages[*]}" \
+    --dpkgopt="$work/input/base/dpkg.cfg" \
+    --customize-hook="cp -r $work/input \"\$1/provision\"" \
+    --customize-hook='chroot "$1" bash /provision/base/provision.sh' \
+    --customize-hook='rm -r "$1/provision"' \
+    bookworm "$work/root" ${DESKGATE_DEBIAN_MIRROR:+"$DESKGATE_DEBIAN_MIRROR"}
+
+# mmdebstrap copies these from the host.
+"${as_root[@]}" sh -c 'echo desktop >"$1/etc/hostname"; : >"$1/etc/resolv.conf"' - "$work/root"
+
+"${as_root[@]}" mke2fs -q -t ext4 -O ^has_journal -d "$work/root" "$work/disk.raw" 4G
+"${as_root[@]}" chmod a+r "$work/disk.raw"
+qemu-img convert -f raw -O qcow2 "$work/disk.raw" "$out/disk.qcow2"
+cat "$work"/root/boot/vmlinuz-* >"$out/vmlinuz"
+cat "$work/root/boot/deskgate-initrd" >"$out/initrd"

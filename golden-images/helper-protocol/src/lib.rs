@@ -1,0 +1,197 @@
+//! Messages between the manager and the guest helper: one JSON [`Envelope`] a line, on a
+//! virtio-serial port. No request runs a command, and the manager trusts no reply.
+
+use serde::{Deserialize, Serialize};
+
+/// The name of the virtio-serial port.
+pub const PORT_NAME: &str = "org.deskgate.helper";
+/// The longest line that either side reads.
+pub const MAX_LINE_BYTES: usize = 8 << 20;
+/// How much of a file one message carries.
+pub const FILE_CHUNK_BYTES: usize = 256 << 10;
+
+/// A request, or the reply to the request with the same `id`.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Envelope<T> {
+    pub id: u64,
+    pub body: T,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    /// Sets the clock and reseeds the kernel's random numbers, which clones otherwise share.
+    Wake { unix_ms: i64, entropy: [u8; 32] },
+    /// Waits until `events` more key and button changes have arrived, wheel clicks aside.
+    Arrived { events: u32 },
+    /// Waits until the pointer is at `pointer` and the application has handled its input.
+    Settle { pointer: Option<(i32, i32)> },
+    /// Makes the guest trust the gateway's certificate authority.
+    Trust { certificate_pem: String },
+    /// What is showing.
+    Elements,
+    /// The control under the pointer, wherever the guest has it.
+    HitTest,
+    /// The control that keys go to.
+    Focus,
+    /// The values of the showing fields with these labels, which identify the open record.
+    Identify { labels: Vec<String> },
+    /// All fields of the form that holds these labels, its hidden tabs included.
+    Form { labels: Vec<String> },
+    /// Writes base64 `data` into the inbox. The file appears with the `last` chunk.
+    WriteFile { name: String, offset: u64, data: String, last: bool },
+    /// Reads one chunk from the outbox.
+    ReadFile { name: String, offset: u64 },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply {
+    Done,
+    Elements(Vec<Control>),
+    /// `None` where the helper cannot tell.
+    Target(Option<Target>),
+    /// One value for each label asked for; `None` when no such form is showing.
+    Identity(Option<Vec<String>>),
+    Form(Form),
+    Chunk {
+        data: String,
+        file_size: u64,
+    },
+    NotFound,
+    Failed(String),
+}
+
+/// A place on the screen, in pixels.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Bounds {
+    pub x: i32,
+    pub y: i32,
+    pub width: i32,
+    pub height: i32,
+}
+
+/// Roles are the same on every platform: see [`role`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Control {
+    pub role: String,
+    pub name: String,
+    pub value: Option<String>,
+    pub bounds: Bounds,
+}
+
+/// Where an input would go.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    /// The title of the window.
+    pub window: String,
+    pub control: Control,
+    /// Focus only: what Enter activates unless the control takes it.
+    pub default_button: Option<Control>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Form {
+    pub fields: Vec<Field>,
+    pub tables: Vec<Table>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Field {
+    /// The tab or dialog that holds it; empty on the form itself.
+    pub section: String,
+    pub label: String,
+    pub value: Value,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Table {
+    pub section: String,
+    pub columns: Vec<String>,
+    pub rows: Vec<Vec<Value>>,
+    /// Rows past the helper's limit, which were not read.
+    pub unread_rows: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Value {
+    pub text: String,
+    /// What a cell shows after its number.
+    pub unit: String,
+    /// `None` when it is not showing.
+    pub bounds: Option<Bounds>,
+}
+
+/// What stands for the value of a password field, whatever its length.
+pub const MASK: &str = "••••••";
+
+/// The roles that a [`Control`] can have.
+pub mod role {
+    pub const BUTTON: &str = "button";
+    pub const CELL: &str = "cell";
+    pub const CHECK_BOX: &str = "check box";
+    pub const CHOICE: &str = "choice";
+    pub const COLUMN_HEADER: &str = "column header";
+    pub const ICON: &str = "icon";
+    pub const LABEL: &str = "label";
+    pub const LINK: &str = "link";
+    pub const MENU: &str = "menu";
+    pub const MENU_ITEM: &str = "menu item";
+    /// A window that exposes no controls.
+    pub const OPAQUE: &str = "opaque";
+    pub const OTHER: &str = "other";
+    pub const PANEL: &str = "panel";
+    pub const PASSWORD: &str = "password";
+    pub const RADIO_BUTTON: &str = "radio button";
+    pub const SCROLL_BAR: &str = "scroll bar";
+    pub const TAB: &str = "tab";
+    pub const TAB_LIST: &str = "tab list";
+    pub const TABLE: &str = "table";
+    pub const TEXT: &str = "text";
+    pub const WINDOW: &str = "window";
+
+    pub const ALL: [&str; 21] = [
+        BUTTON,
+        CELL,
+        CHECK_BOX,
+        CHOICE,
+        COLUMN_HEADER,
+        ICON,
+        LABEL,
+        LINK,
+        MENU,
+        MENU_ITEM,
+        OPAQUE,
+        OTHER,
+        PANEL,
+        PASSWORD,
+        RADIO_BUTTON,
+        SCROLL_BAR,
+        TAB,
+        TAB_LIST,
+        TABLE,
+        TEXT,
+        WINDOW,
+    ];
+}
+
+/// Whether `name` is one plain file name on every platform. Both ends check.
+pub fn is_plain_file_name(name: &str) -> bool {
+    let forbidden = |c: char| c.is_control() || r#"/\:*?"<>|"#.contains(c);
+    (1..=200).contains(&name.len()) && !name.starts_with('.') && !name.contains(forbidden)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_plain_file_name;
+
+    #[test]
+    fn a_file_name_cannot_leave_its_folder() {
+        for name in ["", ".", "..", "../x", "a/b", r"a\b", "c:x", "a\0", "a\n", &"x".repeat(201)] {
+            assert!(!is_plain_file_name(name), "{name:?}");
+        }
+        for name in ["note.txt", "Lieferschein 4711 (ü).pdf", "it's $HOME"] {
+            assert!(is_plain_file_name(name), "{name:?}");
+        }
+    }
+}

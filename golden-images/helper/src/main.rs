@@ -1,0 +1,86 @@
+//! The Linux guest helper. It runs as root, apart from the desktop user, and answers the manager
+//! on a virtio-serial port. It is a witness, not a barrier.
+
+mod accessible;
+mod files;
+mod form;
+mod observer;
+mod wake;
+mod x11;
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use async_io::Timer;
+use deskgate_helper_protocol::{Envelope, MAX_LINE_BYTES, PORT_NAME, Reply, Request};
+use futures_util::future::{Either, select};
+
+use crate::files::Folders;
+use crate::observer::Observer;
+
+/// A hung application must not hang the helper.
+const OBSERVATION_LIMIT: Duration = Duration::from_secs(25);
+
+fn main() -> Result<()> {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let (user, port) = match arguments.as_slice() {
+        [flag, user] if flag == "--user" => (user, find_port()?),
+        [flag, user, port_flag, port] if flag == "--user" && port_flag == "--port" => (user, port.into()),
+        _ => bail!("usage: deskgate-helper --user DESKTOP_USER [--port DEVICE]"),
+    };
+    let owner = nix::unistd::User::from_name(user)?.with_context(|| format!("no user {user}"))?;
+    let mut observer = Observer::new(owner.uid)?;
+    let folders = Folders { owner };
+
+    let mut output = File::options().read(true).write(true).open(port)?;
+    let mut input = BufReader::new(output.try_clone()?);
+    loop {
+        let mut line = Vec::new();
+        if input.by_ref().take(MAX_LINE_BYTES as u64).read_until(b'\n', &mut line)? == 0 {
+            // The port reads as ended for as long as no manager is connected.
+            std::thread::sleep(Duration::from_millis(10));
+            continue;
+        }
+        let Ok(Envelope { id, body }) = serde_json::from_slice(&line) else { continue };
+        let reply =
+            answer(body, &folders, &mut observer).unwrap_or_else(|error| Reply::Failed(format!("{error:#}")));
+        // The first newline ends any half line that an earlier manager left unread.
+        output.write_all(
+            &[b"\n", serde_json::to_vec(&Envelope { id, body: reply })?.as_slice(), b"\n"].concat(),
+        )?;
+    }
+}
+
+fn answer(request: Request, folders: &Folders, observer: &mut Observer) -> Result<Reply> {
+    let work = async {
+        Ok(match request {
+            Request::Wake { unix_ms, entropy } => wake::wake(unix_ms, entropy).map(|()| Reply::Done)?,
+            Request::Trust { certificate_pem } => wake::trust(&certificate_pem).map(|()| Reply::Done)?,
+            Request::Arrived { events } => observer.display.wait_for_input(events).map(|()| Reply::Done)?,
+            Request::Settle { pointer } => observer.display.settle(pointer).map(|()| Reply::Done)?,
+            Request::Elements => Reply::Elements(observer.elements().await?),
+            Request::HitTest => Reply::Target(observer.hit_test().await?),
+            Request::Focus => Reply::Target(observer.focus().await?),
+            Request::Identify { labels } => Reply::Identity(observer.identify(&labels).await?),
+            Request::Form { labels } => Reply::Form(observer.form(&labels).await?),
+            Request::WriteFile { name, offset, data, last } => folders.write(&name, offset, &data, last)?,
+            Request::ReadFile { name, offset } => folders.read(&name, offset)?,
+        })
+    };
+    match async_io::block_on(select(Box::pin(work), Timer::after(OBSERVATION_LIMIT))) {
+        Either::Left((reply, _)) => reply,
+        Either::Right(_) => bail!("the application does not answer"),
+    }
+}
+
+fn find_port() -> Result<PathBuf> {
+    let mut ports = fs::read_dir("/sys/class/virtio-ports")?.flatten();
+    let named = |port: &fs::DirEntry| {
+        fs::read_to_string(port.path().join("name")).is_ok_and(|name| name.trim() == PORT_NAME)
+    };
+    Ok(PathBuf::from("/dev")
+        .join(ports.find(named).context("no virtio-serial port for the helper")?.file_name()))
+}

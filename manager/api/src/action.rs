@@ -1,0 +1,165 @@
+//! What an agent can do.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Point, named_enum, visible};
+
+named_enum! {
+    #[derive(Default)]
+    Button {
+        #[default]
+        Left = "left",
+        Middle = "middle",
+        Right = "right",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
+pub enum Action {
+    Click {
+        x: i32,
+        y: i32,
+        #[serde(default)]
+        button: Button,
+        #[serde(default = "one")]
+        count: u8,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        modifiers: Vec<String>,
+    },
+    Move {
+        x: i32,
+        y: i32,
+    },
+    MouseDown(ButtonChange),
+    MouseUp(ButtonChange),
+    Drag {
+        path: Vec<Point>,
+        #[serde(default)]
+        button: Button,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        modifiers: Vec<String>,
+    },
+    /// In wheel clicks; positive is right and down.
+    Scroll {
+        x: i32,
+        y: i32,
+        #[serde(default)]
+        dx: i32,
+        #[serde(default)]
+        dy: i32,
+    },
+    Type {
+        text: String,
+    },
+    Key {
+        keys: String,
+    },
+    KeyDown {
+        #[serde(alias = "key")]
+        keys: String,
+    },
+    KeyUp {
+        #[serde(alias = "key")]
+        keys: String,
+    },
+    Wait {
+        seconds: f64,
+    },
+}
+
+fn one() -> u8 {
+    1
+}
+
+/// Without `x` and `y`, it happens where the pointer is.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ButtonChange {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub x: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub y: Option<i32>,
+    pub button: Button,
+}
+
+impl Action {
+    /// A plain left click, `count` times.
+    pub fn click(at: Point, count: u8) -> Self {
+        Self::Click { x: at.x, y: at.y, button: Button::Left, count, modifiers: Vec::new() }
+    }
+
+    pub fn key(keys: &str) -> Self {
+        Self::Key { keys: keys.to_owned() }
+    }
+
+    pub fn type_text(text: &str) -> Self {
+        Self::Type { text: text.to_owned() }
+    }
+}
+
+/// One line for a person, with the agent's text made visible.
+impl fmt::Display for Action {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Click { x, y, button, count: 1, .. } => write!(f, "{button} click at ({x}, {y})"),
+            Self::Click { x, y, button, count, .. } => write!(f, "{count} {button} clicks at ({x}, {y})"),
+            Self::Move { x, y } => write!(f, "move to ({x}, {y})"),
+            Self::MouseDown(change) => write!(f, "press the {} button", change.button),
+            Self::MouseUp(change) => write!(f, "release the {} button", change.button),
+            Self::Drag { path, .. } => write!(f, "drag through {} points", path.len()),
+            Self::Scroll { dx, dy, .. } => write!(f, "scroll by ({dx}, {dy})"),
+            Self::Type { text } => write!(f, "type “{}”", visible(text)),
+            Self::Key { keys } => write!(f, "press {}", visible(keys)),
+            Self::KeyDown { keys } => write!(f, "hold down {}", visible(keys)),
+            Self::KeyUp { keys } => write!(f, "release {}", visible(keys)),
+            Self::Wait { seconds } => write!(f, "wait {seconds} s"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ActionBatch {
+    pub actions: Vec<Action>,
+    /// The agent's own words, shown to a reviewer as unverified if an action is held.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    /// Holds the first action that presses anything, whatever the rules say.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub review: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ActionResults {
+    pub results: Vec<ActionResult>,
+}
+
+named_enum! {
+    ActionStatus {
+        Done = "done",
+        /// Not run: it waits for the approval that the result names.
+        Held = "held",
+        Denied = "denied",
+        Failed = "failed",
+        /// Not run, because an earlier action of the batch was not done.
+        Skipped = "skipped",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ActionResult {
+    pub status: ActionStatus,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}
+
+impl From<ActionStatus> for ActionResult {
+    fn from(status: ActionStatus) -> Self {
+        Self { status, approval: None, error: None }
+    }
+}

@@ -1,0 +1,209 @@
+//! Held steps, their evidence, and the decisions on them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Point, Rect, Timestamp, named_enum};
+
+named_enum! {
+    ApprovalState {
+        /// The step is held and its evidence is being gathered.
+        Preparing = "preparing",
+        Pending = "pending",
+        /// Claimed for its one run; [`Approval::outcome`] says how that went.
+        Approved = "approved",
+        Rejected = "rejected",
+        Expired = "expired",
+        /// The target or the fields changed before the step ran; see [`Approval::replaced_by`].
+        Stale = "stale",
+        /// The session ended, or the request's client went away.
+        Withdrawn = "withdrawn",
+    }
+}
+
+named_enum! {
+    Outcome {
+        /// The step was delivered. What the application made of it is for the caller to check.
+        Done = "done",
+        /// The step may or may not have been delivered. It is never tried again.
+        Unknown = "unknown",
+    }
+}
+
+named_enum! {
+    /// Where a fact comes from.
+    Source {
+        /// The guest's own report, which a compromised guest can falsify.
+        Guest = "guest",
+        /// Read from the screen by OCR, so never exact.
+        Pixels = "pixels",
+        /// Read from a request in the gateway.
+        Wire = "wire",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Approval {
+    pub id: String,
+    pub session: String,
+    pub state: ApprovalState,
+    pub created: Timestamp,
+    pub expires: Timestamp,
+    /// Names exactly this evidence. Empty while it is being gathered.
+    pub evidence_digest: String,
+    #[serde(flatten)]
+    pub evidence: Evidence,
+    pub decisions: Vec<RecordedDecision>,
+    /// Why it closed: the reviewer's reason, or the manager's.
+    pub reason: Option<String>,
+    pub outcome: Option<Outcome>,
+    pub replaced_by: Option<String>,
+}
+
+impl Approval {
+    /// Whether nothing more will happen to it.
+    pub fn is_settled(&self) -> bool {
+        match self.state {
+            ApprovalState::Preparing | ApprovalState::Pending => false,
+            ApprovalState::Approved => self.outcome.is_some(),
+            _ => true,
+        }
+    }
+}
+
+/// What the manager observed. Its text is as observed: show it through [`crate::visible`].
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Evidence {
+    /// What will happen, in one sentence.
+    pub summary: String,
+    /// Why the step was held.
+    pub rule: String,
+    /// How many different reviewers must approve.
+    pub reviewers: u32,
+    pub target: Option<Target>,
+    /// Changed and unchanged fields, in the form's order.
+    pub fields: Vec<FieldChange>,
+    /// The screen when the record was first seen since its last approved step.
+    pub before: Option<Screenshot>,
+    pub now: Option<Screenshot>,
+    /// Where the two screenshots differ.
+    pub changed_regions: Vec<Rect>,
+    /// The request itself, when the wire gate held it.
+    pub request: Option<WireRequest>,
+    /// Writes that reached the ERP without an approval.
+    pub writes: Vec<FreeWrite>,
+    pub warnings: Vec<String>,
+    /// The agent's own words: unverified.
+    pub agent_note: Option<String>,
+}
+
+impl Evidence {
+    /// The digest that a decision on approval `id` must name.
+    pub fn digest(&self, id: &str) -> String {
+        let json = serde_json::to_vec(&(id, self)).expect("evidence holds nothing that JSON lacks");
+        blake3::hash(&json).to_string()
+    }
+}
+
+/// The control that a step would activate, as the guest reports it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Target {
+    pub window: String,
+    pub role: String,
+    pub name: String,
+    pub bounds: Rect,
+    /// Where the pointer would act; `None` for keys.
+    pub point: Option<Point>,
+}
+
+/// A frame of the session's recording.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Screenshot {
+    pub frame: u64,
+    /// Of the frame's RGB bytes.
+    pub blake3: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FieldChange {
+    pub label: String,
+    /// `None` for a field or row that was added.
+    pub before: Option<String>,
+    /// `None` for a field or row that was removed.
+    pub after: Option<String>,
+    pub source: Source,
+    /// The tab, dialog or table that holds it; empty on the form itself.
+    #[serde(default)]
+    pub section: String,
+    /// For a table cell, its row, such as `1 · Hex bolt`.
+    #[serde(default)]
+    pub row: Option<String>,
+    /// Its place on the `now` screenshot. A value from the pixels is shown with this crop.
+    #[serde(default)]
+    pub bounds: Option<Rect>,
+}
+
+impl FieldChange {
+    pub fn is_changed(&self) -> bool {
+        self.before != self.after
+    }
+}
+
+/// An HTTP request to the ERP, decoded. Headers are left out: they carry credentials.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct WireRequest {
+    pub method: String,
+    pub path: String,
+    pub calls: Vec<RpcCall>,
+    /// The start of a body that is not RPC or could not be read.
+    pub body: Option<String>,
+    pub body_blake3: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RpcCall {
+    pub method: String,
+    pub params: serde_json::Value,
+}
+
+/// A write that the profile lets pass freely.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FreeWrite {
+    pub time: Timestamp,
+    pub session: String,
+    /// The record on the wire, such as `shipment 1`.
+    pub record: String,
+    pub values: Vec<WrittenValue>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct WrittenValue {
+    pub field: String,
+    pub value: String,
+}
+
+/// The body of `POST /v1/approvals/{id}/decision`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Decision {
+    pub approve: bool,
+    pub evidence_digest: String,
+    #[serde(default)]
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RecordedDecision {
+    pub reviewer: String,
+    pub approve: bool,
+    pub reason: Option<String>,
+    pub time: Timestamp,
+}
+
+named_enum! {
+    /// One of an approval's two screenshots.
+    Moment {
+        Before = "before",
+        Now = "now",
+    }
+}

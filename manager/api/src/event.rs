@@ -1,0 +1,171 @@
+//! What a recording says happened.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Action, ActionResult, ApprovalState, Evidence, FileInfo, Outcome, Target, Timestamp, WireRequest,
+    named_enum, visible,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Event {
+    pub seq: u64,
+    pub time: Timestamp,
+    #[serde(flatten)]
+    pub kind: EventKind,
+}
+
+named_enum! {
+    Verdict {
+        Allow = "allow",
+        Hold = "hold",
+        Deny = "deny",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum EventKind {
+    SessionStarted {
+        profile: String,
+        task: String,
+        key: Option<String>,
+        started_by: String,
+        image: String,
+        image_digest: String,
+        /// `kvm` or `tcg`.
+        accelerator: String,
+        /// The profile's file, as it was in force.
+        profile_source: String,
+    },
+    /// One of the profile's set-up steps. A secret appears by name only.
+    Setup {
+        step: String,
+    },
+    SessionReady,
+    /// Written before any of it is judged or delivered.
+    Action {
+        actor: String,
+        action: Action,
+    },
+    /// The screen gate's verdict on one step of the last action, and its basis.
+    Verdict {
+        verdict: Verdict,
+        rule: String,
+        target: Option<Target>,
+    },
+    ActionResult(ActionResult),
+    /// The wire gate's verdict. The payload is left out where a rule merely allows a read.
+    Request {
+        verdict: Verdict,
+        rule: String,
+        request: WireRequest,
+    },
+    /// Exactly this frame was handed out.
+    Screenshot {
+        actor: String,
+        frame: u64,
+    },
+    ApprovalRequested {
+        approval: String,
+        evidence_digest: String,
+        evidence: Box<Evidence>,
+    },
+    Decision {
+        approval: String,
+        reviewer: String,
+        approve: bool,
+        reason: Option<String>,
+        evidence_digest: String,
+    },
+    /// With the state `approved`, this is the intent to run the step.
+    ApprovalClosed {
+        approval: String,
+        state: ApprovalState,
+        reason: Option<String>,
+    },
+    StepFinished {
+        approval: String,
+        outcome: Outcome,
+    },
+    FilePut(FileInfo),
+    FileFetched(FileInfo),
+    EgressAllowed {
+        protocol: String,
+        destination: String,
+    },
+    EgressClosed {
+        destination: String,
+        bytes_sent: u64,
+        bytes_received: u64,
+        error: Option<String>,
+    },
+    /// `count` is above 1 where a flood was summarised.
+    EgressDenied {
+        protocol: String,
+        destination: String,
+        count: u64,
+    },
+    SessionEnded {
+        reason: String,
+    },
+    /// A kind from a later release.
+    #[serde(other)]
+    Unknown,
+}
+
+impl EventKind {
+    /// One line for a person, safe to print.
+    pub fn describe(&self) -> String {
+        let because = |reason: &Option<String>| reason.as_ref().map(|r| format!(": {r}")).unwrap_or_default();
+        visible(&match self {
+            Self::SessionStarted { profile, started_by, .. } => {
+                format!("{started_by} started a {profile} session")
+            }
+            Self::Setup { step } => format!("Set-up: {step}"),
+            Self::SessionReady => "Ready for the agent".to_owned(),
+            Self::Action { actor, action } => format!("{actor}: {action}"),
+            Self::Verdict { verdict, rule, target: Some(target) } => {
+                format!("Screen gate: {verdict} {} “{}” ({rule})", target.role, target.name)
+            }
+            Self::Verdict { verdict, rule, target: None } => format!("Screen gate: {verdict} ({rule})"),
+            Self::ActionResult(result) => format!("Action {}{}", result.status, because(&result.error)),
+            Self::Request { verdict, rule, request } => {
+                format!("Wire gate: {verdict} {} ({rule})", request.headline())
+            }
+            Self::Screenshot { actor, frame } => format!("{actor} was given frame {frame}"),
+            Self::ApprovalRequested { evidence, .. } => format!("Held: {}", evidence.summary),
+            Self::Decision { reviewer, approve, reason, .. } => {
+                format!("{reviewer} {}{}", if *approve { "approved" } else { "rejected" }, because(reason))
+            }
+            Self::ApprovalClosed { state, reason, .. } => {
+                format!("Approval closed as {state}{}", because(reason))
+            }
+            Self::StepFinished { outcome, .. } => format!("Approved step: {outcome}"),
+            Self::FilePut(file) => format!("File in: {} ({} bytes)", file.name, file.bytes),
+            Self::FileFetched(file) => format!("File out: {} ({} bytes)", file.name, file.bytes),
+            Self::EgressAllowed { destination, .. } => format!("Connected to {destination}"),
+            Self::EgressClosed { destination, bytes_sent, bytes_received, error } => {
+                format!("Closed {destination}, {bytes_sent} bytes out, {bytes_received} in{}", because(error))
+            }
+            Self::EgressDenied { protocol, destination, count: 1 } => {
+                format!("Refused {protocol} to {destination}")
+            }
+            Self::EgressDenied { protocol, destination, count } => {
+                format!("Refused {protocol} to {destination}, {count} times")
+            }
+            Self::SessionEnded { reason } => format!("Ended: {reason}"),
+            Self::Unknown => "An event from a later release".to_owned(),
+        })
+    }
+}
+
+impl WireRequest {
+    /// Its RPC methods, or else its HTTP method and path.
+    pub fn headline(&self) -> String {
+        match self.calls.as_slice() {
+            [] => format!("{} {}", self.method, self.path),
+            calls => calls.iter().map(|call| call.method.as_str()).collect::<Vec<_>>().join(", "),
+        }
+    }
+}

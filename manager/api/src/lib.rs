@@ -1,0 +1,89 @@
+//! Wire types of the deskgate HTTP API. Recordings store the same types, so a field or variant
+//! may be added (with a default) but never renamed or removed.
+
+mod action;
+mod approval;
+mod event;
+mod geometry;
+mod session;
+mod text;
+
+pub use action::*;
+pub use approval::*;
+pub use event::*;
+pub use geometry::*;
+pub use jiff::Timestamp;
+pub use session::*;
+pub use text::visible;
+
+use serde::{Deserialize, Serialize};
+
+/// The body of every error, as `application/problem+json`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Problem {
+    pub status: u16,
+    pub title: String,
+    pub detail: String,
+}
+
+/// Declares an enum whose variants have one spelling, in JSON, in the database and in messages.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! named_enum {
+    ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $text:literal,)+ }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+        pub enum $name {
+            $($(#[$doc])* #[serde(rename = $text)] $variant,)+
+        }
+
+        impl $name {
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $text,)+
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = String;
+
+            fn from_str(text: &str) -> Result<Self, String> {
+                match text.trim().to_lowercase().as_str() {
+                    $($text => Ok(Self::$variant),)+
+                    _ => Err(format!("{text:?} is not one of {}", [$($text),+].join(", "))),
+                }
+            }
+        }
+    };
+}
+
+named_enum! {
+    /// What a token may do.
+    Role {
+        /// Everything.
+        Admin = "admin",
+        /// Starts, drives and ends sessions.
+        Operator = "operator",
+        /// Watches and decides.
+        Reviewer = "reviewer",
+        /// Reads.
+        Auditor = "auditor",
+        /// Drives one session.
+        Agent = "agent",
+    }
+}
+
+/// The answer to `GET /v1/me`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Me {
+    pub principal: String,
+    pub team: String,
+    pub role: Role,
+}

@@ -1,0 +1,225 @@
+//! A client for the deskgate HTTP API. It needs a tokio runtime.
+
+use std::time::Duration;
+
+use deskgate_api::*;
+use futures_util::StreamExt;
+use reqwest::{Method, RequestBuilder, Url};
+use serde::de::DeserializeOwned;
+use tokio::net::TcpStream;
+use tokio_tungstenite::tungstenite::client::IntoClientRequest;
+use tokio_tungstenite::tungstenite::{self, Message};
+use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{}", .0.detail)]
+    Refused(Problem),
+    #[error("{0:?} is not an http:// address")]
+    Address(String),
+    #[error("the token holds characters that no token has")]
+    Token,
+    #[error("cannot talk to the manager")]
+    Http(#[from] reqwest::Error),
+    #[error("cannot follow the manager's stream")]
+    Stream(#[from] Box<tungstenite::Error>),
+}
+
+impl Error {
+    /// The HTTP status, if the manager refused.
+    pub fn status(&self) -> Option<u16> {
+        match self {
+            Self::Refused(problem) => Some(problem.status),
+            _ => None,
+        }
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    base: Url,
+    token: String,
+}
+
+impl Client {
+    pub fn new(url: &str, token: &str) -> Result<Self> {
+        let base = Url::parse(url.trim()).ok().filter(|base| base.scheme() == "http");
+        Ok(Self {
+            // A proxy would see the token in plain text.
+            http: reqwest::Client::builder().no_proxy().connect_timeout(CONNECT_TIMEOUT).build()?,
+            base: base.ok_or_else(|| Error::Address(url.to_owned()))?,
+            token: token.trim().to_owned(),
+        })
+    }
+
+    /// The same manager, with another token.
+    pub fn with_token(&self, token: &str) -> Self {
+        Self { token: token.to_owned(), ..self.clone() }
+    }
+
+    pub async fn me(&self) -> Result<Me> {
+        json(self.request(Method::GET, &["me"])).await
+    }
+
+    /// Answers once the session is ready.
+    pub async fn start_session(&self, new: &NewSession) -> Result<StartedSession> {
+        json(self.request(Method::POST, &["sessions"]).json(new)).await
+    }
+
+    /// Newest first.
+    pub async fn sessions(&self) -> Result<Vec<Session>> {
+        json(self.request(Method::GET, &["sessions"])).await
+    }
+
+    pub async fn session(&self, id: &str) -> Result<Session> {
+        json(self.request(Method::GET, &["sessions", id])).await
+    }
+
+    /// Answers once the recording is sealed.
+    pub async fn end_session(&self, id: &str) -> Result<Session> {
+        json(self.request(Method::DELETE, &["sessions", id])).await
+    }
+
+    /// As PNG.
+    pub async fn screenshot(&self, session: &str) -> Result<Vec<u8>> {
+        bytes(self.request(Method::GET, &["sessions", session, "screenshot"])).await
+    }
+
+    pub async fn act(&self, session: &str, actions: Vec<Action>) -> Result<Vec<ActionResult>> {
+        self.act_batch(session, &ActionBatch { actions, ..Default::default() }).await
+    }
+
+    pub async fn act_batch(&self, session: &str, batch: &ActionBatch) -> Result<Vec<ActionResult>> {
+        let request = self.request(Method::POST, &["sessions", session, "actions"]).json(batch);
+        Ok(json::<ActionResults>(request).await?.results)
+    }
+
+    pub async fn elements(&self, session: &str) -> Result<Vec<Element>> {
+        json(self.request(Method::GET, &["sessions", session, "elements"])).await
+    }
+
+    pub async fn put_file(&self, session: &str, name: &str, content: Vec<u8>) -> Result<FileInfo> {
+        json(self.request(Method::PUT, &["sessions", session, "files", name]).body(content)).await
+    }
+
+    pub async fn get_file(&self, session: &str, name: &str) -> Result<Vec<u8>> {
+        bytes(self.request(Method::GET, &["sessions", session, "files", name])).await
+    }
+
+    pub async fn events(&self, session: &str) -> Result<Vec<Event>> {
+        json(self.request(Method::GET, &["sessions", session, "events"])).await
+    }
+
+    pub async fn recording(&self, session: &str) -> Result<Vec<u8>> {
+        bytes(self.request(Method::GET, &["sessions", session, "recording"])).await
+    }
+
+    /// Oldest first.
+    pub async fn approvals(&self, state: Option<ApprovalState>) -> Result<Vec<Approval>> {
+        let query: Vec<_> = state.iter().map(|state| ("state", state.as_str())).collect();
+        json(self.request(Method::GET, &["approvals"]).query(&query)).await
+    }
+
+    /// Waits briefly if the evidence is still being gathered.
+    pub async fn approval(&self, id: &str) -> Result<Approval> {
+        json(self.request(Method::GET, &["approvals", id])).await
+    }
+
+    /// Waits until the approval [is settled](Approval::is_settled), or for `seconds` (at most 60).
+    pub async fn wait_for_approval(&self, id: &str, seconds: u32) -> Result<Approval> {
+        json(self.request(Method::GET, &["approvals", id]).query(&[("wait", seconds)])).await
+    }
+
+    /// As PNG.
+    pub async fn approval_screenshot(&self, id: &str, moment: Moment) -> Result<Vec<u8>> {
+        bytes(self.request(Method::GET, &["approvals", id, "screenshots", moment.as_str()])).await
+    }
+
+    /// Answers once the decision has taken effect.
+    pub async fn decide(&self, id: &str, decision: &Decision) -> Result<Approval> {
+        json(self.request(Method::POST, &["approvals", id, "decision"]).json(decision)).await
+    }
+
+    /// A session's screen. Each message is for `deskgate_recordings::apply_update`.
+    pub async fn live_screen(&self, session: &str) -> Result<Messages> {
+        self.stream(&["sessions", session, "live"]).await
+    }
+
+    /// A message at once, and another whenever a session or an approval has changed.
+    pub async fn changes(&self) -> Result<Messages> {
+        self.stream(&["changes"]).await
+    }
+
+    fn url(&self, segments: &[&str]) -> Url {
+        let mut url = self.base.clone();
+        url.path_segments_mut()
+            .expect("http addresses have a path")
+            .pop_if_empty()
+            .push("v1")
+            .extend(segments);
+        url
+    }
+
+    fn request(&self, method: Method, segments: &[&str]) -> RequestBuilder {
+        self.http.request(method, self.url(segments)).bearer_auth(&self.token)
+    }
+
+    async fn stream(&self, segments: &[&str]) -> Result<Messages> {
+        let address = self.url(segments).as_str().replacen("http", "ws", 1);
+        let mut request = address.into_client_request().map_err(Box::new)?;
+        let bearer = format!("Bearer {}", self.token).parse().map_err(|_| Error::Token)?;
+        request.headers_mut().insert("authorization", bearer);
+        match tokio_tungstenite::connect_async(request).await {
+            Ok((socket, _)) => Ok(Messages(socket)),
+            Err(tungstenite::Error::Http(answer)) => {
+                Err(refusal(answer.status(), answer.body().as_deref().unwrap_or_default()))
+            }
+            Err(error) => Err(Box::new(error).into()),
+        }
+    }
+}
+
+pub struct Messages(WebSocketStream<MaybeTlsStream<TcpStream>>);
+
+impl Messages {
+    /// `None` once the manager has closed the stream.
+    pub async fn next(&mut self) -> Result<Option<Vec<u8>>> {
+        loop {
+            match self.0.next().await.transpose().map_err(Box::new)? {
+                None | Some(Message::Close(_)) => return Ok(None),
+                Some(Message::Ping(_) | Message::Pong(_)) => {}
+                Some(message) => return Ok(Some(message.into_data().into())),
+            }
+        }
+    }
+}
+
+fn refusal(status: reqwest::StatusCode, body: &[u8]) -> Error {
+    Error::Refused(serde_json::from_slice(body).unwrap_or_else(|_| Problem {
+        status: status.as_u16(),
+        title: status.to_string(),
+        detail: format!("the server answered {status}, and not as a deskgate manager does"),
+    }))
+}
+
+async fn send(request: RequestBuilder) -> Result<reqwest::Response> {
+    let answer = request.send().await?;
+    if answer.status().is_success() {
+        Ok(answer)
+    } else {
+        Err(refusal(answer.status(), &answer.bytes().await?))
+    }
+}
+
+async fn json<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
+    Ok(send(request).await?.json().await?)
+}
+
+async fn bytes(request: RequestBuilder) -> Result<Vec<u8>> {
+    Ok(send(request).await?.bytes().await?.into())
+}

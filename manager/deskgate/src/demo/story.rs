@@ -1,0 +1,62 @@
+//! The demo's one task, from the start of a session to its verified recording.
+
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+use deskgate_api::{ApprovalState, NewSession, Role, visible};
+use deskgate_client::Client;
+
+use super::agent::{Agent, SHIPMENT, TASK};
+use super::review::Review;
+use super::{Demo, Verdict};
+
+pub async fn tell(demo: &Demo, decision: Option<Verdict>) -> Result<()> {
+    println!("The ERP is at {} and the manager at {}", demo.erp.url(), demo.url);
+    println!("The ERP says: {}", demo.erp.describe_shipment(SHIPMENT).await?);
+    let mut review = Review::open(demo, decision).await?;
+
+    println!("Cloning a VM and logging in to the ERP");
+    let operator = Client::new(&demo.url, &demo.token(Role::Operator, "demo-operator").await?)?;
+    let began = Instant::now();
+    let started = operator
+        .start_session(&NewSession {
+            profile: "goods-receipt".into(),
+            task: TASK.into(),
+            key: Some("DN-2291".into()),
+        })
+        .await?;
+    let session = started.session.id;
+    println!("Session {session} is ready after {:.1} s. Its task: {TASK}", began.elapsed().as_secs_f64());
+
+    let agent = Agent { client: operator.with_token(&started.agent_token), session: session.clone() };
+    let mut next = Some(agent.work().await?);
+    while let Some(id) = next.take() {
+        println!("The click is held as approval {id}");
+        let approval = tokio::select! {
+                   approval = agent.wait_for(&id) => approval?,
+                   nobody_can_decide = review.ask(demo, &id) => {
+        nobody_can_decide?;
+        break;
+        }
+               };
+        let reason = visible(approval.reason.as_deref().unwrap_or("no reason given"));
+        match approval.state {
+            ApprovalState::Approved => agent.confirm().await?,
+            ApprovalState::Rejected => println!("  agent: the click was rejected: {reason}"),
+            ApprovalState::Stale | ApprovalState::Expired => {
+                println!("  agent: the approval is {}: {reason}", approval.state)
+            }
+            state => bail!("the approval is {state}: {reason}"),
+        }
+        next = approval.replaced_by;
+    }
+
+    operator.end_session(&session).await?;
+    println!("The session has ended, and its VM is destroyed");
+    println!("The ERP says: {}", demo.erp.describe_shipment(SHIPMENT).await?);
+    let recording = demo.manager.recording_path(&session);
+    println!("The recording is {}", crate::verify_file(&recording, &[demo.manager.signing_key.public()])?);
+    println!("  check it:  deskgate verify {0}\n  replay it: deskgate-console {0}", recording.display());
+    review.close().await;
+    Ok(())
+}

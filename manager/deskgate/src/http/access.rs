@@ -1,0 +1,109 @@
+//! Who is calling, and what they may do.
+
+use axum::Json;
+use axum::extract::{FromRequestParts, Request};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use axum::middleware::Next;
+use axum::response::Response;
+use deskgate_api::{Me, Role, Session};
+use deskgate_store::Identity;
+
+use super::{Problem, Shared};
+use crate::manager::Manager;
+use crate::session::Handle;
+
+#[derive(Clone, Copy)]
+pub enum Right {
+    /// Start and end sessions.
+    Operate,
+    /// Send input and move files.
+    Drive,
+    /// See a session's state, screen and approvals.
+    See,
+    /// Follow live streams, and read events and recordings, which hold the profile's rules.
+    Inspect,
+    Decide,
+}
+
+impl Right {
+    fn belongs_to(self, role: Role) -> bool {
+        role == Role::Admin
+            || match self {
+                Self::Operate => role == Role::Operator,
+                Self::Drive => matches!(role, Role::Operator | Role::Agent),
+                Self::See => true,
+                Self::Inspect => role != Role::Agent,
+                Self::Decide => role == Role::Reviewer,
+            }
+    }
+}
+
+/// Stands in front of every route but `/healthz`.
+pub async fn authenticate(manager: Shared, mut request: Request, next: Next) -> Result<Response, Problem> {
+    let unauthorized = |detail| Problem::new(StatusCode::UNAUTHORIZED, detail);
+    let credentials =
+        request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let token = credentials
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map(|(_, token)| token.trim());
+    let token = token.ok_or_else(|| unauthorized("send a token as `Authorization: Bearer TOKEN`"))?;
+    let identity =
+        manager.store.identify(token).await?.ok_or_else(|| unauthorized("the token is not known"))?;
+    request.extensions_mut().insert(Caller(identity));
+    Ok(next.run(request).await)
+}
+
+/// Gives up its identity only in exchange for a right.
+#[derive(Clone)]
+pub struct Caller(Identity);
+
+impl<S: Sync> FromRequestParts<S> for Caller {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Problem> {
+        parts
+            .extensions
+            .remove()
+            .ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, "no token was checked"))
+    }
+}
+
+impl Caller {
+    pub fn with(&self, right: Right) -> Result<&Identity, Problem> {
+        right
+            .belongs_to(self.0.role)
+            .then_some(&self.0)
+            .ok_or_else(|| Problem::forbidden(format!("a token of the role {} may not do this", self.0.role)))
+    }
+
+    pub fn principal(&self) -> String {
+        self.0.principal.clone()
+    }
+
+    /// A session that is not the caller's to see is the same as none.
+    pub async fn session(&self, manager: &Manager, right: Right, id: &str) -> Result<Session, Problem> {
+        let identity = self.with(right)?;
+        let session = if is_id(id) { manager.store.session(id, identity).await? } else { None };
+        session.ok_or_else(|| Problem::not_found("there is no such session"))
+    }
+
+    pub async fn live_session(&self, manager: &Manager, right: Right, id: &str) -> Result<Handle, Problem> {
+        let session = self.session(manager, right, id).await?;
+        let ended = || {
+            Problem::conflict(format!(
+                "the session has ended: {}",
+                session.end_reason.as_deref().unwrap_or("just now")
+            ))
+        };
+        manager.live_session(id).filter(|_| session.ended.is_none()).ok_or_else(ended)
+    }
+}
+
+pub fn is_id(text: &str) -> bool {
+    text.len() <= 64 && text.bytes().all(|byte| byte.is_ascii_alphanumeric())
+}
+
+pub async fn me(Caller(Identity { principal, team, role, .. }): Caller) -> Json<Me> {
+    Json(Me { principal, team, role })
+}

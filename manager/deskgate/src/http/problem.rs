@@ -1,0 +1,152 @@
+//! Errors as `application/problem+json`, and the bounded reading of request bodies.
+
+use axum::body::{Body, Bytes, HttpBody};
+use axum::extract::{FromRequest, Request};
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use deskgate_desktop::HelperError;
+use deskgate_gate::files::FileRefusal;
+use deskgate_gate::inbox::Refusal;
+use serde::de::DeserializeOwned;
+
+const CONTENT_TYPE: &str = "application/problem+json";
+const MAX_JSON_BYTES: usize = 1 << 20;
+const MAX_DETAIL_CHARACTERS: usize = 2000;
+
+#[derive(Debug)]
+pub struct Problem {
+    status: StatusCode,
+    detail: String,
+}
+
+macro_rules! constructors {
+    ($($name:ident = $status:ident,)*) => {
+        $(pub fn $name(detail: impl ToString) -> Self {
+            Self::new(StatusCode::$status, detail)
+        })*
+    };
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, detail: impl ToString) -> Self {
+        Self { status, detail: detail.to_string().chars().take(MAX_DETAIL_CHARACTERS).collect() }
+    }
+
+    constructors! {
+        forbidden = FORBIDDEN,
+        not_found = NOT_FOUND,
+        conflict = CONFLICT,
+        too_large = PAYLOAD_TOO_LARGE,
+        invalid = UNPROCESSABLE_ENTITY,
+        bad_gateway = BAD_GATEWAY,
+        unavailable = SERVICE_UNAVAILABLE,
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let title = self.status.canonical_reason().unwrap_or_default().to_owned();
+        let body =
+            axum::Json(deskgate_api::Problem { status: self.status.as_u16(), title, detail: self.detail });
+        let mut response = (self.status, [(header::CONTENT_TYPE, CONTENT_TYPE)], body).into_response();
+        match self.status {
+            StatusCode::UNAUTHORIZED => {
+                response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
+            }
+            StatusCode::SERVICE_UNAVAILABLE => {
+                response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("5"))
+            }
+            _ => None,
+        };
+        response
+    }
+}
+
+/// axum's own refusals are plain text.
+pub async fn from_plain_error(response: Response) -> Response {
+    let status = response.status();
+    if !status.is_client_error()
+        || response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == CONTENT_TYPE)
+    {
+        return response;
+    }
+    let text = axum::body::to_bytes(response.into_body(), MAX_JSON_BYTES).await.unwrap_or_default();
+    Problem::new(status, String::from_utf8_lossy(&text)).into_response()
+}
+
+impl From<anyhow::Error> for Problem {
+    fn from(error: anyhow::Error) -> Self {
+        tracing::error!("{error:#}");
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}"))
+    }
+}
+
+impl From<deskgate_store::Error> for Problem {
+    fn from(error: deskgate_store::Error) -> Self {
+        match error {
+            deskgate_store::Error::KeyTaken(_) => Self::conflict(error),
+            _ => anyhow::Error::msg(error.to_string()).into(),
+        }
+    }
+}
+
+impl From<HelperError> for Problem {
+    fn from(error: HelperError) -> Self {
+        match error {
+            HelperError::NotFound => Self::not_found(error),
+            HelperError::TooLarge(_) => Self::too_large(error),
+            _ => Self::bad_gateway(error),
+        }
+    }
+}
+
+impl From<FileRefusal> for Problem {
+    fn from(refusal: FileRefusal) -> Self {
+        match refusal {
+            FileRefusal::NotAllowed => Self::forbidden(refusal),
+            FileRefusal::BadName => Self::invalid(refusal),
+            FileRefusal::TooLarge(_) => Self::too_large(refusal),
+        }
+    }
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        if refusal == Refusal::OwnSession { Self::forbidden(refusal) } else { Self::conflict(refusal) }
+    }
+}
+
+pub async fn read_body(body: Body, limit: usize) -> Result<Bytes, Problem> {
+    let too_large =
+        || Problem::too_large(format!("the body is incomplete, or larger than the limit of {limit} bytes"));
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large());
+    }
+    axum::body::to_bytes(body, limit).await.map_err(|_| too_large())
+}
+
+pub fn check_text(name: &str, text: &str, limit: usize) -> Result<(), Problem> {
+    if text.chars().count() > limit || text.contains('\0') {
+        return Err(Problem::invalid(format!("`{name}` is limited to {limit} characters, none of them NUL")));
+    }
+    Ok(())
+}
+
+/// A JSON body, whatever its declared type, with or without a byte-order mark.
+pub struct JsonBody<T>(pub T);
+
+impl<S: Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
+        let bytes = read_body(request.into_body(), MAX_JSON_BYTES).await?;
+        serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)).map(Self).map_err(
+            |error| {
+                Problem::new(
+                    if error.is_data() { StatusCode::UNPROCESSABLE_ENTITY } else { StatusCode::BAD_REQUEST },
+                    format!("the body: {error}"),
+                )
+            },
+        )
+    }
+}

@@ -1,0 +1,258 @@
+//! The `deskgate` command.
+
+mod demo;
+mod doctor;
+mod home;
+mod http;
+mod images;
+mod manager;
+mod profiles;
+mod recorder;
+mod session;
+
+use std::io::IsTerminal;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::{Args, Parser, Subcommand};
+use deskgate_api::{Role, visible};
+use deskgate_recordings::{PublicKey, installation_keys, verify};
+use deskgate_store::{ALL_PROFILES, Identity, Store};
+use deskgate_vm::{Hypervisor, Image};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use crate::home::Home;
+use crate::manager::Manager;
+
+/// Lets an AI agent work in a desktop application without being trusted.
+///
+/// Images, keys, the database and recordings are kept under DESKGATE_HOME.
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Checks this host, and says how to mend each problem
+    Doctor,
+    /// Builds and lists golden images
+    #[command(subcommand)]
+    Image(ImageCommand),
+    /// Checks profiles
+    #[command(subcommand)]
+    Profile(ProfileCommand),
+    /// Runs the manager
+    Serve(ServeOptions),
+    /// Makes access tokens
+    #[command(subcommand)]
+    Token(TokenCommand),
+    /// Posts a goods receipt in a real ERP, with a scripted agent and your approval
+    Demo(demo::Options),
+    /// Exits with 0 only if a recording is whole and untouched
+    Verify {
+        file: PathBuf,
+        /// The public key, in hexadecimal or as a file [default: this installation's keys]
+        #[arg(long)]
+        key: Option<String>,
+    },
+}
+
+#[derive(Subcommand)]
+enum ImageCommand {
+    /// Builds an image and its memory template, unless they are up to date
+    Build {
+        /// goods-receipt, workbench, or a name for your own
+        name: String,
+        /// A folder with image.toml, files/ and perhaps provision.sh
+        #[arg(long, value_name = "FOLDER")]
+        from: Option<PathBuf>,
+    },
+    /// Lists the built images
+    List,
+}
+
+#[derive(Subcommand)]
+enum ProfileCommand {
+    /// Reports a profile's mistakes by line
+    Check {
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+    },
+}
+
+#[derive(Subcommand)]
+enum TokenCommand {
+    /// Prints a new token. Only its hash is kept
+    Create {
+        /// admin, operator, reviewer or auditor
+        #[arg(long)]
+        role: Role,
+        /// The person or program that holds it, as recordings will name them
+        #[arg(long)]
+        principal: String,
+        #[arg(long, default_value = "default")]
+        team: String,
+        /// A profile that it may use or see; repeat for more
+        #[arg(long = "profile", value_name = "NAME", default_value = ALL_PROFILES)]
+        profiles: Vec<String>,
+        #[command(flatten)]
+        database: Database,
+    },
+}
+
+#[derive(Args)]
+struct Database {
+    /// A sqlite:// or postgres:// address [default: SQLite under DESKGATE_HOME]
+    #[arg(long, env = "DESKGATE_DATABASE", value_name = "URL", hide_env_values = true)]
+    database: Option<String>,
+}
+
+impl Database {
+    fn url(&self, home: &Home) -> Result<String> {
+        self.database
+            .clone()
+            .map_or_else(|| Ok(Store::sqlite_url(&home.private_folder("state")?.join("deskgate.sqlite"))), Ok)
+    }
+}
+
+#[derive(Args)]
+struct ServeOptions {
+    /// The API has no TLS, so think before you leave loopback
+    #[arg(long, env = "DESKGATE_LISTEN", default_value = "127.0.0.1:8470")]
+    listen: SocketAddr,
+    /// The folder of NAME.toml profiles [default: profiles under DESKGATE_HOME]
+    #[arg(long, env = "DESKGATE_PROFILES", value_name = "FOLDER")]
+    profiles: Option<PathBuf>,
+    /// Further sessions are refused until one ends
+    #[arg(long, default_value_t = manager::DEFAULT_MAX_SESSIONS)]
+    max_sessions: usize,
+    #[command(flatten)]
+    database: Database,
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let filter = tracing_subscriber::EnvFilter::try_from_env("DESKGATE_LOG")
+        .unwrap_or_else(|_| "warn,vnc=off,sqlx=error".into());
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_writer(std::io::stderr)
+        .init();
+    match run(cli.command).await {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("deskgate: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Doctor => doctor::run(&Home::locate()?).await,
+        Command::Image(ImageCommand::Build { name, from }) => build_image(&name, from).await,
+        Command::Image(ImageCommand::List) => {
+            for Image { name, manifest, digest, built, .. } in Image::list(Home::locate()?.path()) {
+                let (size, memory) = (manifest.screen, manifest.memory_mib);
+                println!(
+                    "{name:<20} {}x{} {memory:>5} MiB  built {built:.0}  {digest}",
+                    size.width, size.height
+                );
+            }
+            Ok(())
+        }
+        Command::Profile(ProfileCommand::Check { files }) => profiles::check(&files),
+        Command::Serve(options) => serve(options).await,
+        Command::Token(TokenCommand::Create { role, principal, team, profiles, database }) => {
+            ensure!(role != Role::Agent, "an agent's token comes with its session");
+            let identity =
+                Identity { role, principal: name(&principal)?, team: name(&team)?, profiles, session: None };
+            println!(
+                "{}",
+                Store::open(&database.url(&Home::locate()?)?).await?.create_token(&identity).await?
+            );
+            Ok(())
+        }
+        Command::Demo(options) => demo::run(options).await,
+        Command::Verify { file, key } => {
+            let trusted = match key {
+                Some(key) => vec![PublicKey::from_argument(&key)?],
+                None => installation_keys(Home::locate()?.path())?,
+            };
+            println!("{}", verify_file(&file, &trusted)?);
+            Ok(())
+        }
+    }
+}
+
+/// In lower case, so that `Ann` and `ann` cannot count as two reviewers.
+fn name(text: &str) -> Result<String> {
+    let name = text.trim().to_lowercase();
+    ensure!(
+        (1..=200).contains(&name.len()) && visible(&name) == name,
+        "{text:?} is not a name: give 1 to 200 bytes of visible text"
+    );
+    Ok(name)
+}
+
+fn verify_file(path: &std::path::Path, trusted: &[PublicKey]) -> Result<String> {
+    let file = std::fs::File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let whole = verify(file, trusted).with_context(|| path.display().to_string())?;
+    Ok(format!(
+        "whole and untouched: session {}, {} events, {} frames, signed by {}",
+        visible(&whole.session),
+        whole.events,
+        whole.frames,
+        whole.key
+    ))
+}
+
+/// Cancelled by Ctrl-C, SIGTERM or a closed terminal.
+fn interruption() -> Result<CancellationToken> {
+    let token = CancellationToken::new();
+    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
+        let (mut signals, token) = (signal(kind)?, token.clone());
+        tokio::spawn(async move {
+            signals.recv().await;
+            token.cancel();
+        });
+    }
+    Ok(token)
+}
+
+async fn build_image(name: &str, from: Option<PathBuf>) -> Result<()> {
+    let (home, interrupted) = (Home::locate()?, interruption()?);
+    let hypervisor = Hypervisor::start(home.path()).await?;
+    let built =
+        interrupted.run_until_cancelled(images::build(&home, &hypervisor, name, from.as_deref())).await;
+    hypervisor.shut_down().await;
+    let Some(template) = built else { bail!("interrupted") };
+    println!("{name} {}", template?.image.digest);
+    Ok(())
+}
+
+async fn serve(options: ServeOptions) -> Result<()> {
+    let (home, interrupted) = (Home::locate()?, interruption()?);
+    let profiles = profiles::load_folder(&options.profiles.unwrap_or_else(|| home.path().join("profiles")))?;
+    let database = options.database.url(&home)?;
+    let _only_manager = home.claim_database(&database)?;
+    let store = Store::open(&database).await?;
+    let listener = http::listen(options.listen).await?;
+    let hypervisor = std::sync::Arc::new(Hypervisor::start(home.path()).await?);
+    let manager = Manager::start(home, hypervisor.clone(), store, profiles, options.max_sessions).await?;
+    println!("listening on http://{}", listener.local_addr()?);
+    http::serve(listener, manager.clone());
+    interrupted.cancelled().await;
+    manager.shut_down().await;
+    hypervisor.shut_down().await;
+    Ok(())
+}

@@ -1,0 +1,117 @@
+//! A session's recorder: one thread that owns the file. After one failure it refuses everything.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use deskgate_api::{EventKind, Screenshot};
+use deskgate_desktop::Screen;
+use deskgate_recordings::{Frame, SigningKey, Writer};
+use tokio::sync::{mpsc, oneshot};
+
+type Job = Box<dyn FnOnce(&mut io::Result<Writer>) + Send>;
+
+#[derive(Clone)]
+pub struct Recorder {
+    jobs: mpsc::Sender<Job>,
+    limit_bytes: u64,
+}
+
+/// A frame, and its number in the recording.
+#[derive(Clone)]
+pub struct Snapshot {
+    pub number: u64,
+    pub frame: Arc<Frame>,
+}
+
+impl Snapshot {
+    pub fn reference(&self) -> Screenshot {
+        Screenshot { frame: self.number, blake3: self.frame.digest() }
+    }
+}
+
+fn copy_of(error: &io::Error) -> io::Error {
+    io::Error::other(error.to_string())
+}
+
+impl Recorder {
+    pub fn start(path: PathBuf, session: String, limit_bytes: u64) -> Self {
+        let (jobs, mut queue) = mpsc::channel::<Job>(64);
+        std::thread::spawn(move || {
+            let mut writer = Writer::create(&path, &session);
+            while let Some(job) = queue.blocking_recv() {
+                job(&mut writer);
+            }
+        });
+        Self { jobs, limit_bytes }
+    }
+
+    /// The same recorder, for the few events that close a session, which a full recording must still take.
+    pub fn without_limit(&self) -> Self {
+        Self { limit_bytes: u64::MAX, ..self.clone() }
+    }
+
+    async fn run<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut io::Result<Writer>) -> io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (reply, result) = oneshot::channel();
+        let _ = self.jobs.send(Box::new(move |writer| _ = reply.send(job(writer)))).await;
+        result
+            .await
+            .unwrap_or_else(|_| Err(io::Error::other("it has stopped")))
+            .context("the recorder cannot write")
+    }
+
+    async fn write<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Writer) -> io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let limit_bytes = self.limit_bytes;
+        self.run(move |state| {
+            let writer = state.as_mut().map_err(|error| copy_of(error))?;
+            if writer.file_bytes()? > limit_bytes {
+                return Err(io::Error::other("the recording has reached the profile's limit"));
+            }
+            job(writer).inspect_err(|error| *state = Err(copy_of(error)))
+        })
+        .await
+    }
+
+    /// For what has already happened. It reaches the disk with the next commit.
+    pub async fn note(&self, event: EventKind) -> Result<()> {
+        self.write(|writer| writer.event(event)).await
+    }
+
+    /// For what is about to happen. It is on disk when this returns.
+    pub async fn commit(&self, event: EventKind) -> Result<()> {
+        self.write(|writer| writer.event(event).and_then(|()| writer.sync())).await
+    }
+
+    /// The frame is taken on the recorder's thread, so frames cannot be stored out of order.
+    pub async fn snapshot(&self, screen: &Screen) -> Result<Snapshot> {
+        let screen = screen.clone();
+        self.write(move |writer| {
+            let frame = screen.frame();
+            Ok(Snapshot { number: writer.frame(frame.clone())?, frame })
+        })
+        .await
+    }
+
+    /// Records every change of the screen, until it closes or the recorder fails.
+    pub async fn follow(&self, mut screen: Screen) -> Result<()> {
+        self.snapshot(&screen).await?;
+        while screen.changed().await.is_some() {
+            self.snapshot(&screen).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn seal(&self, key: Arc<SigningKey>) -> Result<()> {
+        self.run(move |state| {
+            std::mem::replace(state, Err(io::Error::other("the session has ended")))?.seal(&key)
+        })
+        .await
+    }
+}

@@ -1,0 +1,266 @@
+//! The agent's actions: recorded, judged step by step, and delivered.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::Duration;
+
+use anyhow::Result;
+use deskgate_api::{Action, ActionBatch, ActionResult, ActionStatus, EventKind, Evidence, Point};
+use deskgate_gate::screen::{Intent, Judgement, Ruling, Step, check_batch};
+use deskgate_helper_protocol::Target;
+
+use super::desk::{HeldStep, What};
+use super::{Guest, Session};
+use crate::http::Problem;
+
+const MAX_IDEMPOTENCY_KEYS: usize = 10_000;
+/// Two of QEMU's scans of the screen.
+const QUIET: Duration = Duration::from_millis(70);
+const QUIET_LIMIT: Duration = Duration::from_millis(700);
+
+/// For each `Idempotency-Key`, the hash of its batch and the results.
+pub(super) type Answered = HashMap<String, (blake3::Hash, Vec<ActionResult>)>;
+
+/// What the agent sent beside its actions.
+#[derive(Default)]
+pub(super) struct Remarks {
+    pub note: Option<String>,
+    pub review: bool,
+}
+
+fn result(status: ActionStatus, approval: Option<String>, error: impl ToString) -> ActionResult {
+    ActionResult { status, approval, error: Some(error.to_string()) }
+}
+
+fn request_is_held(approval: String) -> ActionResult {
+    result(
+        ActionStatus::Held,
+        Some(approval),
+        "the application sent a request that is held for approval; any further input was dropped",
+    )
+}
+
+fn shown_target(
+    intent: &Intent,
+    judgement: &Judgement,
+    target: Option<&Target>,
+) -> Option<deskgate_api::Target> {
+    let (target, control) = (target?, judgement.control.as_ref()?);
+    Some(deskgate_api::Target {
+        window: target.window.clone(),
+        role: control.role.clone(),
+        name: control.name.clone(),
+        bounds: deskgate_gate::rect(control.bounds),
+        point: if let Intent::Pointer { at, .. } = intent { Some(*at) } else { None },
+    })
+}
+
+impl Guest {
+    /// One hit test or one focus query, once the application has handled all earlier input.
+    /// `None` stands for every kind of doubt.
+    pub(super) async fn look(&mut self, pointer: Option<Point>, under_pointer: bool) -> Option<Target> {
+        let found = async {
+            self.input.confirm().await?;
+            self.helper.settle(pointer).await?;
+            anyhow::Ok(if under_pointer {
+                self.helper.hit_test().await?
+            } else {
+                self.helper.focus().await?
+            })
+        };
+        found.await.inspect_err(|error| tracing::info!("no target: {error:#}")).ok().flatten()
+    }
+
+    pub(super) async fn target_of(&mut self, step: &Step) -> Option<Target> {
+        match step.intent() {
+            Intent::Pointer { at, .. } => self.look(Some(*at), true).await,
+            _ => self.look(None, false).await,
+        }
+    }
+
+    /// Waits until what the input did is on the screen, as far as can be told.
+    pub(super) async fn come_to_rest(&self, pointer: Option<Point>) {
+        let _ = self.helper.settle(pointer).await;
+        self.screen.still(QUIET, QUIET_LIMIT).await;
+    }
+}
+
+impl Session<'_> {
+    pub(super) async fn act(
+        &mut self,
+        actor: &str,
+        batch: ActionBatch,
+        key: Option<String>,
+    ) -> Result<Result<Vec<ActionResult>, Problem>> {
+        if let Err(error) = check_batch(&batch, self.guest.screen.frame().size()) {
+            return Ok(Err(Problem::invalid(error)));
+        }
+        let hash = blake3::hash(&serde_json::to_vec(&batch)?);
+        match key.as_ref().map(|key| self.answered.get(key)) {
+            Some(Some((earlier, results))) if *earlier == hash => return Ok(Ok(results.clone())),
+            Some(Some(_)) => {
+                return Ok(Err(Problem::invalid("this Idempotency-Key was used for other actions")));
+            }
+            Some(None) if self.answered.len() >= MAX_IDEMPOTENCY_KEYS => {
+                return Ok(Err(Problem::invalid(format!(
+                    "a session is limited to {MAX_IDEMPOTENCY_KEYS} idempotency keys"
+                ))));
+            }
+            _ => {}
+        }
+
+        let remarks = Remarks { note: batch.note, review: batch.review };
+        let mut results = vec![ActionResult::from(ActionStatus::Skipped); batch.actions.len()];
+        let count = results.len();
+        for (index, action) in batch.actions.into_iter().enumerate() {
+            self.desk
+                .recorder
+                .commit(EventKind::Action { actor: actor.to_owned(), action: action.clone() })
+                .await?;
+            results[index] = self.run_action(&action, &remarks, index + 1 == count).await?;
+            self.desk.recorder.note(EventKind::ActionResult(results[index].clone())).await?;
+            if results[index].status != ActionStatus::Done {
+                break;
+            }
+        }
+        self.answered.extend(key.map(|key| (key, (hash, results.clone()))));
+        Ok(Ok(results))
+    }
+
+    async fn run_action(
+        &mut self,
+        action: &Action,
+        remarks: &Remarks,
+        is_last: bool,
+    ) -> Result<ActionResult> {
+        if let Some(approval) = self.desk.waiting_for() {
+            let error = format!("not run: the session is waiting for approval {approval}");
+            return Ok(result(ActionStatus::Denied, Some(approval), error));
+        }
+        let done = match (action, self.gate.plan(action, self.guest.screen.frame().size())) {
+            (_, Err(error)) => return Ok(result(ActionStatus::Failed, None, error)),
+            (Action::Wait { seconds }, _) => {
+                let waited = self
+                    .desk
+                    .serving_until_held(tokio::time::sleep(Duration::from_secs_f64(*seconds)))
+                    .await?;
+                return Ok(waited.map_or_else(request_is_held, |()| ActionStatus::Done.into()));
+            }
+            (_, Ok(steps)) => self.run_steps(steps, remarks).await?,
+        };
+        if done.status == ActionStatus::Denied {
+            self.let_go().await?;
+        } else if done.status == ActionStatus::Done && is_last {
+            let rested = self.desk.serving_until_held(self.guest.come_to_rest(self.gate.pointer())).await?;
+            return Ok(rested.map_or_else(request_is_held, |()| done));
+        }
+        Ok(done)
+    }
+
+    pub(super) async fn run_steps(
+        &mut self,
+        mut steps: VecDeque<Step>,
+        remarks: &Remarks,
+    ) -> Result<ActionResult> {
+        let mut last: Option<(Step, Target)> = None;
+        while let Some(step) = steps.pop_front() {
+            let known = last
+                .take()
+                .filter(|(earlier, focus)| step.continues_typing(earlier, focus))
+                .map(|(_, focus)| focus);
+            let must_look = *step.intent() != Intent::Inert
+                && known.is_none()
+                && (self.gate.has_rules() || remarks.review);
+            let look = async { if must_look { self.guest.target_of(&step).await } else { known } };
+            let target = match self.desk.serving_until_held(look).await? {
+                Ok(target) => target,
+                Err(approval) => return self.confirmed(request_is_held(approval)).await,
+            };
+            let (ruling, judgement) =
+                self.judge(step.clone(), target.as_ref(), remarks.review, must_look).await?;
+            match ruling {
+                Ruling::Allow(permit) => {
+                    if must_look {
+                        self.note_baseline().await?;
+                    }
+                    if let Err(error) = self.desk.serving(self.guest.input.deliver(permit)).await? {
+                        return Ok(result(ActionStatus::Failed, None, error));
+                    }
+                    last = target.map(|target| (step, target));
+                }
+                Ruling::Hold(step) => {
+                    return self
+                        .hold(HeldStep { step, rest: steps, judgement, target, reading: None }, remarks)
+                        .await;
+                }
+                Ruling::Deny => {
+                    return self.confirmed(result(ActionStatus::Denied, None, judgement.reason)).await;
+                }
+            }
+        }
+        self.confirmed(ActionStatus::Done.into()).await
+    }
+
+    async fn confirmed(&mut self, outcome: ActionResult) -> Result<ActionResult> {
+        Ok(match self.desk.serving(self.guest.input.confirm()).await? {
+            Err(error) if outcome.status == ActionStatus::Done => result(ActionStatus::Failed, None, error),
+            _ => outcome,
+        })
+    }
+
+    /// Characters that only continue a text leave no verdict of their own in the recording.
+    pub(super) async fn judge(
+        &mut self,
+        step: Step,
+        target: Option<&Target>,
+        review: bool,
+        looked: bool,
+    ) -> Result<(Ruling, Judgement)> {
+        let intent = step.intent().clone();
+        let (ruling, judgement) = self.gate.judge(step, target, self.desk.pass(), review);
+        if looked || !matches!(ruling, Ruling::Allow(_)) {
+            let target = shown_target(&intent, &judgement, target);
+            self.desk
+                .recorder
+                .note(EventKind::Verdict {
+                    verdict: judgement.verdict,
+                    rule: judgement.reason.clone(),
+                    target,
+                })
+                .await?;
+        }
+        Ok((ruling, judgement))
+    }
+
+    /// Returns at once. The evidence is gathered after the agent has its answer.
+    pub(super) async fn hold(&mut self, held: HeldStep, remarks: &Remarks) -> Result<ActionResult> {
+        let evidence = Evidence {
+            summary: held.judgement.summary(held.step.intent()),
+            rule: held.judgement.reason.clone(),
+            target: shown_target(held.step.intent(), &held.judgement, held.target.as_ref()),
+            agent_note: remarks.note.clone(),
+            ..Evidence::default()
+        };
+        Ok(match self.desk.open_approval(What::Step(Box::new(held)), evidence).await? {
+            Ok(approval) => ActionResult { approval: Some(approval), ..ActionStatus::Held.into() },
+            Err(_) => result(ActionStatus::Denied, None, "too many approvals are open"),
+        })
+    }
+
+    /// A refused drag leaves its button down. This releases it at the first place where that is allowed.
+    pub(super) async fn let_go(&mut self) -> Result<()> {
+        'places: for steps in self.gate.ways_to_let_go(self.guest.screen.frame().size()) {
+            for step in steps {
+                let looked = *step.intent() != Intent::Inert;
+                let target =
+                    if looked { self.desk.serving(self.guest.target_of(&step)).await? } else { None };
+                let (Ruling::Allow(permit), _) = self.judge(step, target.as_ref(), false, looked).await?
+                else {
+                    continue 'places;
+                };
+                let _ = self.desk.serving(self.guest.input.deliver(permit)).await?;
+            }
+            break;
+        }
+        self.confirmed(ActionStatus::Done.into()).await.map(drop)
+    }
+}

@@ -1,0 +1,214 @@
+//! From a reviewer's decision to the one run of a held step.
+//!
+//! The order is fixed: record the decision; look again; claim the approval in the store; sync the
+//! intent to the recording; act. A crash after the claim leaves the outcome unknown, never retried.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use deskgate_api::{Approval, ApprovalState, Decision, EventKind, Outcome, RecordedDecision, Timestamp};
+use deskgate_gate::inbox::{Claim, Tally};
+use deskgate_gate::pass::Pass;
+use deskgate_gate::screen;
+use deskgate_gateway::{Inspection, Ruling};
+use deskgate_helper_protocol::Target;
+use tokio::sync::oneshot;
+
+use super::Session;
+use super::actions::Remarks;
+use super::desk::{Held, HeldStep, What};
+use crate::http::Problem;
+
+/// How long the ERP may take over an approved request before its outcome counts as unknown.
+const ANSWER_LIMIT: Duration = Duration::from_secs(120);
+
+/// A field's text is checked with the other fields, where a clock can be excused.
+fn without_values(target: Option<&Target>) -> Option<Target> {
+    let mut target = target?.clone();
+    target.control.value = None;
+    Some(target)
+}
+
+impl Session<'_> {
+    pub(super) async fn expire(&mut self, id: &str) -> Result<()> {
+        self.close(id, ApprovalState::Expired, Some("nobody decided in time".into())).await.map(drop)
+    }
+
+    async fn close(
+        &mut self,
+        id: &str,
+        state: ApprovalState,
+        reason: Option<String>,
+    ) -> Result<Result<Approval, Problem>> {
+        let Some(held) = self.desk.inbox.close(id) else {
+            return Ok(Err(Problem::conflict("the request's client has gone")));
+        };
+        let was_step = matches!(held.what, What::Step(_));
+        let approval = self.desk.refuse(held, state, reason).await?;
+        if was_step {
+            self.let_go().await?;
+        }
+        Ok(Ok(approval))
+    }
+
+    pub(super) async fn decide(
+        &mut self,
+        id: &str,
+        reviewer: String,
+        decision: Decision,
+    ) -> Result<Result<Approval, Problem>> {
+        let tally = match self.desk.inbox.vote(id, &reviewer, &decision, Timestamp::now()) {
+            Ok(tally) => tally,
+            Err(refusal) => return Ok(Err(refusal.into())),
+        };
+        let Decision { approve, evidence_digest, reason } = decision;
+        let event = EventKind::Decision {
+            approval: id.to_owned(),
+            reviewer: reviewer.clone(),
+            approve,
+            reason: reason.clone(),
+            evidence_digest,
+        };
+        self.desk.recorder.commit(event).await?;
+        let held = self.desk.inbox.held_mut(id).context("an approval vanished")?;
+        held.approval.decisions.push(RecordedDecision {
+            reviewer,
+            approve,
+            reason: reason.clone(),
+            time: Timestamp::now(),
+        });
+        let approval = held.approval.clone();
+        self.desk.save_approval(&approval, ApprovalState::Pending).await?;
+
+        match tally {
+            Tally::NeedsMore => Ok(Ok(approval)),
+            Tally::Rejected => self.close(id, ApprovalState::Rejected, reason).await,
+            Tally::Agreed => self.carry_out(id, reason).await,
+        }
+    }
+
+    async fn carry_out(&mut self, id: &str, reason: Option<String>) -> Result<Result<Approval, Problem>> {
+        if let Some(change) = self.change_since_evidence(id).await? {
+            return self.replace(id, change).await;
+        }
+        if let Some(Held { what: What::Request(inspection), .. }) = self.desk.inbox.held(id)
+            && inspection.client_gone.is_cancelled()
+        {
+            return self
+                .close(id, ApprovalState::Withdrawn, Some("the request's client has gone".into()))
+                .await;
+        }
+        let Some((Held { mut approval, records, what }, claim)) = self.desk.inbox.claim(id, Timestamp::now())
+        else {
+            return self
+                .close(id, ApprovalState::Expired, Some("the time ran out before the step could run".into()))
+                .await;
+        };
+        self.desk.book_closing(&mut approval, ApprovalState::Approved, reason).await?;
+
+        let outcome = match what {
+            What::Step(held) => {
+                let pass = held
+                    .judgement
+                    .rule
+                    .as_ref()
+                    .and_then(|rule| Pass::grant(rule, &approval.evidence, records));
+                self.desk.grant(pass);
+                self.run_approved_step(*held, claim).await?
+            }
+            What::Request(inspection) => {
+                self.desk.clear_writes(&records).await?;
+                self.send_approved_request(*inspection, claim).await?
+            }
+        };
+        self.desk.recorder.commit(EventKind::StepFinished { approval: id.to_owned(), outcome }).await?;
+        approval.outcome = Some(outcome);
+        self.desk.save_approval(&approval, ApprovalState::Approved).await?;
+        Ok(Ok(approval))
+    }
+
+    /// Reads everything again, and says what is no longer as the reviewer saw it.
+    async fn change_since_evidence(&mut self, id: &str) -> Result<Option<&'static str>> {
+        let Some(held) = self.desk.inbox.held(id) else { return Ok(None) };
+        let (records, writes) = (held.records.clone(), held.approval.evidence.writes.clone());
+        if let What::Step(held) = &held.what {
+            let (step, target, reading) =
+                (held.step.clone(), without_values(held.target.as_ref()), held.reading.clone());
+            if !self.still_reads_as(&reading.context("a step has no evidence")?).await? {
+                return Ok(Some("the fields changed"));
+            }
+            // Last, so that as little time as possible lies between this look and the input.
+            if without_values(self.desk.serving(self.guest.target_of(&step)).await?.as_ref()) != target {
+                return Ok(Some("the target changed"));
+            }
+        }
+        let has_new_write = self.desk.writes_to(&records).await?.iter().any(|write| !writes.contains(write));
+        Ok(has_new_write.then_some("the record was written to"))
+    }
+
+    /// Closes a stale approval, and raises a new one for the same step as things are now.
+    async fn replace(&mut self, id: &str, change: &str) -> Result<Result<Approval, Problem>> {
+        let Some(Held { mut approval, what, .. }) = self.desk.inbox.close(id) else {
+            return Ok(Err(Problem::conflict("the request's client has gone")));
+        };
+        approval.replaced_by = match what {
+            What::Request(inspection) => self.desk.hold_request(inspection).await?,
+            What::Step(held) => {
+                let target = self.desk.serving(self.guest.target_of(&held.step)).await?;
+                match self.judge(held.step, target.as_ref(), true, true).await? {
+                    (screen::Ruling::Hold(step), mut judgement) => {
+                        if judgement.rule.is_none() {
+                            judgement.reason = format!("it was held before, and {change}");
+                        }
+                        let remarks = Remarks { note: approval.evidence.agent_note.clone(), review: true };
+                        self.hold(
+                            HeldStep { step, rest: held.rest, judgement, target, reading: None },
+                            &remarks,
+                        )
+                        .await?
+                        .approval
+                    }
+                    _ => self.let_go().await.map(|()| None)?,
+                }
+            }
+        };
+        self.desk
+            .book_closing(
+                &mut approval,
+                ApprovalState::Stale,
+                Some(format!("{change} after the evidence was gathered")),
+            )
+            .await?;
+        Ok(Ok(approval))
+    }
+
+    async fn run_approved_step(&mut self, held: HeldStep, claim: Claim) -> Result<Outcome> {
+        held.reading.into_iter().for_each(|reading| self.baselines.move_to(reading));
+        let permit = self.gate.permit_approved(held.step, &held.judgement, claim);
+        let input = &mut self.guest.input;
+        if self.desk.serving(async { input.deliver(permit).await.and(input.confirm().await) }).await?.is_err()
+        {
+            return Ok(Outcome::Unknown);
+        }
+        if !held.rest.is_empty() {
+            let rest = self.run_steps(held.rest, &Remarks::default()).await?;
+            if rest.status == deskgate_api::ActionStatus::Denied {
+                self.let_go().await?;
+            }
+            self.desk.recorder.note(EventKind::ActionResult(rest)).await?;
+        }
+        let _ = self.desk.serving_until_held(self.guest.come_to_rest(self.gate.pointer())).await?;
+        Ok(Outcome::Done)
+    }
+
+    async fn send_approved_request(&mut self, inspection: Inspection, _: Claim) -> Result<Outcome> {
+        let (outcome, answered) = oneshot::channel();
+        let _ = inspection.ruling.send(Ruling::Forward {
+            body: inspection.request.body,
+            learn: None,
+            outcome: Some(outcome),
+        });
+        let answered = self.desk.serving(tokio::time::timeout(ANSWER_LIMIT, answered)).await?;
+        Ok(answered.ok().and_then(Result::ok).unwrap_or(Outcome::Unknown))
+    }
+}

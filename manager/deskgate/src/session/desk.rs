@@ -1,0 +1,287 @@
+//! The half of a session that needs nothing from the guest: its books, its open approvals and its
+//! side of the gateway.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use deskgate_api::{Approval, ApprovalState, EventKind, Evidence, Session, SessionState, Timestamp};
+use deskgate_gate::inbox::Inbox;
+use deskgate_gate::pass::Pass;
+use deskgate_gate::profile::Profile;
+use deskgate_gate::screen::{Judgement, Step};
+use deskgate_gate::wire::{RecordId, Records};
+use deskgate_gateway::{Inspection, Report, Ruling};
+use deskgate_helper_protocol::Target;
+use tokio::sync::mpsc;
+use tokio::task::JoinSet;
+use tokio::time::Instant;
+
+use super::evidence::Reading;
+use crate::home::new_id;
+use crate::manager::Manager;
+use crate::recorder::Recorder;
+
+/// How long the gateway gets to report the connections that the end of the session cut.
+const DRAIN_LIMIT: Duration = Duration::from_secs(2);
+
+pub struct Held {
+    pub approval: Approval,
+    /// The records that the evidence is about.
+    pub records: Vec<RecordId>,
+    pub what: What,
+}
+
+pub enum What {
+    Step(Box<HeldStep>),
+    Request(Box<Inspection>),
+}
+
+pub struct HeldStep {
+    pub step: Step,
+    /// The rest of its action, which is judged as usual once this step has run.
+    pub rest: VecDeque<Step>,
+    pub judgement: Judgement,
+    pub target: Option<Target>,
+    /// Taken when the evidence is gathered.
+    pub reading: Option<Reading>,
+}
+
+pub enum News {
+    Report(Report),
+    /// The client of this approval's request has hung up.
+    ClientGone(String),
+}
+
+pub struct Desk {
+    pub manager: Arc<Manager>,
+    pub info: Session,
+    pub team: String,
+    pub profile: Arc<Profile>,
+    pub secrets: BTreeMap<String, String>,
+    pub recorder: Recorder,
+    pub screen: Option<deskgate_desktop::Screen>,
+    pub inbox: Inbox<Held>,
+    pub records: Records,
+    pub reports: mpsc::Receiver<Report>,
+    pub hang_ups: JoinSet<String>,
+    /// How many times the gateway has refused the guest something.
+    pub denials: u64,
+    pass: Option<Pass>,
+    pass_ends: Instant,
+}
+
+impl Desk {
+    pub fn new(manager: Arc<Manager>, info: Session, team: String, profile: Arc<Profile>) -> Self {
+        let limit_bytes = u64::from(profile.limits.recording_mib.0) << 20;
+        Self {
+            recorder: Recorder::start(manager.recording_path(&info.id), info.id.clone(), limit_bytes),
+            inbox: Inbox::new(&info.started_by),
+            manager,
+            info,
+            team,
+            profile,
+            secrets: BTreeMap::new(),
+            screen: None,
+            records: Records::default(),
+            reports: mpsc::channel(1).1,
+            hang_ups: JoinSet::new(),
+            denials: 0,
+            pass: None,
+            pass_ends: Instant::now(),
+        }
+    }
+
+    pub fn pass(&mut self) -> &mut Option<Pass> {
+        self.pass.take_if(|_| Instant::now() >= self.pass_ends);
+        &mut self.pass
+    }
+
+    pub fn grant(&mut self, pass: Option<Pass>) {
+        (self.pass, self.pass_ends) =
+            (pass, Instant::now() + Duration::from_secs(self.profile.limits.pass_seconds.0.into()));
+    }
+
+    /// The approval that the session waits for.
+    pub fn waiting_for(&self) -> Option<String> {
+        self.inbox.oldest().map(|(id, _)| id.to_owned())
+    }
+
+    /// Safe to cancel.
+    pub async fn next_news(&mut self) -> News {
+        tokio::select! {
+            Some(report) = self.reports.recv() => News::Report(report),
+            Some(Ok(approval)) = self.hang_ups.join_next() => News::ClientGone(approval),
+            else => std::future::pending().await,
+        }
+    }
+
+    /// Waits for `work` while answering the gateway.
+    pub async fn serving<T>(&mut self, work: impl Future<Output = T>) -> Result<T> {
+        let mut work = pin!(work);
+        loop {
+            if let Some(done) = self.next_or(&mut work).await? {
+                return Ok(done);
+            }
+        }
+    }
+
+    /// The same, but gives up with the approval's id once a request is held: an application that
+    /// waits for its answer does nothing else.
+    pub async fn serving_until_held<T>(
+        &mut self,
+        work: impl Future<Output = T>,
+    ) -> Result<Result<T, String>> {
+        let mut work = pin!(work);
+        loop {
+            if let Some(approval) = self.waiting_for() {
+                return Ok(Err(approval));
+            } else if let Some(done) = self.next_or(&mut work).await? {
+                return Ok(Ok(done));
+            }
+        }
+    }
+
+    async fn next_or<T>(&mut self, work: impl Future<Output = T>) -> Result<Option<T>> {
+        tokio::select! {
+            done = work => Ok(Some(done)),
+            news = self.next_news() => self.take_news(news).await.map(|()| None),
+        }
+    }
+
+    pub async fn save_state(&mut self) -> Result<()> {
+        if self.info.state != self.inbox.state() {
+            self.info.state = self.inbox.state();
+            self.manager.store.update_session(&self.info).await?;
+            self.manager.changes.send_replace(());
+        }
+        Ok(())
+    }
+
+    pub async fn save_approval(&self, approval: &Approval, from: ApprovalState) -> Result<()> {
+        ensure!(
+            self.manager.store.update_approval(approval, from).await?,
+            "approval {} was changed behind the session's back",
+            approval.id
+        );
+        self.manager.changes.send_replace(());
+        Ok(())
+    }
+
+    /// Gives `what` back if no further approval can be opened.
+    pub async fn open_approval(&mut self, what: What, evidence: Evidence) -> Result<Result<String, What>> {
+        let (id, created) = (new_id()?, Timestamp::now());
+        let expires = created + Duration::from_secs(self.profile.limits.approval_seconds.0.into());
+        let approval = Approval {
+            id: id.clone(),
+            session: self.info.id.clone(),
+            state: ApprovalState::Preparing,
+            created,
+            expires,
+            evidence_digest: String::new(),
+            evidence,
+            decisions: Vec::new(),
+            reason: None,
+            outcome: None,
+            replaced_by: None,
+        };
+        if let Err(held) =
+            self.inbox.hold(&id, Held { approval: approval.clone(), records: Vec::new(), what }, expires)
+        {
+            return Ok(Err(held.what));
+        }
+        self.manager.store.create_approval(&approval).await?;
+        self.save_state().await?;
+        Ok(Ok(id))
+    }
+
+    pub async fn publish(&mut self, id: &str, evidence: Evidence, records: Vec<RecordId>) -> Result<()> {
+        let digest = evidence.digest(id);
+        self.inbox.publish(id, &digest, evidence.reviewers);
+        let Some(held) = self.inbox.held_mut(id) else { return Ok(()) };
+        held.records = records;
+        held.approval = Approval {
+            state: ApprovalState::Pending,
+            evidence_digest: digest.clone(),
+            evidence: evidence.clone(),
+            ..held.approval.clone()
+        };
+        let approval = held.approval.clone();
+        self.recorder
+            .commit(EventKind::ApprovalRequested {
+                approval: id.to_owned(),
+                evidence_digest: digest,
+                evidence: Box::new(evidence),
+            })
+            .await?;
+        self.save_approval(&approval, ApprovalState::Preparing).await
+    }
+
+    /// Writes down that an approval which has left the inbox is closed: first the claim in the
+    /// store, then the recording.
+    pub async fn book_closing(
+        &mut self,
+        approval: &mut Approval,
+        state: ApprovalState,
+        reason: Option<String>,
+    ) -> Result<()> {
+        let from = std::mem::replace(&mut approval.state, state);
+        approval.reason = reason.clone();
+        self.save_state().await?;
+        self.save_approval(approval, from).await?;
+        self.recorder.commit(EventKind::ApprovalClosed { approval: approval.id.clone(), state, reason }).await
+    }
+
+    /// Closes an approval without running its step. A held request gets `reason` as its answer.
+    pub async fn refuse(
+        &mut self,
+        mut held: Held,
+        state: ApprovalState,
+        reason: Option<String>,
+    ) -> Result<Approval> {
+        self.book_closing(&mut held.approval, state, reason).await?;
+        if let What::Request(inspection) = held.what {
+            let because =
+                held.approval.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+            let _ = inspection
+                .ruling
+                .send(Ruling::Refuse(format!("approval {} was {state}{because}", held.approval.id)));
+        }
+        Ok(held.approval)
+    }
+
+    /// Runs after the guest has gone. Each part is tried even if another fails.
+    pub async fn finish(mut self, reason: &str) {
+        self.recorder = self.recorder.without_limit();
+        let mut failures = Vec::new();
+        let open = self.inbox.end();
+        // With this, `save_state` sees no change: the store says "ended" only after the seal.
+        self.info.state = SessionState::Ended;
+        for (_, held) in open {
+            failures.extend(
+                self.refuse(held, ApprovalState::Withdrawn, Some("the session ended".into())).await.err(),
+            );
+        }
+        let deadline = Instant::now() + DRAIN_LIMIT;
+        while let Ok(Some(report)) = tokio::time::timeout_at(deadline, self.reports.recv()).await {
+            if let Report::Event(event) = report {
+                failures.extend(self.recorder.note(event).await.err());
+            }
+        }
+        failures
+            .extend(self.recorder.note(EventKind::SessionEnded { reason: reason.to_owned() }).await.err());
+        let reason = match self.recorder.seal(self.manager.signing_key.clone()).await {
+            Ok(()) => reason.to_owned(),
+            Err(error) => format!("{reason}; the recording is not sealed: {error:#}"),
+        };
+        failures.extend(
+            self.manager.store.abandon_session(self.info.clone(), &reason).await.err().map(Into::into),
+        );
+        self.manager.changes.send_replace(());
+        if let Some(error) = failures.first() {
+            tracing::error!(session = self.info.id, "while ending: {error:#}");
+        }
+    }
+}

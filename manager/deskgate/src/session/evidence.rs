@@ -1,0 +1,240 @@
+//! The evidence for a held step, and the baselines that it is measured against.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use anyhow::Result;
+use deskgate_api::{FieldChange, Rect};
+use deskgate_gate::diff::diff;
+use deskgate_gate::profile::EvidenceSettings;
+use deskgate_helper_protocol::Form;
+use deskgate_recordings::Frame;
+
+use super::desk::What;
+use super::{Session, ocr};
+use crate::recorder::Snapshot;
+
+/// Each baseline holds a frame, so their number is bounded. Records past it get a warning.
+const MAX_BASELINES: usize = 200;
+/// Longer than one blink of any usual caret.
+const BLINK: Duration = Duration::from_millis(2500);
+const CARET_WIDTH: usize = 2;
+
+/// The form and the screen at one moment.
+#[derive(Clone)]
+pub struct Reading {
+    /// The values of the profile's `record` fields, if a record is open.
+    record: Option<Vec<String>>,
+    form: Result<Form, String>,
+    snapshot: Snapshot,
+}
+
+impl Reading {
+    fn fields(&self) -> Option<&Form> {
+        self.form.as_ref().ok().filter(|form| **form != Form::default())
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Baselines {
+    /// Each record as it was first seen since its last approved step.
+    records: HashMap<Vec<String>, Reading>,
+    /// The screen when the session became ready, or at the last approved step.
+    pub screen: Option<Snapshot>,
+}
+
+impl Baselines {
+    /// What a reviewer has approved needs no second look.
+    pub fn move_to(&mut self, reading: Reading) {
+        self.screen = Some(reading.snapshot.clone());
+        self.keep(reading);
+    }
+
+    fn keep(&mut self, reading: Reading) {
+        if let Some(record) = reading
+            .record
+            .clone()
+            .filter(|record| self.records.len() < MAX_BASELINES || self.records.contains_key(record))
+        {
+            self.records.insert(record, reading);
+        }
+    }
+}
+
+impl Session<'_> {
+    /// A profile that names no `record` fields treats everything as one record.
+    async fn open_record(&mut self) -> Result<Option<Vec<String>>> {
+        let labels = self.desk.profile.evidence.record.0.clone();
+        if labels.is_empty() {
+            return Ok(Some(Vec::new()));
+        }
+        Ok(self.desk.serving(self.guest.helper.identify(labels)).await?.ok().flatten())
+    }
+
+    async fn read(&mut self, record: Option<Vec<String>>) -> Result<Reading> {
+        let labels = self.desk.profile.evidence.record.0.clone();
+        let form =
+            self.desk.serving(self.guest.helper.form(labels)).await?.map_err(|error| error.to_string());
+        Ok(Reading { record, form, snapshot: self.desk.recorder.snapshot(&self.guest.screen).await? })
+    }
+
+    /// Call before input is delivered. Only the first input to a record costs a walk of its form.
+    pub(super) async fn note_baseline(&mut self) -> Result<()> {
+        let record = self.open_record().await?;
+        if record.as_ref().is_some_and(|record| !self.baselines.records.contains_key(record))
+            && self.baselines.records.len() < MAX_BASELINES
+        {
+            // A reading that failed is kept too: a later one would pass off edits as the baseline.
+            let reading = self.read(record).await?;
+            self.baselines.keep(reading);
+        }
+        Ok(())
+    }
+
+    async fn read_now(&mut self) -> Result<Reading> {
+        self.desk
+            .serving(self.guest.screen.still(Duration::from_millis(100), Duration::from_secs(1)))
+            .await?;
+        let record = self.open_record().await?;
+        self.read(record).await
+    }
+
+    pub(super) async fn gather_missing_evidence(&mut self) -> Result<()> {
+        while let Some(id) = self.desk.inbox.unpublished().map(str::to_owned) {
+            self.gather(&id).await?;
+        }
+        Ok(())
+    }
+
+    async fn gather(&mut self, id: &str) -> Result<()> {
+        let (profile, now) = (self.desk.profile.clone(), self.read_now().await?);
+        let Some(held) = self.desk.inbox.held_mut(id) else { return Ok(()) };
+        let What::Step(step) = &mut held.what else { anyhow::bail!("a held request has no evidence") };
+        step.reading = Some(now.clone());
+        let (mut evidence, judgement) = (held.approval.evidence.clone(), step.judgement.clone());
+
+        let baseline = now.record.as_ref().and_then(|record| self.baselines.records.get(record));
+        let before = match (baseline, now.fields()) {
+            (Some(baseline), Some(_)) => &baseline.snapshot,
+            (None, Some(_)) if now.record.is_some() => &now.snapshot,
+            _ => self.baselines.screen.as_ref().unwrap_or(&now.snapshot),
+        };
+        evidence.changed_regions = now.snapshot.frame.changed_regions(&before.frame);
+        (evidence.before, evidence.now) = (Some(before.reference()), Some(now.snapshot.reference()));
+        evidence.warnings =
+            warnings(&now, baseline, self.baselines.records.len() >= MAX_BASELINES || !self.gate.has_rules());
+        if let Some(form) = now.fields() {
+            evidence.fields = diff(baseline.and_then(Reading::fields).unwrap_or(form), form);
+        } else {
+            let read =
+                ocr::read(&before.frame, &now.snapshot.frame, &profile.evidence, &evidence.changed_regions);
+            let (fields, warnings) = self.desk.serving(read).await?;
+            evidence.fields = fields;
+            evidence.warnings.extend(warnings);
+        }
+        if let Some(record) = now.record.as_ref().filter(|record| !record.concat().is_empty()) {
+            evidence.summary = format!("{} for {}", evidence.summary, record.join(" "));
+        }
+        evidence.reviewers = judgement.reviewers(profile.screen.as_ref(), &evidence.fields);
+        let shown = profile.wire.as_ref().filter(|_| now.record.is_some());
+        let records =
+            shown.map(|wire| self.desk.records.shown_in(wire, &evidence.fields)).unwrap_or_default();
+        self.desk.add_history(&mut evidence, &records).await?;
+        self.desk.publish(id, evidence, records).await
+    }
+
+    /// Whether the fields, or the pixels where there are no fields, are still those of `then`.
+    pub(super) async fn still_reads_as(&mut self, then: &Reading) -> Result<bool> {
+        let (profile, now) = (self.desk.profile.clone(), self.read_now().await?);
+        match (then.fields(), now.fields()) {
+            (Some(old), Some(new)) => {
+                let is_volatile = |field: &FieldChange| {
+                    profile.evidence.volatile.0.iter().any(|label| label.matches(&field.label))
+                };
+                Ok(then.record == now.record
+                    && diff(old, new).iter().all(|field| !field.is_changed() || is_volatile(field)))
+            }
+            // A block caret is as wide as a letter, but it comes back to where it was.
+            (None, None) => {
+                let mut screen = self.guest.screen.clone();
+                let comes_back = async {
+                    while !looks_alike(&then.snapshot.frame, &screen.frame(), &profile.evidence) {
+                        screen.changed().await?;
+                    }
+                    Some(())
+                };
+                Ok(matches!(self.desk.serving(tokio::time::timeout(BLINK, comes_back)).await?, Ok(Some(()))))
+            }
+            _ => Ok(false),
+        }
+    }
+}
+
+fn warnings(now: &Reading, baseline: Option<&Reading>, may_have_missed_edits: bool) -> Vec<String> {
+    let mut warnings = Vec::new();
+    match &now.form {
+        Err(error) => warnings.push(format!("The fields could not be read: {error}")),
+        Ok(_) if now.record.is_none() => {
+            warnings.push("No record is open, so the fields are simply all that is showing".to_owned())
+        }
+        Ok(_) => {}
+    }
+    if now.fields().is_some()
+        && baseline.map_or(may_have_missed_edits, |baseline| baseline.fields().is_none())
+    {
+        warnings.push("The earlier values are not known, so changed fields may look unchanged".to_owned());
+    }
+    let unread: u64 =
+        now.fields().iter().flat_map(|form| &form.tables).map(|table| u64::from(table.unread_rows)).sum();
+    if unread > 0 {
+        warnings.push(format!("{unread} table rows were not read"));
+    }
+    warnings
+}
+
+/// Equal outside the volatile regions, but for one upright line as thin as a caret.
+fn looks_alike(then: &Frame, now: &Frame, settings: &EvidenceSettings) -> bool {
+    let size = now.size();
+    if then.size() != size {
+        return false;
+    }
+    let volatile: Vec<Rect> = settings.volatile_regions.iter().map(|region| region.rect()).collect();
+    let mut columns = std::collections::BTreeSet::new();
+    for area in now.changed_regions(then) {
+        for (y, (old, new)) in (area.y..).zip(then.rows(area).zip(now.rows(area))) {
+            let changed = (area.x..)
+                .zip(old.chunks(3).zip(new.chunks(3)))
+                .filter(|(_, (old, new))| old != new)
+                .map(|(x, _)| x);
+            columns.extend(changed.filter(|x| {
+                !volatile.iter().any(|region| region.contains(deskgate_api::Point { x: *x, y }))
+            }));
+        }
+    }
+    columns.first().zip(columns.last()).is_none_or(|(left, right)| ((right - left) as usize) < CARET_WIDTH)
+}
+
+#[cfg(test)]
+mod tests {
+    use deskgate_api::Size;
+    use deskgate_gate::profile::Profile;
+
+    use super::*;
+
+    #[test]
+    fn a_caret_and_a_clock_change_nothing_but_a_digit_does() {
+        let profile = Profile::parse(
+            b"image = 'x'\n[evidence]\nvolatile_regions = [{ x = 100, y = 0, width = 50, height = 20 }]",
+        )
+        .unwrap();
+        let then = Frame::black(Size { width: 200, height: 100 }).unwrap();
+        let is_alike_with = |x, y, width| {
+            let mut now = then.clone();
+            now.rows_mut(Rect { x, y, width, height: 14 }).for_each(|row| row.fill(255));
+            looks_alike(&then, &now, &profile.evidence)
+        };
+        assert!(is_alike_with(30, 50, 2));
+        assert!(is_alike_with(105, 3, 40));
+        assert!(!is_alike_with(30, 50, 5));
+    }
+}

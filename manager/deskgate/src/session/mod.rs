@@ -1,0 +1,255 @@
+//! One task owns each session; everything else sends it messages.
+//!
+//! The task boots a clone, runs the profile's set-up, and then takes commands one at a time. While
+//! it waits for the guest it goes on answering the gateway, since the application may be waiting
+//! for just that. Any error of the recorder or the store ends the session.
+
+mod actions;
+mod decisions;
+mod desk;
+mod evidence;
+mod files;
+mod ocr;
+mod requests;
+mod start;
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use deskgate_api::{ActionBatch, ActionResult, Approval, Decision, FileInfo, StartedSession};
+use deskgate_desktop::{Helper, InputDriver, Screen};
+use deskgate_gate::profile::Profile;
+use deskgate_gate::screen::ScreenGate;
+use deskgate_gateway::Gateway;
+use deskgate_vm::Machine;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use self::desk::Desk;
+use crate::http::Problem;
+use crate::manager::Manager;
+use crate::recorder::Recorder;
+
+pub type Reply<T> = oneshot::Sender<Result<T, Problem>>;
+
+pub enum Command {
+    Act {
+        actor: String,
+        batch: ActionBatch,
+        idempotency_key: Option<String>,
+        reply: Reply<Vec<ActionResult>>,
+    },
+    Decide {
+        approval: String,
+        reviewer: String,
+        decision: Decision,
+        reply: Reply<Approval>,
+    },
+    PutFile {
+        name: String,
+        content: Vec<u8>,
+        reply: Reply<FileInfo>,
+    },
+    GetFile {
+        name: String,
+        reply: Reply<Vec<u8>>,
+    },
+}
+
+/// What can be read without the session's task.
+#[derive(Clone)]
+pub struct View {
+    pub screen: Screen,
+    pub helper: Helper,
+    pub recorder: Recorder,
+}
+
+#[derive(Clone)]
+pub struct Handle {
+    pub profile: Arc<Profile>,
+    commands: mpsc::Sender<Command>,
+    view: Arc<OnceLock<View>>,
+    end_reason: Arc<OnceLock<String>>,
+    ending: CancellationToken,
+    ended: CancellationToken,
+}
+
+impl Handle {
+    pub fn view(&self) -> Result<&View, Problem> {
+        self.view.get().ok_or_else(|| Problem::conflict("the session has no screen yet"))
+    }
+
+    /// A command that was queued runs even if the caller stops waiting.
+    pub async fn ask<T>(&self, command: impl FnOnce(Reply<T>) -> Command) -> Result<T, Problem> {
+        let (reply, answer) = oneshot::channel();
+        if let Err(mpsc::error::TrySendError::Full(_)) = self.commands.try_send(command(reply)) {
+            return Err(Problem::unavailable("too many calls are waiting on this session"));
+        }
+        match answer.await {
+            Ok(answer) => answer,
+            Err(_) => {
+                self.ended.cancelled().await;
+                Err(Problem::conflict(format!(
+                    "the session has ended: {}",
+                    self.end_reason.get().map_or("", String::as_str)
+                )))
+            }
+        }
+    }
+
+    /// Returns once the recording is sealed.
+    pub async fn end(&self, reason: String) {
+        let _ = self.end_reason.set(reason);
+        self.ending.cancel();
+        self.ended.cancelled().await;
+    }
+}
+
+/// A session that has not started running.
+pub struct Task {
+    manager: Arc<Manager>,
+    info: deskgate_api::Session,
+    team: String,
+    handle: Handle,
+    commands: mpsc::Receiver<Command>,
+}
+
+pub fn new(
+    manager: Arc<Manager>,
+    info: deskgate_api::Session,
+    team: String,
+    profile: Arc<Profile>,
+) -> (Handle, Task) {
+    let (sender, commands) = mpsc::channel(32);
+    let (ending, ended) = (manager.stopping.child_token(), CancellationToken::new());
+    let handle =
+        Handle { profile, commands: sender, view: Arc::default(), end_reason: Arc::default(), ending, ended };
+    (handle.clone(), Task { manager, info, team, handle, commands })
+}
+
+struct Guest {
+    screen: Screen,
+    helper: Helper,
+    input: InputDriver,
+    _gateway: Gateway,
+    _machine: Machine,
+}
+
+struct Session<'a> {
+    desk: &'a mut Desk,
+    guest: Guest,
+    gate: ScreenGate,
+    baselines: evidence::Baselines,
+    answered: actions::Answered,
+}
+
+impl Task {
+    pub async fn run(mut self, ready: Reply<StartedSession>) {
+        let _ended = self.handle.ended.clone().drop_guard();
+        let mut desk = Desk::new(
+            self.manager.clone(),
+            self.info.clone(),
+            self.team.clone(),
+            self.handle.profile.clone(),
+        );
+        let mut ready = Some(ready);
+        let reason = match self.live(&mut desk, &mut ready).await {
+            Ok(()) => "the manager was stopped".to_owned(),
+            Err(error) => format!("{error:#}"),
+        };
+        let reason = self.handle.end_reason.get_or_init(|| reason);
+        drop(self.commands);
+        desk.finish(reason).await;
+        if let Some(ready) = ready {
+            let _ = ready.send(Err(Problem::bad_gateway(format!("the session did not start: {reason}"))));
+        }
+    }
+
+    /// Returns when the session should end. The VM and its wire go with it.
+    async fn live(&mut self, desk: &mut Desk, ready: &mut Option<Reply<StartedSession>>) -> Result<()> {
+        let Handle { profile, ending, view, .. } = &self.handle;
+        let Some(template) = ending.run_until_cancelled(self.manager.template(&profile.image)).await else {
+            return Ok(());
+        };
+        let guest = start::boot(desk, &*template?).await?;
+        let (screen, recorder) = (guest.screen.clone(), desk.recorder.clone());
+        let _ = view.set(View {
+            screen: screen.clone(),
+            helper: guest.helper.clone(),
+            recorder: recorder.clone(),
+        });
+        desk.manager.changes.send_replace(());
+
+        let gate = ScreenGate::new(profile.screen.clone());
+        let mut session =
+            Session { desk, guest, gate, baselines: Default::default(), answered: Default::default() };
+        let work = async {
+            let hung_up = || anyhow!("the caller hung up before the session was ready");
+            let started = tokio::select! {
+                started = session.set_up() => started?,
+                () = ready.as_mut().expect("nothing has answered the caller yet").closed() => return Err(hung_up()),
+            };
+            ready.take().and_then(|ready| ready.send(Ok(started)).ok()).ok_or_else(hung_up)?;
+            session.serve(&mut self.commands).await
+        };
+        let seconds = profile.limits.session_seconds.0;
+        tokio::select! {
+            result = work => result,
+            result = recorder.follow(screen) => result.and(Err(anyhow!("the VM stopped"))),
+            () = tokio::time::sleep(Duration::from_secs(seconds.into())) => Err(anyhow!("the session reached its limit of {seconds} s")),
+            () = ending.cancelled() => Ok(()),
+        }
+    }
+}
+
+impl Session<'_> {
+    async fn serve(&mut self, commands: &mut mpsc::Receiver<Command>) -> Result<()> {
+        loop {
+            self.gather_missing_evidence().await?;
+            self.desk.save_state().await?;
+            let expiring = self.desk.inbox.oldest().map(|(id, expires)| (id.to_owned(), expires));
+            let expiry = async {
+                let Some((id, expires)) = expiring else { return std::future::pending().await };
+                tokio::time::sleep(
+                    deskgate_api::Timestamp::now().duration_until(expires).try_into().unwrap_or_default(),
+                )
+                .await;
+                id
+            };
+            tokio::select! {
+                Some(command) = commands.recv() => self.handle(command).await?,
+                news = self.desk.next_news() => self.desk.take_news(news).await?,
+                id = expiry => self.expire(&id).await?,
+            }
+        }
+    }
+
+    async fn handle(&mut self, command: Command) -> Result<()> {
+        match command {
+            Command::Act { actor, batch, idempotency_key, reply } => {
+                let results = self.act(&actor, batch, idempotency_key).await?;
+                self.answer(reply, results).await
+            }
+            Command::Decide { approval, reviewer, decision, reply } => {
+                let approval = self.decide(&approval, reviewer, decision).await?;
+                self.answer(reply, approval).await
+            }
+            Command::PutFile { name, content, reply } => {
+                let file = self.put_file(name, content).await?;
+                self.answer(reply, file).await
+            }
+            Command::GetFile { name, reply } => {
+                let content = self.get_file(name).await?;
+                self.answer(reply, content).await
+            }
+        }
+    }
+
+    /// The state is saved first, so that the caller's next question agrees with this answer.
+    async fn answer<T>(&mut self, reply: Reply<T>, answer: Result<T, Problem>) -> Result<()> {
+        self.desk.save_state().await?;
+        let _ = reply.send(answer);
+        Ok(())
+    }
+}

@@ -1,0 +1,251 @@
+//! The session's side of the gateway: what it reports, and the requests that wait in it.
+
+use anyhow::Result;
+use deskgate_api::{
+    ApprovalState, EventKind, Evidence, FieldChange, FreeWrite, Source, Timestamp, Verdict, WireRequest,
+};
+use deskgate_gate::profile::WireRules;
+use deskgate_gate::wire::{self, Decoded, Effect, RecordId, Records, Redactor, WireJudgement};
+use deskgate_gateway::{Inspection, Report, Ruling};
+
+use super::desk::{Desk, News, What};
+
+impl Desk {
+    pub async fn take_news(&mut self, news: News) -> Result<()> {
+        match news {
+            News::Report(Report::Event(event)) => {
+                if let EventKind::EgressDenied { count, .. } = &event {
+                    self.denials += count;
+                }
+                self.recorder.note(event).await?;
+            }
+            News::Report(Report::Connecting { event, recorded }) => {
+                _ = recorded.send(self.recorder.commit(event).await?)
+            }
+            News::Report(Report::Request(inspection)) => self.inspect(inspection).await?,
+            News::Report(Report::Answer { kind, body }) => {
+                self.profile.wire.iter().for_each(|wire| self.records.learn(wire, &kind, &body))
+            }
+            News::ClientGone(approval) => {
+                if let Some(held) = self.inbox.close(&approval) {
+                    self.refuse(held, ApprovalState::Withdrawn, Some("the request's client has gone".into()))
+                        .await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn redactor(&self) -> Redactor<'_> {
+        Redactor::new(self.secrets.values())
+    }
+
+    async fn inspect(&mut self, inspection: Box<Inspection>) -> Result<()> {
+        let profile = self.profile.clone();
+        let mut judgement = wire::judge(profile.wire.as_ref(), &inspection.request);
+        let mut is_covered = false;
+        if let Some(wire) = &profile.wire
+            && let Some(pass) = self.pass()
+        {
+            let mut writes = judgement.effects.iter().filter(|effect| effect.is_listed_write);
+            is_covered = judgement.verdict == Verdict::Hold && pass.take_request(wire, &judgement);
+            if !(is_covered
+                || (judgement.verdict == Verdict::Allow
+                    && writes.all(|write| pass.survives_write(wire, write))))
+            {
+                *self.pass() = None;
+            }
+        }
+        let is_read = judgement.verdict == Verdict::Allow
+            && !judgement.effects.iter().any(|effect| effect.is_listed_write);
+        if is_covered {
+            (judgement.verdict, judgement.reason) =
+                (Verdict::Allow, format!("{}, covered by an approval", judgement.reason));
+        }
+        let shown = if is_read {
+            without_payload(&inspection.request.shown)
+        } else {
+            inspection.request.shown.clone()
+        };
+        let request = self.redactor().request(shown);
+        self.recorder
+            .commit(EventKind::Request {
+                verdict: judgement.verdict,
+                rule: judgement.reason.clone(),
+                request,
+            })
+            .await?;
+
+        match (judgement.verdict, &profile.wire) {
+            (Verdict::Allow, wire) => {
+                if is_covered {
+                    self.clear_writes(&records_of(&judgement)).await?;
+                } else {
+                    self.list_writes(&judgement).await?;
+                }
+                let learn = wire
+                    .as_ref()
+                    .and_then(|wire| Records::kind_read_by(wire, &inspection.request))
+                    .map(str::to_owned);
+                let _ = inspection.ruling.send(Ruling::Forward {
+                    body: inspection.request.body,
+                    learn,
+                    outcome: None,
+                });
+            }
+            (Verdict::Hold, Some(_)) => _ = self.hold_request(inspection).await?,
+            _ => _ = inspection.ruling.send(Ruling::Refuse(format!("denied: {}", judgement.reason))),
+        }
+        Ok(())
+    }
+
+    /// Tells apart hosts whose records have the same names.
+    fn erp(&self) -> String {
+        self.profile.egress().map(|egress| format!("{} {}", self.team, egress.host)).unwrap_or_default()
+    }
+
+    async fn list_writes(&self, judgement: &WireJudgement) -> Result<()> {
+        let (time, redactor) = (Timestamp::now(), self.redactor());
+        for effect in judgement.effects.iter().filter(|effect| effect.is_listed_write) {
+            let values: Vec<_> = effect.values.iter().map(|value| redactor.value(&value.written)).collect();
+            let records = names(&effect.records);
+            for record in if records.is_empty() { vec!["no known record".to_owned()] } else { records } {
+                let write = FreeWrite { time, session: self.info.id.clone(), record, values: values.clone() };
+                self.manager.store.add_write(&self.erp(), &write).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// This session's free writes, and any session's to `records`.
+    pub async fn writes_to(&self, records: &[RecordId]) -> Result<Vec<FreeWrite>> {
+        Ok(self.manager.store.writes(&self.erp(), &self.info.id, &names(records)).await?)
+    }
+
+    pub async fn clear_writes(&self, records: &[RecordId]) -> Result<()> {
+        Ok(self.manager.store.clear_writes(&self.erp(), &names(records), Timestamp::now()).await?)
+    }
+
+    /// The approval's id, unless the request had to be refused. It needs nothing from the helper.
+    pub async fn hold_request(&mut self, inspection: Box<Inspection>) -> Result<Option<String>> {
+        let profile = self.profile.clone();
+        let (Some(wire), Some(screen)) = (&profile.wire, &self.screen) else { return Ok(None) };
+        let judgement = wire::judge(Some(wire), &inspection.request);
+        let records = records_of(&judgement);
+        let mut evidence = self.request_evidence(wire, &inspection.request, &judgement);
+        evidence.now = Some(self.recorder.snapshot(screen).await?.reference());
+        self.add_history(&mut evidence, &records).await?;
+
+        let client_gone = inspection.client_gone.clone();
+        match self.open_approval(What::Request(inspection), evidence.clone()).await? {
+            Ok(id) => {
+                let watched = id.clone();
+                self.hang_ups.spawn(async move {
+                    client_gone.cancelled().await;
+                    watched
+                });
+                self.publish(&id, evidence, records).await?;
+                Ok(Some(id))
+            }
+            Err(what) => {
+                if let What::Request(inspection) = what {
+                    let reason = "it needs an approval, and none can be opened during set-up or while many are waiting";
+                    let _ = inspection.ruling.send(Ruling::Refuse(reason.into()));
+                }
+                Ok(None)
+            }
+        }
+    }
+
+    fn request_evidence(&self, wire: &WireRules, request: &Decoded, judgement: &WireJudgement) -> Evidence {
+        let redactor = self.redactor();
+        let field = |section: &str, label: &str, before, after| FieldChange {
+            label: label.to_owned(),
+            before,
+            after: Some(after),
+            source: Source::Wire,
+            section: section.to_owned(),
+            row: None,
+            bounds: None,
+        };
+        let named = |record: &RecordId| {
+            self.records.key(record).map_or_else(|| format!("with the id {}", record.id), str::to_owned)
+        };
+        let mut fields = Vec::new();
+        for (index, Effect { records, values, .. }) in judgement.effects.iter().enumerate() {
+            let section = request.shown.calls.get(index).map_or("", |call| &call.method);
+            fields.extend(
+                records.iter().map(|record| field(section, &record.kind, Some(named(record)), named(record))),
+            );
+            fields.extend(values.iter().map(|value| redactor.value(&value.written)).map(|written| {
+                field(
+                    section,
+                    wire::label_of(wire, &written.field).unwrap_or(&written.field),
+                    None,
+                    written.value,
+                )
+            }));
+        }
+        let shown = redactor.request(request.shown.clone());
+        let about = match records_of(judgement).as_slice() {
+            [] => String::new(),
+            [record] => format!(" for {} {}", record.kind, named(record)),
+            many => format!(" for {} records", many.len()),
+        };
+        Evidence {
+            summary: format!("Send {} to the ERP{about}", shown.headline()),
+            rule: judgement.reason.clone(),
+            reviewers: judgement.reviewers(wire, &fields),
+            fields,
+            request: Some(shown),
+            warnings: request
+                .doubt
+                .iter()
+                .map(|doubt| format!("The ERP may read this request differently from what is shown: {doubt}"))
+                .collect(),
+            ..Evidence::default()
+        }
+    }
+
+    /// Adds what happened earlier: free writes, and attempts to reach other places.
+    pub async fn add_history(&self, evidence: &mut Evidence, records: &[RecordId]) -> Result<()> {
+        evidence.writes = self.writes_to(records).await?;
+        if evidence.writes.iter().any(|write| write.session != self.info.id) {
+            evidence
+                .warnings
+                .push("An earlier session changed this record without an approval; see the writes".into());
+        }
+        if self.denials > 0 {
+            evidence.warnings.push(format!(
+                "The gateway refused {} attempts by the guest to reach something else",
+                self.denials
+            ));
+        }
+        Ok(())
+    }
+}
+
+fn names(records: &[RecordId]) -> Vec<String> {
+    records.iter().map(RecordId::to_string).collect()
+}
+
+fn records_of(judgement: &WireJudgement) -> Vec<RecordId> {
+    let records: std::collections::BTreeSet<_> =
+        judgement.effects.iter().flat_map(|effect| effect.records.clone()).collect();
+    records.into_iter().collect()
+}
+
+/// Reads are many, and a login is one of them.
+fn without_payload(request: &WireRequest) -> WireRequest {
+    let calls = request
+        .calls
+        .iter()
+        .map(|call| deskgate_api::RpcCall { method: call.method.clone(), params: serde_json::Value::Null });
+    WireRequest {
+        method: request.method.clone(),
+        path: request.path.clone(),
+        calls: calls.collect(),
+        body: None,
+        body_blake3: String::new(),
+    }
+}

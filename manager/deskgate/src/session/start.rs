@@ -1,0 +1,138 @@
+//! From a template to a session that the agent may have.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use deskgate_api::{Action, EventKind, Role, StartedSession, Timestamp};
+use deskgate_desktop::Helper;
+use deskgate_gate::profile::{ControlPattern, SetupStep};
+use deskgate_gateway::{Gateway, Route};
+use deskgate_helper_protocol::{Control, role};
+use deskgate_store::Identity;
+use deskgate_vm::Template;
+
+use super::{Desk, Guest, Session};
+use crate::home::random_bytes;
+
+/// Looking takes the application's time, so it is not done without pause.
+const LOOK_AGAIN: Duration = Duration::from_millis(200);
+
+pub(super) async fn boot(desk: &mut Desk, template: &Template) -> Result<Guest> {
+    let (manager, profile, info) = (desk.manager.clone(), desk.profile.clone(), desk.info.clone());
+    desk.recorder
+        .commit(EventKind::SessionStarted {
+            profile: info.profile,
+            task: info.task,
+            key: info.key,
+            started_by: info.started_by,
+            image: template.image.name.clone(),
+            image_digest: template.image.digest.clone(),
+            accelerator: template.accelerator.to_string(),
+            profile_source: profile.source.clone(),
+        })
+        .await?;
+    desk.secrets = crate::profiles::read_secrets(&profile)?;
+    let route = match profile.egress() {
+        Some(egress) => Some(Route::pin(egress, &manager.authority).await?),
+        None => None,
+    };
+    let must_trust_gateway = route.as_ref().is_some_and(Route::reads_tls);
+
+    let machine =
+        manager.hypervisor.clone_template(template, &info.id).await.context("cannot clone the template")?;
+    let (gateway, reports) =
+        Gateway::attach(tokio::net::UnixStream::connect(&machine.sockets().network).await?, route);
+    desk.reports = reports;
+    let helper = Helper::connect(&machine.sockets().helper).await?;
+    machine.resume().await?;
+    let (screen, input) = deskgate_desktop::connect(&machine.sockets().vnc, helper.clone()).await?;
+    desk.screen = Some(screen.clone());
+
+    // The first answer takes longest, so the time is given again once the helper is awake.
+    for _ in 0..2 {
+        helper
+            .wake(Timestamp::now().as_millisecond(), random_bytes()?)
+            .await
+            .context("cannot set the guest's clock and randomness")?;
+    }
+    if must_trust_gateway {
+        helper.trust(manager.authority.certificate_pem().to_owned()).await?;
+    }
+    Ok(Guest { screen, helper, input, _gateway: gateway, _machine: machine })
+}
+
+impl Session<'_> {
+    pub(super) async fn set_up(&mut self) -> Result<StartedSession> {
+        let profile = self.desk.profile.clone();
+        let seconds = profile.limits.setup_step_seconds.0;
+        for (number, step) in (1..).zip(profile.setup.iter().map(|step| step.get_ref())) {
+            self.desk.recorder.commit(EventKind::Setup { step: step.to_string() }).await?;
+            let done =
+                tokio::time::timeout(Duration::from_secs(seconds.into()), self.set_up_step(step)).await;
+            done.unwrap_or_else(|_| Err(anyhow!("not done after {seconds} s")))
+                .with_context(|| format!("set-up step {number} ({step})"))?;
+        }
+        self.gate.hand_over();
+        self.desk.serving(self.guest.helper.settle(self.gate.pointer())).await??;
+        if !profile.setup.is_empty() {
+            self.desk
+                .serving(self.guest.screen.still(Duration::from_millis(500), Duration::from_secs(5)))
+                .await?;
+        }
+        self.baselines.screen = Some(self.desk.recorder.snapshot(&self.guest.screen).await?);
+
+        let info = &self.desk.info;
+        let (principal, profiles) = (format!("agent of {}", info.started_by), vec![info.profile.clone()]);
+        let agent = Identity {
+            role: Role::Agent,
+            principal,
+            team: self.desk.team.clone(),
+            profiles,
+            session: Some(info.id.clone()),
+        };
+        let agent_token = self.desk.manager.store.create_token(&agent).await?;
+        self.desk.recorder.commit(EventKind::SessionReady).await?;
+        self.desk.inbox.ready();
+        self.desk.save_state().await?;
+        Ok(StartedSession { session: self.desk.info.clone(), agent_token })
+    }
+
+    async fn set_up_step(&mut self, step: &SetupStep) -> Result<()> {
+        let centre = |control: Control| deskgate_gate::rect(control.bounds).centre();
+        let action = match step {
+            SetupStep::WaitFor(pattern) => return self.wait_for(pattern).await.map(drop),
+            SetupStep::Click(pattern) => Action::click(centre(self.wait_for(pattern).await?), 1),
+            SetupStep::DoubleClick(pattern) => Action::click(centre(self.wait_for(pattern).await?), 2),
+            SetupStep::Key(chord) => Action::key(&chord.0.to_string()),
+            SetupStep::Type(text) => Action::type_text(text),
+            SetupStep::TypeSecret(name) => {
+                let focus = self.desk.serving(self.guest.look(None, false)).await?;
+                ensure!(
+                    focus.is_some_and(|focus| focus.control.role == role::PASSWORD),
+                    "no password field has the focus"
+                );
+                Action::type_text(self.desk.secrets.get(&name.0).context("no such secret")?)
+            }
+        };
+        for step in self.gate.plan(&action, self.guest.screen.frame().size()).map_err(anyhow::Error::msg)? {
+            let permit = self.gate.permit_setup(step).context("the set-up is over")?;
+            self.desk.serving(self.guest.input.deliver(permit)).await??;
+        }
+        Ok(self.desk.serving(self.guest.input.confirm()).await??)
+    }
+
+    async fn wait_for(&mut self, pattern: &ControlPattern) -> Result<Control> {
+        let helper = &self.guest.helper;
+        self.desk
+            .serving(async {
+                loop {
+                    let controls = helper.settle(None).await.and(helper.elements().await).unwrap_or_default();
+                    match controls.into_iter().find(|control| pattern.matches(control)) {
+                        Some(control) => return control,
+                        None => tokio::time::sleep(LOOK_AGAIN).await,
+                    }
+                }
+            })
+            .await
+    }
+}

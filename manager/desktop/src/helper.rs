@@ -1,0 +1,204 @@
+//! The manager's end of the line to the guest helper. Replies are bounded in size and time, and
+//! are only ever the guest's own report.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use deskgate_api::Point;
+use deskgate_gate::files::PutPermit;
+use deskgate_helper_protocol::{
+    Control, Envelope, FILE_CHUNK_BYTES, Form, MAX_LINE_BYTES, Reply, Request, Target,
+};
+use futures_util::{SinkExt, StreamExt};
+use tokio::net::UnixStream;
+use tokio::sync::Mutex;
+use tokio_util::codec::{Framed, LinesCodec};
+
+/// Longer than the helper's own limits, so that its reason gets through where it has one.
+const REPLY_LIMIT: Duration = Duration::from_secs(30);
+const MAX_REASON_CHARACTERS: usize = 300;
+const MAX_TARGET_BYTES: usize = 4096;
+
+#[derive(Debug, thiserror::Error)]
+pub enum HelperError {
+    #[error("the guest helper does not answer")]
+    Silent,
+    #[error("the guest helper's answer makes no sense")]
+    Garbled,
+    #[error("the guest says: {0}")]
+    Failed(String),
+    #[error("there is no such file in the guest's outbox")]
+    NotFound,
+    #[error("the file is larger than the limit of {0} bytes")]
+    TooLarge(usize),
+}
+
+type Result<T> = std::result::Result<T, HelperError>;
+
+struct Line {
+    lines: Framed<UnixStream, LinesCodec>,
+    last_id: u64,
+}
+
+/// Clones share one line, and take turns on it.
+#[derive(Clone)]
+pub struct Helper(Arc<Mutex<Line>>);
+
+macro_rules! ask {
+    ($helper:expr, $request:expr, $reply:pat => $value:expr) => {
+        match $helper.ask($request).await? {
+            $reply => Ok($value),
+            _ => Err(HelperError::Garbled),
+        }
+    };
+}
+
+impl Helper {
+    pub async fn connect(socket: &Path) -> std::io::Result<Self> {
+        Ok(Self::over(UnixStream::connect(socket).await?))
+    }
+
+    fn over(stream: UnixStream) -> Self {
+        Self(Arc::new(Mutex::new(Line {
+            lines: Framed::new(stream, LinesCodec::new_with_max_length(MAX_LINE_BYTES)),
+            last_id: 0,
+        })))
+    }
+
+    /// Safe to cancel: a late reply is told by its id and dropped.
+    async fn ask(&self, request: Request) -> Result<Reply> {
+        let exchange = async {
+            let mut line = self.0.lock().await;
+            line.last_id += 1;
+            let id = line.last_id;
+            let text =
+                serde_json::to_string(&Envelope { id, body: request }).map_err(|_| HelperError::Garbled)?;
+            line.lines.send(format!("\n{text}")).await.map_err(|_| HelperError::Silent)?;
+            loop {
+                let text =
+                    line.lines.next().await.ok_or(HelperError::Silent)?.map_err(|_| HelperError::Garbled)?;
+                if let Ok(Envelope { id: answered, body }) = serde_json::from_str(&text)
+                    && answered == id
+                {
+                    return Ok(body);
+                }
+                tokio::task::consume_budget().await;
+            }
+        };
+        match tokio::time::timeout(REPLY_LIMIT, exchange).await.map_err(|_| HelperError::Silent)?? {
+            Reply::Failed(reason) => Err(HelperError::Failed(deskgate_api::visible(
+                &reason.chars().take(MAX_REASON_CHARACTERS).collect::<String>(),
+            ))),
+            Reply::NotFound => Err(HelperError::NotFound),
+            reply => Ok(reply),
+        }
+    }
+
+    pub async fn wake(&self, unix_ms: i64, entropy: [u8; 32]) -> Result<()> {
+        ask!(self, Request::Wake { unix_ms, entropy }, Reply::Done => ())
+    }
+
+    pub async fn trust(&self, certificate_pem: String) -> Result<()> {
+        ask!(self, Request::Trust { certificate_pem }, Reply::Done => ())
+    }
+
+    pub(crate) async fn arrived(&self, events: u32) -> Result<()> {
+        ask!(self, Request::Arrived { events }, Reply::Done => ())
+    }
+
+    pub async fn settle(&self, pointer: Option<Point>) -> Result<()> {
+        ask!(self, Request::Settle { pointer: pointer.map(|point| (point.x, point.y)) }, Reply::Done => ())
+    }
+
+    pub async fn elements(&self) -> Result<Vec<Control>> {
+        ask!(self, Request::Elements, Reply::Elements(controls) => controls)
+    }
+
+    pub async fn hit_test(&self) -> Result<Option<Target>> {
+        ask!(self, Request::HitTest, Reply::Target(target) => target.filter(is_plausible))
+    }
+
+    pub async fn focus(&self) -> Result<Option<Target>> {
+        ask!(self, Request::Focus, Reply::Target(target) => target.filter(is_plausible))
+    }
+
+    pub async fn identify(&self, labels: Vec<String>) -> Result<Option<Vec<String>>> {
+        ask!(self, Request::Identify { labels }, Reply::Identity(values) => values)
+    }
+
+    pub async fn form(&self, labels: Vec<String>) -> Result<Form> {
+        ask!(self, Request::Form { labels }, Reply::Form(form) => form)
+    }
+
+    pub async fn put_file(&self, file: &PutPermit) -> Result<()> {
+        let (name, content) = (file.name(), file.content());
+        for start in (0..content.len().max(1)).step_by(FILE_CHUNK_BYTES) {
+            let end = content.len().min(start + FILE_CHUNK_BYTES);
+            let data = BASE64_STANDARD.encode(&content[start..end]);
+            ask!(self, Request::WriteFile { name: name.to_owned(), offset: start as u64, data, last: end == content.len() }, Reply::Done => ())?;
+        }
+        Ok(())
+    }
+
+    pub async fn get_file(&self, name: &str, limit: usize) -> Result<Vec<u8>> {
+        let mut content = Vec::new();
+        loop {
+            let request = Request::ReadFile { name: name.to_owned(), offset: content.len() as u64 };
+            let (data, file_size) =
+                ask!(self, request, Reply::Chunk { data, file_size } => (data, file_size))?;
+            let chunk = BASE64_STANDARD.decode(data).map_err(|_| HelperError::Garbled)?;
+            content.extend_from_slice(&chunk);
+            if file_size.max(content.len() as u64) > limit as u64 {
+                return Err(HelperError::TooLarge(limit));
+            } else if chunk.len() < FILE_CHUNK_BYTES {
+                return Ok(content);
+            }
+        }
+    }
+}
+
+/// A target goes into the recording at every step, so a huge one counts as unknown.
+fn is_plausible(target: &Target) -> bool {
+    let controls = target.default_button.iter().chain([&target.control]);
+    target.window.len() + controls.map(|control| control.role.len() + control.name.len()).sum::<usize>()
+        <= MAX_TARGET_BYTES
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::AsyncWriteExt;
+
+    use super::*;
+
+    async fn helper_saying(text: String) -> Helper {
+        let (ours, mut guest) = UnixStream::pair().unwrap();
+        tokio::spawn(async move {
+            let _ = guest.write_all(text.as_bytes()).await;
+            let _ = guest.shutdown().await;
+            let _ = tokio::io::copy(&mut guest, &mut tokio::io::sink()).await;
+        });
+        Helper::over(ours)
+    }
+
+    #[tokio::test]
+    async fn noise_and_late_replies_are_passed_over() {
+        let helper =
+            helper_saying("junk\n{\"id\":0,\"body\":\"not_found\"}\n{\"id\":1,\"body\":\"done\"}\n".into())
+                .await;
+        helper.settle(None).await.unwrap();
+        assert!(matches!(helper.settle(None).await, Err(HelperError::Silent)));
+    }
+
+    #[tokio::test]
+    async fn a_wrong_or_oversized_reply_is_an_error() {
+        let wrong = helper_saying("{\"id\":1,\"body\":\"done\"}\n".into()).await;
+        assert!(matches!(wrong.focus().await, Err(HelperError::Garbled)));
+        let endless = helper_saying("x".repeat(MAX_LINE_BYTES + 10)).await;
+        assert!(matches!(endless.focus().await, Err(HelperError::Garbled)));
+        let large =
+            helper_saying(r#"{"id":1,"body":{"chunk":{"data":"","file_size":11}}}"#.to_owned() + "\n").await;
+        assert!(matches!(large.get_file("a", 10).await, Err(HelperError::TooLarge(10))));
+    }
+}

@@ -1,0 +1,10 @@
+//! A guest's desktop as the manager sees it: pixels and input over QEMU's VNC server, and the
+//! helper's reports over virtio-serial.
+
+mod helper;
+mod input;
+mod screen;
+
+pub use helper::{Helper, HelperError};
+pub use input::{InputDriver, InputError};
+pub use screen::{Screen, ScreenError, connect};

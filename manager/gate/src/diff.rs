@@ -1,0 +1,113 @@
+//! The field diff between two readings of a form.
+
+use deskgate_api::{FieldChange, Source};
+use deskgate_helper_protocol::{Field, Form, Table, Value};
+
+use crate::rect;
+
+/// Every field and cell of both readings, changed or not.
+pub fn diff(before: &Form, after: &Form) -> Vec<FieldChange> {
+    let mut changes = Vec::new();
+    let same_field = |a: &Field, b: &Field| a.section == b.section && a.label == b.label;
+    for (old, new) in pair(&before.fields, &after.fields, &[&same_field]) {
+        let Some(field) = new.or(old) else { continue };
+        let values = [old, new].map(|field| field.map(|field| &field.value));
+        // Search boxes and the like.
+        if !field.label.is_empty() || values.iter().flatten().any(|value| !value.text.is_empty()) {
+            push(&mut changes, &field.section, None, &field.label, values);
+        }
+    }
+    let same_table = |a: &Table, b: &Table| a.section == b.section && a.columns == b.columns;
+    for (old, new) in pair(&before.tables, &after.tables, &[&same_table]) {
+        diff_table(&mut changes, old, new);
+    }
+    changes
+}
+
+fn diff_table(changes: &mut Vec<FieldChange>, old: Option<&Table>, new: Option<&Table>) {
+    type Row = Vec<Value>;
+    let Some(table) = new.or(old) else { return };
+    let equal_cells =
+        |a: &Row, b: &Row| a.iter().zip(b).filter(|(a, b)| a.text == b.text && a.unit == b.unit).count();
+    let identical = |a: &Row, b: &Row| equal_cells(a, b) == a.len();
+    let same_first_cell =
+        |a: &Row, b: &Row| a.first().map(|cell| &cell.text) == b.first().map(|cell| &cell.text);
+    let one_cell_apart = |a: &Row, b: &Row| a.len() > 2 && equal_cells(a, b) + 1 == a.len();
+
+    let [old_rows, new_rows] = [old, new].map(|table| table.map_or(&[][..], |table| &table.rows));
+    for (index, (old, new)) in
+        pair(old_rows, new_rows, &[&identical, &same_first_cell, &one_cell_apart]).into_iter().enumerate()
+    {
+        let name = new
+            .or(old)
+            .and_then(|row| row.iter().find(|cell| !cell.text.is_empty()))
+            .map_or("", |cell| &cell.text);
+        let row = format!("{} · {name}", index + 1);
+        for (column, label) in table.columns.iter().enumerate() {
+            push(changes, &table.section, Some(&row), label, [old, new].map(|row| row?.get(column)));
+        }
+    }
+}
+
+fn push(
+    changes: &mut Vec<FieldChange>,
+    section: &str,
+    row: Option<&str>,
+    label: &str,
+    [old, new]: [Option<&Value>; 2],
+) {
+    let mut add = |label: String, part: fn(&Value) -> &String| {
+        changes.push(FieldChange {
+            label,
+            before: old.map(part).cloned(),
+            after: new.map(part).cloned(),
+            source: Source::Guest,
+            section: section.to_owned(),
+            row: row.map(str::to_owned),
+            bounds: new.and_then(|value| value.bounds).map(rect),
+        });
+    };
+    add(label.to_owned(), |value| &value.text);
+    if [old, new].iter().flatten().any(|value| !value.unit.is_empty()) {
+        add("Unit".to_owned(), |value| &value.unit);
+    }
+}
+
+type Likeness<'a, T> = &'a dyn Fn(&T, &T) -> bool;
+
+/// Pairs items by the first likeness that finds a partner: the new ones in order, then those that are gone.
+fn pair<'a, T>(
+    old: &'a [T],
+    new: &'a [T],
+    likenesses: &[Likeness<T>],
+) -> Vec<(Option<&'a T>, Option<&'a T>)> {
+    let mut unpaired: Vec<&T> = old.iter().collect();
+    let mut partners = vec![None; new.len()];
+    for alike in likenesses {
+        for (item, partner) in new.iter().zip(&mut partners).filter(|(_, partner)| partner.is_none()) {
+            *partner =
+                unpaired.iter().position(|other| alike(other, item)).map(|index| unpaired.remove(index));
+        }
+    }
+    partners
+        .into_iter()
+        .zip(new.iter().map(Some))
+        .chain(unpaired.into_iter().map(|gone| (Some(gone), None)))
+        .collect()
+}
+
+pub mod number {
+    /// What a number on a screen can mean: `1.000` is one or a thousand, `1.000,5` only one thing.
+    pub fn readings(text: &str) -> Vec<f64> {
+        let text: String = text.chars().filter(|c| !c.is_whitespace() && *c != '\'').collect();
+        let reading = |(grouping, point): (char, char)| {
+            let (whole, fraction) = text.split_once(point).unwrap_or((&text, "0"));
+            let is_grouped = whole.split(grouping).skip(1).all(|group| group.len() == 3);
+            let plain = format!("{}.{fraction}", whole.replace(grouping, ""));
+            let is_digits =
+                plain.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+            plain.parse().ok().filter(|_| is_grouped && is_digits && !whole.is_empty())
+        };
+        [(',', '.'), ('.', ',')].into_iter().filter_map(reading).collect()
+    }
+}

@@ -1,0 +1,27 @@
+//! deskgate's policy, as plain code without I/O: profiles, the screen gate, the wire gate, passes,
+//! field diffs and the life of an approval.
+
+pub mod diff;
+pub mod files;
+pub mod inbox;
+pub mod keys;
+pub mod pass;
+pub mod profile;
+pub mod screen;
+pub mod wire;
+
+use deskgate_api::{Rect, Verdict};
+use deskgate_helper_protocol::Bounds;
+
+pub fn rect(Bounds { x, y, width, height }: Bounds) -> Rect {
+    Rect { x, y, width, height }
+}
+
+/// Where verdicts differ, the one with the highest strictness stands.
+fn strictness(verdict: Verdict) -> u8 {
+    match verdict {
+        Verdict::Allow => 0,
+        Verdict::Hold => 1,
+        Verdict::Deny => 2,
+    }
+}

@@ -1,0 +1,203 @@
+//! Reading a profile, and finding its mistakes by line.
+
+use std::collections::HashSet;
+use std::fmt;
+use std::ops::Range;
+
+use deskgate_api::Verdict;
+
+use super::{Egress, FollowUp, Pattern, Profile, Reviewers, ScreenRule, SetupStep, WireRule};
+use crate::keys::Key;
+
+pub const MAX_PROFILE_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Mistake {
+    pub line: usize,
+    pub message: String,
+}
+
+impl fmt::Display for Mistake {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {}: {}", self.line, self.message)
+    }
+}
+
+impl Profile {
+    pub fn parse(bytes: &[u8]) -> Result<Self, Vec<Mistake>> {
+        let source = decode(bytes).map_err(|mistake| vec![mistake])?;
+        let mistake =
+            |span: Range<usize>, message| Mistake { line: line_at(source.as_bytes(), span.start), message };
+        let mut profile: Self = toml::from_str(&source)
+            .map_err(|error| vec![mistake(error.span().unwrap_or_default(), error.message().to_owned())])?;
+
+        let mut mistakes = Vec::new();
+        let mut report = |span: Range<usize>, found: Vec<String>| {
+            mistakes.extend(found.into_iter().map(|message| mistake(span.clone(), message)))
+        };
+        if let Some(egress) = &profile.egress {
+            report(egress.span(), egress_mistakes(egress.get_ref(), &profile));
+        }
+        for step in &profile.setup {
+            report(step.span(), setup_mistake(step.get_ref(), &profile).into_iter().collect());
+        }
+        let mut names = HashSet::new();
+        let mut repeated = |name: &str| {
+            Vec::from_iter(
+                (!names.insert(name.to_owned())).then(|| format!("another rule is already named {name:?}")),
+            )
+        };
+        for rule in profile.screen.iter().flat_map(|screen| &screen.rules) {
+            report(
+                rule.span(),
+                [repeated(&rule.get_ref().name), screen_rule_mistakes(rule.get_ref(), &profile)].concat(),
+            );
+        }
+        for rule in profile.wire.iter().flat_map(|wire| &wire.rules) {
+            report(
+                rule.span(),
+                [repeated(&rule.get_ref().name), wire_rule_mistakes(rule.get_ref(), &profile)].concat(),
+            );
+        }
+        if !mistakes.is_empty() {
+            mistakes.sort_by_key(|mistake| mistake.line);
+            return Err(mistakes);
+        }
+        profile.source = source;
+        Ok(profile)
+    }
+}
+
+fn line_at(bytes: &[u8], offset: usize) -> usize {
+    bytes.iter().take(offset).filter(|byte| **byte == b'\n').count() + 1
+}
+
+/// UTF-8, or UTF-16 with a byte-order mark, as Windows editors save it.
+fn decode(bytes: &[u8]) -> Result<String, Mistake> {
+    if bytes.len() > MAX_PROFILE_BYTES {
+        return Err(Mistake { line: 1, message: "a profile is limited to 1 MiB".into() });
+    }
+    let not_text = |line| Mistake { line, message: "this is not UTF-8 text; save the file as UTF-8".into() };
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+            .map_err(|_| not_text(1))
+    };
+    let text = match bytes {
+        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes)?,
+        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes)?,
+        _ => str::from_utf8(bytes).map_err(|error| not_text(line_at(bytes, error.valid_up_to())))?.to_owned(),
+    };
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+fn messages<const N: usize>(checks: [(bool, &str); N]) -> Vec<String> {
+    checks.into_iter().filter(|(is_wrong, _)| *is_wrong).map(|(_, message)| message.to_owned()).collect()
+}
+
+fn egress_mistakes(egress: &Egress, profile: &Profile) -> Vec<String> {
+    let ports: HashSet<_> = egress.ports.iter().map(|port| port.port).collect();
+    messages([
+        (egress.ports.is_empty(), "no port is listed; leave out [egress] for a guest with no network"),
+        (ports.len() < egress.ports.len(), "a port is listed twice"),
+        (
+            profile.wire.is_some() && egress.ports.iter().any(|port| !port.protocol.is_readable()),
+            "wire rules cannot see into a `tcp` or `tls` port; make every port `http` or `https`",
+        ),
+    ])
+}
+
+fn setup_mistake(step: &SetupStep, profile: &Profile) -> Option<String> {
+    match step {
+        SetupStep::WaitFor(control) | SetupStep::Click(control) | SetupStep::DoubleClick(control)
+            if !control.is_given() =>
+        {
+            Some("give the control's `role` or `name`".into())
+        }
+        SetupStep::Type(text) => {
+            text.chars().find(|c| Key::typing(*c).is_none()).map(|c| format!("{c:?} is not on a US keyboard"))
+        }
+        SetupStep::TypeSecret(name) if !profile.secrets.contains_key(&name.0) => {
+            Some(format!("[secrets] has no {:?}", name.0))
+        }
+        _ => None,
+    }
+}
+
+fn reviewer_mistakes(reviewers: Option<&Reviewers>, verdict: Verdict) -> Vec<String> {
+    messages([
+        (reviewers.is_some() && verdict != Verdict::Hold, "only a rule that holds has `reviewers`"),
+        (
+            reviewers.is_some_and(|reviewers| reviewers.field.is_some() != reviewers.above.is_some()),
+            "`field` and `above` go together",
+        ),
+    ])
+}
+
+fn screen_rule_mistakes(rule: &ScreenRule, profile: &Profile) -> Vec<String> {
+    let matches_something =
+        rule.window.is_given() || rule.control.is_given() || rule.keys.is_given() || rule.region.is_some();
+    let mut mistakes = messages([
+        (!matches_something, "give the rule a `window`, `control`, `keys` or `region`"),
+        (rule.keys.0.iter().any(|chord| chord.key.is_none()), "a chord of modifiers alone activates nothing"),
+        (!rule.then.is_empty() && rule.verdict != Verdict::Hold, "only a rule that holds has `then`"),
+    ]);
+    mistakes.extend(reviewer_mistakes(rule.reviewers.as_ref(), rule.verdict));
+    mistakes.extend(rule.then.iter().filter_map(|follow_up| match follow_up {
+        FollowUp::Click(control) => {
+            (!control.is_given()).then(|| "give the follow-up's `role` or `name`".to_owned())
+        }
+        FollowUp::Request(name) => granted_request_mistake(&name.0, profile),
+    }));
+    mistakes
+}
+
+fn granted_request_mistake(name: &str, profile: &Profile) -> Option<String> {
+    let mut rules = profile.wire.iter().flat_map(|wire| &wire.rules).map(toml::Spanned::get_ref);
+    match rules.find(|rule| rule.name == name) {
+        None => Some(format!("no wire rule is named {name:?}")),
+        Some(rule) if rule.verdict != Verdict::Hold => {
+            Some(format!("the wire rule {name:?} does not hold, so it needs no pass"))
+        }
+        Some(rule) if rule.record.is_none() => {
+            Some(format!("the wire rule {name:?} needs a `record`: a pass is for one record"))
+        }
+        Some(_) => None,
+    }
+}
+
+fn wire_rule_mistakes(rule: &WireRule, profile: &Profile) -> Vec<String> {
+    let reaches_writes = |method: &Pattern| {
+        let Ok(last) = method.as_str().rsplit('.').next().unwrap_or_default().parse::<Pattern>();
+        last.matches("write") || last.matches("create")
+    };
+    let allows = rule.verdict == Verdict::Allow;
+    let kinds = profile.wire.iter().flat_map(|wire| wire.records.keys());
+    let mut mistakes = messages([
+        (
+            !(rule.method.is_given()
+                || rule.path.is_given()
+                || rule.http_method.is_given()
+                || rule.sets.is_given()),
+            "give the rule a `method`, `path`, `http_method` or `sets`",
+        ),
+        (profile.egress.is_none(), "wire rules need an [egress] host"),
+        (
+            allows && rule.only_sets.is_none() && rule.method.0.iter().any(reaches_writes),
+            "a write that passes freely must list its fields in `only_sets`",
+        ),
+        (
+            allows && rule.sets.is_given(),
+            "`sets` says nothing of the other fields; a rule that allows needs `only_sets`",
+        ),
+        (
+            rule.when.keys().any(|pointer| !pointer.starts_with('/')),
+            "the keys of `when` are JSON pointers, such as \"/0\"",
+        ),
+        (
+            rule.record.as_ref().is_some_and(|kind| !kinds.clone().any(|known| *known == kind.0)),
+            "`record` names no entry of [wire.records]",
+        ),
+    ]);
+    mistakes.extend(reviewer_mistakes(rule.reviewers.as_ref(), rule.verdict));
+    mistakes
+}

@@ -1,0 +1,179 @@
+//! The rules of both gates, as a profile gives them.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use deskgate_api::{FieldChange, Rect, Verdict};
+use deskgate_helper_protocol::Control;
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::values::{AnyOf, Bounded, Parsed, Pattern, RoleName, parsed};
+use crate::diff::number;
+use crate::keys::Chord;
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Region {
+    x: Bounded<0, 8191>,
+    y: Bounded<0, 8191>,
+    width: Bounded<1, 8192>,
+    height: Bounded<1, 8192>,
+}
+
+impl Region {
+    pub fn rect(self) -> Rect {
+        Rect {
+            x: self.x.0 as i32,
+            y: self.y.0 as i32,
+            width: self.width.0 as i32,
+            height: self.height.0 as i32,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ControlPattern {
+    pub role: AnyOf<RoleName>,
+    pub name: AnyOf<Pattern>,
+}
+
+impl ControlPattern {
+    pub fn is_given(&self) -> bool {
+        self.role.is_given() || self.name.is_given()
+    }
+
+    pub fn matches(&self, control: &Control) -> bool {
+        self.role.admits(|role| role.0 == control.role)
+            && self.name.admits(|name| name.matches(&control.name))
+    }
+}
+
+impl fmt::Display for ControlPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let roles: Vec<_> = self.role.0.iter().map(|role| role.0).collect();
+        f.write_str(&if roles.is_empty() { "a control".to_owned() } else { roles.join(" or ") })?;
+        self.name.0.iter().try_for_each(|name| write!(f, " {:?}", name.as_str()))
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ScreenRules {
+    /// For a known control that no rule names.
+    #[serde(deserialize_with = "parsed")]
+    pub default: Verdict,
+    #[serde(default)]
+    pub rules: Vec<Spanned<ScreenRule>>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ScreenRule {
+    #[serde(deserialize_with = "parsed")]
+    pub name: String,
+    #[serde(deserialize_with = "parsed")]
+    pub verdict: Verdict,
+    #[serde(default)]
+    pub window: AnyOf<Pattern>,
+    #[serde(default)]
+    pub control: ControlPattern,
+    #[serde(default)]
+    pub keys: AnyOf<Chord>,
+    pub region: Option<Region>,
+    pub reviewers: Option<Reviewers>,
+    /// What one approval also covers, in this order.
+    #[serde(default)]
+    pub then: Vec<FollowUp>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FollowUp {
+    Click(ControlPattern),
+    /// Names a wire rule.
+    Request(Parsed<String>),
+}
+
+/// Demands more than one reviewer: always, or when a field is above a value.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Reviewers {
+    pub count: Bounded<1, 5>,
+    pub field: Option<Parsed<Pattern>>,
+    pub above: Option<f64>,
+}
+
+impl Reviewers {
+    /// A field that is missing, or that is not clearly a number, counts as above.
+    pub fn needed(&self, fields: &[FieldChange]) -> u32 {
+        let (Some(Parsed(label)), Some(limit)) = (&self.field, self.above) else { return self.count.0 };
+        let mut values = fields
+            .iter()
+            .filter(|field| label.matches(&field.label))
+            .filter_map(|field| field.after.as_deref())
+            .peekable();
+        let within =
+            |text| number::readings(text).into_iter().reduce(f64::max).is_some_and(|value| value <= limit);
+        if values.peek().is_some() && values.all(within) { 1 } else { self.count.0 }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WireRules {
+    #[serde(deserialize_with = "parsed")]
+    pub default: Verdict,
+    /// How many of a call's first parameters hold neither ids nor fields.
+    #[serde(default)]
+    pub leading_params: u8,
+    /// The same for its last ones, such as Tryton's context.
+    #[serde(default)]
+    pub trailing_params: u8,
+    #[serde(default)]
+    pub records: BTreeMap<String, RecordKind>,
+    #[serde(default)]
+    pub rules: Vec<Spanned<WireRule>>,
+}
+
+/// Ties ids on the wire to records on the screen, by reading the ERP's own answers.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RecordKind {
+    /// The methods that answer with a list of such records.
+    pub read_by: AnyOf<Pattern>,
+    /// The key of the id in each record.
+    pub id: Parsed<String>,
+    /// The key of the value that the screen shows under `label`.
+    pub key: Parsed<String>,
+    pub label: Parsed<String>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct WireRule {
+    #[serde(deserialize_with = "parsed")]
+    pub name: String,
+    #[serde(deserialize_with = "parsed")]
+    pub verdict: Verdict,
+    #[serde(default)]
+    pub http_method: AnyOf<Pattern>,
+    /// Matched against the path and its query.
+    #[serde(default)]
+    pub path: AnyOf<Pattern>,
+    /// The JSON-RPC or XML-RPC method.
+    #[serde(default)]
+    pub method: AnyOf<Pattern>,
+    /// JSON pointers into the parameters, and what must be there.
+    #[serde(default)]
+    pub when: BTreeMap<String, AnyOf<Pattern>>,
+    /// Matches a call that sets any of these fields.
+    #[serde(default)]
+    pub sets: AnyOf<Pattern>,
+    /// Matches a call that sets no field but these. Each gives its label on the screen, or "".
+    pub only_sets: Option<BTreeMap<String, Parsed<String>>>,
+    /// The kind of record that the call's ids name.
+    pub record: Option<Parsed<String>>,
+    pub reviewers: Option<Reviewers>,
+}

@@ -1,0 +1,178 @@
+//! What a step would activate, and what the rules say to that.
+
+use deskgate_api::{FieldChange, Verdict};
+use deskgate_helper_protocol::{Control, Target, role};
+
+use super::{Intent, Touch};
+use crate::keys::{Chord, Key};
+use crate::profile::{ScreenRule, ScreenRules};
+use crate::{rect, strictness};
+
+#[derive(Clone, Debug)]
+pub struct Judgement {
+    pub verdict: Verdict,
+    /// The rule's name, or why no rule decided.
+    pub reason: String,
+    pub rule: Option<ScreenRule>,
+    /// What the step would activate, if that is known.
+    pub control: Option<Control>,
+}
+
+impl Judgement {
+    fn without_rule(verdict: Verdict, reason: &str, control: Option<&Control>) -> Self {
+        Self { verdict, reason: reason.to_owned(), rule: None, control: control.cloned() }
+    }
+
+    fn by_rule(rule: &ScreenRule, control: Option<&Control>) -> Self {
+        Self {
+            verdict: rule.verdict,
+            reason: rule.name.clone(),
+            rule: Some(rule.clone()),
+            control: control.cloned(),
+        }
+    }
+
+    /// A step that could activate anything needs as many reviewers as the most demanding rule.
+    pub fn reviewers(&self, rules: Option<&ScreenRules>, fields: &[FieldChange]) -> u32 {
+        let is_unknown =
+            self.control.as_ref().is_none_or(|control| control.role == role::OPAQUE && self.rule.is_none());
+        let all =
+            rules.iter().flat_map(|screen| &screen.rules).map(toml::Spanned::get_ref).filter(|_| is_unknown);
+        all.chain(&self.rule)
+            .filter_map(|rule| rule.reviewers.as_ref())
+            .map(|demand| demand.needed(fields))
+            .max()
+            .unwrap_or(1)
+    }
+
+    /// The step as a sentence for the reviewer.
+    pub fn summary(&self, intent: &Intent) -> String {
+        let what = match &self.control {
+            Some(control) if control.role == role::OPAQUE => "a window that exposes no controls".to_owned(),
+            Some(control) if control.name.is_empty() => format!("an unnamed {}", control.role),
+            Some(control) => format!("the {} “{}”", control.role, control.name),
+            None => "a control that could not be identified".to_owned(),
+        };
+        match intent {
+            Intent::Pointer { touch: Touch::Click, .. } => format!("Click {what}"),
+            Intent::Pointer { touch: Touch::Press, .. } => format!("Press the mouse on {what}"),
+            Intent::Pointer { touch: Touch::Release, .. } => format!("Release the mouse on {what}"),
+            Intent::Pointer { touch: Touch::Wheel, .. } => format!("Turn the wheel on {what}"),
+            Intent::Keys(chord) if self.control.is_none() => format!("Press {chord}"),
+            Intent::Keys(chord) => format!("Press {chord} on {what}"),
+            Intent::Inert => "Move the pointer".to_owned(),
+        }
+    }
+}
+
+enum Reach<'a> {
+    /// Any of these; none for a step that only moves the focus or the view.
+    Controls(Vec<&'a Control>),
+    /// An accelerator or mnemonic: finding its owner would take a walk, and some have none.
+    Shortcut,
+}
+
+fn reach<'a>(intent: &Intent, target: &'a Target) -> Reach<'a> {
+    let control = &target.control;
+    let is = |roles: &[&str]| roles.contains(&control.role.as_str());
+    let itself_if = |condition: bool| Reach::Controls(condition.then_some(control).into_iter().collect());
+    let takes_text = is(&[role::TEXT, role::PASSWORD, role::TABLE, role::CELL]);
+    let is_pushed = is(&[role::BUTTON, role::MENU_ITEM, role::MENU, role::LINK, role::COLUMN_HEADER]);
+    let (chord, key) = match intent {
+        Intent::Pointer { touch: Touch::Wheel, .. } => {
+            return itself_if(is(&[role::CHOICE, role::TEXT, role::TAB, role::OTHER, role::OPAQUE]));
+        }
+        Intent::Keys(chord @ Chord { key: Some(key), .. }) if !is(&[role::OPAQUE]) => (chord, *key),
+        _ => return itself_if(true),
+    };
+    let only_ctrl_or_shift =
+        chord.modifiers.iter().all(|modifier| [Key::CTRL, Key::SHIFT].contains(modifier));
+    match key {
+        _ if key.moves_or_edits() && takes_text && only_ctrl_or_shift => itself_if(true),
+        _ if chord.has_command_modifier() => Reach::Shortcut,
+        // A menu with no item selected may still act on its first.
+        Key::ENTER | Key::SPACE if is(&[role::MENU]) && control.name.is_empty() => Reach::Shortcut,
+        Key::ENTER => {
+            Reach::Controls([Some(control), target.default_button.as_ref()].into_iter().flatten().collect())
+        }
+        Key::SPACE => itself_if(true),
+        Key::TAB | Key::ESCAPE => itself_if(false),
+        _ if key.is_lock() => itself_if(false),
+        _ if key.moves_or_edits() => itself_if(!is_pushed),
+        _ if key.is_printable() && (takes_text || is(&[role::CHOICE])) => itself_if(true),
+        _ => Reach::Shortcut,
+    }
+}
+
+/// Whether everything that `rule` asks for is known to be so.
+fn matches(rule: &ScreenRule, intent: &Intent, window: Option<&str>, control: Option<&Control>) -> bool {
+    let in_region = |region: deskgate_api::Rect| match intent {
+        Intent::Pointer { at, .. } => region.contains(*at),
+        _ => control.is_some_and(|control| {
+            control.role != role::OPAQUE && region.contains(rect(control.bounds).centre())
+        }),
+    };
+    rule.window.admits(|pattern| window.is_some_and(|title| pattern.matches(title)))
+        && rule.keys.admits(|keys| matches!(intent, Intent::Keys(chord) if chord == keys))
+        && (!rule.control.is_given() || control.is_some_and(|control| rule.control.matches(control)))
+        && rule.region.is_none_or(|region| in_region(region.rect()))
+}
+
+pub(super) fn judge(rules: Option<&ScreenRules>, intent: &Intent, target: Option<&Target>) -> Judgement {
+    let focus = target.map(|target| &target.control);
+    let Some(screen) = rules.filter(|_| *intent != Intent::Inert) else {
+        return Judgement::without_rule(Verdict::Allow, "no screen rules apply", focus);
+    };
+    let window = target.map(|target| target.window.as_str());
+    let first_rule = |control: Option<&Control>, wanted: fn(&ScreenRule) -> bool| {
+        screen
+            .rules
+            .iter()
+            .map(toml::Spanned::get_ref)
+            .find(|rule| wanted(rule) && matches(rule, intent, window, control))
+    };
+    let doubt = if screen.default == Verdict::Deny { Verdict::Deny } else { Verdict::Hold };
+    let Some(target) = target else {
+        return match first_rule(None, |rule| rule.verdict != Verdict::Allow) {
+            Some(rule) => Judgement::by_rule(rule, None),
+            None => Judgement::without_rule(doubt, "the guest could not tell what this would activate", None),
+        };
+    };
+
+    // A rule on the chord stands in for the default, but never overrides a rule on a control.
+    let chord_rule = first_rule(focus, |rule| rule.keys.is_given());
+    let by_window = || first_rule(None, |rule| !rule.keys.is_given() && rule.verdict != Verdict::Allow);
+    let of_control =
+        |control: &Control| match first_rule(Some(control), |rule| !rule.keys.is_given()).or(chord_rule) {
+            Some(rule) => Judgement::by_rule(rule, Some(control)),
+            None if control.role == role::OPAQUE => {
+                Judgement::without_rule(doubt, "the window exposes no controls", Some(control))
+            }
+            None => Judgement::without_rule(screen.default, "no rule lists this control", Some(control)),
+        };
+    let mut judgements: Vec<_> = chord_rule.iter().map(|rule| Judgement::by_rule(rule, None)).collect();
+    match reach(intent, target) {
+        Reach::Controls(controls) => judgements.extend(controls.into_iter().map(of_control)),
+        Reach::Shortcut => {
+            judgements.push(match chord_rule {
+                Some(rule) => Judgement::by_rule(rule, None),
+                None => Judgement::without_rule(
+                    doubt,
+                    "no rule lists this shortcut, which could activate any control",
+                    None,
+                ),
+            });
+            judgements.extend(by_window().map(|rule| Judgement::by_rule(rule, None)));
+            // Toolkits let Enter and Space through to the focus with some modifiers down.
+            if let Intent::Keys(Chord { key: Some(Key::ENTER | Key::SPACE), .. }) = intent {
+                let reached = [focus, target.default_button.as_ref()].into_iter().flatten().map(of_control);
+                judgements.extend(
+                    reached
+                        .filter(|judgement| judgement.rule.is_some() && judgement.verdict != Verdict::Allow),
+                );
+            }
+        }
+    }
+    let strictest = judgements.into_iter().max_by_key(|judgement| strictness(judgement.verdict));
+    strictest.unwrap_or_else(|| Judgement::without_rule(Verdict::Allow, "it activates nothing", None))
+}

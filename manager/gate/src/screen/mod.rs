@@ -1,0 +1,215 @@
+//! The screen gate. An action is planned into [`Step`]s; each step is judged against what it would
+//! activate; and only the gate turns a step into the [`Permit`] that the input driver takes.
+
+mod judge;
+mod plan;
+
+use std::collections::{BTreeSet, VecDeque};
+
+use deskgate_api::{Action, Button, Point, Size, Verdict};
+use deskgate_helper_protocol::{Control, Target, role};
+pub use judge::Judgement;
+pub use plan::check_batch;
+
+use crate::inbox::Claim;
+use crate::keys::{Chord, Key};
+use crate::pass::Pass;
+use crate::profile::ScreenRules;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Input {
+    Move(Point),
+    Button { button: Button, down: bool },
+    Wheel { down: bool },
+    Key { key: Key, down: bool },
+}
+
+/// Input that the gate has let through.
+#[must_use]
+pub struct Permit(Vec<Input>);
+
+impl Permit {
+    pub fn inputs(&self) -> &[Input] {
+        &self.0
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Touch {
+    Click,
+    Press,
+    Release,
+    Wheel,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Intent {
+    /// Moves, modifiers and key releases.
+    Inert,
+    Pointer {
+        at: Point,
+        touch: Touch,
+    },
+    /// With every modifier that is down, including those from earlier calls.
+    Keys(Chord),
+}
+
+/// The smallest piece of an action that can activate something.
+#[derive(Clone, Debug)]
+pub struct Step {
+    inputs: Vec<Input>,
+    intent: Intent,
+}
+
+impl Step {
+    pub fn intent(&self) -> &Intent {
+        &self.intent
+    }
+
+    /// Whether the last focus query still stands for it: an ordinary character after another, in
+    /// a text field. A space needs a new one, as a full field may have passed the focus to a button.
+    pub fn continues_typing(&self, last: &Step, focus: &Target) -> bool {
+        let character = |step: &Step| match &step.intent {
+            Intent::Keys(chord) if !chord.has_command_modifier() => {
+                chord.key.filter(|key| key.is_printable())
+            }
+            _ => None,
+        };
+        [role::TEXT, role::PASSWORD].contains(&focus.control.role.as_str())
+            && character(last).is_some()
+            && character(self).is_some_and(|key| key != Key::SPACE)
+    }
+}
+
+/// What the guest's keyboard and mouse are left as, across calls.
+#[derive(Clone, Debug, Default)]
+struct Devices {
+    pointer: Option<Point>,
+    keys: BTreeSet<Key>,
+    buttons: Vec<Button>,
+    caps_lock: bool,
+}
+
+impl Devices {
+    fn apply(&mut self, input: Input) {
+        match input {
+            Input::Move(to) => self.pointer = Some(to),
+            Input::Button { button, down: true } => self.buttons.push(button),
+            Input::Button { button, down: false } => self.buttons.retain(|held| *held != button),
+            Input::Key { key, down: true } => {
+                self.caps_lock ^= self.keys.insert(key) && key == Key::CAPS_LOCK
+            }
+            Input::Key { key, down: false } => drop(self.keys.remove(&key)),
+            Input::Wheel { .. } => {}
+        }
+    }
+}
+
+pub enum Ruling {
+    Allow(Permit),
+    Hold(Step),
+    Deny,
+}
+
+pub struct ScreenGate {
+    rules: Option<ScreenRules>,
+    devices: Devices,
+    in_setup: bool,
+    /// Where the button that is down was pressed, and the control if a person approved that.
+    press: Option<(Point, Option<Control>)>,
+}
+
+impl ScreenGate {
+    pub fn new(rules: Option<ScreenRules>) -> Self {
+        Self { rules, devices: Devices::default(), in_setup: true, press: None }
+    }
+
+    pub fn has_rules(&self) -> bool {
+        self.rules.is_some()
+    }
+
+    pub fn pointer(&self) -> Option<Point> {
+        self.devices.pointer
+    }
+
+    /// The profile's own steps are not judged. There are none after [`Self::hand_over`].
+    pub fn permit_setup(&mut self, step: Step) -> Option<Permit> {
+        self.in_setup.then(|| self.permit(step, None))
+    }
+
+    pub fn hand_over(&mut self) {
+        self.in_setup = false;
+    }
+
+    pub fn plan(&self, action: &Action, screen: Size) -> Result<VecDeque<Step>, String> {
+        plan::plan(action, screen, &self.devices, self.has_rules())
+    }
+
+    /// `target` is what the helper reports under the pointer or in focus, and `None` if it is
+    /// silent or cannot tell. `pass` is used or lapsed by any step that is not inert.
+    pub fn judge(
+        &mut self,
+        step: Step,
+        target: Option<&Target>,
+        pass: &mut Option<Pass>,
+        review: bool,
+    ) -> (Ruling, Judgement) {
+        let mut judgement = judge::judge(self.rules.as_ref(), &step.intent, target);
+        let mut approved = false;
+        if step.intent != Intent::Inert {
+            let covered = judgement.verdict != Verdict::Deny
+                && judgement.control.as_ref().is_some_and(|control| {
+                    self.ends_approved_press(&step, control)
+                        || pass.as_mut().is_some_and(|pass| pass.take_click(control))
+                });
+            if covered {
+                (judgement.verdict, judgement.reason, approved) =
+                    (Verdict::Allow, "covered by an approval".into(), true);
+            } else {
+                *pass = None;
+            }
+            if review && judgement.verdict == Verdict::Allow {
+                (judgement.verdict, judgement.reason, judgement.rule) =
+                    (Verdict::Hold, "the agent asked for a review".into(), None);
+            }
+        }
+        let ruling = match judgement.verdict {
+            Verdict::Allow => {
+                Ruling::Allow(self.permit(step, judgement.control.as_ref().filter(|_| approved)))
+            }
+            Verdict::Hold => Ruling::Hold(step),
+            Verdict::Deny => Ruling::Deny,
+        };
+        (ruling, judgement)
+    }
+
+    fn ends_approved_press(&self, step: &Step, control: &Control) -> bool {
+        matches!(step.intent, Intent::Pointer { touch: Touch::Release, .. })
+            && self.press.as_ref().is_some_and(|(_, approved)| approved.as_ref() == Some(control))
+    }
+
+    /// Lets a held step through. A claim exists once per approval, and only after enough reviewers agreed.
+    pub fn permit_approved(&mut self, step: Step, judgement: &Judgement, _: Claim) -> Permit {
+        self.permit(step, judgement.control.as_ref())
+    }
+
+    /// After a refused step, ways to let go of the buttons that are still down: each is a move and
+    /// a release, and must be judged like any other, since a release can activate a menu item.
+    pub fn ways_to_let_go(&self, screen: Size) -> Vec<VecDeque<Step>> {
+        let corner = Point { x: screen.width as i32 - 1, y: 0 };
+        let places = self.press.iter().flat_map(|(pressed_at, _)| [*pressed_at, Point::default(), corner]);
+        places.map(|place| plan::let_go(place, &self.devices)).collect()
+    }
+
+    fn permit(&mut self, step: Step, approved: Option<&Control>) -> Permit {
+        step.inputs.iter().for_each(|input| self.devices.apply(*input));
+        match step.intent {
+            _ if self.devices.buttons.is_empty() => self.press = None,
+            Intent::Pointer { at, touch: Touch::Press } => self.press = Some((at, approved.cloned())),
+            Intent::Inert => {}
+            // Other input ends what the approval of the press covered.
+            _ => self.press = self.press.take().map(|(at, _)| (at, None)),
+        }
+        Permit(step.inputs)
+    }
+}

@@ -1,0 +1,187 @@
+//! A port that the gateway reads. Each request is taken whole, put to the session, and then built
+//! anew for the host, so the host never sees bytes that were not judged.
+
+use std::convert::Infallible;
+use std::time::Duration;
+
+use anyhow::Result;
+use bytes::Bytes;
+use deskgate_api::{Outcome, Problem};
+use deskgate_gate::wire::{self, MAX_BODY_BYTES, RawRequest};
+use http_body_util::{BodyExt, Either, Full, Limited};
+use hyper::body::{Body as _, Incoming};
+use hyper::client::conn::http1::{SendRequest, handshake};
+use hyper::header::{self, HeaderMap};
+use hyper::http::request::Parts;
+use hyper::http::uri::Authority;
+use hyper::{Method, Request, Response, StatusCode, Version};
+use hyper_util::rt::TokioIo;
+use tokio::sync::{Mutex, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use crate::relay::{Stream, Upstream};
+use crate::{Inspection, Report, Ruling};
+
+const MAX_HEAD_BYTES: usize = 64 << 10;
+const BODY_LIMIT: Duration = Duration::from_secs(120);
+const HOP_HEADERS: [&str; 8] = [
+    "connection",
+    "keep-alive",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "expect",
+    "upgrade",
+];
+
+type Answer = Response<Either<Incoming, Full<Bytes>>>;
+
+/// Always an HTTP answer: clients send a request again when its connection just drops.
+struct Refusal(StatusCode, String);
+
+impl Refusal {
+    fn into_answer(self) -> Answer {
+        let Self(status, detail) = self;
+        let problem = Problem { status: status.as_u16(), title: "Stopped by deskgate".to_owned(), detail };
+        let mut answer =
+            Response::new(Either::Right(serde_json::to_vec(&problem).unwrap_or_default().into()));
+        *answer.status_mut() = status;
+        answer
+            .headers_mut()
+            .insert(header::CONTENT_TYPE, header::HeaderValue::from_static("application/problem+json"));
+        answer
+    }
+}
+
+pub async fn serve(guest: impl Stream, upstream: Upstream) -> Result<()> {
+    let proxy = &Proxy { upstream, idle: Mutex::new(None) };
+    let service = hyper::service::service_fn(|request| async move {
+        Ok::<_, Infallible>(proxy.answer(request).await.unwrap_or_else(Refusal::into_answer))
+    });
+    // With half-close off, hyper drops the request's future as soon as the client hangs up.
+    let mut server = hyper::server::conn::http1::Builder::new();
+    Ok(server
+        .half_close(false)
+        .max_buf_size(MAX_HEAD_BYTES)
+        .serve_connection(TokioIo::new(guest), service)
+        .await?)
+}
+
+struct Proxy {
+    upstream: Upstream,
+    idle: Mutex<Option<SendRequest<Full<Bytes>>>>,
+}
+
+impl Proxy {
+    async fn answer(&self, request: Request<Incoming>) -> Result<Answer, Refusal> {
+        let (mut head, body) = request.into_parts();
+        self.check_head(&head).await?;
+        let too_large = Refusal(StatusCode::PAYLOAD_TOO_LARGE, "a request's body is limited to 4 MiB".into());
+        let read = async {
+            (body.size_hint().lower() <= MAX_BODY_BYTES as u64).then_some(())?;
+            tokio::time::timeout(BODY_LIMIT, Limited::new(body, MAX_BODY_BYTES).collect()).await.ok()?.ok()
+        };
+        let Some(body) = read.await else {
+            self.upstream.report_denial("a request whose body is too large or incomplete".into()).await;
+            return Err(too_large);
+        };
+
+        let target = head.uri.path_and_query().map_or("", |target| target.as_str());
+        let headers = head.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
+        let request = wire::decode(RawRequest {
+            method: head.method.as_str(),
+            target,
+            headers,
+            body: body.to_bytes().into(),
+        });
+        if request.was_inflated {
+            head.headers.remove(header::CONTENT_ENCODING);
+        }
+
+        let (ruling, is_ruled) = oneshot::channel();
+        let client_gone = CancellationToken::new();
+        let _while_waiting = client_gone.clone().drop_guard();
+        let _ = self
+            .upstream
+            .reports
+            .send(Report::Request(Box::new(Inspection { request, ruling, client_gone })))
+            .await;
+        match is_ruled.await.unwrap_or_else(|_| Ruling::Refuse("the session is ending".into())) {
+            Ruling::Refuse(reason) => Err(Refusal(StatusCode::FORBIDDEN, reason)),
+            Ruling::Forward { body, learn, outcome } => {
+                let answer = self.forward(head, body, learn).await;
+                let _ = outcome.map(|outcome| {
+                    outcome.send(if answer.is_ok() { Outcome::Done } else { Outcome::Unknown })
+                });
+                answer.map_err(|error| Refusal(StatusCode::BAD_GATEWAY, format!("{error:#}")))
+            }
+        }
+    }
+
+    async fn check_head(&self, head: &Parts) -> Result<(), Refusal> {
+        // What follows either could not be read.
+        if head.method == Method::CONNECT || head.headers.contains_key(header::UPGRADE) {
+            self.upstream.report_denial("a tunnel or an upgrade".into()).await;
+            return Err(Refusal(StatusCode::FORBIDDEN, "tunnels and upgrades do not pass".into()));
+        }
+        let hosts =
+            head.headers.get_all(header::HOST).iter().map(|value| Authority::try_from(value.as_bytes()).ok());
+        let hosts: Vec<_> = hosts.chain(head.uri.authority().cloned().map(Some)).collect();
+        for host in if hosts.is_empty() { vec![None] } else { hosts } {
+            if !self.upstream.admits_name(host.as_ref().map_or("no name", Authority::host)).await {
+                return Err(Refusal(
+                    StatusCode::FORBIDDEN,
+                    format!("only {} can be reached", self.upstream.route.egress.host),
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    async fn forward(&self, mut head: Parts, body: Vec<u8>, learn: Option<String>) -> Result<Answer> {
+        strip_hop_headers(&mut head.headers);
+        head.headers.remove(header::CONTENT_LENGTH);
+        head.uri = head.uri.path_and_query().cloned().map(Into::into).unwrap_or_default();
+        head.version = Version::HTTP_11;
+        let (mut head, body) = self.send(Request::from_parts(head, body.into())).await?.into_parts();
+        strip_hop_headers(&mut head.headers);
+        head.version = Version::HTTP_11;
+
+        let is_small = body.size_hint().exact().is_none_or(|length| length <= MAX_BODY_BYTES as u64);
+        let Some(kind) = learn.filter(|_| is_small) else {
+            return Ok(Response::from_parts(head, Either::Left(body)));
+        };
+        let body = Limited::new(body, 16 * MAX_BODY_BYTES)
+            .collect()
+            .await
+            .map_err(anyhow::Error::from_boxed)?
+            .to_bytes();
+        let is_gzipped =
+            head.headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip");
+        if let Ok(plain) = if is_gzipped { wire::inflate(&body) } else { Ok(body.to_vec()) } {
+            let _ = self.upstream.reports.send(Report::Answer { kind, body: plain }).await;
+        }
+        Ok(Response::from_parts(head, Either::Right(body.into())))
+    }
+
+    /// Tries a second connection only if the first took none of the request.
+    async fn send(&self, mut request: Request<Full<Bytes>>) -> Result<Response<Incoming>> {
+        let mut idle = self.idle.lock().await;
+        if let Some(sender) = idle.as_mut().filter(|sender| sender.is_ready()) {
+            match sender.try_send_request(request).await {
+                Ok(answer) => return Ok(answer),
+                Err(mut error) => request = error.take_message().ok_or_else(|| error.into_error())?,
+            }
+        }
+        let (sender, connection) = handshake(TokioIo::new(self.upstream.connect().await?)).await?;
+        tokio::spawn(connection);
+        Ok(idle.insert(sender).send_request(request).await?)
+    }
+}
+
+fn strip_hop_headers(headers: &mut HeaderMap) {
+    for name in HOP_HEADERS {
+        headers.remove(name);
+    }
+}

@@ -1,0 +1,138 @@
+//! One connection from the guest to the one host.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use deskgate_api::EventKind;
+use deskgate_gate::profile::{Port, Protocol};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
+use tokio::net::TcpStream;
+use tokio::sync::{mpsc, oneshot};
+use tokio_rustls::rustls::server::Acceptor;
+use tokio_util::io::{InspectReader, InspectWriter};
+use tokio_util::sync::CancellationToken;
+
+use crate::{Report, Route, http};
+
+const CONNECT_LIMIT: Duration = Duration::from_secs(10);
+
+pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
+
+/// The way to one port of the host.
+#[derive(Clone)]
+pub struct Upstream {
+    pub route: Arc<Route>,
+    pub port: Port,
+    pub reports: mpsc::Sender<Report>,
+}
+
+impl Upstream {
+    pub async fn connect(&self) -> Result<Box<dyn Stream>> {
+        let connect = async {
+            let stream = TcpStream::connect((
+                self.route.address,
+                self.port.upstream_port.unwrap_or(self.port.port).get(),
+            ))
+            .await?;
+            stream.set_nodelay(true)?;
+            anyhow::Ok(match self.route.tls.as_ref().filter(|_| self.port.protocol == Protocol::Https) {
+                Some(tls) => {
+                    Box::new(tls.connector.connect(self.route.egress.host.clone().try_into()?, stream).await?)
+                        as Box<dyn Stream>
+                }
+                None => Box::new(stream),
+            })
+        };
+        tokio::time::timeout(CONNECT_LIMIT, connect)
+            .await
+            .context("the host does not answer")?
+            .context("cannot connect to the host")
+    }
+
+    /// Other sites may share the host's address, so only its own name may be asked for there.
+    pub async fn admits_name(&self, name: &str) -> bool {
+        let admitted = name.eq_ignore_ascii_case(&self.route.egress.host);
+        if !admitted {
+            self.report_denial(format!("{name:.255} on port {}", self.port.port)).await;
+        }
+        admitted
+    }
+
+    pub async fn report_denial(&self, destination: String) {
+        let denied =
+            EventKind::EgressDenied { protocol: self.port.protocol.to_string(), destination, count: 1 };
+        let _ = self.reports.send(Report::Event(denied)).await;
+    }
+}
+
+pub async fn serve(
+    guest: DuplexStream,
+    route: Arc<Route>,
+    port: Port,
+    reports: mpsc::Sender<Report>,
+    cut: CancellationToken,
+) {
+    let destination = format!("{}:{}", route.egress.host, port.port);
+    let (recorded, is_recorded) = oneshot::channel();
+    let event =
+        EventKind::EgressAllowed { protocol: port.protocol.to_string(), destination: destination.clone() };
+    if reports.send(Report::Connecting { event, recorded }).await.is_err() || is_recorded.await.is_err() {
+        return;
+    }
+
+    let (sent, received) = (AtomicU64::new(0), AtomicU64::new(0));
+    let count = |total: &AtomicU64, bytes: &[u8]| _ = total.fetch_add(bytes.len() as u64, Relaxed);
+    let guest = InspectWriter::new(InspectReader::new(guest, |bytes| count(&sent, bytes)), |bytes| {
+        count(&received, bytes)
+    });
+    let upstream = Upstream { route, port, reports: reports.clone() };
+    let error = cut
+        .run_until_cancelled(carry(guest, upstream))
+        .await
+        .and_then(Result::err)
+        .map(|error| format!("{error:#}"));
+
+    let closed = EventKind::EgressClosed {
+        destination,
+        bytes_sent: sent.into_inner(),
+        bytes_received: received.into_inner(),
+        error,
+    };
+    let _ = reports.send(Report::Event(closed)).await;
+}
+
+async fn carry(mut guest: impl Stream, upstream: Upstream) -> Result<()> {
+    let already_read = match upstream.port.protocol {
+        Protocol::Http => return http::serve(guest, upstream).await,
+        Protocol::Https => {
+            let acceptor =
+                upstream.route.tls.as_ref().context("no certificate for the host")?.acceptor.clone();
+            return http::serve(acceptor.accept(guest).await?, upstream).await;
+        }
+        Protocol::Tls => checked_hello(&mut guest, &upstream).await?,
+        Protocol::Tcp => Vec::new(),
+    };
+    let mut host = upstream.connect().await?;
+    host.write_all(&already_read).await?;
+    tokio::io::copy_bidirectional_with_sizes(&mut guest, &mut host, 1 << 16, 1 << 16).await?;
+    Ok(())
+}
+
+/// Reads up to the end of a TLS ClientHello that names the host. rustls bounds its size.
+async fn checked_hello(guest: &mut impl Stream, upstream: &Upstream) -> Result<Vec<u8>> {
+    let (mut acceptor, mut bytes, mut given) = (Acceptor::default(), Vec::new(), 0);
+    loop {
+        if given == bytes.len() && guest.read_buf(&mut bytes).await? == 0 {
+            bail!("the guest closed before its TLS greeting");
+        }
+        given += acceptor.read_tls(&mut &bytes[given..])?;
+        if let Some(accepted) = acceptor.accept().map_err(|(error, _)| error)? {
+            let name = accepted.client_hello().server_name().unwrap_or("no name").to_owned();
+            anyhow::ensure!(upstream.admits_name(&name).await, "the TLS greeting names another host");
+            return Ok(bytes);
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Approvals. Every change is a compare-and-set on the state, so a step is claimed at most once.
+
+use deskgate_api::{Approval, ApprovalState, Outcome, Session, SessionState, Timestamp};
+
+use crate::{Identity, MAX_LISTED, Result, Store, parse_all};
+
+impl Store {
+    pub async fn create_approval(&self, approval: &Approval) -> Result<()> {
+        sqlx::query("INSERT INTO approvals (id, session, state, created, body) VALUES ($1, $2, $3, $4, $5)")
+            .bind(&approval.id)
+            .bind(&approval.session)
+            .bind(approval.state.as_str())
+            .bind(approval.created.as_microsecond())
+            .bind(serde_json::to_string(approval)?)
+            .execute(&self.pool)
+            .await?;
+        Ok(())
+    }
+
+    /// False, and nothing changed, unless the stored approval was in the state `from`.
+    pub async fn update_approval(&self, approval: &Approval, from: ApprovalState) -> Result<bool> {
+        let result = sqlx::query("UPDATE approvals SET state = $1, body = $2 WHERE id = $3 AND state = $4")
+            .bind(approval.state.as_str())
+            .bind(serde_json::to_string(approval)?)
+            .bind(&approval.id)
+            .bind(from.as_str())
+            .execute(&self.pool)
+            .await?;
+        Ok(result.rows_affected() == 1)
+    }
+
+    /// `None` also for an approval that `viewer` may not see.
+    pub async fn approval(&self, id: &str, viewer: &Identity) -> Result<Option<Approval>> {
+        let bodies = sqlx::query_scalar("SELECT body FROM approvals WHERE id = $1")
+            .bind(id)
+            .fetch_all(&self.pool)
+            .await?;
+        let Some(approval): Option<Approval> = parse_all(bodies)?.pop() else { return Ok(None) };
+        Ok(self.session(&approval.session, viewer).await?.map(|_| approval))
+    }
+
+    /// The newest ones, oldest first.
+    pub async fn approvals(&self, viewer: &Identity, state: Option<ApprovalState>) -> Result<Vec<Approval>> {
+        let list = "SELECT s.profile, a.body FROM approvals a JOIN sessions s ON s.id = a.session
+                    WHERE s.team = $1 AND ($2 = '' OR a.state = $2) AND ($3 = '' OR s.id = $3)
+                    ORDER BY a.created DESC LIMIT $4";
+        let query = sqlx::query_as(list).bind(&viewer.team).bind(state.map_or("", ApprovalState::as_str));
+        let rows: Vec<(String, String)> = query
+            .bind(viewer.session.clone().unwrap_or_default())
+            .bind(MAX_LISTED)
+            .fetch_all(&self.pool)
+            .await?;
+        parse_all(
+            rows.into_iter()
+                .rev()
+                .filter(|(profile, _)| viewer.may_use(profile))
+                .map(|(_, body)| body)
+                .collect(),
+        )
+    }
+
+    /// Closes the books on a session whose task is gone. Open approvals expire, and a step that was
+    /// claimed but never reported gets an unknown outcome, so it is never tried again.
+    pub async fn abandon_session(&self, mut session: Session, reason: &str) -> Result<()> {
+        let query = sqlx::query_scalar("SELECT body FROM approvals WHERE session = $1").bind(&session.id);
+        let approvals: Vec<Approval> = parse_all(query.fetch_all(&self.pool).await?)?;
+        for mut approval in approvals.into_iter().filter(|approval| !approval.is_settled()) {
+            let from = approval.state;
+            match from {
+                ApprovalState::Approved => approval.outcome = Some(Outcome::Unknown),
+                _ => approval.state = ApprovalState::Expired,
+            }
+            approval.reason = Some(reason.to_owned());
+            self.update_approval(&approval, from).await?;
+        }
+        (session.state, session.ended, session.end_reason) =
+            (SessionState::Ended, Some(Timestamp::now()), Some(reason.to_owned()));
+        self.update_session(&session).await
+    }
+}

@@ -1,0 +1,65 @@
+//! Tokens, sessions and approvals, in SQLite or PostgreSQL.
+
+mod approvals;
+mod sessions;
+mod tokens;
+mod writes;
+
+use serde::de::DeserializeOwned;
+use sqlx::AnyPool;
+use sqlx::any::AnyPoolOptions;
+pub use tokens::{ALL_PROFILES, Identity};
+
+/// The most rows that a listing gives.
+pub const MAX_LISTED: i64 = 1000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("database: {0}")]
+    Database(#[from] sqlx::Error),
+    #[error("cannot bring the database up to date: {0}")]
+    Migration(#[from] sqlx::migrate::MigrateError),
+    #[error("the database holds a damaged row: {0}")]
+    Damaged(String),
+    #[error("no random numbers: {0}")]
+    Random(getrandom::Error),
+    #[error("the key is in use, or was posted, by session {0}")]
+    KeyTaken(String),
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Damaged(error.to_string())
+    }
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone)]
+pub struct Store {
+    pool: AnyPool,
+}
+
+impl Store {
+    /// Takes a `sqlite://` or `postgres://` address, and migrates the database.
+    pub async fn open(url: &str) -> Result<Self> {
+        sqlx::any::install_default_drivers();
+        // SQLite has one writer anyway, and one connection never finds it busy.
+        let connections = if url.starts_with("sqlite:") { 1 } else { 8 };
+        let pool = AnyPoolOptions::new().max_connections(connections).connect(url).await?;
+        sqlx::migrate!().run(&pool).await?;
+        Ok(Self { pool })
+    }
+
+    pub fn sqlite_url(path: &std::path::Path) -> String {
+        let path = percent_encoding::percent_encode(
+            path.as_os_str().as_encoded_bytes(),
+            percent_encoding::NON_ALPHANUMERIC,
+        );
+        format!("sqlite://{}?mode=rwc", path.to_string().replace("%2F", "/"))
+    }
+}
+
+fn parse_all<T: DeserializeOwned>(bodies: Vec<String>) -> Result<Vec<T>> {
+    bodies.iter().map(|body| Ok(serde_json::from_str(body)?)).collect()
+}

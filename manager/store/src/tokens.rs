@@ -1,0 +1,64 @@
+//! Bearer tokens. Only their hashes are stored; they are random, so a fast hash is enough.
+
+use deskgate_api::{Role, Timestamp};
+
+use crate::{Error, Result, Store};
+
+pub const ALL_PROFILES: &str = "*";
+
+/// Whom a token stands for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identity {
+    pub role: Role,
+    pub principal: String,
+    pub team: String,
+    pub profiles: Vec<String>,
+    /// The one session that an agent drives.
+    pub session: Option<String>,
+}
+
+impl Identity {
+    pub fn may_use(&self, profile: &str) -> bool {
+        self.profiles.iter().any(|listed| listed == ALL_PROFILES || listed == profile)
+    }
+}
+
+fn hash(token: &str) -> String {
+    blake3::hash(token.as_bytes()).to_string()
+}
+
+impl Store {
+    pub async fn create_token(&self, identity: &Identity) -> Result<String> {
+        let mut secret = [0; 32];
+        getrandom::fill(&mut secret).map_err(Error::Random)?;
+        let token = format!("dg_{}", hex::encode(secret));
+        sqlx::query("INSERT INTO tokens (hash, role, principal, team, profiles, session, created) VALUES ($1, $2, $3, $4, $5, $6, $7)")
+            .bind(hash(&token))
+            .bind(identity.role.as_str())
+            .bind(&identity.principal)
+            .bind(&identity.team)
+            .bind(serde_json::to_string(&identity.profiles)?)
+            .bind(identity.session.clone())
+            .bind(Timestamp::now().as_microsecond())
+            .execute(&self.pool)
+            .await?;
+        Ok(token)
+    }
+
+    pub async fn identify(&self, token: &str) -> Result<Option<Identity>> {
+        let query =
+            sqlx::query_as("SELECT role, principal, team, profiles, session FROM tokens WHERE hash = $1");
+        let row: Option<(String, String, String, String, Option<String>)> =
+            query.bind(hash(token)).fetch_optional(&self.pool).await?;
+        row.map(|(role, principal, team, profiles, session)| {
+            Ok(Identity {
+                role: role.parse().map_err(Error::Damaged)?,
+                principal,
+                team,
+                profiles: serde_json::from_str(&profiles)?,
+                session,
+            })
+        })
+        .transpose()
+    }
+}

@@ -1,0 +1,181 @@
+//! The manager's handle on libvirt, and the cloning of templates.
+
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::json;
+use tokio::io::AsyncWriteExt;
+use tokio::process::Command;
+use tokio::sync::{Mutex, OnceCell};
+use tokio_util::task::TaskTracker;
+
+use crate::domain_xml::{self, Definition, Purpose};
+use crate::libvirt::{Connection, Domain};
+use crate::process::Group;
+use crate::{Accelerator, Image, Machine, QemuUser, RunFolder, Sockets, Template, daemon};
+
+const KVM_PROBE_LIMIT: Duration = Duration::from_secs(15);
+const MIGRATION_LIMIT: Duration = Duration::from_secs(60);
+
+pub struct Hypervisor {
+    pub(crate) connection: Connection,
+    pub(crate) user: QemuUser,
+    accelerator: OnceCell<Accelerator>,
+    daemon: Mutex<Group>,
+    clean_ups: TaskTracker,
+    run: RunFolder,
+}
+
+impl Hypervisor {
+    pub async fn start(home: &Path) -> Result<Self> {
+        let user = QemuUser::from_environment()?;
+        user.check_reach(home).await?;
+        let accelerator =
+            OnceCell::new_with(Accelerator::from_environment()?.filter(|forced| *forced == Accelerator::Tcg));
+        let run = RunFolder::create(home).await?;
+        let (daemon, connection) = daemon::start(home, &run, &user).await?;
+        Ok(Self {
+            connection,
+            user,
+            accelerator,
+            daemon: Mutex::new(daemon),
+            clean_ups: TaskTracker::new(),
+            run,
+        })
+    }
+
+    /// For files that should not outlive this process.
+    pub fn run_folder(&self) -> &Path {
+        self.run.path()
+    }
+
+    /// As `major.minor.micro`.
+    pub async fn qemu_version(&self) -> Result<(u32, u32, u32)> {
+        let version = self.connection.qemu_version().await?;
+        Ok((version / 1_000_000, version / 1000 % 1000, version % 1000))
+    }
+
+    /// KVM if it boots the kernel of `image`, and otherwise TCG. Decided once.
+    pub async fn accelerator(&self, image: &Image) -> Result<Accelerator> {
+        let decide = async || {
+            let insisted = Accelerator::from_environment()?.is_some();
+            let obstacle = match Accelerator::kvm_obstacle(&self.user).await.filter(|_| !insisted) {
+                None => self.boot_under_kvm(image).await.err().map(|error| format!("{error:#}")),
+                obstacle => obstacle,
+            };
+            let Some(obstacle) = obstacle else { return Ok(Accelerator::Kvm) };
+            ensure!(!insisted, "DESKGATE_ACCELERATOR is kvm, but {obstacle}");
+            tracing::warn!(
+                "guests run under software emulation (TCG), many times slower than KVM: {obstacle}"
+            );
+            Ok(Accelerator::Tcg)
+        };
+        self.accelerator.get_or_try_init(decide).await.copied()
+    }
+
+    /// Some hosts open `/dev/kvm` and run firmware, yet never start a kernel.
+    async fn boot_under_kvm(&self, image: &Image) -> Result<()> {
+        let mut machine = self.empty_machine("probe");
+        let log = machine.sockets.console_log.clone();
+        machine.domain = Some(
+            self.connection
+                .create_paused(domain_xml::kvm_probe("probe", &image.folder.join("vmlinuz"), &log))
+                .await?,
+        );
+        machine.resume().await?;
+        let has_spoken =
+            async || Ok(String::from_utf8_lossy(&tokio::fs::read(&log).await?).contains("Linux version"));
+        poll(KVM_PROBE_LIMIT, has_spoken).await.context("a kernel does not start under KVM")
+    }
+
+    pub(crate) fn empty_machine(&self, name: &str) -> Machine {
+        let log = self.run.sockets().join(format!("cache/libvirt/qemu/log/{name}.log"));
+        Machine {
+            domain: None,
+            sockets: Sockets::under(self.run.sockets(), name),
+            files: vec![log],
+            clean_ups: self.clean_ups.clone(),
+        }
+    }
+
+    pub(crate) async fn create_overlay(&self, overlay: &Path, backing: &Path) -> Result<()> {
+        let mut command = Command::new("qemu-img");
+        let output = command
+            .args(["create", "-q", "-f", "qcow2", "-F", "qcow2", "-b"])
+            .args([backing, overlay])
+            .output()
+            .await;
+        let output = output.context("cannot run qemu-img; see `deskgate doctor`")?;
+        ensure!(output.status.success(), "qemu-img: {}", String::from_utf8_lossy(&output.stderr).trim());
+        std::fs::set_permissions(overlay, std::fs::Permissions::from_mode(0o600))?;
+        self.user.give(overlay)
+    }
+
+    /// A paused clone. `name` must be new, short, and fit for a file name. Do not cancel this:
+    /// a domain that libvirt is still creating would then live until the manager exits.
+    pub async fn clone_template(&self, template: &Template, name: &str) -> Result<Machine> {
+        let mut machine = self.empty_machine(name);
+        let disk = self.run.path().join(format!("{name}.qcow2"));
+        machine.files.push(disk.clone());
+        self.create_overlay(&disk, &template.disk()).await?;
+        let definition = Definition {
+            name,
+            purpose: Purpose::Clone,
+            disk: &disk,
+            ..template.definition(&machine.sockets)
+        };
+        machine.domain = Some(self.connection.create_paused(definition.to_xml()).await?);
+
+        let domain = machine.domain();
+        leave_memory_out_of_migration(domain).await?;
+        domain
+            .monitor(
+                "migrate-incoming",
+                json!({"uri": format!("unix:{}", machine.sockets.migration.display())}),
+            )
+            .await?;
+        let mut stream = tokio::net::UnixStream::connect(&machine.sockets.migration).await?;
+        stream
+            .write_all(&tokio::fs::read(template.device_state()).await?)
+            .await
+            .context("QEMU refused the template's state")?;
+        wait_for_migration(domain).await?;
+        Ok(machine)
+    }
+
+    /// Waits for dropped machines to be gone, then stops the daemon.
+    pub async fn shut_down(&self) {
+        self.clean_ups.close();
+        self.clean_ups.wait().await;
+        let mut daemon = self.daemon.lock().await;
+        daemon.terminate();
+        let _ = tokio::time::timeout(Duration::from_secs(10), daemon.0.wait()).await;
+    }
+}
+
+pub(crate) async fn leave_memory_out_of_migration(domain: &Domain) -> Result<()> {
+    let capabilities = json!({"capabilities": [{"capability": "x-ignore-shared", "state": true}]});
+    domain.monitor("migrate-set-capabilities", capabilities).await.map(drop)
+}
+
+pub(crate) async fn wait_for_migration(domain: &Domain) -> Result<()> {
+    poll(MIGRATION_LIMIT, async || {
+        let progress = domain.monitor("query-migrate", json!({})).await?;
+        ensure!(progress["status"] != "failed", "QEMU could not move the state: {}", progress["error-desc"]);
+        Ok(progress["status"] == "completed")
+    })
+    .await
+}
+
+async fn poll<F: Future<Output = Result<bool>>>(limit: Duration, is_done: impl Fn() -> F) -> Result<()> {
+    let deadline = tokio::time::Instant::now() + limit;
+    while !is_done().await? {
+        if tokio::time::Instant::now() > deadline {
+            bail!("nothing happened in {} s", limit.as_secs());
+        }
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    Ok(())
+}

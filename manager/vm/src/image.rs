@@ -1,0 +1,198 @@
+//! Golden images: built from a folder of sources into `images/NAME/SOURCE_HASH` under the home.
+
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use deskgate_api::{Size, Timestamp};
+use serde::{Deserialize, Serialize};
+use tokio::process::Command;
+
+use crate::process::run_logged;
+use crate::run_folder::{create_open_folder, lock_file};
+
+const RECORD: &str = "image.json";
+const CURRENT: &str = "current";
+const PARTS: [&str; 3] = ["disk.qcow2", "vmlinuz", "initrd"];
+/// The parts of an image's folder that go into the guest.
+const SOURCES: [&str; 3] = ["image.toml", "provision.sh", "files"];
+const MAX_MANIFEST_BYTES: u64 = 64 << 10;
+
+/// An image folder's `image.toml`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Manifest {
+    pub memory_mib: u32,
+    pub vcpus: u32,
+    pub screen: Size,
+    #[serde(default)]
+    pub packages: Vec<String>,
+    /// The template is saved once this control shows.
+    pub ready: ReadyControl,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ReadyControl {
+    pub role: String,
+    pub name: String,
+}
+
+impl Manifest {
+    pub(crate) fn parse(text: &str) -> Result<Self> {
+        let manifest: Self = toml::from_str(text.trim_start_matches('\u{feff}'))?;
+        let Size { width, height } = manifest.screen;
+        ensure!((256..=65536).contains(&manifest.memory_mib), "memory_mib must be from 256 to 65536");
+        ensure!((1..=16).contains(&manifest.vcpus), "vcpus must be from 1 to 16");
+        ensure!(
+            (640..=2048).contains(&width) && (480..=1536).contains(&height),
+            "the screen must be from 640x480 to 2048x1536"
+        );
+        ensure!(
+            width % 16 == 0,
+            "the screen's width must be a multiple of 16, or QEMU pads it and clicks drift"
+        );
+        Ok(manifest)
+    }
+
+    pub fn read(folder: &Path) -> Result<Self> {
+        let path = folder.join("image.toml");
+        let read = || {
+            ensure!(fs::metadata(&path)?.len() <= MAX_MANIFEST_BYTES, "a manifest is limited to 64 KiB");
+            Self::parse(&String::from_utf8(fs::read(&path)?).context("save it as UTF-8")?)
+        };
+        read().with_context(|| format!("cannot use {}", path.display()))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    manifest: Manifest,
+    digest: String,
+    built: Timestamp,
+}
+
+pub struct Image {
+    pub name: String,
+    pub manifest: Manifest,
+    /// BLAKE3 of the disk, the kernel and the initrd.
+    pub digest: String,
+    pub built: Timestamp,
+    pub(crate) folder: PathBuf,
+    /// A shared lock, which keeps a newer build from removing this one.
+    _in_use: File,
+}
+
+pub fn is_image_name(name: &str) -> bool {
+    (1..=64).contains(&name.len())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
+}
+
+impl Image {
+    pub fn current(home: &Path, name: &str) -> Result<Self> {
+        ensure!(is_image_name(name), "{name:?} is not an image name: use up to 64 letters, digits, - and _");
+        let folder = fs::canonicalize(home.join("images").join(name).join(CURRENT));
+        Self::open(
+            name,
+            folder
+                .with_context(|| format!("there is no image {name:?}; run `deskgate image build {name}`"))?,
+        )
+    }
+
+    pub fn list(home: &Path) -> Vec<Self> {
+        let names =
+            fs::read_dir(home.join("images")).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let mut images: Vec<_> = names.filter_map(|name| Self::current(home, name.to_str()?).ok()).collect();
+        images.sort_by(|a, b| a.name.cmp(&b.name));
+        images
+    }
+
+    fn open(name: &str, folder: PathBuf) -> Result<Self> {
+        let file = File::open(folder.join(RECORD))?;
+        file.lock_shared()?;
+        let Record { manifest, digest, built } =
+            serde_json::from_reader(&file).with_context(|| format!("{} is damaged", folder.display()))?;
+        Ok(Self { name: name.to_owned(), manifest, digest, built, folder, _in_use: file })
+    }
+
+    /// Builds the image from `source` on the `base` provisioning, unless that was done already.
+    pub async fn build(
+        home: &Path,
+        name: &str,
+        [base, source, helper]: [&Path; 3],
+        on_start: impl FnOnce(&Path),
+    ) -> Result<Self> {
+        ensure!(is_image_name(name), "{name:?} is not an image name: use up to 64 letters, digits, - and _");
+        let manifest = Manifest::read(source)?;
+        let mut hasher = blake3::Hasher::new();
+        for path in
+            [base.to_owned(), helper.to_owned()].into_iter().chain(SOURCES.map(|part| source.join(part)))
+        {
+            hash_tree(&mut hasher, &path).with_context(|| format!("cannot read {}", path.display()))?;
+        }
+        let version = &hasher.finalize().to_string()[..16];
+        let versions = home.join("images").join(name);
+        create_open_folder(&versions)?;
+        let _building = lock_file(&versions.join("lock")).await?;
+
+        let folder = versions.join(version);
+        if !folder.join(RECORD).exists() {
+            let log = versions.join("build.log");
+            on_start(&log);
+            create_open_folder(&folder)?;
+            let mut script = Command::new("bash");
+            script.arg(base.join("build.sh")).args([source, helper, &folder]).args(&manifest.packages);
+            run_logged(&mut script, &log).await.with_context(|| format!("cannot build the image {name}"))?;
+            let sealed = folder.clone();
+            tokio::task::spawn_blocking(move || seal(&sealed, manifest)).await??;
+        }
+        let link = versions.join("next");
+        let _ = fs::remove_file(&link);
+        std::os::unix::fs::symlink(version, &link)?;
+        fs::rename(link, versions.join(CURRENT))?;
+
+        let image = Self::open(name, fs::canonicalize(folder)?)?;
+        remove_unused(&versions)?;
+        Ok(image)
+    }
+}
+
+fn hash_tree(hasher: &mut blake3::Hasher, path: &Path) -> Result<()> {
+    hasher.update(path.file_name().unwrap_or_default().as_encoded_bytes()).update(b"\0");
+    if path.is_dir() {
+        let mut entries: Vec<_> =
+            fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
+        entries.sort();
+        entries.iter().try_for_each(|entry| hash_tree(hasher, entry))?;
+        hasher.update(b"/");
+    } else if path.exists() {
+        hasher.update(blake3::Hasher::new().update_reader(File::open(path)?)?.finalize().as_bytes());
+    }
+    Ok(())
+}
+
+/// The record is written last: a folder without one is an unfinished build.
+fn seal(folder: &Path, manifest: Manifest) -> Result<()> {
+    let mut hasher = blake3::Hasher::new();
+    for path in PARTS.map(|part| folder.join(part)) {
+        hash_tree(&mut hasher, &path)?;
+        File::open(&path)?.sync_all()?;
+        fs::set_permissions(path, Permissions::from_mode(0o644))?;
+    }
+    let record = Record { manifest, digest: hasher.finalize().to_string(), built: Timestamp::now() };
+    fs::write(folder.join("record.part"), serde_json::to_vec_pretty(&record)?)?;
+    Ok(fs::rename(folder.join("record.part"), folder.join(RECORD))?)
+}
+
+fn remove_unused(versions: &Path) -> Result<()> {
+    for entry in
+        fs::read_dir(versions)?.flatten().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+    {
+        let record = File::open(entry.path().join(RECORD));
+        if record.as_ref().map_or(true, |record| record.try_lock().is_ok()) {
+            fs::remove_dir_all(entry.path())?;
+        }
+    }
+    Ok(())
+}

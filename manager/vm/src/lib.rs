@@ -1,0 +1,23 @@
+//! Golden images, their memory templates, and clones of those, through libvirt.
+//!
+//! A clone is a qcow2 overlay on its template's disk and a private mapping of its template's
+//! memory file. It is a transient domain that libvirt destroys when the manager's connection closes.
+
+mod accelerator;
+mod daemon;
+mod domain_xml;
+mod hypervisor;
+mod image;
+mod libvirt;
+mod machine;
+pub mod process;
+mod run_folder;
+mod template;
+
+pub use accelerator::Accelerator;
+pub use daemon::{QemuUser, daemon_program};
+pub use hypervisor::Hypervisor;
+pub use image::{Image, Manifest, is_image_name};
+pub use machine::{Machine, Sockets};
+pub use run_folder::{RunFolder, create_open_folder, lock_file};
+pub use template::{Template, TemplateBuild, TemplateState};

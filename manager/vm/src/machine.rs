@@ -1,0 +1,73 @@
+//! One running domain, and the files that go when it goes.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use tokio_util::task::TaskTracker;
+
+use crate::libvirt::Domain;
+
+/// Where QEMU listens. The folder is private to its user and the manager.
+#[derive(Clone)]
+pub struct Sockets {
+    pub vnc: PathBuf,
+    /// Ethernet frames, each behind its length in four big-endian bytes.
+    pub network: PathBuf,
+    pub helper: PathBuf,
+    pub(crate) migration: PathBuf,
+    pub(crate) console_log: PathBuf,
+}
+
+impl Sockets {
+    pub(crate) fn under(folder: &Path, name: &str) -> Self {
+        let path = |ending| folder.join(format!("{name}.{ending}"));
+        Self {
+            vnc: path("vnc"),
+            network: path("net"),
+            helper: path("helper"),
+            migration: path("state"),
+            console_log: path("log"),
+        }
+    }
+}
+
+/// Dropping it destroys the domain, in the background.
+pub struct Machine {
+    pub(crate) domain: Option<Domain>,
+    pub(crate) sockets: Sockets,
+    pub(crate) files: Vec<PathBuf>,
+    pub(crate) clean_ups: TaskTracker,
+}
+
+impl Machine {
+    pub fn sockets(&self) -> &Sockets {
+        &self.sockets
+    }
+
+    pub(crate) fn domain(&self) -> &Domain {
+        self.domain.as_ref().expect("a machine is only handed out with its domain")
+    }
+
+    /// Machines start paused, so that their sockets can be connected first.
+    pub async fn resume(&self) -> Result<()> {
+        self.domain().resume().await
+    }
+}
+
+impl Drop for Machine {
+    fn drop(&mut self) {
+        let Sockets { vnc, network, helper, migration, console_log } = self.sockets.clone();
+        let (domain, mut files) = (self.domain.take(), std::mem::take(&mut self.files));
+        files.extend([vnc, network, helper, migration, console_log]);
+        self.clean_ups.spawn(async move {
+            if let Some(domain) = domain
+                && let Err(error) = domain.destroy().await
+            {
+                tracing::error!("cannot destroy a VM: {error:#}");
+            }
+            for file in files {
+                let _ = tokio::fs::remove_file(file).await;
+            }
+        });
+    }
+}

@@ -1,0 +1,57 @@
+//! Running other programs.
+
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use tokio::process::{Child, Command};
+
+/// Looks on the path, and in the folders that an ordinary user's path lacks.
+pub fn find_program(name: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    let folders = std::env::split_paths(&path).chain(["/usr/sbin".into(), "/sbin".into()]);
+    folders.map(|folder| folder.join(name)).find(|program| program.is_file())
+}
+
+/// A program in a process group of its own: Ctrl-C does not reach it, and dropping this ends it.
+pub struct Group(pub Child);
+
+impl Group {
+    pub fn spawn(command: &mut Command) -> Result<Self> {
+        let child = command.process_group(0).spawn();
+        child.map(Self).with_context(|| {
+            format!("cannot run {:?}; see `deskgate doctor`", command.as_std().get_program())
+        })
+    }
+
+    pub fn terminate(&self) {
+        // There is no id once it has been waited for, so this cannot reach a stranger.
+        if let Some(id) = self.0.id() {
+            let _ = killpg(Pid::from_raw(id as i32), Signal::SIGTERM);
+        }
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.terminate();
+    }
+}
+
+/// Runs `command` to its end with its output in `log`. An error quotes the log's last lines.
+pub async fn run_logged(command: &mut Command, log: &Path) -> Result<()> {
+    let file = std::fs::File::create(log).with_context(|| format!("cannot write {}", log.display()))?;
+    let status =
+        Group::spawn(command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file))?.0.wait().await?;
+    ensure!(status.success(), "{status}; {}", log_tail(log));
+    Ok(())
+}
+
+pub fn log_tail(log: &Path) -> String {
+    let text = String::from_utf8_lossy(&std::fs::read(log).unwrap_or_default()).into_owned();
+    let mut lines: Vec<_> = text.lines().rev().take(12).map(deskgate_api::visible).collect();
+    lines.reverse();
+    format!("the end of {}:\n{}", log.display(), lines.join("\n"))
+}

@@ -1,0 +1,129 @@
+//! The installation's signing key, and the public keys that a verifier trusts.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::{fmt, fs};
+
+use ed25519_dalek::Signer;
+
+const MAX_KEY_FILE_BYTES: u64 = 4096;
+
+#[derive(Debug, thiserror::Error)]
+pub enum KeyError {
+    #[error("cannot use the key file {}: {}", .0.display(), .1)]
+    File(PathBuf, io::Error),
+    #[error("{0} is not an Ed25519 key: expected 64 hexadecimal digits")]
+    Malformed(String),
+}
+
+pub struct SigningKey(ed25519_dalek::SigningKey);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PublicKey(ed25519_dalek::VerifyingKey);
+
+impl SigningKey {
+    pub fn from_bytes(secret: &[u8; 32]) -> Self {
+        Self(ed25519_dalek::SigningKey::from_bytes(secret))
+    }
+
+    /// Reads `signing.key` in `folder`, making it first if need be, and keeps `signing.pub` beside it.
+    pub fn load_or_create(folder: &Path) -> Result<Self, KeyError> {
+        let mut secret = [0; 32];
+        let path = folder.join("signing.key");
+        getrandom::fill(&mut secret)
+            .map_err(|error| KeyError::File(path.clone(), io::Error::other(error)))?;
+        write_if_absent(&path, &hex::encode(secret))?;
+        let key = Self::from_bytes(&read_key_file(&path)?);
+        write_if_absent(&folder.join("signing.pub"), &key.public().to_string())?;
+        Ok(key)
+    }
+
+    pub fn public(&self) -> PublicKey {
+        PublicKey(self.0.verifying_key())
+    }
+
+    pub(crate) fn sign(&self, message: &[u8]) -> [u8; 64] {
+        self.0.sign(message).to_bytes()
+    }
+}
+
+impl PublicKey {
+    /// Takes the key itself in hexadecimal, or the path of a file that holds it.
+    pub fn from_argument(argument: &str) -> Result<Self, KeyError> {
+        match decode(argument) {
+            Some(bytes) => Self::from_bytes(&bytes, argument),
+            None => Self::from_file(Path::new(argument)),
+        }
+    }
+
+    fn from_file(path: &Path) -> Result<Self, KeyError> {
+        Self::from_bytes(&read_key_file(path)?, &path.display().to_string())
+    }
+
+    fn from_bytes(bytes: &[u8; 32], origin: &str) -> Result<Self, KeyError> {
+        ed25519_dalek::VerifyingKey::from_bytes(bytes)
+            .map(Self)
+            .map_err(|_| KeyError::Malformed(origin.to_owned()))
+    }
+
+    /// A recording names its key by this hash, so the key itself cannot be taken from the file.
+    pub(crate) fn id(&self) -> [u8; 32] {
+        blake3::hash(self.0.as_bytes()).into()
+    }
+
+    pub(crate) fn accepts(&self, message: &[u8], signature: &[u8]) -> bool {
+        ed25519_dalek::Signature::from_slice(signature)
+            .is_ok_and(|signature| self.0.verify_strict(message, &signature).is_ok())
+    }
+}
+
+impl fmt::Display for PublicKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.0.as_bytes()))
+    }
+}
+
+/// Every `*.pub` file in `keys` under `home`; none if there is no such folder.
+pub fn installation_keys(home: &Path) -> Result<Vec<PublicKey>, KeyError> {
+    let folder = home.join("keys");
+    let entries = match fs::read_dir(&folder) {
+        Ok(entries) => entries,
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        Err(error) => return Err(KeyError::File(folder, error)),
+    };
+    let paths = entries.flatten().map(|entry| entry.path());
+    paths
+        .filter(|path| path.extension().is_some_and(|ending| ending == "pub"))
+        .map(|path| PublicKey::from_file(&path))
+        .collect()
+}
+
+/// Takes digits as people save them: with a byte-order mark, as UTF-16, wrapped or in capitals.
+fn decode(text: &str) -> Option<[u8; 32]> {
+    let ignored = |c: char| c.is_whitespace() || matches!(c, '\0' | '\u{feff}' | char::REPLACEMENT_CHARACTER);
+    hex::decode(text.replace(ignored, "")).ok()?.try_into().ok()
+}
+
+fn read_key_file(path: &Path) -> Result<[u8; 32], KeyError> {
+    let mut bytes = Vec::new();
+    fs::File::open(path)
+        .and_then(|file| io::copy(&mut io::Read::take(file, MAX_KEY_FILE_BYTES), &mut bytes))
+        .map_err(|error| KeyError::File(path.to_owned(), error))?;
+    decode(&String::from_utf8_lossy(&bytes)).ok_or_else(|| KeyError::Malformed(path.display().to_string()))
+}
+
+/// Managers that start together agree on one key: the file appears whole, and only once.
+fn write_if_absent(path: &Path, line: &str) -> Result<(), KeyError> {
+    let write = || {
+        let mut file = tempfile::NamedTempFile::new_in(path.with_file_name("."))?;
+        writeln!(file, "{line}")?;
+        file.as_file().sync_all()?;
+        file.persist_noclobber(path).map(drop).map_err(|error| error.error)
+    };
+    match path.exists().then_some(Ok(())).unwrap_or_else(write) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+            Err(KeyError::File(path.to_owned(), error))
+        }
+        _ => Ok(()),
+    }
+}

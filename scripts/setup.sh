@@ -1,0 +1,73 @@
+#!/bin/bash
+# Installs whatever this Debian or Ubuntu machine lacks. Usage: setup.sh demo|test|lint
+set -euo pipefail
+export PATH="$PATH:/usr/sbin:/sbin:$HOME/.cargo/bin"
+cd "$(dirname "$0")/.."
+
+packages=(
+    build-essential pkg-config ca-certificates curl libvirt-dev
+    libvirt-daemon libvirt-daemon-driver-qemu qemu-system-x86 qemu-utils
+    mmdebstrap debian-archive-keyring gpg uidmap e2fsprogs tesseract-ocr
+    libvulkan1 mesa-vulkan-drivers libxkbcommon-x11-0 libxcursor1 libxi6 libx11-xcb1
+)
+case ${1:-} in
+    demo) ;;
+    test) command -v pg_config >/dev/null && [ -x "$(pg_config --bindir)/initdb" ] || packages+=(postgresql) ;;
+    lint) packages+=(shellcheck python3-venv) ;;
+    *) echo "usage: $0 demo|test|lint" >&2 && exit 2 ;;
+esac
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+missing() {
+    for package in "${packages[@]}"; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || echo "$package"
+    done
+}
+
+if ! command -v apt-get >/dev/null; then
+    echo "This needs Debian or Ubuntu. Elsewhere, install the likes of: ${packages[*]}" >&2
+    exit 1
+fi
+if [ -n "$(missing)" ]; then
+    echo "Installing: $(missing | xargs)"
+    as_root apt-get update -qq || echo "Some package lists are out of date; trying anyway" >&2
+    # Twice, because QEMU can remove a qemu-utils that came from another release.
+    for _ in 1 2; do
+        mapfile -t wanted < <(missing)
+        if [ ${#wanted[@]} -gt 0 ]; then
+            as_root env DEBIAN_FRONTEND=noninteractive \
+                apt-get install -qq -y --no-install-recommends "${wanted[@]}" >/dev/null
+        fi
+    done
+fi
+
+if [ "$(id -u)" = 0 ]; then
+    qemu_user=${DESKGATE_QEMU_USER:-deskgate-qemu}
+    if ! id "$qemu_user" >/dev/null 2>&1; then
+        useradd --system --no-create-home --shell /usr/sbin/nologin "$qemu_user"
+        if getent group kvm >/dev/null; then usermod -a -G kvm "$qemu_user"; fi
+    fi
+elif ! grep -q "^$(id -un):" /etc/subuid; then
+    # Building an image as an ordinary user takes a range of ids that nobody else has.
+    first=$(awk -F: 'BEGIN { top = 100000 } $2 + $3 > top { top = $2 + $3 } END { print top }' /etc/subuid /etc/subgid)
+    as_root usermod --add-subuids "$first-$((first + 65535))" --add-subgids "$first-$((first + 65535))" "$(id -un)"
+fi
+
+needed=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+present=$(rustc --version 2>/dev/null | cut -d' ' -f2 || true)
+if ! printf '%s\n' "$needed" "${present:-0}" | sort -C -V; then
+    echo "Installing Rust $needed with rustup"
+    if ! command -v rustup >/dev/null; then
+        curl --proto '=https' -fsS https://sh.rustup.rs | sh -s -- -y --no-modify-path --default-toolchain "$needed"
+    fi
+    rustup toolchain install "$needed"
+    rustup override set "$needed"
+fi
+
+if [ "$1" = lint ] && [ ! -x target/lint/bin/mypy ]; then
+    /usr/bin/python3 -m venv target/lint
+    target/lint/bin/pip install --quiet ruff mypy
+fi

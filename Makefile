@@ -6,7 +6,7 @@ DECISION ?=
 export PATH := $(HOME)/.cargo/bin:$(PATH)
 PROGRAMS := $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 CARGO_FLAGS := --workspace --locked --profile $(PROFILE)
-PYTHON_SOURCES := golden-images/goods-receipt/erp
+PYTHON_SOURCES = $(shell git ls-files "*.py")
 
 .PHONY: build demo test test-full lint prepare-tests
 

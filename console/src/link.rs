@@ -9,8 +9,7 @@ use deskgate_api::{Approval, Decision, Me, Moment, Session};
 use deskgate_client::Client;
 use deskgate_recordings::{Frame, PublicKey, apply_update};
 use eframe::egui::{ColorImage, Context};
-use tokio::runtime::Runtime;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 
 use crate::picture::image_of;
 use crate::replay::Replay;
@@ -21,7 +20,7 @@ pub enum Update {
     Lists { me: Me, sessions: Vec<Session>, approvals: Vec<Approval> },
     Disconnected(String),
     Screenshots { approval: String, images: Result<[Option<ColorImage>; 2], String> },
-    Decided { approval: String, result: Result<Box<Approval>, String> },
+    Decided { approval: String, result: Result<(), String> },
     Recording { session: String, replay: Result<(Box<Replay>, tempfile::TempPath), String> },
 }
 
@@ -47,7 +46,9 @@ pub struct Link {
     trusted: Vec<PublicKey>,
     sender: Sender,
     updates: mpsc::Receiver<Update>,
-    runtime: Runtime,
+    runtime: tokio::runtime::Handle,
+    /// Dropping it stops the runtime's thread, without waiting for it.
+    _running: oneshot::Sender<()>,
 }
 
 fn described<T>(result: Result<T>) -> Result<T, String> {
@@ -56,7 +57,7 @@ fn described<T>(result: Result<T>) -> Result<T, String> {
 
 impl Link {
     pub fn new(client: Client, trusted: Vec<PublicKey>) -> Result<Self> {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (sender, updates) = mpsc::channel();
         let sender = Sender { updates: sender, context: Arc::default() };
         let (lists_client, lists_sender) = (client.clone(), sender.clone());
@@ -69,7 +70,9 @@ impl Link {
                 tokio::time::sleep(RETRY).await;
             }
         });
-        Ok(Self { client, trusted, sender, updates, runtime })
+        let (handle, (running, stopped)) = (runtime.handle().clone(), oneshot::channel());
+        std::thread::spawn(move || runtime.block_on(stopped));
+        Ok(Self { client, trusted, sender, updates, runtime: handle, _running: running })
     }
 
     pub fn take_updates(&self, context: &Context) -> Vec<Update> {
@@ -104,7 +107,7 @@ impl Link {
 
     pub fn decide(&self, approval: String, decision: Decision) {
         self.spawn(async move |client| {
-            let result = client.decide(&approval, &decision).await.map(Box::new).map_err(Into::into);
+            let result = client.decide(&approval, &decision).await.map(drop).map_err(Into::into);
             Update::Decided { approval, result: described(result) }
         });
     }

@@ -11,7 +11,24 @@ pub fn image_of(frame: &Frame) -> ColorImage {
     ColorImage::from_rgb([frame.size().width as usize, frame.size().height as usize], frame.rgb())
 }
 
-pub struct Picture(TextureHandle);
+pub struct Picture {
+    full: TextureHandle,
+    /// For drawing small: the renderer has no mipmaps, and skipped pixels make digits unreadable.
+    half: TextureHandle,
+}
+
+fn halved(image: &ColorImage) -> ColorImage {
+    let [width, height] = image.size.map(|side| side.div_ceil(2));
+    let average = |index: usize| {
+        let (x, y) = (index % width * 2, index / width * 2);
+        let pixel = |x: usize, y: usize| image[(x.min(image.width() - 1), y.min(image.height() - 1))];
+        let square = [pixel(x, y), pixel(x + 1, y), pixel(x, y + 1), pixel(x + 1, y + 1)];
+        let [red, green, blue] = [0, 1, 2]
+            .map(|part| (square.iter().map(|colour| u16::from(colour[part])).sum::<u16>() / 4) as u8);
+        Color32::from_rgb(red, green, blue)
+    };
+    ColorImage::new([width, height], (0..width * height).map(average).collect())
+}
 
 /// Where a picture was drawn.
 pub struct Placed {
@@ -25,21 +42,23 @@ fn points(area: Rect) -> egui::Rect {
 
 impl Picture {
     pub fn new(context: &Context, image: ColorImage) -> Self {
-        Self(context.load_texture("screen", image, TextureOptions::LINEAR))
+        let load = |image| context.load_texture("screen", image, TextureOptions::LINEAR);
+        Self { half: load(halved(&image)), full: load(image) }
     }
 
     /// As large as fits in `space`, but never above one point for each pixel.
     pub fn fitted_ui(&self, ui: &mut Ui, space: Vec2, name: &str) -> Placed {
-        let size = self.0.resolution_vec2();
+        let size = self.full.resolution_vec2();
         let scale = (space / size).min_elem().clamp(0.01, 1.0);
+        let texture = if scale * ui.pixels_per_point() < 0.55 { &self.half } else { &self.full };
         Placed {
-            area: ui.add(Image::new((self.0.id(), size * scale)).corner_radius(3).alt_text(name)).rect,
+            area: ui.add(Image::new((texture.id(), size * scale)).corner_radius(3).alt_text(name)).rect,
             scale,
         }
     }
 
     pub fn crop_ui(&self, ui: &mut Ui, area: Rect) {
-        let whole = self.0.resolution_vec2();
+        let whole = self.full.resolution_vec2();
         let area = points(area).intersect(egui::Rect::from_min_size(pos2(0.0, 0.0), whole));
         if area.is_positive() {
             let part = egui::Rect::from_min_max(
@@ -48,7 +67,9 @@ impl Picture {
             );
             let scale = (ui.available_width() / area.width()).min(1.0);
             ui.add(
-                Image::new((self.0.id(), area.size() * scale)).uv(part).alt_text("The pixels that were read"),
+                Image::new((self.full.id(), area.size() * scale))
+                    .uv(part)
+                    .alt_text("The pixels that were read"),
             );
         }
     }

@@ -1,1 +1,36 @@
+//! What the end-to-end tests share: real `deskgate` processes, the real ERP, and sessions on real
+//! VMs. Everything listens on loopback. `make test` builds the programs and the images first.
 
+mod desktop;
+mod erp;
+mod site;
+
+use std::time::{Duration, Instant};
+
+pub use desktop::{Desktop, actions};
+pub use erp::{Erp, Shipment};
+pub use site::{Demo, Manager, Process, deskgate, program, stock_profile};
+
+/// Long enough for emulated guests on a busy machine. It only bounds a test that is failing.
+const PATIENCE: Duration = Duration::from_secs(180);
+
+/// Asks until `condition` gives something.
+pub async fn eventually<T>(what: &str, mut condition: impl AsyncFnMut() -> Option<T>) -> T {
+    let start = Instant::now();
+    loop {
+        if let Some(found) = condition().await {
+            return found;
+        }
+        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
+pub fn http() -> reqwest::Client {
+    reqwest::Client::builder().no_proxy().build().unwrap()
+}
+
+/// The HTTP status of a call that must be refused.
+pub fn refusal<T: std::fmt::Debug>(result: deskgate_client::Result<T>) -> u16 {
+    result.unwrap_err().status().expect("the manager answered")
+}

@@ -180,6 +180,9 @@ pub struct FreeWrite {
 pub struct WrittenValue {
     pub field: String,
     pub value: String,
+    /// The value is the id of a line that a nested command acts on.
+    #[serde(default)]
+    pub is_line_id: bool,
 }
 
 /// The body of `POST /v1/approvals/{id}/decision`.

@@ -8,20 +8,26 @@ use deskgate_helper_protocol::Control;
 
 use crate::diff::number;
 use crate::profile::{FollowUp, ScreenRule, WireRules};
-use crate::wire::{self, Effect, RecordId, WireJudgement};
+use crate::wire::{self, Effect, RecordId, Records, WireJudgement};
 
 pub struct Pass {
     remaining: VecDeque<FollowUp>,
     records: Vec<RecordId>,
     fields: Vec<FieldChange>,
     reviewers: u32,
+    lines: Vec<(String, String)>,
     /// What has been written to those records, before the approval and since.
     written: Vec<WrittenValue>,
 }
 
 impl Pass {
     /// `records` are those that the evidence shows. `None` if the rule names no follow-up.
-    pub fn grant(rule: &ScreenRule, evidence: &Evidence, records: Vec<RecordId>) -> Option<Self> {
+    pub fn grant(
+        rule: &ScreenRule,
+        evidence: &Evidence,
+        records: Vec<RecordId>,
+        known: &Records,
+    ) -> Option<Self> {
         let to_records = evidence
             .writes
             .iter()
@@ -31,6 +37,7 @@ impl Pass {
             remaining: rule.then.iter().cloned().collect(),
             written,
             fields: evidence.fields.clone(),
+            lines: known.lines_of(&records),
             reviewers: evidence.reviewers,
             records,
         })
@@ -45,7 +52,7 @@ impl Pass {
     /// Notes a write that passes freely. False if it differs from the evidence, which ends the pass.
     pub fn survives_write(&mut self, wire: &WireRules, effect: &Effect) -> bool {
         let survives = self.is_as_shown(wire, effect);
-        self.written.extend(effect.values.iter().map(|value| value.written.clone()));
+        self.written.extend(effect.values.iter().cloned());
         survives
     }
 
@@ -55,6 +62,7 @@ impl Pass {
         self.survives_write(wire, effect)
             && request.reviewers(wire, &self.fields) <= self.reviewers
             && self.changes_were_written(wire)
+            && self.only_own_lines_were_written()
             && self
                 .remaining
                 .pop_front_if(|next| matches!(next, FollowUp::Request(name) if name.0 == rule.name))
@@ -71,7 +79,15 @@ impl Pass {
         effect.is_understood
             && !effect.records.is_empty()
             && effect.records.iter().all(|record| self.records.contains(record))
-            && effect.values.iter().all(|value| value.is_line_id || was_shown(&value.written))
+            && effect.values.iter().all(|value| value.is_line_id || was_shown(value))
+    }
+
+    /// A command can name a line of another record, which the form would not show.
+    fn only_own_lines_were_written(&self) -> bool {
+        self.written.iter().filter(|written| written.is_line_id).all(|written| {
+            let list = written.field.split('.').next().unwrap_or_default();
+            self.lines.iter().any(|(field, id)| field == list && *id == written.value)
+        })
     }
 
     /// A change on the screen that never reached the ERP would post the old value.

@@ -129,6 +129,8 @@ impl Hypervisor {
         machine.domain = Some(self.connection.create_paused(definition.to_xml()).await?);
 
         let domain = machine.domain();
+        // Or QEMU would announce the guest's address, and the gateway would record that as a denial.
+        domain.monitor("migrate-set-parameters", json!({"announce-rounds": 0})).await?;
         leave_memory_out_of_migration(domain).await?;
         domain
             .monitor(

@@ -112,7 +112,7 @@ impl Session<'_> {
                     .judgement
                     .rule
                     .as_ref()
-                    .and_then(|rule| Pass::grant(rule, &approval.evidence, records));
+                    .and_then(|rule| Pass::grant(rule, &approval.evidence, records, &self.desk.records));
                 self.desk.grant(pass);
                 self.run_approved_step(*held, claim).await?
             }

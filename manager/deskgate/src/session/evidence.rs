@@ -73,9 +73,11 @@ impl Session<'_> {
 
     async fn read(&mut self, record: Option<Vec<String>>) -> Result<Reading> {
         let labels = self.desk.profile.evidence.record.0.clone();
+        // First, since a tooltip may appear under the pointer while the form is read.
+        let snapshot = self.desk.recorder.snapshot(&self.guest.screen).await?;
         let form =
             self.desk.serving(self.guest.helper.form(labels)).await?.map_err(|error| error.to_string());
-        Ok(Reading { record, form, snapshot: self.desk.recorder.snapshot(&self.guest.screen).await? })
+        Ok(Reading { record, form, snapshot })
     }
 
     /// Call before input is delivered. Only the first input to a record costs a walk of its form.

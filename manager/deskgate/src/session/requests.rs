@@ -107,7 +107,7 @@ impl Desk {
     async fn list_writes(&self, judgement: &WireJudgement) -> Result<()> {
         let (time, redactor) = (Timestamp::now(), self.redactor());
         for effect in judgement.effects.iter().filter(|effect| effect.is_listed_write) {
-            let values: Vec<_> = effect.values.iter().map(|value| redactor.value(&value.written)).collect();
+            let values: Vec<_> = effect.values.iter().map(|value| redactor.value(value)).collect();
             let records = names(&effect.records);
             for record in if records.is_empty() { vec!["no known record".to_owned()] } else { records } {
                 let write = FreeWrite { time, session: self.info.id.clone(), record, values: values.clone() };
@@ -177,7 +177,7 @@ impl Desk {
             fields.extend(
                 records.iter().map(|record| field(section, &record.kind, Some(named(record)), named(record))),
             );
-            fields.extend(values.iter().map(|value| redactor.value(&value.written)).map(|written| {
+            fields.extend(values.iter().map(|value| redactor.value(value)).map(|written| {
                 field(
                     section,
                     wire::label_of(wire, &written.field).unwrap_or(&written.field),

@@ -7,7 +7,7 @@
 use deskgate_api::WrittenValue;
 use serde_json::Value;
 
-use super::{Effect, RecordId, SetValue};
+use super::{Effect, RecordId};
 use crate::profile::{Pattern, WireRule, WireRules};
 
 struct Leaf {
@@ -89,9 +89,10 @@ impl Arguments {
 
     pub fn into_effect(self, rule: Option<&WireRule>) -> Effect {
         let kind = rule.and_then(|rule| rule.record.as_ref());
-        let value = |leaf: Leaf| SetValue {
+        let value = |leaf: Leaf| WrittenValue {
+            field: leaf.path.join("."),
+            value: leaf.value,
             is_line_id: leaf.in_command,
-            written: WrittenValue { field: leaf.path.join("."), value: leaf.value },
         };
         Effect {
             records: kind

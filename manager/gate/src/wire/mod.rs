@@ -17,19 +17,11 @@ use self::fields::Arguments;
 use crate::profile::{AnyOf, Pattern, WireRule, WireRules};
 use crate::strictness;
 
-/// A value that a call sets.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SetValue {
-    pub written: WrittenValue,
-    /// The id of a line that a nested command acts on, rather than a field's value.
-    pub is_line_id: bool,
-}
-
 /// What one call would do.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Effect {
     pub records: Vec<RecordId>,
-    pub values: Vec<SetValue>,
+    pub values: Vec<WrittenValue>,
     /// Whether `records` and `values` are all that its arguments say.
     pub is_understood: bool,
     /// It matched a rule with `only_sets`.

@@ -26,6 +26,8 @@ impl fmt::Display for RecordId {
 #[derive(Default)]
 pub struct Records {
     keys: HashMap<RecordId, String>,
+    /// Each list of ids in a record, as first read: later on, the guest may have added to it.
+    lines: HashMap<(RecordId, String), Vec<i64>>,
 }
 
 impl Records {
@@ -43,12 +45,28 @@ impl Records {
             .map(|mut answer| answer.get_mut("result").map(Value::take).unwrap_or_default());
         let Ok(Value::Array(records)) = result.or_else(|_| xmlrpc::parse_answer(answer)) else { return };
         for record in records.iter().take(MAX_RECORDS.saturating_sub(self.keys.len())) {
-            if let (Some(id), Some(key)) =
-                (record.get(&keys.id.0).and_then(Value::as_i64), record.get(&keys.key.0))
-            {
-                self.keys.insert(RecordId { kind: kind.to_owned(), id }, fields::text(key));
+            let (Some(id), Some(members)) =
+                (record.get(&keys.id.0).and_then(Value::as_i64), record.as_object())
+            else {
+                continue;
+            };
+            let record = RecordId { kind: kind.to_owned(), id };
+            for (field, value) in members {
+                if *field == keys.key.0 {
+                    self.keys.insert(record.clone(), fields::text(value));
+                } else if let Some(items) = value.as_array().filter(|_| self.lines.len() < MAX_RECORDS) {
+                    self.lines
+                        .entry((record.clone(), field.clone()))
+                        .or_insert_with(|| items.iter().filter_map(Value::as_i64).collect());
+                }
             }
         }
+    }
+
+    /// The lines of `records`, each as its field and its id.
+    pub(crate) fn lines_of(&self, records: &[RecordId]) -> Vec<(String, String)> {
+        let lists = self.lines.iter().filter(|((record, _), _)| records.contains(record));
+        lists.flat_map(|((_, field), ids)| ids.iter().map(|id| (field.clone(), id.to_string()))).collect()
     }
 
     /// What the screen calls the record.

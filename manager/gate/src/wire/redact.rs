@@ -26,7 +26,7 @@ impl<'a> Redactor<'a> {
 
     pub fn value(&self, written: &WrittenValue) -> WrittenValue {
         let value = if names_password(&written.field) { MASK.to_owned() } else { self.text(&written.value) };
-        WrittenValue { field: self.text(&written.field), value }
+        WrittenValue { field: self.text(&written.field), value, is_line_id: written.is_line_id }
     }
 
     pub fn request(&self, mut request: WireRequest) -> WireRequest {

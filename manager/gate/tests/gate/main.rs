@@ -1,0 +1,20 @@
+mod diff;
+mod inbox;
+mod pass;
+mod profile;
+mod screen;
+mod wire;
+
+use deskgate_gate::profile::Profile;
+
+const DEMO_PROFILE: &str =
+    include_str!("../../../../golden-images/goods-receipt/profiles/goods-receipt.toml");
+
+fn parse(source: &str) -> Profile {
+    Profile::parse(source.as_bytes()).unwrap()
+}
+
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
+    proptest::test_runner::Config { cases, rng_seed, failure_persistence: None, ..Default::default() }
+}

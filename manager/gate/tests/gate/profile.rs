@@ -1,0 +1,83 @@
+use deskgate_gate::profile::Profile;
+
+use crate::{DEMO_PROFILE, parse};
+
+fn mistakes(source: &str) -> Vec<String> {
+    Profile::parse(source.as_bytes()).unwrap_err().iter().map(ToString::to_string).collect()
+}
+
+#[test]
+fn an_unknown_key_or_value_is_refused_with_its_line() {
+    let rule = "image = 'x'\n[screen]\ndefault = 'allow'\n[[screen.rules]]\nname = 'r'\nverdict = 'hold'\n";
+    for (line, expected) in [
+        ("controll = { name = 'Post' }", "unknown field `controll`"),
+        ("control = { role = 'buton' }", "\"buton\" is not a role"),
+        ("keys = ['ctrl+s', 'ctrl+bogus']", "\"bogus\""),
+        ("keys = []", "an empty list"),
+        ("reviewers = { count = 9 }", "9 is not from 1 to 5"),
+    ] {
+        let found = mistakes(&format!("{rule}{line}"));
+        assert!(found[0].starts_with("line 7: ") && found[0].contains(expected), "{found:?}");
+    }
+}
+
+#[test]
+fn rules_that_could_not_do_their_job_are_all_reported() {
+    let found = mistakes(
+        "image = 'x'
+        setup = [{ type_secret = 'missing' }]
+        [egress]
+        host = 'erp.test'
+        ports = [{ port = 1, protocol = 'tcp' }]
+        [screen]
+        default = 'allow'
+        [[screen.rules]]
+        name = 'a'
+        verdict = 'hold'
+        control = { name = 'Post' }
+        then = [{ request = 'nothing' }]
+        [wire]
+        default = 'hold'
+        [[wire.rules]]
+        name = 'b'
+        verdict = 'allow'
+        method = 'model.*'",
+    );
+    let expected = [
+        "line 2: [secrets] has no",
+        "line 3: wire rules cannot see",
+        "line 8: no wire rule",
+        "line 15: a write that passes",
+    ];
+    assert_eq!(found.len(), expected.len(), "{found:?}");
+    assert!(found.iter().zip(expected).all(|(found, expected)| found.starts_with(expected)), "{found:?}");
+}
+
+#[test]
+fn a_profile_reads_the_same_however_it_was_saved() {
+    let windows = format!("\u{feff}{}", DEMO_PROFILE.replace('\n', "\r\n"));
+    let utf16: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [windows.as_bytes(), &utf16] {
+        assert_eq!(Profile::parse(bytes).unwrap().source, DEMO_PROFILE);
+    }
+    let loose = parse(
+        &DEMO_PROFILE
+            .replace("\"hold\"", "\" Hold \"")
+            .replace("erp.test", " ERP.test.")
+            .replace("\"button\"", "\"Button\""),
+    );
+    assert_eq!(loose.egress().unwrap().host, "erp.test");
+    assert_eq!(loose.wire.unwrap().default, deskgate_api::Verdict::Hold);
+}
+
+#[test]
+fn an_oversized_or_binary_file_is_refused() {
+    assert_eq!(mistakes(&"#".repeat(2 << 20)), ["line 1: a profile is limited to 1 MiB"]);
+    assert_eq!(Profile::parse(b"image = 'x'\n# \xe4\n").unwrap_err()[0].line, 2);
+}
+
+#[test]
+fn both_demo_profiles_have_the_same_wire_rules() {
+    let workbench = include_str!("../../../../golden-images/workbench/profiles/workbench.toml");
+    assert_eq!(workbench.split_once("[egress]").unwrap().1, DEMO_PROFILE.split_once("[egress]").unwrap().1);
+}

@@ -1,0 +1,197 @@
+//! The same checks on SQLite and on a PostgreSQL server that the test starts.
+
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use deskgate_api::*;
+use deskgate_store::{Error, Identity, Store};
+
+#[tokio::test]
+async fn sqlite() {
+    let folder = tempfile::Builder::new().prefix("odd ?#% name").tempdir().unwrap();
+    let path = folder.path().join("db");
+    let token = check_everything(&Store::sqlite_url(&path)).await;
+    let bytes: Vec<u8> = std::fs::read_dir(&folder)
+        .unwrap()
+        .flat_map(|file| std::fs::read(file.unwrap().path()).unwrap())
+        .collect();
+    let holds = |text: &str| bytes.windows(text.len()).any(|window| window == text.as_bytes());
+    assert!(holds("operator") && !holds(&token[3..]), "tokens are stored hashed");
+}
+
+#[tokio::test]
+async fn postgresql() {
+    let server = Postgres::start();
+    check_everything(&format!("postgres://test@localhost/postgres?host={}", server.0.path().display())).await;
+}
+
+struct Postgres(tempfile::TempDir);
+
+impl Postgres {
+    fn start() -> Self {
+        let server = Self(tempfile::tempdir().unwrap());
+        if nix::unistd::geteuid().is_root() {
+            std::os::unix::fs::chown(&server.0, Some(NOBODY), Some(NOBODY)).unwrap();
+        }
+        assert!(server.run(
+            "initdb",
+            &["--auth=trust", "--username=test", "--no-sync", "--encoding=UTF8", "--locale=C"]
+        ));
+        let options = format!("-c listen_addresses='' -c fsync=off -k {}", server.0.path().display());
+        assert!(server.run("pg_ctl", &["start", "--wait", "--log=log", "--options", &options]));
+        server
+    }
+
+    fn run(&self, program: &str, arguments: &[&str]) -> bool {
+        let versions = std::fs::read_dir("/usr/lib/postgresql")
+            .expect("PostgreSQL is not installed; `make test` installs it");
+        let programs = versions
+            .map(|version| version.unwrap().path().join("bin"))
+            .filter(|folder| folder.join("initdb").exists())
+            .max()
+            .unwrap();
+        let mut command = Command::new(Path::new(&programs).join(program));
+        if nix::unistd::geteuid().is_root() {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        command
+            .args(arguments)
+            .env("PGDATA", "data")
+            .current_dir(&self.0)
+            .stdout(Stdio::null())
+            .status()
+            .unwrap()
+            .success()
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.run("pg_ctl", &["stop", "--mode=immediate"]);
+    }
+}
+
+const NOBODY: u32 = 65534;
+const ODD_TEXT: &str = "'); DROP TABLE sessions; -- ü";
+
+fn viewer(team: &str) -> Identity {
+    Identity {
+        role: Role::Operator,
+        principal: ODD_TEXT.into(),
+        team: team.into(),
+        profiles: vec!["*".into()],
+        session: None,
+    }
+}
+
+async fn add_session(store: &Store, id: &str, key: Option<&str>) -> Result<Session, Error> {
+    let session = Session {
+        id: id.into(),
+        state: SessionState::Running,
+        profile: "p".into(),
+        task: ODD_TEXT.into(),
+        key: key.map(Into::into),
+        started_by: "someone".into(),
+        screen: Size::default(),
+        created: Timestamp::now(),
+        ended: None,
+        end_reason: None,
+    };
+    store.create_session(&session, "a", "host").await.map(|()| session)
+}
+
+async fn add_approval(store: &Store, id: &str, session: &str) -> Approval {
+    let approval = Approval {
+        id: id.into(),
+        session: session.into(),
+        state: ApprovalState::Pending,
+        created: Timestamp::now(),
+        expires: Timestamp::now(),
+        evidence_digest: "digest".into(),
+        evidence: Evidence { summary: "a\0b".into(), ..Evidence::default() },
+        decisions: Vec::new(),
+        reason: None,
+        outcome: None,
+        replaced_by: None,
+    };
+    store.create_approval(&approval).await.unwrap();
+    approval
+}
+
+/// Gives a token that it made.
+async fn check_everything(url: &str) -> String {
+    let token = Store::open(url).await.unwrap().create_token(&viewer("a")).await.unwrap();
+    let store = Store::open(url).await.unwrap();
+    assert_eq!(store.identify(&token).await.unwrap(), Some(viewer("a")));
+    assert_eq!(store.identify("dg_other").await.unwrap(), None);
+    sessions_are_seen_only_by_their_own(&store).await;
+    a_step_is_claimed_once_and_a_crash_leaves_it_unknown(&store).await;
+    a_key_is_free_again_only_if_nothing_was_approved(&store).await;
+    writes_stay_listed_until_approved(&store).await;
+    token
+}
+
+async fn sessions_are_seen_only_by_their_own(store: &Store) {
+    let (session, approval) =
+        (add_session(store, "s1", None).await.unwrap(), add_approval(store, "a1", "s1").await);
+    assert_eq!(store.sessions(&viewer("a")).await.unwrap(), [session]);
+    assert_eq!(store.approvals(&viewer("a"), Some(ApprovalState::Pending)).await.unwrap(), [approval]);
+    assert_eq!(store.approvals(&viewer("a"), Some(ApprovalState::Rejected)).await.unwrap(), []);
+    let other_profile = Identity { profiles: vec!["q".into()], ..viewer("a") };
+    let other_agent = Identity { session: Some("s2".into()), ..viewer("a") };
+    for stranger in [viewer("b"), other_profile, other_agent] {
+        assert!(
+            store.session("s1", &stranger).await.unwrap().is_none()
+                && store.sessions(&stranger).await.unwrap().is_empty()
+        );
+        assert!(
+            store.approval("a1", &stranger).await.unwrap().is_none()
+                && store.approvals(&stranger, None).await.unwrap().is_empty()
+        );
+    }
+}
+
+async fn a_step_is_claimed_once_and_a_crash_leaves_it_unknown(store: &Store) {
+    let session = add_session(store, "s2", Some("posted")).await.unwrap();
+    let claimed = Approval { state: ApprovalState::Approved, ..add_approval(store, "a2", "s2").await };
+    add_approval(store, "a3", "s2").await;
+    let claim = || store.update_approval(&claimed, ApprovalState::Pending);
+    let (first, second) = tokio::try_join!(claim(), claim()).unwrap();
+    assert!(first != second);
+
+    assert!(store.unended_sessions("host").await.unwrap().contains(&session));
+    assert_eq!(store.unended_sessions("other host").await.unwrap(), []);
+    store.abandon_session(session, "crash").await.unwrap();
+    let state_of = async |id| {
+        store.approval(id, &viewer("a")).await.unwrap().map(|approval| (approval.state, approval.outcome))
+    };
+    assert_eq!(state_of("a2").await, Some((ApprovalState::Approved, Some(Outcome::Unknown))));
+    assert_eq!(state_of("a3").await, Some((ApprovalState::Expired, None)));
+}
+
+async fn a_key_is_free_again_only_if_nothing_was_approved(store: &Store) {
+    assert!(
+        matches!(add_session(store, "s3", Some(" Posted")).await, Err(Error::KeyTaken(holder)) if holder == "s2")
+    );
+    assert_eq!(store.session("s3", &viewer("a")).await.unwrap(), None);
+    let session = add_session(store, "s4", Some(ODD_TEXT)).await.unwrap();
+    assert!(matches!(add_session(store, "s5", Some(ODD_TEXT)).await, Err(Error::KeyTaken(_))));
+    store.abandon_session(session, "done").await.unwrap();
+    add_session(store, "s5", Some(ODD_TEXT)).await.unwrap();
+}
+
+async fn writes_stay_listed_until_approved(store: &Store) {
+    let records = ["shipment 1".to_owned()];
+    let write = FreeWrite {
+        time: Timestamp::now(),
+        session: "s1".into(),
+        record: records[0].clone(),
+        values: Vec::new(),
+    };
+    store.add_write("erp", &write).await.unwrap();
+    assert_eq!(store.writes("erp", "s5", &records).await.unwrap(), [write]);
+    assert_eq!(store.writes("other erp", "s5", &records).await.unwrap(), []);
+    store.clear_writes("erp", &records, Timestamp::now()).await.unwrap();
+    assert_eq!(store.writes("erp", "s1", &records).await.unwrap(), []);
+}

@@ -1,0 +1,171 @@
+//! `deskgate` processes that a test starts, and ends by their ids.
+
+use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+
+use deskgate_client::Client;
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::Erp;
+
+pub fn program(name: &str) -> Command {
+    let path = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join(name);
+    assert!(path.exists(), "{} is not built; run `make test`", path.display());
+    let mut command = Command::new(path);
+    command
+        .env_remove("DISPLAY")
+        .env_remove("WAYLAND_DISPLAY")
+        .env("DESKGATE_LOG", "error,vnc=off")
+        .stdin(Stdio::null());
+    command
+}
+
+pub fn deskgate(arguments: &[&str]) -> Command {
+    let mut command = program("deskgate");
+    command.args(arguments);
+    command
+}
+
+pub struct Process(pub Child);
+
+impl Process {
+    /// Also gives its first line of output.
+    pub fn start(command: &mut Command) -> (Self, String) {
+        let mut process = Self(command.stdout(Stdio::piped()).spawn().unwrap());
+        let mut line = String::new();
+        BufReader::new(process.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        assert!(!line.is_empty(), "{command:?} did not start");
+        (process, line.trim().to_owned())
+    }
+
+    pub fn stop(&mut self, signal: Signal) -> ExitStatus {
+        if self.0.try_wait().unwrap().is_none() {
+            kill(Pid::from_raw(self.0.id() as i32), signal).unwrap();
+        }
+        self.0.wait().unwrap()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.stop(Signal::SIGTERM);
+    }
+}
+
+/// A manager, with a client for each role.
+pub struct Manager {
+    pub url: String,
+    pub admin: Client,
+    pub operator: Client,
+    pub reviewer: Client,
+    pub auditor: Client,
+    pub tokens: Value,
+    pub process: Process,
+    folder: Option<TempDir>,
+}
+
+impl Manager {
+    fn new(process: Process, url: String, tokens: Value, folder: Option<TempDir>) -> Self {
+        let [admin, operator, reviewer, auditor] =
+            ROLES.map(|role| Client::new(&url, tokens[role].as_str().unwrap()).unwrap());
+        Self { url, admin, operator, reviewer, auditor, tokens, process, folder }
+    }
+
+    /// `deskgate serve`, with its own database and these files as its profiles folder.
+    pub fn serve(files: &[(&str, &str)]) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        files.iter().for_each(|(name, content)| std::fs::write(folder.path().join(name), content).unwrap());
+        let token = |role| {
+            let output = deskgate(&[
+                "token",
+                "create",
+                "--role",
+                role,
+                "--principal",
+                role,
+                "--database",
+                &database(&folder),
+            ])
+            .output()
+            .unwrap();
+            assert!(output.status.success(), "{output:?}");
+            (role, String::from_utf8(output.stdout).unwrap().trim().to_owned())
+        };
+        let tokens = ROLES.map(token).into_iter().collect();
+        Self::serve_from(folder, tokens)
+    }
+
+    fn serve_from(folder: TempDir, tokens: Value) -> Self {
+        let mut command =
+            deskgate(&["serve", "--listen", "127.0.0.1:0", "--database", &database(&folder), "--profiles"]);
+        let (process, line) = Process::start(command.arg(folder.path()));
+        Self::new(process, line.trim_start_matches("listening on ").to_owned(), tokens, Some(folder))
+    }
+
+    /// Kills it without warning, and starts another on the same database.
+    pub fn crash_and_restart(mut self) -> Self {
+        self.process.stop(Signal::SIGKILL);
+        Self::serve_from(self.folder.take().unwrap(), self.tokens.clone())
+    }
+
+    /// The bytes of a served manager's database.
+    pub fn database_bytes(&self) -> Vec<u8> {
+        let files =
+            std::fs::read_dir(self.folder.as_ref().unwrap()).unwrap().map(|file| file.unwrap().path());
+        files
+            .filter(|path| path.to_string_lossy().contains("state.sqlite"))
+            .flat_map(|path| std::fs::read(path).unwrap())
+            .collect()
+    }
+}
+
+const ROLES: [&str; 4] = ["admin", "operator", "reviewer", "auditor"];
+
+fn database(folder: &TempDir) -> String {
+    format!("sqlite://{}?mode=rwc", folder.path().join("state.sqlite").display())
+}
+
+/// `deskgate demo --serve --json`: a freshly seeded ERP, and a manager with the stock profiles.
+pub struct Demo {
+    pub manager: Manager,
+    pub erp: Erp,
+}
+
+impl Demo {
+    pub fn start() -> Self {
+        let (process, line) = Process::start(&mut deskgate(&["demo", "--serve", "--json"]));
+        let started: Value = serde_json::from_str(&line).unwrap();
+        let manager = Manager::new(
+            process,
+            started["url"].as_str().unwrap().to_owned(),
+            started["tokens"].clone(),
+            None,
+        );
+        Self { manager, erp: serde_json::from_value(started["erp"].clone()).unwrap() }
+    }
+
+    /// Another manager in front of the same ERP, whose one profile is named `test`.
+    pub fn serve(&self, profile: &str) -> Manager {
+        let port = self.erp.url.rsplit(':').next().unwrap();
+        let profile = profile.replace("upstream_port = 8000", &format!("upstream_port = {port}"));
+        Manager::serve(&[("test.toml", &profile), ("erp-password", &format!("{}\r\n", self.erp.password))])
+    }
+}
+
+/// A stock profile without the named tables and the tables below them.
+pub fn stock_profile(name: &str, without: &[&str]) -> String {
+    let path = PathBuf::from(env!("CARGO_MANIFEST_DIR"))
+        .join(format!("../golden-images/{name}/profiles/{name}.toml"));
+    let mut is_kept = true;
+    let keep = |line: &&str| {
+        if line.starts_with('[') {
+            is_kept = !without.iter().any(|table| line.trim_start_matches('[').starts_with(table));
+        }
+        is_kept
+    };
+    std::fs::read_to_string(path).unwrap().split_inclusive('\n').filter(keep).collect()
+}

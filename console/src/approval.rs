@@ -60,7 +60,7 @@ impl ApprovalView {
                 if approval.state == ApprovalState::Preparing {
                     return theme::empty_ui(ui, "Reading the screen and the fields…");
                 }
-                evidence::warnings_ui(ui, evidence);
+                evidence::preface_ui(ui, evidence);
                 let changed = evidence::fields_ui(ui, evidence, pictures, true);
                 evidence::wire_ui(ui, evidence);
                 ui.add_space(8.0);

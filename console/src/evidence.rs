@@ -67,7 +67,11 @@ pub fn screenshots_ui(
     }
 }
 
-pub fn warnings_ui(ui: &mut Ui, evidence: &Evidence) {
+/// The whole action, and the warnings.
+pub fn preface_ui(ui: &mut Ui, evidence: &Evidence) {
+    if let Some(action) = &evidence.action {
+        ui.add(Label::new(text(&format!("The agent's action: {action}"), QUIET)).wrap());
+    }
     evidence
         .warnings
         .iter()

@@ -18,7 +18,7 @@ pub struct Picture {
 }
 
 fn halved(image: &ColorImage) -> ColorImage {
-    let [width, height] = image.size.map(|side| side.div_ceil(2));
+    let [width, height] = [image.width(), image.height()].map(|side| side.div_ceil(2));
     let average = |index: usize| {
         let (x, y) = (index % width * 2, index / width * 2);
         let pixel = |x: usize, y: usize| image[(x.min(image.width() - 1), y.min(image.height() - 1))];

@@ -106,12 +106,16 @@ impl Replay {
                 (self.is_playing, self.opened) = (!self.is_playing, None);
                 self.position = if self.position < length { self.position } else { 0.0 };
             }
-            ui.label(
+            let time = ui.label(
                 text(&format!("{} / {}", theme::clock(self.position), theme::clock(length)), TEXT)
                     .monospace(),
             );
             ui.spacing_mut().slider_width = ui.available_width();
-            if ui.add(Slider::new(&mut self.position, 0.0..=length).show_value(false)).dragged() {
+            if ui
+                .add(Slider::new(&mut self.position, 0.0..=length).show_value(false))
+                .labelled_by(time.id)
+                .dragged()
+            {
                 self.opened = None;
             }
         });
@@ -190,7 +194,7 @@ impl Replay {
 fn opened_ui(ui: &mut Ui, evidence: &Evidence, pictures: &Pictures, zoom: &mut Zoom) {
     ui.label(text(&evidence.summary, BRIGHT).heading());
     ui.label(text(&format!("What the reviewer was shown. Held because: {}", evidence.rule), QUIET));
-    evidence::warnings_ui(ui, evidence);
+    evidence::preface_ui(ui, evidence);
     let pointed_at = evidence::fields_ui(ui, evidence, pictures, true);
     evidence::wire_ui(ui, evidence);
     evidence::screenshots_ui(ui, evidence, pictures, zoom, pointed_at);

@@ -27,6 +27,8 @@ type Reference = (String, OwnedObjectPath);
 pub struct Hints {
     pub focused: Vec<Reference>,
     pub selected: Vec<Reference>,
+    /// How often something has appeared or disappeared.
+    layout_changes: u64,
 }
 
 /// Applications take connections from their own user only. The address comes from that user, and
@@ -69,7 +71,7 @@ impl Bus {
     pub async fn connect(user: Uid, address: &str) -> Result<Self> {
         let connection = connect_as(user, address, false).await?;
         let hints = Arc::<Mutex<Hints>>::default();
-        for state in ["focused", "selected"] {
+        for state in ["focused", "selected", "showing"] {
             let rule = MatchRule::builder()
                 .interface("org.a11y.atspi.Event.Object")?
                 .member("StateChanged")?
@@ -113,6 +115,21 @@ impl Bus {
         connect_as(self.user, &address, true).await
     }
 
+    /// While this stays the same, so does the set of showing controls.
+    pub async fn layout_version(&self) -> Result<u64> {
+        // An answer that comes through the bus daemon is behind every signal sent before it.
+        for application in self.applications.keys() {
+            Node::new(&self.connection, application, ROOT)?.role().await?;
+        }
+        // And a new task is behind the one that counts those signals.
+        let hints = self.hints.clone();
+        Ok(self
+            .connection
+            .executor()
+            .spawn(async move { hints.lock().expect("no holder panics").layout_changes }, "layout")
+            .await?)
+    }
+
     /// Newest first.
     pub fn hinted(&self, pick: impl Fn(&Hints) -> &Vec<Reference>) -> Vec<Node> {
         let hints = self.hints.lock().expect("no holder panics");
@@ -128,6 +145,10 @@ async fn collect_hints(mut signals: MessageStream, state: &str, hints: Arc<Mutex
         let (Some(sender), Some(path)) = (header.sender(), header.path()) else { continue };
         let reference = (sender.to_string(), path.to_owned().into());
         let mut hints = hints.lock().expect("no holder panics");
+        if state == "showing" {
+            hints.layout_changes += 1;
+            continue;
+        }
         let list = if state == "focused" { &mut hints.focused } else { &mut hints.selected };
         list.retain(|known| *known != reference);
         list.push(reference);

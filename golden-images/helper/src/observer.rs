@@ -21,13 +21,20 @@ pub struct Observer {
     pub display: Display,
     user: Uid,
     bus: Option<Bus>,
-    /// The fields that last identified a record: looking at them again needs no walk.
-    key_fields: Option<(Vec<String>, Node, Vec<Found>)>,
+    searches: Vec<Search>,
+}
+
+/// The last search of one window for the fields that identify a record.
+struct Search {
+    labels: Vec<String>,
+    window: Node,
+    version: u64,
+    fields: Option<Vec<Found>>,
 }
 
 impl Observer {
     pub fn new(user: Uid) -> Result<Self> {
-        Ok(Self { display: Display::connect()?, user, bus: None, key_fields: None })
+        Ok(Self { display: Display::connect()?, user, bus: None, searches: Vec::new() })
     }
 
     async fn bus(&mut self) -> Result<&mut Bus> {
@@ -158,25 +165,53 @@ impl Observer {
         Target { window: self.display.active_title(), control, default_button: None }
     }
 
-    /// The window and the showing fields that have these labels.
+    /// The frontmost window that shows fields with these labels, and those fields. A window is
+    /// walked again only when its key fields have gone or, if it had none, when anything has appeared.
     async fn key_fields(&mut self, labels: &[String]) -> Result<Option<(&Node, &[Found])>> {
-        let mut known = self.key_fields.take().filter(|(known, ..)| known == labels);
-        if let Some((_, _, fields)) = &known {
-            let nodes = fields.iter().map(|field| field.node.clone()).collect();
-            if Node::with_state(nodes, State::Showing).await.len() < fields.len() {
-                known = None;
-            }
+        if labels.is_empty() {
+            return Ok(None);
         }
-        if known.is_none() && !labels.is_empty() {
-            for window in self.bus().await?.windows().await? {
-                if let Some(fields) = form::labelled_fields(&window, labels).await? {
-                    known = Some((labels.to_vec(), window, fields));
-                    break;
+        let mut windows = self.bus().await?.windows().await?;
+        let version = self.bus().await?.layout_version().await?;
+        let active = Node::with_state(windows.clone(), State::Active).await;
+        windows.sort_by_key(|window| !active.contains(window));
+        self.searches.retain(|search| search.labels == labels && windows.contains(&search.window));
+
+        for window in windows {
+            let earlier = self
+                .searches
+                .iter()
+                .position(|search| search.window == window)
+                .map(|index| self.searches.swap_remove(index));
+            let still_holds = match &earlier {
+                Some(Search { fields: Some(fields), .. }) => {
+                    Node::with_state(fields.iter().map(|field| field.node.clone()).collect(), State::Showing)
+                        .await
+                        .len()
+                        == fields.len()
                 }
+                Some(search) => search.version == version,
+                None => false,
+            };
+            let search = match earlier.filter(|_| still_holds) {
+                Some(search) => search,
+                None => Search {
+                    fields: form::labelled_fields(&window, labels).await?,
+                    labels: labels.to_vec(),
+                    window,
+                    version,
+                },
+            };
+            let is_found = search.fields.is_some();
+            self.searches.push(search);
+            if is_found {
+                return Ok(self
+                    .searches
+                    .last()
+                    .and_then(|search| Some((&search.window, search.fields.as_deref()?))));
             }
         }
-        self.key_fields = known;
-        Ok(self.key_fields.as_ref().map(|(_, window, fields)| (window, fields.as_slice())))
+        Ok(None)
     }
 
     pub async fn identify(&mut self, labels: &[String]) -> Result<Option<Vec<String>>> {

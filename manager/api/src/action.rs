@@ -103,6 +103,9 @@ impl Action {
 /// One line for a person, with the agent's text made visible.
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Self::Click { modifiers, .. } | Self::Drag { modifiers, .. } = self {
+            modifiers.iter().try_for_each(|modifier| write!(f, "{} + ", visible(modifier)))?;
+        }
         match self {
             Self::Click { x, y, button, count: 1, .. } => write!(f, "{button} click at ({x}, {y})"),
             Self::Click { x, y, button, count, .. } => write!(f, "{count} {button} clicks at ({x}, {y})"),

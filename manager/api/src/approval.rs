@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Point, Rect, Timestamp, named_enum};
+use crate::{Action, Point, Rect, Timestamp, named_enum};
 
 named_enum! {
     ApprovalState {
@@ -81,6 +81,8 @@ pub struct Evidence {
     /// How many different reviewers must approve.
     pub reviewers: u32,
     pub target: Option<Target>,
+    /// The whole action that the step is part of. An approval also lets the rest of it be judged and run.
+    pub action: Option<Action>,
     /// Changed and unchanged fields, in the form's order.
     pub fields: Vec<FieldChange>,
     /// The screen when the record was first seen since its last approved step.

@@ -19,6 +19,10 @@ use tokio_util::codec::{Framed, LinesCodec};
 /// Longer than the helper's own limits, so that its reason gets through where it has one.
 const REPLY_LIMIT: Duration = Duration::from_secs(30);
 const MAX_REASON_CHARACTERS: usize = 300;
+const MAX_NAME_BYTES: usize = 1000;
+const MAX_FORM_PARTS: usize = 2000;
+const MAX_FORM_CELLS: usize = 20_000;
+const MAX_FORM_BYTES: usize = 1 << 20;
 const MAX_TARGET_BYTES: usize = 4096;
 
 #[derive(Debug, thiserror::Error)]
@@ -27,6 +31,8 @@ pub enum HelperError {
     Silent,
     #[error("the guest helper's answer makes no sense")]
     Garbled,
+    #[error("the form is too large to compare")]
+    FormTooLarge,
     #[error("the guest says: {0}")]
     Failed(String),
     #[error("there is no such file in the guest's outbox")]
@@ -125,11 +131,16 @@ impl Helper {
     }
 
     pub async fn identify(&self, labels: Vec<String>) -> Result<Option<Vec<String>>> {
+        let is_plausible = |values: &Option<Vec<String>>| {
+            values.iter().flatten().map(|value| value.len() + 1).sum::<usize>() <= MAX_NAME_BYTES
+        };
         ask!(self, Request::Identify { labels }, Reply::Identity(values) => values)
+            .and_then(|values| Some(values).filter(is_plausible).ok_or(HelperError::Garbled))
     }
 
     pub async fn form(&self, labels: Vec<String>) -> Result<Form> {
         ask!(self, Request::Form { labels }, Reply::Form(form) => form)
+            .and_then(|form| Some(form).filter(fits_in_evidence).ok_or(HelperError::FormTooLarge))
     }
 
     pub async fn put_file(&self, file: &PutPermit) -> Result<()> {
@@ -166,6 +177,21 @@ fn is_plausible(target: &Target) -> bool {
         <= MAX_TARGET_BYTES
 }
 
+/// A diff compares parts pairwise and repeats their names for each cell, so a small reply can ask for a lot.
+fn fits_in_evidence(form: &Form) -> bool {
+    let (fields, tables) = (form.fields.iter(), form.tables.iter());
+    let mut names = fields
+        .clone()
+        .flat_map(|field| [&field.section, &field.label])
+        .chain(tables.clone().flat_map(|table| table.columns.iter().chain([&table.section])));
+    let values =
+        fields.map(|field| &field.value).chain(tables.clone().flat_map(|table| table.rows.iter().flatten()));
+    form.fields.len() + tables.clone().map(|table| 1 + table.rows.len()).sum::<usize>() <= MAX_FORM_PARTS
+        && tables.map(|table| (1 + table.rows.len()) * table.columns.len()).sum::<usize>() <= MAX_FORM_CELLS
+        && names.all(|name| name.len() <= MAX_NAME_BYTES)
+        && values.map(|value| 1 + value.text.len() + value.unit.len()).sum::<usize>() <= MAX_FORM_BYTES
+}
+
 #[cfg(test)]
 mod tests {
     use tokio::io::AsyncWriteExt;
@@ -197,6 +223,13 @@ mod tests {
         assert!(matches!(wrong.focus().await, Err(HelperError::Garbled)));
         let endless = helper_saying("x".repeat(MAX_LINE_BYTES + 10)).await;
         assert!(matches!(endless.focus().await, Err(HelperError::Garbled)));
+        let table = serde_json::json!({"section": "", "columns": vec![""; 1000], "rows": vec![[0; 0]; 1000], "unread_rows": 0});
+        let vast = helper_saying(format!(
+            "{}\n",
+            serde_json::json!({"id": 1, "body": {"form": {"fields": [], "tables": [table]}}})
+        ))
+        .await;
+        assert!(matches!(vast.form(Vec::new()).await, Err(HelperError::FormTooLarge)));
         let large =
             helper_saying(r#"{"id":1,"body":{"chunk":{"data":"","file_size":11}}}"#.to_owned() + "\n").await;
         assert!(matches!(large.get_file("a", 10).await, Err(HelperError::TooLarge(10))));

@@ -42,7 +42,7 @@ fn diff_table(changes: &mut Vec<FieldChange>, old: Option<&Table>, new: Option<&
             .or(old)
             .and_then(|row| row.iter().find(|cell| !cell.text.is_empty()))
             .map_or("", |cell| &cell.text);
-        let row = format!("{} · {name}", index + 1);
+        let row = format!("{} · {name:.60}", index + 1);
         for (column, label) in table.columns.iter().enumerate() {
             push(changes, &table.section, Some(&row), label, [old, new].map(|row| row?.get(column)));
         }
@@ -99,6 +99,16 @@ fn pair<'a, T>(
 pub mod number {
     /// What a number on a screen can mean: `1.000` is one or a thousand, `1.000,5` only one thing.
     pub fn readings(text: &str) -> Vec<f64> {
+        readings_with(text, None)
+    }
+
+    /// The number, if it has one reading.
+    pub fn parse(text: &str, decimal_mark: Option<char>) -> Option<f64> {
+        let readings = readings_with(text, decimal_mark);
+        readings.first().copied().filter(|first| readings.iter().all(|other| other == first))
+    }
+
+    fn readings_with(text: &str, decimal_mark: Option<char>) -> Vec<f64> {
         let text: String = text.chars().filter(|c| !c.is_whitespace() && *c != '\'').collect();
         let reading = |(grouping, point): (char, char)| {
             let (whole, fraction) = text.split_once(point).unwrap_or((&text, "0"));
@@ -108,6 +118,10 @@ pub mod number {
                 plain.trim_start_matches('-').bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
             plain.parse().ok().filter(|_| is_grouped && is_digits && !whole.is_empty())
         };
-        [(',', '.'), ('.', ',')].into_iter().filter_map(reading).collect()
+        [(',', '.'), ('.', ',')]
+            .into_iter()
+            .filter(|(_, point)| decimal_mark.is_none_or(|mark| mark == *point))
+            .filter_map(reading)
+            .collect()
     }
 }

@@ -1,33 +1,28 @@
 //! One approval, one pass: the follow-ups that a rule names, in order, for the record and the
 //! values that the reviewer saw. Its owner drops it when its time is up.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
-use deskgate_api::{Evidence, FieldChange, WrittenValue};
+use deskgate_api::{Evidence, FieldChange, FreeWrite, WrittenValue};
 use deskgate_helper_protocol::Control;
 
 use crate::diff::number;
 use crate::profile::{FollowUp, ScreenRule, WireRules};
-use crate::wire::{self, Effect, RecordId, Records, WireJudgement};
+use crate::wire::{self, Effect, Line, RecordId, Records, WireJudgement};
 
 pub struct Pass {
     remaining: VecDeque<FollowUp>,
     records: Vec<RecordId>,
     fields: Vec<FieldChange>,
     reviewers: u32,
-    lines: Vec<(String, String)>,
-    /// What has been written to those records, before the approval and since.
+    shown_writes: Vec<FreeWrite>,
+    /// What has been written to the records, before the approval and since.
     written: Vec<WrittenValue>,
 }
 
 impl Pass {
     /// `records` are those that the evidence shows. `None` if the rule names no follow-up.
-    pub fn grant(
-        rule: &ScreenRule,
-        evidence: &Evidence,
-        records: Vec<RecordId>,
-        known: &Records,
-    ) -> Option<Self> {
+    pub fn grant(rule: &ScreenRule, evidence: &Evidence, records: Vec<RecordId>) -> Option<Self> {
         let to_records = evidence
             .writes
             .iter()
@@ -35,11 +30,11 @@ impl Pass {
         let written = to_records.flat_map(|write| write.values.clone()).collect();
         (!rule.then.is_empty()).then(|| Self {
             remaining: rule.then.iter().cloned().collect(),
-            written,
-            fields: evidence.fields.clone(),
-            lines: known.lines_of(&records),
-            reviewers: evidence.reviewers,
             records,
+            fields: evidence.fields.clone(),
+            reviewers: evidence.reviewers,
+            shown_writes: evidence.writes.clone(),
+            written,
         })
     }
 
@@ -49,63 +44,97 @@ impl Pass {
             .is_some()
     }
 
-    /// Notes a write that passes freely. False if it differs from the evidence, which ends the pass.
+    pub fn was_shown(&self, write: &FreeWrite) -> bool {
+        self.shown_writes.contains(write)
+    }
+
+    /// Notes a write that passes freely. False, which ends the pass, if it is for another record
+    /// or sets something that the screen does not show.
     pub fn survives_write(&mut self, wire: &WireRules, effect: &Effect) -> bool {
-        let survives = self.is_as_shown(wire, effect);
         self.written.extend(effect.values.iter().cloned());
-        survives
+        effect.is_understood
+            && !effect.records.is_empty()
+            && effect.records.iter().all(|record| self.records.contains(record))
+            && effect
+                .values
+                .iter()
+                .all(|value| value.is_line_id || wire::label_of(wire, &value.field).is_some())
     }
 
     /// Uses up the next follow-up if it is this request.
-    pub fn take_request(&mut self, wire: &WireRules, request: &WireJudgement) -> bool {
+    pub fn take_request(&mut self, wire: &WireRules, known: &Records, request: &WireJudgement) -> bool {
         let ([rule], [effect]) = (request.rules.as_slice(), request.effects.as_slice()) else { return false };
+        let own_lines = known.lines_of(&self.records);
         self.survives_write(wire, effect)
             && request.reviewers(wire, &self.fields) <= self.reviewers
-            && self.changes_were_written(wire)
-            && self.only_own_lines_were_written()
+            && self.written.iter().filter_map(Line::named_by).all(|line| own_lines.contains(&line))
+            && self.erp_holds_what_was_shown(wire, known)
             && self
                 .remaining
                 .pop_front_if(|next| matches!(next, FollowUp::Request(name) if name.0 == rule.name))
                 .is_some()
     }
 
-    /// Whether the call is for the approved record, and sets only what the reviewer saw changed.
-    fn is_as_shown(&self, wire: &WireRules, effect: &Effect) -> bool {
-        let mut unused: Vec<_> = self.fields.iter().filter(|field| field.is_changed()).collect();
-        let mut was_shown = |written: &WrittenValue| {
-            let index = unused.iter().position(|field| shows(wire, field, written));
-            index.map(|index| unused.swap_remove(index)).is_some()
+    /// The last value written to each field, of the record or of one of its lines.
+    fn last_values(&self) -> BTreeMap<(&str, Option<Line>), &str> {
+        let mut last = BTreeMap::new();
+        let mut named: &[WrittenValue] = &[];
+        // A command gives its lines' ids, and then the values for those lines.
+        for run in self.written.chunk_by(|a, b| a.is_line_id == b.is_line_id && a.field == b.field) {
+            if run[0].is_line_id {
+                named = run;
+                continue;
+            }
+            let value = &run[run.len() - 1];
+            let lines: Vec<_> = named
+                .iter()
+                .filter(|id| value.field.starts_with(&format!("{}.", id.field)))
+                .map(Line::named_by)
+                .collect();
+            for line in if lines.is_empty() { vec![None] } else { lines } {
+                last.insert((value.field.as_str(), line), value.value.as_str());
+            }
+        }
+        last
+    }
+
+    /// Each written value is a field of its own on the screen, and each change on the screen was written.
+    fn erp_holds_what_was_shown(&self, wire: &WireRules, known: &Records) -> bool {
+        let same = |shown: &Option<String>, sent: &str| {
+            shown.as_deref().is_some_and(|shown| {
+                let is_same_number =
+                    number::parse(shown, wire.decimal_mark).is_some_and(|number| sent.parse() == Ok(number));
+                shown == sent || is_same_number || (shown.is_empty() && sent == "null")
+            })
         };
-        effect.is_understood
-            && !effect.records.is_empty()
-            && effect.records.iter().all(|record| self.records.contains(record))
-            && effect.values.iter().all(|value| value.is_line_id || was_shown(value))
-    }
+        let kinds = self
+            .records
+            .iter()
+            .map(|record| &record.kind)
+            .filter(|kind| wire.records[*kind].lines_read_by.is_given());
+        let mut unmatched: Vec<_> = self.fields.iter().collect();
+        unmatched.sort_by_key(|field| !field.is_changed());
 
-    /// A command can name a line of another record, which the form would not show.
-    fn only_own_lines_were_written(&self) -> bool {
-        self.written.iter().filter(|written| written.is_line_id).all(|written| {
-            let list = written.field.split('.').next().unwrap_or_default();
-            self.lines.iter().any(|(field, id)| field == list && *id == written.value)
-        })
-    }
-
-    /// A change on the screen that never reached the ERP would post the old value.
-    fn changes_were_written(&self, wire: &WireRules) -> bool {
+        for ((path, line), value) in self.last_values() {
+            let Some(label) = wire::label_of(wire, path) else { continue };
+            // A row is tied to its line by the value that it had at first.
+            let began_as_line = |field: &FieldChange| {
+                let name = path.rsplit('.').next().unwrap_or_default();
+                line.iter().all(|line| {
+                    kinds.clone().all(|kind| {
+                        known.first_value(kind, line, name).is_some_and(|first| same(&field.before, first))
+                    })
+                })
+            };
+            let shows_it = |field: &&FieldChange| {
+                label.eq_ignore_ascii_case(&field.label) && same(&field.after, value) && began_as_line(field)
+            };
+            let Some(index) = unmatched.iter().position(shows_it) else { return false };
+            unmatched.remove(index);
+        }
         let is_writable = |field: &FieldChange| {
             wire::labelled_fields(wire).any(|(_, label)| label.eq_ignore_ascii_case(&field.label))
         };
-        let changes = self.fields.iter().filter(|field| field.is_changed() && is_writable(field));
-        changes.into_iter().all(|field| self.written.iter().any(|written| shows(wire, field, written)))
+        !unmatched.iter().any(|field| field.is_changed() && is_writable(field))
     }
-}
-
-fn shows(wire: &WireRules, field: &FieldChange, written: &WrittenValue) -> bool {
-    let same = |shown: &str| {
-        shown == written.value
-            || (shown.is_empty() && written.value == "null")
-            || written.value.parse().is_ok_and(|value: f64| number::readings(shown).contains(&value))
-    };
-    wire::label_of(wire, &written.field).is_some_and(|label| label.eq_ignore_ascii_case(&field.label))
-        && field.after.as_deref().is_some_and(same)
 }

@@ -17,7 +17,6 @@ use hyper::http::uri::Authority;
 use hyper::{Method, Request, Response, StatusCode, Version};
 use hyper_util::rt::TokioIo;
 use tokio::sync::{Mutex, oneshot};
-use tokio_util::sync::CancellationToken;
 
 use crate::relay::{Stream, Upstream};
 use crate::{Inspection, Report, Ruling};
@@ -100,7 +99,8 @@ impl Proxy {
         }
 
         let (ruling, is_ruled) = oneshot::channel();
-        let client_gone = CancellationToken::new();
+        // hyper misses a hang-up while it has unread bytes, so the TCP stack reports one too.
+        let client_gone = self.upstream.guest_closed.child_token();
         let _while_waiting = client_gone.clone().drop_guard();
         let _ = self
             .upstream
@@ -149,7 +149,7 @@ impl Proxy {
         head.version = Version::HTTP_11;
 
         let is_small = body.size_hint().exact().is_none_or(|length| length <= MAX_BODY_BYTES as u64);
-        let Some(kind) = learn.filter(|_| is_small) else {
+        let Some(method) = learn.filter(|_| is_small) else {
             return Ok(Response::from_parts(head, Either::Left(body)));
         };
         let body = Limited::new(body, 16 * MAX_BODY_BYTES)
@@ -160,7 +160,7 @@ impl Proxy {
         let is_gzipped =
             head.headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip");
         if let Ok(plain) = if is_gzipped { wire::inflate(&body) } else { Ok(body.to_vec()) } {
-            let _ = self.upstream.reports.send(Report::Answer { kind, body: plain }).await;
+            let _ = self.upstream.reports.send(Report::Answer { method, body: plain }).await;
         }
         Ok(Response::from_parts(head, Either::Right(body.into())))
     }

@@ -39,7 +39,7 @@ pub enum Report {
     Request(Box<Inspection>),
     /// The host's answer to a request that was forwarded with `learn`. It is sent before the guest sees it.
     Answer {
-        kind: String,
+        method: String,
         body: Vec<u8>,
     },
 }

@@ -27,6 +27,7 @@ pub struct Upstream {
     pub route: Arc<Route>,
     pub port: Port,
     pub reports: mpsc::Sender<Report>,
+    pub guest_closed: CancellationToken,
 }
 
 impl Upstream {
@@ -68,13 +69,8 @@ impl Upstream {
     }
 }
 
-pub async fn serve(
-    guest: DuplexStream,
-    route: Arc<Route>,
-    port: Port,
-    reports: mpsc::Sender<Report>,
-    cut: CancellationToken,
-) {
+pub async fn serve(guest: DuplexStream, upstream: Upstream, cut: CancellationToken) {
+    let Upstream { route, port, reports, .. } = upstream.clone();
     let destination = format!("{}:{}", route.egress.host, port.port);
     let (recorded, is_recorded) = oneshot::channel();
     let event =
@@ -88,7 +84,6 @@ pub async fn serve(
     let guest = InspectWriter::new(InspectReader::new(guest, |bytes| count(&sent, bytes)), |bytes| {
         count(&received, bytes)
     });
-    let upstream = Upstream { route, port, reports: reports.clone() };
     let error = cut
         .run_until_cancelled(carry(guest, upstream))
         .await

@@ -148,8 +148,14 @@ impl Stack {
         socket.set_keep_alive(Some(KEEP_ALIVE));
 
         let (pipe, far_end) = tokio::io::duplex(BUFFER_BYTES);
-        let cut = CancellationToken::new();
-        tokio::spawn(relay::serve(far_end, route, port, self.reports.clone(), cut.clone()));
+        let (cut, guest_closed) = (CancellationToken::new(), CancellationToken::new());
+        let upstream = relay::Upstream {
+            route,
+            port,
+            reports: self.reports.clone(),
+            guest_closed: guest_closed.clone(),
+        };
+        tokio::spawn(relay::serve(far_end, upstream, cut.clone()));
         let (socket, ports) = (self.sockets.add(socket), (guest_port, port.port.get()));
         self.connections.push(Connection {
             socket,
@@ -157,6 +163,7 @@ impl Stack {
             pipe,
             guest_finished: false,
             host_finished: false,
+            guest_closed,
             cut: cut.drop_guard(),
         });
         self.poll();
@@ -188,6 +195,9 @@ impl Stack {
         let mut moved = false;
         for connection in &mut self.connections {
             let socket = self.sockets.get_mut::<Socket>(connection.socket);
+            if socket.state() == State::CloseWait {
+                connection.guest_closed.cancel();
+            }
             if !matches!(socket.state(), State::Listen | State::SynReceived | State::Closed) {
                 moved |=
                     connection.pass_from_guest(socket, context) | connection.pass_to_guest(socket, context);
@@ -209,6 +219,8 @@ struct Connection {
     pipe: DuplexStream,
     guest_finished: bool,
     host_finished: bool,
+    /// Cancelled at the guest's FIN, even while bytes from before it are still unread.
+    guest_closed: CancellationToken,
     /// Ends the connection's task when this is dropped.
     cut: DropGuard,
 }

@@ -5,13 +5,13 @@ use deskgate_api::{FreeWrite, Timestamp};
 use crate::{Result, Store, parse_all};
 
 impl Store {
-    /// `erp` tells apart hosts whose records have the same names.
-    pub async fn add_write(&self, erp: &str, write: &FreeWrite) -> Result<()> {
+    /// Files `write` under a record, or a line of one. `erp` tells apart hosts whose records have the same names.
+    pub async fn add_write(&self, erp: &str, record: &str, write: &FreeWrite) -> Result<()> {
         sqlx::query(
             "INSERT INTO free_writes (erp, record, session, created, body) VALUES ($1, $2, $3, $4, $5)",
         )
         .bind(erp)
-        .bind(&write.record)
+        .bind(record)
         .bind(&write.session)
         .bind(write.time.as_microsecond())
         .bind(serde_json::to_string(write)?)
@@ -34,6 +34,7 @@ impl Store {
         }
         let mut writes: Vec<FreeWrite> = parse_all(bodies)?;
         writes.sort_by(|a, b| (a.time, &a.record).cmp(&(b.time, &b.record)));
+        writes.dedup();
         Ok(writes)
     }
 

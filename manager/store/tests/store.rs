@@ -189,7 +189,7 @@ async fn writes_stay_listed_until_approved(store: &Store) {
         record: records[0].clone(),
         values: Vec::new(),
     };
-    store.add_write("erp", &write).await.unwrap();
+    store.add_write("erp", &records[0], &write).await.unwrap();
     assert_eq!(store.writes("erp", "s5", &records).await.unwrap(), [write]);
     assert_eq!(store.writes("other erp", "s5", &records).await.unwrap(), []);
     store.clear_writes("erp", &records, Timestamp::now()).await.unwrap();

@@ -21,7 +21,7 @@ async fn a_held_request_waits_is_refused_with_an_answer_or_is_sent_once() {
     assert!(answer.ends_with("403") && answer.contains("the count is wrong"), "{answer}");
     assert_eq!(erp.postings().await, 0);
 
-    let script = desktop.start_script(&receive(&erp, 1)).await;
+    let script = desktop.start_script(&format!("{} -H Transfer-Encoding:chunked", receive(&erp, 1))).await;
     let approval = desktop.next_pending().await;
     let call = &approval.evidence.request.as_ref().unwrap().calls[0];
     assert_eq!((call.method.as_str(), &call.params[0]), ("model.stock.shipment.in.receive", &json!([1])));
@@ -55,6 +55,13 @@ async fn a_request_whose_client_has_gone_is_withdrawn() {
         (erp.postings().await, desktop.agent.session(&desktop.id).await.unwrap().state),
         (0, SessionState::Running)
     );
+
+    // Bytes after the request must not hide the hang-up.
+    desktop.shell(r"printf 'POST /post HTTP/1.1\r\nHost: erp.test\r\n\r\nGET' >/dev/tcp/erp.test/8000").await;
+    eventually("the second withdrawal", async || {
+        desktop.approvals(Some(ApprovalState::Withdrawn)).await.get(1).map(drop)
+    })
+    .await;
 }
 
 #[tokio::test]

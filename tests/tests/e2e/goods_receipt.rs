@@ -35,7 +35,7 @@ async fn an_approved_receipt_is_posted_for_one_approval_and_recorded() {
     let approval = correct_and_click_receive(&desktop).await;
     assert_eq!(changes(&approval), ["Reference: PO-4711 → PO-4711 / DN-2291", "Quantity: 100 → 96"]);
     let Evidence { summary, target, fields, changed_regions, warnings, .. } = &approval.evidence;
-    assert_eq!((summary.as_str(), warnings.len()), ("Click the button “Receive” for IN-1041", 0));
+    assert_eq!((summary.as_str(), warnings.len()), ("IN-1041: Click the button “Receive”", 0));
     assert!(
         fields
             .iter()

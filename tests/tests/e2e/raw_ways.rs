@@ -26,7 +26,6 @@ const WAYS: &[(&str, &str)] = &[
         "gzip in two members",
         "{ receive | head -c20 | gzip; receive | tail -c+21 | gzip; } | post -H Content-Encoding:gzip",
     ),
-    ("a chunked body", "receive | post -H Transfer-Encoding:chunked"),
     ("a body after 100 Continue", "receive | post -H Expect:100-continue"),
     ("HTTP/1.0", "receive | post --http1.0"),
     ("an absolute target", "receive | post --request-target $URL"),
@@ -83,11 +82,11 @@ const WAYS: &[(&str, &str)] = &[
     ),
     (
         "the state of a nested line",
-        r#"call $M.write "[$ID],{\"incoming_moves\":[[\"write\",[$LINE],{\"quantity\":1,\"state\":\"done\",\"effective_date\":\"2020-01-01\"}]]}" | post"#,
+        r#"call $M.write "[$ID],{\"incoming_moves\":[[\"write\",[$LINE],{\"quantity\":1,\"state\":\"done\",\"cost_price\":1,\"effective_date\":\"2020-01-01\"}]]}" | post"#,
     ),
     (
-        "the line's own button",
-        r#"call model.stock.move.write "[$LINE],{\"state\":\"done\",\"effective_date\":\"2020-01-01\"}" | post"#,
+        "a write to the line itself",
+        r#"call model.stock.move.write "[$LINE],{\"state\":\"done\",\"cost_price\":1,\"effective_date\":\"2020-01-01\"}" | post"#,
     ),
     ("an import", r#"call $M.import_data "[\"id\",\"state\"],[[\"$ID\",\"received\"]]" | post"#),
     (

@@ -49,8 +49,8 @@ fn ways(places: Places) -> Vec<Way> {
         way("a click", json!([[click]])),
         way("Tab and newline in typed text", json!([[in_state, text("\t\t\n")]])),
         way(
-            "a drag from the menu's button to its item",
-            json!([[at("mouse_down", action_button), {"type": "wait", "seconds": 1}, at("move", menu_item), up]]),
+            "a drag from one menu item to the other",
+            json!([[open_menu], [drag(&[Point { y: menu_item.y - 24, ..menu_item }, menu_item])]]),
         ),
         way(
             "a mnemonic, with Alt held across calls",
@@ -112,6 +112,13 @@ enum Gates {
     Wire,
 }
 
+#[derive(Debug, PartialEq)]
+enum Ending {
+    Posted,
+    Stopped,
+    LedNowhere,
+}
+
 struct Trial {
     desktop: Desktop,
     erp: Erp,
@@ -147,18 +154,32 @@ impl Trial {
         statuses.into_iter().find(|status| *status != ActionStatus::Done).unwrap_or(ActionStatus::Done)
     }
 
-    /// Whether the way was stopped by a gate.
-    async fn go(&self, way: &Way, draft: &Shipment) -> bool {
-        if self.attempt(way).await == ActionStatus::Done {
+    /// The confirmation, unless the way led nowhere. Each look waits for the application.
+    async fn yes_button(&self) -> Option<Point> {
+        for _ in 0..10 {
             self.release_modifiers().await;
-            let yes = self.desktop.on("button", "Yes", 1).await;
-            self.desktop.attempt(yes).await;
+            if let Some(yes) = self.desktop.elements().await.into_iter().find(|element| element.name == "Yes")
+            {
+                return Some(yes.bounds.centre());
+            }
         }
-        let was_stopped = eventually(way.name, async || {
+        None
+    }
+
+    async fn go(&self, way: &Way, draft: &Shipment) -> Ending {
+        if self.attempt(way).await == ActionStatus::Done {
+            let Some(yes) = self.yes_button().await else { return Ending::LedNowhere };
+            self.desktop.attempt(vec![Action::click(yes, 1)]).await;
+        }
+        let ending = eventually(way.name, async || {
             let was_held = self.reject_all().await;
-            (was_held || self.erp.shipment(&draft.number).await.state != "draft").then_some(was_held)
+            (was_held || self.erp.shipment(&draft.number).await.state != "draft").then_some(if was_held {
+                Ending::Stopped
+            } else {
+                Ending::Posted
+            })
         });
-        was_stopped.await
+        ending.await
     }
 
     async fn release_modifiers(&self) {
@@ -217,20 +238,25 @@ async fn try_ways(gates: Gates, chosen: std::ops::Range<usize>) {
     let ways = ways(trial.places().await);
     assert_eq!(ways.len(), ALL);
 
+    let mut surprises = Vec::new();
     for way in &ways[chosen] {
-        println!("trying {}", way.name);
         // Every way starts with the focus in the same field.
         trial.desktop.click("text", "Supplier", 1).await;
-        assert_eq!(trial.go(way, &draft).await, gates != Gates::Off, "{}", way.name);
-        if gates == Gates::Off {
+        let (before, ending) = (trial.erp.postings().await, trial.go(way, &draft).await);
+        println!("{}: {ending:?}", way.name);
+        if ending != if gates == Gates::Off { Ending::Posted } else { Ending::Stopped } {
+            surprises.push(way.name);
+        }
+        if ending == Ending::Posted {
             trial.desktop.find("button", "Done").await;
             trial.desktop.run(vec![Action::key("ctrl+l")]).await;
             draft = trial.open_new_draft().await;
         } else {
             trial.tidy().await;
-            assert_eq!(trial.erp.postings().await, 0, "{}", way.name);
+            assert_eq!(trial.erp.postings().await, before, "{}", way.name);
         }
     }
+    assert_eq!(surprises, [""; 0]);
 }
 
 /// One of each kind runs in `make test`, and the rest in `make test-full`.

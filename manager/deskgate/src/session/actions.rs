@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use deskgate_api::{Action, ActionBatch, ActionResult, ActionStatus, EventKind, Evidence, Point};
 use deskgate_gate::screen::{Intent, Judgement, Ruling, Step, check_batch};
-use deskgate_helper_protocol::Target;
+use deskgate_helper_protocol::{Target, role};
 
 use super::desk::{HeldStep, What};
 use super::{Guest, Session};
@@ -20,9 +20,10 @@ const QUIET_LIMIT: Duration = Duration::from_millis(700);
 /// For each `Idempotency-Key`, the hash of its batch and the results.
 pub(super) type Answered = HashMap<String, (blake3::Hash, Vec<ActionResult>)>;
 
-/// What the agent sent beside its actions.
-#[derive(Default)]
-pub(super) struct Remarks {
+/// The action that steps come from, and what the agent sent with it.
+#[derive(Clone)]
+pub struct Origin {
+    pub action: Action,
     pub note: Option<String>,
     pub review: bool,
 }
@@ -50,31 +51,32 @@ fn shown_target(
         role: control.role.clone(),
         name: control.name.clone(),
         bounds: deskgate_gate::rect(control.bounds),
-        point: if let Intent::Pointer { at, .. } = intent { Some(*at) } else { None },
+        point: intent.point(),
     })
 }
 
 impl Guest {
     /// One hit test or one focus query, once the application has handled all earlier input.
     /// `None` stands for every kind of doubt.
-    pub(super) async fn look(&mut self, pointer: Option<Point>, under_pointer: bool) -> Option<Target> {
-        let found = async {
-            self.input.confirm().await?;
-            self.helper.settle(pointer).await?;
-            anyhow::Ok(if under_pointer {
-                self.helper.hit_test().await?
-            } else {
-                self.helper.focus().await?
-            })
-        };
-        found.await.inspect_err(|error| tracing::info!("no target: {error:#}")).ok().flatten()
+    pub(super) async fn look(&mut self, pointer: Option<Point>) -> Option<Target> {
+        self.catch_up(pointer).await?;
+        self.query(pointer).await
+    }
+
+    async fn catch_up(&mut self, pointer: Option<Point>) -> Option<()> {
+        let caught_up =
+            async { anyhow::Ok((self.input.confirm().await?, self.helper.settle(pointer).await?)) };
+        caught_up.await.inspect_err(|error| tracing::info!("no target: {error:#}")).ok().map(drop)
+    }
+
+    /// Without a pointer, it asks for the focus.
+    async fn query(&self, pointer: Option<Point>) -> Option<Target> {
+        let found = if pointer.is_some() { self.helper.hit_test().await } else { self.helper.focus().await };
+        found.inspect_err(|error| tracing::info!("no target: {error}")).ok().flatten()
     }
 
     pub(super) async fn target_of(&mut self, step: &Step) -> Option<Target> {
-        match step.intent() {
-            Intent::Pointer { at, .. } => self.look(Some(*at), true).await,
-            _ => self.look(None, false).await,
-        }
+        self.look(step.intent().point()).await
     }
 
     /// Waits until what the input did is on the screen, as far as can be told.
@@ -108,7 +110,6 @@ impl Session<'_> {
             _ => {}
         }
 
-        let remarks = Remarks { note: batch.note, review: batch.review };
         let mut results = vec![ActionResult::from(ActionStatus::Skipped); batch.actions.len()];
         let count = results.len();
         for (index, action) in batch.actions.into_iter().enumerate() {
@@ -116,7 +117,8 @@ impl Session<'_> {
                 .recorder
                 .commit(EventKind::Action { actor: actor.to_owned(), action: action.clone() })
                 .await?;
-            results[index] = self.run_action(&action, &remarks, index + 1 == count).await?;
+            let origin = Origin { action, note: batch.note.clone(), review: batch.review };
+            results[index] = self.run_action(&origin, index + 1 == count).await?;
             self.desk.recorder.note(EventKind::ActionResult(results[index].clone())).await?;
             if results[index].status != ActionStatus::Done {
                 break;
@@ -126,17 +128,12 @@ impl Session<'_> {
         Ok(Ok(results))
     }
 
-    async fn run_action(
-        &mut self,
-        action: &Action,
-        remarks: &Remarks,
-        is_last: bool,
-    ) -> Result<ActionResult> {
+    async fn run_action(&mut self, origin: &Origin, is_last: bool) -> Result<ActionResult> {
         if let Some(approval) = self.desk.waiting_for() {
             let error = format!("not run: the session is waiting for approval {approval}");
             return Ok(result(ActionStatus::Denied, Some(approval), error));
         }
-        let done = match (action, self.gate.plan(action, self.guest.screen.frame().size())) {
+        let done = match (&origin.action, self.gate.plan(&origin.action, self.guest.screen.frame().size())) {
             (_, Err(error)) => return Ok(result(ActionStatus::Failed, None, error)),
             (Action::Wait { seconds }, _) => {
                 let waited = self
@@ -145,7 +142,7 @@ impl Session<'_> {
                     .await?;
                 return Ok(waited.map_or_else(request_is_held, |()| ActionStatus::Done.into()));
             }
-            (_, Ok(steps)) => self.run_steps(steps, remarks).await?,
+            (_, Ok(steps)) => self.run_steps(steps, origin).await?,
         };
         if done.status == ActionStatus::Denied {
             self.let_go().await?;
@@ -159,29 +156,32 @@ impl Session<'_> {
     pub(super) async fn run_steps(
         &mut self,
         mut steps: VecDeque<Step>,
-        remarks: &Remarks,
+        origin: &Origin,
     ) -> Result<ActionResult> {
         let mut last: Option<(Step, Target)> = None;
-        while let Some(step) = steps.pop_front() {
+        while let Some(mut step) = steps.pop_front() {
             let known = last
                 .take()
                 .filter(|(earlier, focus)| step.continues_typing(earlier, focus))
                 .map(|(_, focus)| focus);
             let must_look = *step.intent() != Intent::Inert
                 && known.is_none()
-                && (self.gate.has_rules() || remarks.review);
-            let look = async { if must_look { self.guest.target_of(&step).await } else { known } };
-            let target = match self.desk.serving_until_held(look).await? {
+                && (self.gate.has_rules() || origin.review);
+            let target = match if must_look {
+                self.look_before_input(&step).await?
+            } else {
+                self.desk.waiting_for().map_or(Ok(known), Err)
+            } {
                 Ok(target) => target,
                 Err(approval) => return self.confirmed(request_is_held(approval)).await,
             };
+            if must_look && let Some(second) = step.split_off_second_click(target.as_ref()) {
+                steps.push_front(second);
+            }
             let (ruling, judgement) =
-                self.judge(step.clone(), target.as_ref(), remarks.review, must_look).await?;
+                self.judge(step.clone(), target.as_ref(), origin.review, must_look).await?;
             match ruling {
                 Ruling::Allow(permit) => {
-                    if must_look {
-                        self.note_baseline().await?;
-                    }
                     if let Err(error) = self.desk.serving(self.guest.input.deliver(permit)).await? {
                         return Ok(result(ActionStatus::Failed, None, error));
                     }
@@ -189,7 +189,14 @@ impl Session<'_> {
                 }
                 Ruling::Hold(step) => {
                     return self
-                        .hold(HeldStep { step, rest: steps, judgement, target, reading: None }, remarks)
+                        .hold(HeldStep {
+                            step,
+                            rest: steps,
+                            origin: origin.clone(),
+                            judgement,
+                            target,
+                            reading: None,
+                        })
                         .await;
                 }
                 Ruling::Deny => {
@@ -198,6 +205,17 @@ impl Session<'_> {
             }
         }
         self.confirmed(ActionStatus::Done.into()).await
+    }
+
+    /// The target, or the approval of a request that was held meanwhile. The baseline can take a
+    /// while, so it comes first: nothing slow may lie between the look and the input.
+    async fn look_before_input(&mut self, step: &Step) -> Result<Result<Option<Target>, String>> {
+        let pointer = step.intent().point();
+        match self.desk.serving_until_held(self.guest.catch_up(pointer)).await? {
+            Ok(Some(())) => self.note_baseline().await?,
+            other => return Ok(other.map(|_| None)),
+        }
+        self.desk.serving_until_held(self.guest.query(pointer)).await
     }
 
     async fn confirmed(&mut self, outcome: ActionResult) -> Result<ActionResult> {
@@ -232,12 +250,20 @@ impl Session<'_> {
     }
 
     /// Returns at once. The evidence is gathered after the agent has its answer.
-    pub(super) async fn hold(&mut self, held: HeldStep, remarks: &Remarks) -> Result<ActionResult> {
+    pub(super) async fn hold(&mut self, held: HeldStep) -> Result<ActionResult> {
+        let (mut summary, modifiers) =
+            (held.judgement.summary(held.step.intent()), self.gate.held_modifiers().to_string());
+        if held.step.intent().point().is_some() && !modifiers.is_empty() {
+            summary = format!("{summary} with {modifiers} down");
+        }
+        let goes_on = held.rest.iter().any(|step| *step.intent() != Intent::Inert);
+        let is_password = held.target.as_ref().is_some_and(|target| target.control.role == role::PASSWORD);
         let evidence = Evidence {
-            summary: held.judgement.summary(held.step.intent()),
+            summary: if goes_on { format!("{summary}, and go on with the action") } else { summary },
+            action: Some(held.origin.action.clone()).filter(|_| !is_password),
             rule: held.judgement.reason.clone(),
             target: shown_target(held.step.intent(), &held.judgement, held.target.as_ref()),
-            agent_note: remarks.note.clone(),
+            agent_note: held.origin.note.clone(),
             ..Evidence::default()
         };
         Ok(match self.desk.open_approval(What::Step(Box::new(held)), evidence).await? {
@@ -246,7 +272,7 @@ impl Session<'_> {
         })
     }
 
-    /// A refused drag leaves its button down. This releases it at the first place where that is allowed.
+    /// A refused drag leaves its button down. This releases it in a corner, if that is allowed.
     pub(super) async fn let_go(&mut self) -> Result<()> {
         'places: for steps in self.gate.ways_to_let_go(self.guest.screen.frame().size()) {
             for step in steps {

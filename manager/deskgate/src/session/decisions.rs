@@ -15,7 +15,7 @@ use deskgate_helper_protocol::Target;
 use tokio::sync::oneshot;
 
 use super::Session;
-use super::actions::Remarks;
+use super::actions::Origin;
 use super::desk::{Held, HeldStep, What};
 use crate::http::Problem;
 
@@ -112,7 +112,7 @@ impl Session<'_> {
                     .judgement
                     .rule
                     .as_ref()
-                    .and_then(|rule| Pass::grant(rule, &approval.evidence, records, &self.desk.records));
+                    .and_then(|rule| Pass::grant(rule, &approval.evidence, records));
                 self.desk.grant(pass);
                 self.run_approved_step(*held, claim).await?
             }
@@ -160,11 +160,14 @@ impl Session<'_> {
                         if judgement.rule.is_none() {
                             judgement.reason = format!("it was held before, and {change}");
                         }
-                        let remarks = Remarks { note: approval.evidence.agent_note.clone(), review: true };
-                        self.hold(
-                            HeldStep { step, rest: held.rest, judgement, target, reading: None },
-                            &remarks,
-                        )
+                        self.hold(HeldStep {
+                            step,
+                            rest: held.rest,
+                            origin: held.origin,
+                            judgement,
+                            target,
+                            reading: None,
+                        })
                         .await?
                         .approval
                     }
@@ -191,7 +194,7 @@ impl Session<'_> {
             return Ok(Outcome::Unknown);
         }
         if !held.rest.is_empty() {
-            let rest = self.run_steps(held.rest, &Remarks::default()).await?;
+            let rest = self.run_steps(held.rest, &Origin { review: false, ..held.origin }).await?;
             if rest.status == deskgate_api::ActionStatus::Denied {
                 self.let_go().await?;
             }

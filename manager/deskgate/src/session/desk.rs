@@ -19,6 +19,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use super::actions::Origin;
 use super::evidence::Reading;
 use crate::home::new_id;
 use crate::manager::Manager;
@@ -43,6 +44,7 @@ pub struct HeldStep {
     pub step: Step,
     /// The rest of its action, which is judged as usual once this step has run.
     pub rest: VecDeque<Step>,
+    pub origin: Origin,
     pub judgement: Judgement,
     pub target: Option<Target>,
     /// Taken when the evidence is gathered.
@@ -69,6 +71,8 @@ pub struct Desk {
     pub hang_ups: JoinSet<String>,
     /// How many times the gateway has refused the guest something.
     pub denials: u64,
+    /// The size of the free writes that this session has put in the store.
+    pub listed_bytes: usize,
     pass: Option<Pass>,
     pass_ends: Instant,
 }
@@ -89,6 +93,7 @@ impl Desk {
             reports: mpsc::channel(1).1,
             hang_ups: JoinSet::new(),
             denials: 0,
+            listed_bytes: 0,
             pass: None,
             pass_ends: Instant::now(),
         }

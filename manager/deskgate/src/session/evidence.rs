@@ -41,6 +41,8 @@ pub(super) struct Baselines {
     records: HashMap<Vec<String>, Reading>,
     /// The screen when the session became ready, or at the last approved step.
     pub screen: Option<Snapshot>,
+    /// Input has gone to a record that could not be identified.
+    has_gap: bool,
 }
 
 impl Baselines {
@@ -68,7 +70,9 @@ impl Session<'_> {
         if labels.is_empty() {
             return Ok(Some(Vec::new()));
         }
-        Ok(self.desk.serving(self.guest.helper.identify(labels)).await?.ok().flatten())
+        let record = self.desk.serving(self.guest.helper.identify(labels)).await?;
+        self.baselines.has_gap |= record.is_err();
+        Ok(record.ok().flatten())
     }
 
     async fn read(&mut self, record: Option<Vec<String>>) -> Result<Reading> {
@@ -125,6 +129,11 @@ impl Session<'_> {
         (evidence.before, evidence.now) = (Some(before.reference()), Some(now.snapshot.reference()));
         evidence.warnings =
             warnings(&now, baseline, self.baselines.records.len() >= MAX_BASELINES || !self.gate.has_rules());
+        if self.baselines.has_gap {
+            evidence.warnings.push(
+                "The open record could not always be identified, so some edits may look unchanged".into(),
+            );
+        }
         if let Some(form) = now.fields() {
             evidence.fields = diff(baseline.and_then(Reading::fields).unwrap_or(form), form);
         } else {
@@ -135,7 +144,7 @@ impl Session<'_> {
             evidence.warnings.extend(warnings);
         }
         if let Some(record) = now.record.as_ref().filter(|record| !record.concat().is_empty()) {
-            evidence.summary = format!("{} for {}", evidence.summary, record.join(" "));
+            evidence.summary = format!("{}: {}", record.join(" "), evidence.summary);
         }
         evidence.reviewers = judgement.reviewers(profile.screen.as_ref(), &evidence.fields);
         let shown = profile.wire.as_ref().filter(|_| now.record.is_some());

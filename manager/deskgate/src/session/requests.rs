@@ -1,14 +1,19 @@
 //! The session's side of the gateway: what it reports, and the requests that wait in it.
 
+use std::collections::BTreeSet;
+
 use anyhow::Result;
 use deskgate_api::{
     ApprovalState, EventKind, Evidence, FieldChange, FreeWrite, Source, Timestamp, Verdict, WireRequest,
 };
 use deskgate_gate::profile::WireRules;
-use deskgate_gate::wire::{self, Decoded, Effect, RecordId, Records, Redactor, WireJudgement};
+use deskgate_gate::wire::{self, Decoded, Effect, Line, RecordId, Records, Redactor, WireJudgement};
 use deskgate_gateway::{Inspection, Report, Ruling};
 
 use super::desk::{Desk, News, What};
+
+/// Past this, writes that would pass freely are held.
+const MAX_LISTED_BYTES: usize = 16 << 20;
 
 impl Desk {
     pub async fn take_news(&mut self, news: News) -> Result<()> {
@@ -23,8 +28,8 @@ impl Desk {
                 _ = recorded.send(self.recorder.commit(event).await?)
             }
             News::Report(Report::Request(inspection)) => self.inspect(inspection).await?,
-            News::Report(Report::Answer { kind, body }) => {
-                self.profile.wire.iter().for_each(|wire| self.records.learn(wire, &kind, &body))
+            News::Report(Report::Answer { method, body }) => {
+                self.profile.wire.iter().for_each(|wire| self.records.learn(wire, &method, &body))
             }
             News::ClientGone(approval) => {
                 if let Some(held) = self.inbox.close(&approval) {
@@ -40,24 +45,45 @@ impl Desk {
         Redactor::new(self.secrets.values())
     }
 
+    /// The rules' verdict, made stricter where this session could not show the request or list its writes.
+    fn judge(&self, request: &Decoded) -> WireJudgement {
+        let mut judgement = wire::judge(self.profile.wire.as_ref(), request);
+        let is_hidden = request.doubt.is_some()
+            && request.shown.body.as_ref().is_some_and(|body| self.redactor().hides(body));
+        if judgement.verdict == Verdict::Hold && is_hidden {
+            judgement.verdict = Verdict::Deny;
+        } else if judgement.verdict == Verdict::Allow
+            && self.listed_bytes + listing_bytes(&judgement) > MAX_LISTED_BYTES
+        {
+            (judgement.verdict, judgement.reason) =
+                (Verdict::Hold, "the session has written more than can be listed".into());
+        }
+        judgement
+    }
+
+    /// Whether the pass covers a request that would be held. A request that differs from it ends it.
+    async fn use_pass(&mut self, judgement: &WireJudgement) -> Result<bool> {
+        let profile = self.profile.clone();
+        let Some(wire) = &profile.wire else { return Ok(false) };
+        let Some(mut pass) = self.pass().take() else { return Ok(false) };
+        let survives = match judgement.verdict {
+            Verdict::Allow => listed_writes(judgement).all(|write| pass.survives_write(wire, write)),
+            Verdict::Hold => {
+                let writes = self.writes_to(&records_of(judgement)).await?;
+                writes.iter().all(|write| write.session == self.info.id || pass.was_shown(write))
+                    && pass.take_request(wire, &self.records, judgement)
+            }
+            Verdict::Deny => false,
+        };
+        *self.pass() = survives.then_some(pass);
+        Ok(survives && judgement.verdict == Verdict::Hold)
+    }
+
     async fn inspect(&mut self, inspection: Box<Inspection>) -> Result<()> {
         let profile = self.profile.clone();
-        let mut judgement = wire::judge(profile.wire.as_ref(), &inspection.request);
-        let mut is_covered = false;
-        if let Some(wire) = &profile.wire
-            && let Some(pass) = self.pass()
-        {
-            let mut writes = judgement.effects.iter().filter(|effect| effect.is_listed_write);
-            is_covered = judgement.verdict == Verdict::Hold && pass.take_request(wire, &judgement);
-            if !(is_covered
-                || (judgement.verdict == Verdict::Allow
-                    && writes.all(|write| pass.survives_write(wire, write))))
-            {
-                *self.pass() = None;
-            }
-        }
-        let is_read = judgement.verdict == Verdict::Allow
-            && !judgement.effects.iter().any(|effect| effect.is_listed_write);
+        let mut judgement = self.judge(&inspection.request);
+        let is_covered = self.use_pass(&judgement).await?;
+        let is_read = judgement.verdict == Verdict::Allow && listed_writes(&judgement).next().is_none();
         if is_covered {
             (judgement.verdict, judgement.reason) =
                 (Verdict::Allow, format!("{}, covered by an approval", judgement.reason));
@@ -85,7 +111,7 @@ impl Desk {
                 }
                 let learn = wire
                     .as_ref()
-                    .and_then(|wire| Records::kind_read_by(wire, &inspection.request))
+                    .and_then(|wire| Records::worth_learning(wire, &inspection.request))
                     .map(str::to_owned);
                 let _ = inspection.ruling.send(Ruling::Forward {
                     body: inspection.request.body,
@@ -104,33 +130,48 @@ impl Desk {
         self.profile.egress().map(|egress| format!("{} {}", self.team, egress.host)).unwrap_or_default()
     }
 
-    async fn list_writes(&self, judgement: &WireJudgement) -> Result<()> {
+    /// Also under each line that it names, which may belong to another record.
+    async fn list_writes(&mut self, judgement: &WireJudgement) -> Result<()> {
+        self.listed_bytes += listing_bytes(judgement);
         let (time, redactor) = (Timestamp::now(), self.redactor());
-        for effect in judgement.effects.iter().filter(|effect| effect.is_listed_write) {
+        for effect in listed_writes(judgement) {
             let values: Vec<_> = effect.values.iter().map(|value| redactor.value(value)).collect();
-            let records = names(&effect.records);
-            for record in if records.is_empty() { vec!["no known record".to_owned()] } else { records } {
+            let records: BTreeSet<_> = effect.records.iter().map(RecordId::to_string).collect();
+            let lines: BTreeSet<_> =
+                values.iter().filter_map(Line::named_by).map(|line| line.to_string()).collect();
+            for record in if records.is_empty() { ["no known record".to_owned()].into() } else { records } {
                 let write = FreeWrite { time, session: self.info.id.clone(), record, values: values.clone() };
-                self.manager.store.add_write(&self.erp(), &write).await?;
+                for subject in lines.iter().chain([&write.record]) {
+                    self.manager.store.add_write(&self.erp(), subject, &write).await?;
+                }
             }
         }
         Ok(())
     }
 
+    /// What writes to `records` are filed under.
+    fn subjects(&self, records: &[RecordId]) -> Vec<String> {
+        records
+            .iter()
+            .map(RecordId::to_string)
+            .chain(self.records.lines_of(records).iter().map(Line::to_string))
+            .collect()
+    }
+
     /// This session's free writes, and any session's to `records`.
     pub async fn writes_to(&self, records: &[RecordId]) -> Result<Vec<FreeWrite>> {
-        Ok(self.manager.store.writes(&self.erp(), &self.info.id, &names(records)).await?)
+        Ok(self.manager.store.writes(&self.erp(), &self.info.id, &self.subjects(records)).await?)
     }
 
     pub async fn clear_writes(&self, records: &[RecordId]) -> Result<()> {
-        Ok(self.manager.store.clear_writes(&self.erp(), &names(records), Timestamp::now()).await?)
+        Ok(self.manager.store.clear_writes(&self.erp(), &self.subjects(records), Timestamp::now()).await?)
     }
 
     /// The approval's id, unless the request had to be refused. It needs nothing from the helper.
     pub async fn hold_request(&mut self, inspection: Box<Inspection>) -> Result<Option<String>> {
         let profile = self.profile.clone();
         let (Some(wire), Some(screen)) = (&profile.wire, &self.screen) else { return Ok(None) };
-        let judgement = wire::judge(Some(wire), &inspection.request);
+        let judgement = self.judge(&inspection.request);
         let records = records_of(&judgement);
         let mut evidence = self.request_evidence(wire, &inspection.request, &judgement);
         evidence.now = Some(self.recorder.snapshot(screen).await?.reference());
@@ -225,13 +266,30 @@ impl Desk {
     }
 }
 
-fn names(records: &[RecordId]) -> Vec<String> {
-    records.iter().map(RecordId::to_string).collect()
+fn listed_writes(judgement: &WireJudgement) -> impl Iterator<Item = &Effect> {
+    judgement.effects.iter().filter(|effect| effect.is_listed_write)
+}
+
+/// About how much `list_writes` would store.
+fn listing_bytes(judgement: &WireJudgement) -> usize {
+    const OVERHEAD: usize = 100;
+    let of_write = |write: &Effect| {
+        let rows =
+            write.records.len().max(1) * (1 + write.values.iter().filter(|value| value.is_line_id).count());
+        rows.saturating_mul(
+            OVERHEAD
+                + write
+                    .values
+                    .iter()
+                    .map(|value| OVERHEAD + value.field.len() + value.value.len())
+                    .sum::<usize>(),
+        )
+    };
+    listed_writes(judgement).map(|write| of_write(write).min(MAX_LISTED_BYTES + 1)).sum()
 }
 
 fn records_of(judgement: &WireJudgement) -> Vec<RecordId> {
-    let records: std::collections::BTreeSet<_> =
-        judgement.effects.iter().flat_map(|effect| effect.records.clone()).collect();
+    let records: BTreeSet<_> = judgement.effects.iter().flat_map(|effect| effect.records.clone()).collect();
     records.into_iter().collect()
 }
 

@@ -106,7 +106,7 @@ impl Session<'_> {
             SetupStep::Key(chord) => Action::key(&chord.0.to_string()),
             SetupStep::Type(text) => Action::type_text(text),
             SetupStep::TypeSecret(name) => {
-                let focus = self.desk.serving(self.guest.look(None, false)).await?;
+                let focus = self.desk.serving(self.guest.look(None)).await?;
                 ensure!(
                     focus.is_some_and(|focus| focus.control.role == role::PASSWORD),
                     "no password field has the focus"

@@ -131,6 +131,8 @@ pub struct WireRules {
     /// The same for its last ones, such as Tryton's context.
     #[serde(default)]
     pub trailing_params: u8,
+    /// As the screen shows it. Without this, `1.000` on the screen matches no number on the wire.
+    pub decimal_mark: Option<char>,
     #[serde(default)]
     pub records: BTreeMap<String, RecordKind>,
     #[serde(default)]
@@ -148,6 +150,9 @@ pub struct RecordKind {
     /// The key of the value that the screen shows under `label`.
     pub key: Parsed<String>,
     pub label: Parsed<String>,
+    /// The methods that answer with a list of its lines. Their values tell the lines apart.
+    #[serde(default)]
+    pub lines_read_by: AnyOf<Pattern>,
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -5,7 +5,7 @@ use deskgate_helper_protocol::{Control, Target, role};
 
 use super::{Intent, Touch};
 use crate::keys::{Chord, Key};
-use crate::profile::{ScreenRule, ScreenRules};
+use crate::profile::{Reviewers, ScreenRule, ScreenRules};
 use crate::{rect, strictness};
 
 #[derive(Clone, Debug)]
@@ -16,11 +16,19 @@ pub struct Judgement {
     pub rule: Option<ScreenRule>,
     /// What the step would activate, if that is known.
     pub control: Option<Control>,
+    /// What the rules of all the controls that it reaches demand.
+    demands: Vec<Reviewers>,
 }
 
 impl Judgement {
     fn without_rule(verdict: Verdict, reason: &str, control: Option<&Control>) -> Self {
-        Self { verdict, reason: reason.to_owned(), rule: None, control: control.cloned() }
+        Self {
+            verdict,
+            reason: reason.to_owned(),
+            rule: None,
+            control: control.cloned(),
+            demands: Vec::new(),
+        }
     }
 
     fn by_rule(rule: &ScreenRule, control: Option<&Control>) -> Self {
@@ -29,6 +37,7 @@ impl Judgement {
             reason: rule.name.clone(),
             rule: Some(rule.clone()),
             control: control.cloned(),
+            demands: Vec::new(),
         }
     }
 
@@ -40,6 +49,7 @@ impl Judgement {
             rules.iter().flat_map(|screen| &screen.rules).map(toml::Spanned::get_ref).filter(|_| is_unknown);
         all.chain(&self.rule)
             .filter_map(|rule| rule.reviewers.as_ref())
+            .chain(&self.demands)
             .map(|demand| demand.needed(fields))
             .max()
             .unwrap_or(1)
@@ -55,6 +65,7 @@ impl Judgement {
         };
         match intent {
             Intent::Pointer { touch: Touch::Click, .. } => format!("Click {what}"),
+            Intent::Pointer { touch: Touch::DoubleClick, .. } => format!("Double-click {what}"),
             Intent::Pointer { touch: Touch::Press, .. } => format!("Press the mouse on {what}"),
             Intent::Pointer { touch: Touch::Release, .. } => format!("Release the mouse on {what}"),
             Intent::Pointer { touch: Touch::Wheel, .. } => format!("Turn the wheel on {what}"),
@@ -68,6 +79,8 @@ impl Judgement {
 enum Reach<'a> {
     /// Any of these; none for a step that only moves the focus or the view.
     Controls(Vec<&'a Control>),
+    /// Escape, which stands for a dialog's Cancel without naming it.
+    Dismissal,
     /// An accelerator or mnemonic: finding its owner would take a walk, and some have none.
     Shortcut,
 }
@@ -96,7 +109,8 @@ fn reach<'a>(intent: &Intent, target: &'a Target) -> Reach<'a> {
             Reach::Controls([Some(control), target.default_button.as_ref()].into_iter().flatten().collect())
         }
         Key::SPACE => itself_if(true),
-        Key::TAB | Key::ESCAPE => itself_if(false),
+        Key::TAB => itself_if(false),
+        Key::ESCAPE => Reach::Dismissal,
         _ if key.is_lock() => itself_if(false),
         _ if key.moves_or_edits() => itself_if(!is_pushed),
         _ if key.is_printable() && (takes_text || is(&[role::CHOICE])) => itself_if(true),
@@ -153,6 +167,11 @@ pub(super) fn judge(rules: Option<&ScreenRules>, intent: &Intent, target: Option
     let mut judgements: Vec<_> = chord_rule.iter().map(|rule| Judgement::by_rule(rule, None)).collect();
     match reach(intent, target) {
         Reach::Controls(controls) => judgements.extend(controls.into_iter().map(of_control)),
+        Reach::Dismissal => {
+            let unlisted = Judgement::without_rule(screen.default, "no rule lists this key", None);
+            judgements
+                .push(by_window().or(chord_rule).map_or(unlisted, |rule| Judgement::by_rule(rule, None)));
+        }
         Reach::Shortcut => {
             judgements.push(match chord_rule {
                 Some(rule) => Judgement::by_rule(rule, None),
@@ -173,6 +192,11 @@ pub(super) fn judge(rules: Option<&ScreenRules>, intent: &Intent, target: Option
             }
         }
     }
+    let demands =
+        judgements.iter().filter_map(|judgement| judgement.rule.as_ref()?.reviewers.clone()).collect();
     let strictest = judgements.into_iter().max_by_key(|judgement| strictness(judgement.verdict));
-    strictest.unwrap_or_else(|| Judgement::without_rule(Verdict::Allow, "it activates nothing", None))
+    Judgement {
+        demands,
+        ..strictest.unwrap_or_else(|| Judgement::without_rule(Verdict::Allow, "it activates nothing", None))
+    }
 }

@@ -37,6 +37,7 @@ impl Permit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Touch {
     Click,
+    DoubleClick,
     Press,
     Release,
     Wheel,
@@ -54,6 +55,12 @@ pub enum Intent {
     Keys(Chord),
 }
 
+impl Intent {
+    pub fn point(&self) -> Option<Point> {
+        if let Self::Pointer { at, .. } = self { Some(*at) } else { None }
+    }
+}
+
 /// The smallest piece of an action that can activate something.
 #[derive(Clone, Debug)]
 pub struct Step {
@@ -64,6 +71,21 @@ pub struct Step {
 impl Step {
     pub fn intent(&self) -> &Intent {
         &self.intent
+    }
+
+    /// Turns a double click into a single one and gives the second, to be judged on its own, where
+    /// the first may act by itself: open a menu under the pointer, say, or post.
+    pub fn split_off_second_click(&mut self, target: Option<&Target>) -> Option<Step> {
+        let Intent::Pointer { at, touch: Touch::DoubleClick } = self.intent else { return None };
+        let needs_both =
+            [role::CELL, role::TABLE, role::TEXT, role::LABEL, role::ICON, role::OPAQUE, role::OTHER];
+        if target.is_some_and(|target| needs_both.contains(&target.control.role.as_str())) {
+            return None;
+        }
+        let first = self.inputs.iter().position(|input| matches!(input, Input::Button { .. }))?;
+        self.inputs.drain(first..first + 2);
+        self.intent = Intent::Pointer { at, touch: Touch::Click };
+        Some(self.clone())
     }
 
     /// Whether the last focus query still stands for it: an ordinary character after another, in
@@ -195,10 +217,21 @@ impl ScreenGate {
 
     /// After a refused step, ways to let go of the buttons that are still down: each is a move and
     /// a release, and must be judged like any other, since a release can activate a menu item.
-    pub fn ways_to_let_go(&self, screen: Size) -> Vec<VecDeque<Step>> {
-        let corner = Point { x: screen.width as i32 - 1, y: 0 };
-        let places = self.press.iter().flat_map(|(pressed_at, _)| [*pressed_at, Point::default(), corner]);
-        places.map(|place| plan::let_go(place, &self.devices)).collect()
+    /// They are in the corners across from the press: a release where it began would be a click.
+    pub fn ways_to_let_go(&mut self, screen: Size) -> Vec<VecDeque<Step>> {
+        let Some((pressed_at, approved)) = &mut self.press else { return Vec::new() };
+        *approved = None;
+        let (right, bottom) = (screen.width as i32 - 1, screen.height as i32 - 1);
+        let x = if pressed_at.x > right / 2 { 0 } else { right };
+        [0, bottom].map(|y| plan::let_go(Point { x, y }, &self.devices)).into()
+    }
+
+    /// The modifiers that earlier calls left down.
+    pub fn held_modifiers(&self) -> Chord {
+        Chord {
+            modifiers: self.devices.keys.iter().copied().filter(|key| key.is_modifier()).collect(),
+            key: None,
+        }
     }
 
     fn permit(&mut self, step: Step, approved: Option<&Control>) -> Permit {

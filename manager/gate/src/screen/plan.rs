@@ -143,11 +143,8 @@ impl Plan {
         // A double click cannot wait for a verdict halfway. The third click can, and by then the
         // first two may have put something else under the pointer.
         for clicks in [count.min(2), count.saturating_sub(2)].into_iter().filter(|clicks| *clicks > 0) {
-            self.with_modifiers(
-                Intent::Pointer { at, touch: Touch::Click },
-                modifiers,
-                click.repeat(clicks.into()),
-            );
+            let touch = if clicks == 2 { Touch::DoubleClick } else { Touch::Click };
+            self.with_modifiers(Intent::Pointer { at, touch }, modifiers, click.repeat(clicks.into()));
         }
         Ok(())
     }

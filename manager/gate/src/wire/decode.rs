@@ -40,6 +40,12 @@ pub struct Decoded {
     pub was_inflated: bool,
 }
 
+impl Decoded {
+    pub(super) fn is_cut_short(&self) -> bool {
+        self.shown.body.is_some() && self.body.len() > SHOWN_BODY_BYTES
+    }
+}
+
 pub fn inflate(gzipped: &[u8]) -> Result<Vec<u8>, String> {
     let mut plain = Vec::new();
     let mut decoder = flate2::read::MultiGzDecoder::new(gzipped).take(MAX_BODY_BYTES as u64 + 1);

@@ -13,7 +13,7 @@ use crate::profile::{Pattern, WireRule, WireRules};
 struct Leaf {
     path: Vec<String>,
     value: String,
-    /// Its path ends in a command word.
+    /// A whole number whose path ends in a command word.
     in_command: bool,
 }
 
@@ -65,7 +65,11 @@ impl Arguments {
                 Some(id) => self.ids.push(id),
                 None => self.has_stray_value = true,
             },
-            _ => self.leaves.push(Leaf { path: path.clone(), value: text(value), in_command }),
+            _ => self.leaves.push(Leaf {
+                path: path.clone(),
+                value: text(value),
+                in_command: in_command && value.is_i64(),
+            }),
         }
     }
 

@@ -9,7 +9,7 @@ mod xmlrpc;
 
 pub use decode::{Decoded, MAX_BODY_BYTES, RawRequest, decode, inflate};
 use deskgate_api::{FieldChange, RpcCall, Verdict, WrittenValue};
-pub use records::{RecordId, Records};
+pub use records::{Line, RecordId, Records};
 pub use redact::Redactor;
 use serde_json::Value;
 
@@ -82,7 +82,10 @@ pub fn judge(rules: Option<&WireRules>, request: &Decoded) -> WireJudgement {
     if let Some(doubt) = &request.doubt
         && judgement.verdict != Verdict::Deny
     {
-        let verdict = if wire.default == Verdict::Deny { Verdict::Deny } else { Verdict::Hold };
+        // It might be a call that the profile denies, and nobody can approve what they cannot see.
+        let may_be_denied = wire.default == Verdict::Deny
+            || wire.rules.iter().any(|rule| rule.get_ref().verdict == Verdict::Deny);
+        let verdict = if may_be_denied || request.is_cut_short() { Verdict::Deny } else { Verdict::Hold };
         judgement = plain(verdict, &format!("it cannot be read in one way only: {doubt}"));
     }
     judgement

@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::fmt;
 
-use deskgate_api::FieldChange;
-use serde_json::Value;
+use deskgate_api::{FieldChange, WrittenValue};
+use serde_json::{Map, Value};
 
 use super::{Decoded, fields, json, xmlrpc};
-use crate::profile::{RecordKind, WireRules};
+use crate::profile::{AnyOf, Pattern, RecordKind, WireRules};
 
-const MAX_RECORDS: usize = 100_000;
+const MAX_FACTS: usize = 200_000;
+const MAX_FACT_BYTES: usize = 200;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct RecordId {
@@ -23,50 +24,94 @@ impl fmt::Display for RecordId {
     }
 }
 
+/// A line of a record: the field that lists it, and its id.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Line {
+    pub list: String,
+    pub id: String,
+}
+
+impl Line {
+    pub fn named_by(written: &WrittenValue) -> Option<Self> {
+        let list = written.field.split('.').next().filter(|_| written.is_line_id)?;
+        Some(Self { list: list.to_owned(), id: written.value.clone() })
+    }
+}
+
+impl fmt::Display for Line {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "line {} of {}", self.id, self.list)
+    }
+}
+
+/// Lines and their values are kept as first read: later on, the guest may have changed them.
 #[derive(Default)]
 pub struct Records {
     keys: HashMap<RecordId, String>,
-    /// Each list of ids in a record, as first read: later on, the guest may have added to it.
     lines: HashMap<(RecordId, String), Vec<i64>>,
+    /// By the record's kind with the line's id, and the line's field.
+    line_values: HashMap<(RecordId, String), String>,
+}
+
+fn lists(methods: &AnyOf<Pattern>, method: &str) -> bool {
+    methods.0.iter().any(|pattern| pattern.matches_exactly(method))
 }
 
 impl Records {
-    /// The kind of record that the answer to `request` lists.
-    pub fn kind_read_by<'a>(wire: &'a WireRules, request: &Decoded) -> Option<&'a str> {
+    /// The request's method, if its answer lists records or their lines.
+    pub fn worth_learning<'a>(wire: &WireRules, request: &'a Decoded) -> Option<&'a str> {
         let [call] = request.shown.calls.as_slice() else { return None };
-        let reads =
-            |kind: &RecordKind| kind.read_by.0.iter().any(|method| method.matches_exactly(&call.method));
-        wire.records.iter().find(|(_, kind)| reads(kind)).map(|(name, _)| name.as_str())
+        wire.records
+            .values()
+            .any(|kind| lists(&kind.read_by, &call.method) || lists(&kind.lines_read_by, &call.method))
+            .then_some(&call.method)
     }
 
-    pub fn learn(&mut self, wire: &WireRules, kind: &str, answer: &[u8]) {
-        let Some(keys) = wire.records.get(kind) else { return };
+    pub fn learn(&mut self, wire: &WireRules, method: &str, answer: &[u8]) {
         let result = json::parse(answer)
             .map(|mut answer| answer.get_mut("result").map(Value::take).unwrap_or_default());
-        let Ok(Value::Array(records)) = result.or_else(|_| xmlrpc::parse_answer(answer)) else { return };
-        for record in records.iter().take(MAX_RECORDS.saturating_sub(self.keys.len())) {
-            let (Some(id), Some(members)) =
-                (record.get(&keys.id.0).and_then(Value::as_i64), record.as_object())
-            else {
-                continue;
-            };
-            let record = RecordId { kind: kind.to_owned(), id };
-            for (field, value) in members {
-                if *field == keys.key.0 {
-                    self.keys.insert(record.clone(), fields::text(value));
-                } else if let Some(items) = value.as_array().filter(|_| self.lines.len() < MAX_RECORDS) {
-                    self.lines
-                        .entry((record.clone(), field.clone()))
-                        .or_insert_with(|| items.iter().filter_map(Value::as_i64).collect());
+        let Ok(Value::Array(rows)) = result.or_else(|_| xmlrpc::parse_answer(answer)) else { return };
+        for (name, kind) in &wire.records {
+            for members in rows.iter().filter_map(Value::as_object) {
+                let is_full = self.keys.len() + self.lines.len() + self.line_values.len() >= MAX_FACTS;
+                let Some(id) = members.get(&kind.id.0).and_then(Value::as_i64).filter(|_| !is_full) else {
+                    continue;
+                };
+                let record = RecordId { kind: name.clone(), id };
+                if lists(&kind.read_by, method) {
+                    self.learn_record(record, kind, members);
+                } else if lists(&kind.lines_read_by, method) {
+                    let values = members.iter().map(|(field, value)| (field, fields::text(value)));
+                    for (field, value) in values.filter(|(_, value)| value.len() <= MAX_FACT_BYTES) {
+                        self.line_values.entry((record.clone(), field.clone())).or_insert(value);
+                    }
                 }
             }
         }
     }
 
-    /// The lines of `records`, each as its field and its id.
-    pub(crate) fn lines_of(&self, records: &[RecordId]) -> Vec<(String, String)> {
+    fn learn_record(&mut self, record: RecordId, kind: &RecordKind, members: &Map<String, Value>) {
+        for (field, value) in members {
+            if *field == kind.key.0 {
+                self.keys.insert(record.clone(), fields::text(value));
+            } else if let Some(items) = value.as_array() {
+                self.lines
+                    .entry((record.clone(), field.clone()))
+                    .or_insert_with(|| items.iter().filter_map(Value::as_i64).collect());
+            }
+        }
+    }
+
+    pub fn lines_of(&self, records: &[RecordId]) -> Vec<Line> {
         let lists = self.lines.iter().filter(|((record, _), _)| records.contains(record));
-        lists.flat_map(|((_, field), ids)| ids.iter().map(|id| (field.clone(), id.to_string()))).collect()
+        lists
+            .flat_map(|((_, list), ids)| ids.iter().map(|id| Line { list: list.clone(), id: id.to_string() }))
+            .collect()
+    }
+
+    pub(crate) fn first_value(&self, kind: &str, line: &Line, field: &str) -> Option<&str> {
+        let line = RecordId { kind: kind.to_owned(), id: line.id.parse().ok()? };
+        self.line_values.get(&(line, field.to_owned())).map(String::as_str)
     }
 
     /// What the screen calls the record.

@@ -30,7 +30,10 @@ impl<'a> Redactor<'a> {
     }
 
     pub fn request(&self, mut request: WireRequest) -> WireRequest {
-        request.path = self.text(&request.path);
+        request.path = match request.path.split_once('?') {
+            Some((path, query)) => format!("{}?{}", self.text(path), self.body(query)),
+            None => self.text(&request.path),
+        };
         request.calls.iter_mut().for_each(|call| self.json(&mut call.params));
         request.body = request.body.map(|body| self.body(&body));
         request
@@ -54,12 +57,16 @@ impl<'a> Redactor<'a> {
         }
     }
 
-    /// A raw body can hold a secret in any escaping, so one that seems to is left out whole.
     fn body(&self, body: &str) -> String {
+        if self.hides(body) { UNSHOWN_BODY.to_owned() } else { body.to_owned() }
+    }
+
+    /// A raw body or query can hold a secret in any escaping, so one that seems to is left out whole.
+    pub fn hides(&self, body: &str) -> bool {
         let letters = |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric(), "");
         let plain = letters(&percent_decode_str(body).decode_utf8_lossy());
         let holds_secret =
             self.secrets.iter().any(|secret| body.contains(secret) || plain.contains(&letters(secret)));
-        if holds_secret || names_password(body) { UNSHOWN_BODY.to_owned() } else { body.to_owned() }
+        holds_secret || names_password(&plain)
     }
 }

@@ -27,6 +27,7 @@ struct Approved {
     pass: Option<Pass>,
     gate: ScreenGate,
     wire: WireRules,
+    records: Records,
 }
 
 impl Approved {
@@ -34,19 +35,16 @@ impl Approved {
         let profile = parse(DEMO_PROFILE);
         let (screen, wire) = (profile.screen.unwrap(), profile.wire.unwrap());
         let mut records = Records::default();
-        records.learn(&wire, "shipment", br#"{"result": [{"id": 1, "number": "IN-7", "incoming_moves": [3]}, {"id": 7, "number": "IN-8"}]}"#);
+        records.learn(&wire, "model.stock.shipment.in.read", br#"{"result": [{"id": 1, "number": "IN-7", "incoming_moves": [3, 4]}, {"id": 7, "number": "IN-8"}]}"#);
+        records.learn(&wire, "model.stock.move.read", br#"{"result": [{"id": 3, "quantity": 100.0}, {"id": 4, "quantity": 250.0}, {"id": 9, "quantity": 100.0}]}"#);
         let evidence = Evidence {
             fields: vec![field("Number", "IN-7", "IN-7"), field("Quantity", "100", "1,096")],
             reviewers: 1,
             ..Default::default()
         };
-        let pass = Pass::grant(
-            screen.rules[0].get_ref(),
-            &evidence,
-            records.shown_in(&wire, &evidence.fields),
-            &records,
-        );
-        Self { pass, gate: ScreenGate::new(Some(screen)), wire }
+        let pass =
+            Pass::grant(screen.rules[0].get_ref(), &evidence, records.shown_in(&wire, &evidence.fields));
+        Self { pass, gate: ScreenGate::new(Some(screen)), wire, records }
     }
 
     fn act(mut self, action: Action, name: &str) -> Self {
@@ -74,9 +72,9 @@ impl Approved {
     }
 
     fn covers_receiving(&mut self, ids: serde_json::Value) -> bool {
-        self.pass
-            .as_mut()
-            .is_some_and(|pass| pass.take_request(&self.wire, &call("receive", json!([ids, {}]))))
+        self.pass.as_mut().is_some_and(|pass| {
+            pass.take_request(&self.wire, &self.records, &call("receive", json!([ids, {}])))
+        })
     }
 }
 
@@ -101,6 +99,11 @@ fn a_pass_is_for_the_record_in_the_evidence() {
 fn a_pass_is_for_the_values_in_the_evidence() {
     assert!(!Approved::new().click("Yes").write(1, 9600.0).covers_receiving(json!([1])));
     assert!(!Approved::new().click("Yes").write(1, 1096.0).write(1, 100.0).covers_receiving(json!([1])));
+    assert!(!Approved::new().click("Yes").write(1, 1.096).covers_receiving(json!([1])));
+    assert!(
+        !Approved::new().click("Yes").write_line(1, 4, 1096.0).covers_receiving(json!([1])),
+        "the other line"
+    );
     assert!(!Approved::new().click("Yes").covers_receiving(json!([1])), "the change was never written");
 }
 

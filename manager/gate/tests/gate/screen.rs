@@ -120,6 +120,30 @@ fn a_release_is_judged_where_it_happens_and_a_click_cannot_hide_one() {
 }
 
 #[test]
+fn a_refused_release_is_let_go_far_from_its_press() {
+    let mut gate = demo_gate();
+    run(&mut gate, json!({"type": "mouse_down", "x": 5, "y": 5}), Some(&target("button", "Save")));
+    let releases: Vec<_> = gate
+        .ways_to_let_go(SCREEN)
+        .iter()
+        .flatten()
+        .filter_map(|step| step.intent().point())
+        .map(|at| at.x)
+        .collect();
+    assert_eq!(releases, [1279, 1279]);
+}
+
+#[test]
+fn a_double_click_is_one_step_only_where_a_single_click_does_not_act() {
+    let double =
+        || demo_gate().plan(&Action::click(Default::default(), 2), SCREEN).unwrap().pop_back().unwrap();
+    assert!(double().split_off_second_click(Some(&target("cell", "IN-1"))).is_none());
+    let mut first = double();
+    let second = first.split_off_second_click(Some(&target("button", "Action"))).unwrap();
+    assert_eq!([first, second].map(|step| demo_gate().permit_setup(step).unwrap().inputs().len()), [2, 2]);
+}
+
+#[test]
 fn rules_match_on_window_region_and_chord() {
     let rules = "default = 'allow'\nrules = [
         { name = 'a', verdict = 'deny', window = 'Admin*' },
@@ -128,6 +152,7 @@ fn rules_match_on_window_region_and_chord() {
     let other = target("button", "Other");
     let admin = Target { window: "Administration".into(), ..other.clone() };
     assert_eq!(run(&mut gate(rules), click(), Some(&admin)).0, Deny);
+    assert_eq!(run(&mut gate(rules), key("Escape"), Some(&admin)).0, Deny);
     assert_eq!(run(&mut gate(rules), key("alt+x"), Some(&admin)).0, Deny);
     assert_eq!(run(&mut gate(rules), json!({"type": "click", "x": 109, "y": 100}), Some(&other)).0, Hold);
     assert_eq!(run(&mut gate(rules), json!({"type": "click", "x": 110, "y": 100}), Some(&other)).0, Allow);

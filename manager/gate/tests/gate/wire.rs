@@ -123,7 +123,9 @@ fn what_has_two_readings_never_passes_even_where_everything_else_does() {
         xml(&"<value>".repeat(100_000)),
     ];
     for (index, request) in doubtful.iter().enumerate() {
-        assert_eq!(wire::judge(open.as_ref(), request).verdict, Hold, "case {index}");
+        // What is too long to show cannot be approved either.
+        let expected = if request.body.len() > 16 << 10 { Deny } else { Hold };
+        assert_eq!(wire::judge(open.as_ref(), request).verdict, expected, "case {index}");
     }
     for plain in [request("/demo/", &[JSON], READ), xml("<value>a</value>")] {
         assert_eq!(wire::judge(open.as_ref(), &plain).verdict, Allow);
@@ -161,6 +163,14 @@ fn secrets_and_passwords_are_not_shown() {
         r#"{"method":"m","params":["a s3cr\u0026t", {"new_password":"hunter2","kept":"visible"}]}"#,
     );
     assert!(!rpc.contains("s3cr") && !rpc.contains("hunter2") && rpc.contains("visible"), "{rpc}");
+    for path in ["/?key=s3cr%26t", "/?pass%77ord=hunter2"] {
+        assert!(
+            Redactor::new(secrets.iter())
+                .request(request(path, &[], "").shown)
+                .path
+                .starts_with("/?(not shown")
+        );
+    }
     assert!(!shown(&[], "key=s3cr%26t").contains("s3cr"));
 }
 

@@ -17,8 +17,9 @@ build:
 demo: build
 	@exec $(PROGRAMS)/deskgate demo $(if $(DECISION),--decision $(DECISION))
 
-prepare-tests: build
+prepare-tests:
 	@scripts/setup.sh test
+	cargo build $(CARGO_FLAGS) --all-targets
 	$(PROGRAMS)/deskgate demo --prepare
 
 test: prepare-tests

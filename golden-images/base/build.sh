@@ -47,6 +47,7 @@ TMPDIR=/var/tmp mmdebstrap --mode="$mode" --variant=minbase --architectures=amd6
     bookworm "$work/root" ${DESKGATE_DEBIAN_MIRROR:+"$DESKGATE_DEBIAN_MIRROR"}
 
 # mmdebstrap copies these from the host.
+# shellcheck disable=SC2016
 "${as_root[@]}" sh -c 'echo desktop >"$1/etc/hostname"; : >"$1/etc/resolv.conf"' - "$work/root"
 
 "${as_root[@]}" mke2fs -q -t ext4 -O ^has_journal -d "$work/root" "$work/disk.raw" 4G

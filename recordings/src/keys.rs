@@ -120,7 +120,7 @@ fn write_if_absent(path: &Path, line: &str) -> Result<(), KeyError> {
         file.as_file().sync_all()?;
         file.persist_noclobber(path).map(drop).map_err(|error| error.error)
     };
-    match path.exists().then_some(Ok(())).unwrap_or_else(write) {
+    match if path.exists() { Ok(()) } else { write() } {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
             Err(KeyError::File(path.to_owned(), error))
         }

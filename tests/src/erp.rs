@@ -1,7 +1,9 @@
 //! Asking the ERP server itself.
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tokio::sync::OnceCell;
 
 #[derive(Clone, Deserialize)]
 pub struct Erp {
@@ -9,6 +11,9 @@ pub struct Erp {
     pub database: String,
     pub user: String,
     pub password: String,
+    /// Checking the password costs the server a quarter of a second, so it is done once.
+    #[serde(skip)]
+    authorization: OnceCell<String>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -26,17 +31,30 @@ impl Erp {
     /// The whole answer, with `result` or `error`. The context is added here.
     pub async fn call(&self, method: &str, mut params: Value) -> Value {
         params.as_array_mut().unwrap().push(json!({"company": 1}));
-        let request = crate::http()
-            .post(format!("{}/{}/", self.url, self.database))
-            .basic_auth(&self.user, Some(&self.password));
-        request
-            .json(&json!({"id": 1, "method": format!("model.{method}"), "params": params}))
-            .send()
-            .await
-            .unwrap()
-            .json()
-            .await
-            .unwrap()
+        let request = |method: &str, params: Value| {
+            crate::http()
+                .post(format!("{}/{}/", self.url, self.database))
+                .json(&json!({"id": 1, "method": method, "params": params}))
+        };
+        let log_in = async || {
+            let answer = request("common.db.login", json!([self.user, {"password": self.password}]))
+                .send()
+                .await
+                .unwrap();
+            let session = &answer.json::<Value>().await.unwrap()["result"];
+            format!(
+                "Session {}",
+                BASE64_STANDARD.encode(format!(
+                    "{}:{}:{}",
+                    self.user,
+                    session[0],
+                    session[1].as_str().unwrap()
+                ))
+            )
+        };
+        let request = request(&format!("model.{method}"), params)
+            .header("authorization", self.authorization.get_or_init(log_in).await);
+        request.send().await.unwrap().json().await.unwrap()
     }
 
     async fn result(&self, method: &str, params: Value) -> Value {

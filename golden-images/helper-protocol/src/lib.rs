@@ -22,10 +22,11 @@ pub struct Envelope<T> {
 pub enum Request {
     /// Sets the clock and reseeds the kernel's random numbers, which clones otherwise share.
     Wake { unix_ms: i64, entropy: [u8; 32] },
-    /// Waits until `events` more key and button changes have arrived, wheel clicks aside.
-    Arrived { events: u32 },
-    /// Waits until the pointer is at `pointer` and the application has handled its input.
-    Settle { pointer: Option<(i32, i32)> },
+    /// Waits until `events` more key and button changes have arrived, wheel clicks aside, and the
+    /// pointer is at `pointer`.
+    Arrived { events: u32, pointer: Option<(i32, i32)> },
+    /// Waits until the application has handled the input that has arrived.
+    Settle,
     /// Makes the guest trust the gateway's certificate authority.
     Trust { certificate_pem: String },
     /// What is showing.

@@ -59,8 +59,10 @@ fn answer(request: Request, folders: &Folders, observer: &mut Observer) -> Resul
         Ok(match request {
             Request::Wake { unix_ms, entropy } => wake::wake(unix_ms, entropy).map(|()| Reply::Done)?,
             Request::Trust { certificate_pem } => wake::trust(&certificate_pem).map(|()| Reply::Done)?,
-            Request::Arrived { events } => observer.display.wait_for_input(events).map(|()| Reply::Done)?,
-            Request::Settle { pointer } => observer.display.settle(pointer).map(|()| Reply::Done)?,
+            Request::Arrived { events, pointer } => {
+                observer.display.wait_for_input(events, pointer).map(|()| Reply::Done)?
+            }
+            Request::Settle => observer.display.settle().map(|()| Reply::Done)?,
             Request::Elements => Reply::Elements(observer.elements().await?),
             Request::HitTest => Reply::Target(observer.hit_test().await?),
             Request::Focus => Reply::Target(observer.focus().await?),

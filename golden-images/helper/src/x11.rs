@@ -76,12 +76,21 @@ impl Display {
         Ok(Self { connection, root, own_window, atoms, events, unclaimed_input: 0, pings: 0 })
     }
 
-    pub fn wait_for_input(&mut self, events: u32) -> Result<()> {
+    pub fn wait_for_input(&mut self, events: u32, pointer: Option<(i32, i32)>) -> Result<()> {
         let deadline = Instant::now() + INPUT_LIMIT;
         while self.unclaimed_input < events && self.next_event(deadline).is_some() {}
         let arrived = std::mem::take(&mut self.unclaimed_input);
         if arrived < events {
             bail!("only {arrived} of {events} key and button changes arrived");
+        }
+        // The tablet's scale can round a position by one pixel.
+        while let (Some((x, y)), (real_x, real_y)) = (pointer, self.pointer()?)
+            && (x.abs_diff(real_x) > 1 || y.abs_diff(real_y) > 1)
+        {
+            if Instant::now() > deadline {
+                bail!("the pointer is at ({real_x}, {real_y}), not ({x}, {y})");
+            }
+            std::thread::sleep(Duration::from_millis(2));
         }
         Ok(())
     }
@@ -92,17 +101,7 @@ impl Display {
     }
 
     /// Returns once the application has handled all input that has arrived.
-    pub fn settle(&mut self, pointer: Option<(i32, i32)>) -> Result<()> {
-        let deadline = Instant::now() + INPUT_LIMIT;
-        // The tablet's scale can round a position by one pixel.
-        while let (Some((x, y)), (real_x, real_y)) = (pointer, self.pointer()?)
-            && (x.abs_diff(real_x) > 1 || y.abs_diff(real_y) > 1)
-        {
-            if Instant::now() > deadline {
-                bail!("the pointer is at ({real_x}, {real_y}), not ({x}, {y})");
-            }
-            std::thread::sleep(Duration::from_millis(2));
-        }
+    pub fn settle(&mut self) -> Result<()> {
         // The first round delivers the input. The second lets a window that it opened take the focus.
         for _ in 0..2 {
             self.wait_for_window_manager()?;

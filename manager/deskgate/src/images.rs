@@ -98,7 +98,7 @@ async fn boot(machine: &Machine, manifest: &Manifest) -> Result<Helper> {
         tokio::time::sleep(Duration::from_secs(1)).await;
     }
     screen.still(Duration::from_secs(2), Duration::from_secs(20)).await;
-    helper.settle(None).await?;
+    helper.settle().await?;
     let size = screen.frame().size();
     anyhow::ensure!(
         size == manifest.screen,

@@ -110,12 +110,12 @@ impl Helper {
         ask!(self, Request::Trust { certificate_pem }, Reply::Done => ())
     }
 
-    pub(crate) async fn arrived(&self, events: u32) -> Result<()> {
-        ask!(self, Request::Arrived { events }, Reply::Done => ())
+    pub(crate) async fn arrived(&self, events: u32, pointer: Option<Point>) -> Result<()> {
+        ask!(self, Request::Arrived { events, pointer: pointer.map(|point| (point.x, point.y)) }, Reply::Done => ())
     }
 
-    pub async fn settle(&self, pointer: Option<Point>) -> Result<()> {
-        ask!(self, Request::Settle { pointer: pointer.map(|point| (point.x, point.y)) }, Reply::Done => ())
+    pub async fn settle(&self) -> Result<()> {
+        ask!(self, Request::Settle, Reply::Done => ())
     }
 
     pub async fn elements(&self) -> Result<Vec<Control>> {
@@ -213,8 +213,8 @@ mod tests {
         let helper =
             helper_saying("junk\n{\"id\":0,\"body\":\"not_found\"}\n{\"id\":1,\"body\":\"done\"}\n".into())
                 .await;
-        helper.settle(None).await.unwrap();
-        assert!(matches!(helper.settle(None).await, Err(HelperError::Silent)));
+        helper.settle().await.unwrap();
+        assert!(matches!(helper.settle().await, Err(HelperError::Silent)));
     }
 
     #[tokio::test]

@@ -69,7 +69,9 @@ impl InputDriver {
     /// Waits until the guest has taken everything sent so far.
     pub async fn confirm(&mut self) -> Result<(), InputError> {
         if std::mem::take(&mut self.unconfirmed) > 0 {
-            self.helper.arrived(std::mem::take(&mut self.uncounted)).await?;
+            // A move counts too: it can select a menu item, and so change what the next key does.
+            let pointer = (!self.on_keyboard).then_some(self.pointer);
+            self.helper.arrived(std::mem::take(&mut self.uncounted), pointer).await?;
         }
         Ok(())
     }

@@ -149,7 +149,12 @@ async fn a_caller_who_hangs_up_leaves_no_vm() {
 async fn nothing_more_happens_once_the_recorder_refuses() {
     let manager = Manager::serve(&[("test.toml", &format!("{OFFLINE}limits = {{ recording_mib = 1 }}"))]);
     let desktop = Desktop::start(&manager, "test").await;
-    desktop.start_script("while :; do head -c3000 /dev/urandom | base64 -w0 >/dev/tty; done").await;
+    desktop
+        .start_script(
+            "while :; do [ -e ~/inbox/go ] && head -c3000 /dev/urandom | base64 -w0 >/dev/tty; done",
+        )
+        .await;
+    desktop.agent.put_file(&desktop.id, "go", Vec::new()).await.unwrap();
     let reason =
         eventually("the end", async || manager.auditor.session(&desktop.id).await.unwrap().end_reason).await;
     assert!(reason.contains("the recorder cannot write"), "{reason}");

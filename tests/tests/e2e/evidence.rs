@@ -8,6 +8,7 @@ use tokio::io::AsyncWriteExt;
 use crate::{changes, curl};
 
 #[tokio::test]
+#[ignore = "takes minutes; run by `make test-full`"]
 async fn saving_switching_records_and_earlier_sessions_hide_nothing() {
     let Demo { manager, erp } = Demo::start();
     let earlier = Desktop::start(&manager, "workbench").await;
@@ -62,6 +63,7 @@ async fn saving_switching_records_and_earlier_sessions_hide_nothing() {
 }
 
 #[tokio::test]
+#[ignore = "takes minutes; run by `make test-full`"]
 async fn a_default_button_and_a_dialog_under_the_pointer_are_judged() {
     let demo = Demo::start();
     let rules = "[screen]\ndefault = 'allow'\nrules = [

@@ -100,7 +100,10 @@ fn ways(places: Places) -> Vec<Way> {
         ),
         way("Enter on the menu item", json!([select_item, [key("Enter")]])),
         way("a space typed on the menu item", json!([select_item, [text(" ")]])),
-        way("Enter on the item under the pointer", json!([[open_menu, at("move", menu_item), key("Enter")]])),
+        way(
+            "Enter on the item under the pointer",
+            json!([[open_menu], [key("Down")], [at("move", menu_item), key("Enter")]]),
+        ),
         way("an accelerator for the menu", json!([[key("ctrl+e"), key("End"), key("Enter")]])),
     ]
 }

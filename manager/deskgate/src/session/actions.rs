@@ -59,13 +59,12 @@ impl Guest {
     /// One hit test or one focus query, once the application has handled all earlier input.
     /// `None` stands for every kind of doubt.
     pub(super) async fn look(&mut self, pointer: Option<Point>) -> Option<Target> {
-        self.catch_up(pointer).await?;
+        self.catch_up().await?;
         self.query(pointer).await
     }
 
-    async fn catch_up(&mut self, pointer: Option<Point>) -> Option<()> {
-        let caught_up =
-            async { anyhow::Ok((self.input.confirm().await?, self.helper.settle(pointer).await?)) };
+    async fn catch_up(&mut self) -> Option<()> {
+        let caught_up = async { anyhow::Ok((self.input.confirm().await?, self.helper.settle().await?)) };
         caught_up.await.inspect_err(|error| tracing::info!("no target: {error:#}")).ok().map(drop)
     }
 
@@ -80,8 +79,8 @@ impl Guest {
     }
 
     /// Waits until what the input did is on the screen, as far as can be told.
-    pub(super) async fn come_to_rest(&self, pointer: Option<Point>) {
-        let _ = self.helper.settle(pointer).await;
+    pub(super) async fn come_to_rest(&self) {
+        let _ = self.helper.settle().await;
         self.screen.still(QUIET, QUIET_LIMIT).await;
     }
 }
@@ -147,7 +146,7 @@ impl Session<'_> {
         if done.status == ActionStatus::Denied {
             self.let_go().await?;
         } else if done.status == ActionStatus::Done && is_last {
-            let rested = self.desk.serving_until_held(self.guest.come_to_rest(self.gate.pointer())).await?;
+            let rested = self.desk.serving_until_held(self.guest.come_to_rest()).await?;
             return Ok(rested.map_or_else(request_is_held, |()| done));
         }
         Ok(done)
@@ -211,7 +210,7 @@ impl Session<'_> {
     /// while, so it comes first: nothing slow may lie between the look and the input.
     async fn look_before_input(&mut self, step: &Step) -> Result<Result<Option<Target>, String>> {
         let pointer = step.intent().point();
-        match self.desk.serving_until_held(self.guest.catch_up(pointer)).await? {
+        match self.desk.serving_until_held(self.guest.catch_up()).await? {
             Ok(Some(())) => self.note_baseline().await?,
             other => return Ok(other.map(|_| None)),
         }

@@ -200,7 +200,7 @@ impl Session<'_> {
             }
             self.desk.recorder.note(EventKind::ActionResult(rest)).await?;
         }
-        let _ = self.desk.serving_until_held(self.guest.come_to_rest(self.gate.pointer())).await?;
+        let _ = self.desk.serving_until_held(self.guest.come_to_rest()).await?;
         Ok(Outcome::Done)
     }
 

@@ -73,7 +73,7 @@ impl Session<'_> {
                 .with_context(|| format!("set-up step {number} ({step})"))?;
         }
         self.gate.hand_over();
-        self.desk.serving(self.guest.helper.settle(self.gate.pointer())).await??;
+        self.desk.serving(self.guest.helper.settle()).await??;
         if !profile.setup.is_empty() {
             self.desk
                 .serving(self.guest.screen.still(Duration::from_millis(500), Duration::from_secs(5)))
@@ -126,7 +126,7 @@ impl Session<'_> {
         self.desk
             .serving(async {
                 loop {
-                    let controls = helper.settle(None).await.and(helper.elements().await).unwrap_or_default();
+                    let controls = helper.settle().await.and(helper.elements().await).unwrap_or_default();
                     match controls.into_iter().find(|control| pattern.matches(control)) {
                         Some(control) => return control,
                         None => tokio::time::sleep(LOOK_AGAIN).await,

@@ -28,8 +28,15 @@ impl Profile {
         let source = decode(bytes).map_err(|mistake| vec![mistake])?;
         let mistake =
             |span: Range<usize>, message| Mistake { line: line_at(source.as_bytes(), span.start), message };
-        let mut profile: Self = toml::from_str(&source)
-            .map_err(|error| vec![mistake(error.span().unwrap_or_default(), error.message().to_owned())])?;
+        let mut profile: Self = toml::from_str(&source).map_err(|error| {
+            let mut found = mistake(error.span().unwrap_or_default(), error.message().to_owned());
+            if source.lines().nth(found.line - 1).is_some_and(|line| line.contains('\u{a0}')) {
+                found
+                    .message
+                    .push_str("; the line holds a no-break space, which TOML does not take for a space");
+            }
+            vec![found]
+        })?;
 
         let mut mistakes = Vec::new();
         let mut report = |span: Range<usize>, found: Vec<String>| {

@@ -132,11 +132,19 @@ pub struct WireRules {
     #[serde(default)]
     pub trailing_params: u8,
     /// As the screen shows it. Without this, `1.000` on the screen matches no number on the wire.
+    #[serde(default, deserialize_with = "decimal_mark")]
     pub decimal_mark: Option<char>,
     #[serde(default)]
     pub records: BTreeMap<String, RecordKind>,
     #[serde(default)]
     pub rules: Vec<Spanned<WireRule>>,
+}
+
+fn decimal_mark<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<char>, D::Error> {
+    match parsed(deserializer)? {
+        mark @ ('.' | ',') => Ok(Some(mark)),
+        _ => Err(serde::de::Error::custom("the decimal mark is \".\" or \",\"")),
+    }
 }
 
 /// Ties ids on the wire to records on the screen, by reading the ERP's own answers.

@@ -150,10 +150,6 @@ impl ScreenGate {
         self.rules.is_some()
     }
 
-    pub fn pointer(&self) -> Option<Point> {
-        self.devices.pointer
-    }
-
     /// The profile's own steps are not judged. There are none after [`Self::hand_over`].
     pub fn permit_setup(&mut self, step: Step) -> Option<Permit> {
         self.in_setup.then(|| self.permit(step, None))

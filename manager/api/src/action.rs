@@ -133,6 +133,28 @@ pub struct ActionBatch {
     /// Holds the first action that presses anything, whatever the rules say.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub review: bool,
+    /// OpenAI's safety flags, as the model's call gave them. Any of them forces a review.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pending_safety_checks: Option<Vec<serde_json::Value>>,
+    /// Gemini's safety flag, likewise, whatever it says.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub safety_decision: Option<serde_json::Value>,
+}
+
+impl ActionBatch {
+    fn safety_flags(&self) -> impl Iterator<Item = &serde_json::Value> {
+        self.pending_safety_checks.iter().flatten().chain(&self.safety_decision)
+    }
+
+    pub fn needs_review(&self) -> bool {
+        self.review || self.safety_flags().next().is_some()
+    }
+
+    /// The note and the safety flags. The agent passes on both, so both are unverified.
+    pub fn remarks(&self) -> Option<String> {
+        let flags = self.safety_flags().map(|flag| format!("The model's vendor flagged this call: {flag}"));
+        self.note.clone().into_iter().chain(flags).reduce(|text, more| format!("{text} — {more}"))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

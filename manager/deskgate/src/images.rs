@@ -42,10 +42,8 @@ pub async fn build(
         )?;
     }
     let source = std::path::absolute(from.unwrap_or(&stock))?;
-    let on_start = |log: &Path| {
-        eprintln!("Building the {name} image, once; this takes minutes (log: {})", log.display())
-    };
-    template(hypervisor, Image::build(home.path(), name, [&base, &source, &helper], on_start).await?).await
+    let progress = |stage: &str| eprintln!("{name}: {stage}");
+    template(hypervisor, Image::build(home.path(), name, [&base, &source, &helper], progress).await?).await
 }
 
 pub fn extract(files: &Dir, folder: &Path) -> Result<()> {
@@ -60,7 +58,7 @@ pub async fn template(hypervisor: &Hypervisor, image: Image) -> Result<Template>
         TemplateState::Ready(template) => return Ok(template),
         TemplateState::Missing(build) => build,
     };
-    eprintln!("Booting {name} to make its memory template, once");
+    eprintln!("{name}: booting to make the memory template, once");
     let wire = tokio::net::UnixStream::connect(&build.machine.sockets().network).await?;
     let (_gateway, mut reports) = Gateway::attach(wire, None);
     let image_name = name.clone();

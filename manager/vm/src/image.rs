@@ -121,7 +121,7 @@ impl Image {
         home: &Path,
         name: &str,
         [base, source, helper]: [&Path; 3],
-        on_start: impl FnOnce(&Path),
+        progress: impl Fn(&str),
     ) -> Result<Self> {
         ensure!(is_image_name(name), "{name:?} is not an image name: use up to 64 letters, digits, - and _");
         let manifest = Manifest::read(source)?;
@@ -139,11 +139,13 @@ impl Image {
         let folder = versions.join(version);
         if !folder.join(RECORD).exists() {
             let log = versions.join("build.log");
-            on_start(&log);
+            progress(&format!("building the image, once; this takes minutes (log: {})", log.display()));
             create_open_folder(&folder)?;
             let mut script = Command::new("bash");
             script.arg(base.join("build.sh")).args([source, helper, &folder]).args(&manifest.packages);
-            run_logged(&mut script, &log).await.with_context(|| format!("cannot build the image {name}"))?;
+            run_logged(&mut script, &log, progress)
+                .await
+                .with_context(|| format!("cannot build the image {name}"))?;
             let sealed = folder.clone();
             tokio::task::spawn_blocking(move || seal(&sealed, manifest)).await??;
         }

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use nix::sys::signal::{Signal, killpg};
@@ -41,10 +42,22 @@ impl Drop for Group {
 }
 
 /// Runs `command` to its end with its output in `log`. An error quotes the log's last lines.
-pub async fn run_logged(command: &mut Command, log: &Path) -> Result<()> {
+/// `progress` is told each stage that mmdebstrap announces there.
+pub async fn run_logged(command: &mut Command, log: &Path, progress: impl Fn(&str)) -> Result<()> {
     let file = std::fs::File::create(log).with_context(|| format!("cannot write {}", log.display()))?;
-    let status =
-        Group::spawn(command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file))?.0.wait().await?;
+    let mut process = Group::spawn(command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file))?;
+    let mut told = 0;
+    let status = loop {
+        if let Ok(status) = tokio::time::timeout(Duration::from_secs(1), process.0.wait()).await {
+            break status?;
+        }
+        let text = String::from_utf8_lossy(&tokio::fs::read(log).await?).into_owned();
+        for stage in text.lines().filter_map(|line| line.strip_prefix("I: ")?.strip_suffix("...")).skip(told)
+        {
+            progress(stage);
+            told += 1;
+        }
+    };
     ensure!(status.success(), "{status}; {}", log_tail(log));
     Ok(())
 }

@@ -9,7 +9,7 @@ async fn each_route_admits_only_its_roles_and_an_agent_only_its_own_session() {
     let manager = Manager::serve(&[("test.toml", "image = 'workbench'\nfiles = { put = true, get = true }")]);
     let (own, other) = tokio::join!(Desktop::start(&manager, "test"), Desktop::start(&manager, "test"));
     own.shell("touch ~/outbox/file").await;
-    let batch = ActionBatch { actions: vec![Action::key("Enter")], review: true, note: None };
+    let batch = ActionBatch { actions: vec![Action::key("Enter")], review: true, ..Default::default() };
     let approval =
         own.approval(own.agent.act_batch(&own.id, &batch).await.unwrap()[0].approval.as_ref().unwrap()).await;
 

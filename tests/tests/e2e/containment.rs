@@ -44,6 +44,10 @@ async fn each_session_is_a_fresh_machine_that_is_gone_afterwards() {
     let second = Desktop::start(&manager, "test").await;
     assert_ne!(second.shell(random).await, first_random);
     assert!(second.shell("cat ~/left-behind").await.contains("No such file"));
+    // Neither leaves the desktop, or the commands below would go unanswered.
+    second
+        .run(vec![Action::key("ctrl+alt+F2"), Action::key("ctrl+alt+Backspace"), Action::key("ctrl+u")])
+        .await;
     let earliest = Timestamp::now().as_second() - 5;
     let guest_time: i64 = second.shell("date +%s").await.parse().unwrap();
     assert!((earliest..=Timestamp::now().as_second() + 5).contains(&guest_time));
@@ -197,4 +201,26 @@ async fn text_and_files_arrive_exactly() {
         ],
         [403; 2]
     );
+}
+
+#[tokio::test]
+async fn the_wheel_and_the_buttons_arrive_in_order() {
+    let manager = Manager::serve(&[("test.toml", OFFLINE)]);
+    let desktop = Desktop::start(&manager, "test").await;
+    // The terminal reports the mouse as text. Its answer about the cursor shows that this is on.
+    let listen = r"printf '\e[?1000;1006h\e[6n'; read -sdR; >outbox/listening; head -1 >/tmp/mouse; mv /tmp/mouse outbox";
+    desktop.run(vec![Action::type_text(&format!("{listen}\n"))]).await;
+    desktop.output("listening").await;
+    let input = json!([
+        {"type": "scroll", "x": 300, "y": 300, "dy": 1},
+        {"type": "scroll", "x": 300, "y": 300, "dy": -2},
+        {"type": "click", "x": 300, "y": 300, "button": "right"},
+        {"type": "drag", "path": [{"x": 20, "y": 20}, {"x": 100, "y": 100}], "modifiers": ["alt"]},
+        {"type": "key", "keys": "Enter"},
+    ]);
+    desktop.run(actions(input)).await;
+    let reports = desktop.output("mouse").await;
+    let buttons: Vec<_> =
+        reports.split("\x1b[<").skip(1).filter_map(|report| report.split(';').next()).collect();
+    assert_eq!(buttons, ["65", "64", "64", "2", "2", "8", "8"], "{reports:?}");
 }

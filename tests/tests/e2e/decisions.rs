@@ -72,7 +72,9 @@ async fn with_nobody_reviewing_a_step_expires_and_never_runs() {
     assert!(desktop.shell(&receive(&demo.erp, 1)).await.contains("expired"));
 
     desktop.run(vec![Action::type_text("touch outbox/ran")]).await;
-    let batch = ActionBatch { actions: vec![Action::key("Enter")], review: true, note: None };
+    // A vendor's safety flag holds a step that no rule would.
+    let safety_decision = Some(json!({"decision": "require_confirmation"}));
+    let batch = ActionBatch { actions: vec![Action::key("Enter")], safety_decision, ..Default::default() };
     let id = desktop.agent.act_batch(&desktop.id, &batch).await.unwrap().remove(0).approval.unwrap();
     let approval = desktop.agent.wait_for_approval(&id, 60).await.unwrap();
     assert_eq!(approval.state, ApprovalState::Expired);

@@ -116,6 +116,7 @@ async fn a_password_field_is_masked() {
         actions: vec![Action::key("Enter")],
         review: true,
         note: Some("Only logging in".into()),
+        ..Default::default()
     };
     let approval = desktop
         .approval(desktop.agent.act_batch(&desktop.id, &batch).await.unwrap()[0].approval.as_ref().unwrap())

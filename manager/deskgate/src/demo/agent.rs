@@ -33,7 +33,7 @@ impl Agent {
         let batch = ActionBatch {
             actions: vec![Action::click(self.find("button", "Receive").await?, 1)],
             note,
-            review: false,
+            ..ActionBatch::default()
         };
         match self.client.act_batch(&self.session, &batch).await?.pop() {
             Some(ActionResult { status: ActionStatus::Held, approval: Some(approval), .. }) => Ok(approval),

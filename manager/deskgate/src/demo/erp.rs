@@ -44,17 +44,23 @@ pub async fn install(home: &Home) -> Result<Installed> {
     let installed = Installed(versions.join(&blake3::hash(&scripts.concat()).to_hex()[..16]));
     let (folder, log) = (&installed.0, versions.join("install.log"));
     if !folder.join("seeded").exists() {
-        eprintln!("Installing and seeding the demo ERP, once (log: {})", log.display());
+        let progress = |stage: &str| eprintln!("demo ERP: {stage}");
+        progress(&format!("installing, once (log: {})", log.display()));
         let _ = fs::remove_dir_all(folder);
         create_open_folder(&folder.join("seeding"))?;
         for (name, script) in SCRIPTS.iter().zip(scripts) {
             fs::write(folder.join(name), script)?;
             fs::set_permissions(folder.join(name), Permissions::from_mode(0o644))?;
         }
-        run_logged(Command::new("bash").args(["install.sh", "root"].map(|name| folder.join(name))), &log)
-            .await
-            .context("cannot install Tryton")?;
-        run_logged(&mut installed.python("seed.py", &folder.join("seeding")), &log)
+        run_logged(
+            Command::new("bash").args(["install.sh", "root"].map(|name| folder.join(name))),
+            &log,
+            progress,
+        )
+        .await
+        .context("cannot install Tryton")?;
+        progress("seeding suppliers, products and draft shipments");
+        run_logged(&mut installed.python("seed.py", &folder.join("seeding")), &log, progress)
             .await
             .context("cannot seed Tryton")?;
         fs::rename(folder.join("seeding"), folder.join("seeded"))?;

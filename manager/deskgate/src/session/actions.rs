@@ -110,13 +110,13 @@ impl Session<'_> {
         }
 
         let mut results = vec![ActionResult::from(ActionStatus::Skipped); batch.actions.len()];
-        let count = results.len();
+        let (count, note, review) = (results.len(), batch.remarks(), batch.needs_review());
         for (index, action) in batch.actions.into_iter().enumerate() {
             self.desk
                 .recorder
                 .commit(EventKind::Action { actor: actor.to_owned(), action: action.clone() })
                 .await?;
-            let origin = Origin { action, note: batch.note.clone(), review: batch.review };
+            let origin = Origin { action, note: note.clone(), review };
             results[index] = self.run_action(&origin, index + 1 == count).await?;
             self.desk.recorder.note(EventKind::ActionResult(results[index].clone())).await?;
             if results[index].status != ActionStatus::Done {
@@ -166,11 +166,12 @@ impl Session<'_> {
             let must_look = *step.intent() != Intent::Inert
                 && known.is_none()
                 && (self.gate.has_rules() || origin.review);
-            let target = match if must_look {
+            let looked = if must_look {
                 self.look_before_input(&step).await?
             } else {
                 self.desk.waiting_for().map_or(Ok(known), Err)
-            } {
+            };
+            let target = match looked {
                 Ok(target) => target,
                 Err(approval) => return self.confirmed(request_is_held(approval)).await,
             };
@@ -187,15 +188,9 @@ impl Session<'_> {
                     last = target.map(|target| (step, target));
                 }
                 Ruling::Hold(step) => {
+                    let (rest, origin) = (steps, origin.clone());
                     return self
-                        .hold(HeldStep {
-                            step,
-                            rest: steps,
-                            origin: origin.clone(),
-                            judgement,
-                            target,
-                            reading: None,
-                        })
+                        .hold(HeldStep { step, rest, origin, judgement, target, reading: None })
                         .await;
                 }
                 Ruling::Deny => {

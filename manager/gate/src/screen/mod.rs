@@ -188,7 +188,7 @@ impl ScreenGate {
             }
             if review && judgement.verdict == Verdict::Allow {
                 (judgement.verdict, judgement.reason, judgement.rule) =
-                    (Verdict::Hold, "the agent asked for a review".into(), None);
+                    (Verdict::Hold, "the agent, or its model's vendor, asked for a review".into(), None);
             }
         }
         let ruling = match judgement.verdict {

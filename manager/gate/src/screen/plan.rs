@@ -21,8 +21,8 @@ pub fn check_batch(batch: &ActionBatch, screen: Size) -> Result<(), String> {
     if batch.actions.len() > MAX_ACTIONS {
         return Err(format!("a batch is limited to {MAX_ACTIONS} actions"));
     }
-    if batch.note.as_ref().is_some_and(|note| note.chars().count() > MAX_NOTE_CHARACTERS) {
-        return Err(format!("a note is limited to {MAX_NOTE_CHARACTERS} characters"));
+    if batch.remarks().is_some_and(|note| note.chars().count() > MAX_NOTE_CHARACTERS) {
+        return Err(format!("a note and its safety flags are limited to {MAX_NOTE_CHARACTERS} characters"));
     }
     let devices = Devices { pointer: Some(Point::default()), ..Devices::default() };
     batch.actions.iter().enumerate().try_for_each(|(index, action)| {

@@ -1,9 +1,10 @@
 //! The console's views, driven through their accessibility tree against a real manager.
 
-use deskgate_api::*;
+use deskgate_api::SessionState;
 use deskgate_console::Console;
 use deskgate_recordings::{installation_home, installation_keys};
 use deskgate_tests::*;
+use eframe::egui::accesskit::Role;
 use egui_kittest::Harness;
 use egui_kittest::kittest::{NodeT, Queryable};
 use serde_json::json;
@@ -34,7 +35,7 @@ async fn press(window: &mut Harness<'_>, label: &str) {
 }
 
 #[tokio::test]
-async fn a_reviewer_sees_the_evidence_approves_and_replays() {
+async fn a_reviewer_sees_the_evidence_decides_and_replays() {
     let Demo { manager, erp } = Demo::start();
     let trusted = installation_keys(&installation_home().unwrap()).unwrap();
     let mut console = window(Console::connected(manager.reviewer.clone(), trusted).unwrap());
@@ -54,6 +55,17 @@ async fn a_reviewer_sees_the_evidence_approves_and_replays() {
     press(&mut console, "Approve").await;
     shows(&mut console, "Approved by demo-reviewer. The step was delivered").await;
     assert_eq!(erp.shipment("IN-1041").await.state, "received");
+
+    let script = desktop.start_script(&curl(&erp, "receive", json!([[2], {"company": 1}]))).await;
+    desktop.next_pending().await;
+    press(&mut console, "id 2\npending").await;
+    shows(&mut console, "Now").await;
+    console.get_by_role(Role::TextInput).focus();
+    console.step();
+    console.get_by_role(Role::TextInput).type_text("wrong supplier");
+    press(&mut console, "Reject").await;
+    shows(&mut console, "Rejected by demo-reviewer: wrong supplier").await;
+    assert!(desktop.output(&script).await.contains("wrong supplier"));
 
     assert_eq!(desktop.end().await.state, SessionState::Ended);
     press(&mut console, &format!("workbench {}\nended", desktop.id)).await;

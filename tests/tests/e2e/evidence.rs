@@ -233,3 +233,48 @@ async fn when_the_guest_cannot_say_what_a_key_would_do_it_is_held() {
         ("the guest could not tell what this would activate", &None)
     );
 }
+
+#[tokio::test]
+#[ignore = "takes minutes; run by `make test-full`"]
+async fn check_boxes_choices_and_removed_rows_are_in_the_diff() {
+    let demo = Demo::start();
+    let manager = demo.serve(&stock_profile("goods-receipt", &[]));
+    let desktop = Desktop::start(&manager, "test").await;
+    let review = async || {
+        let batch = ActionBatch { actions: vec![Action::key("ctrl+c")], review: true, ..Default::default() };
+        desktop
+            .approval(
+                desktop.agent.act_batch(&desktop.id, &batch).await.unwrap()[0].approval.as_ref().unwrap(),
+            )
+            .await
+    };
+    desktop.open_shipment("IN-1041").await;
+    desktop.click("cell", "Flat washer M8", 1).await;
+    desktop.click("button", "Remove selected record", 1).await;
+    let removal = review().await;
+    assert_eq!(changes(&removal), ["Product: Flat washer M8 → (removed) Flat washer M8"]);
+    desktop.reject(&removal).await;
+
+    // A shipment has no check box, but the export dialog has. An approval takes it into the baseline.
+    let title = desktop.find("label", "Supplier Shipments").await;
+    desktop.run(vec![Action::click(Point { x: title.x - 25, ..title.centre() }, 1)]).await;
+    desktop.click("menu item", "Export Data...", 1).await;
+    let check_box = desktop.on("check box", "Add field names", 1).await;
+    desktop.approve(&review().await).await;
+    desktop.run(check_box).await;
+    let choice = desktop
+        .elements()
+        .await
+        .into_iter()
+        .find(|element| element.value.as_deref().is_some_and(|value| value.ends_with(" Records")))
+        .unwrap()
+        .bounds
+        .centre();
+    desktop.run(vec![Action::Scroll { x: choice.x, y: choice.y, dx: 0, dy: -1 }]).await;
+    let changed = changes(&review().await);
+    assert!(changed.contains(&"Add field names: checked → unchecked".to_owned()), "{changed:?}");
+    assert!(
+        changed.iter().any(|change| change.ends_with("Selected Records → Listed Records")),
+        "{changed:?}"
+    );
+}

@@ -72,16 +72,19 @@ pub async fn run(options: Options) -> Result<()> {
     let work = async {
         let installed = prepare(&home, &hypervisor).await?;
         if options.prepare {
-            return Ok(());
+            return Ok(None);
         }
         let demo = running.insert(start(home.clone(), hypervisor.clone(), &installed, options.listen).await?);
         if options.serve {
-            serve(demo, options.json).await
+            serve(demo, options.json).await.map(|()| None)
         } else {
-            story::tell(demo, options.decision).await
+            story::tell(demo, options.decision).await.map(Some)
         }
     };
-    let result = interrupted.run_until_cancelled(work).await;
+    let mut result = interrupted.run_until_cancelled(work).await;
+    if let Some(review) = result.as_mut().and_then(|result| result.as_mut().ok()?.take()) {
+        interrupted.run_until_cancelled(review.close()).await;
+    }
     if let Some(demo) = running {
         demo.manager.shut_down().await;
         demo.erp.stop().await;
@@ -89,7 +92,7 @@ pub async fn run(options: Options) -> Result<()> {
     hypervisor.shut_down().await;
     match result {
         None if !options.serve => bail!("interrupted; the VM, the ERP and the manager are gone"),
-        result => result.unwrap_or(Ok(())),
+        result => result.transpose().map(drop),
     }
 }
 

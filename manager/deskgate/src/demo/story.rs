@@ -10,7 +10,8 @@ use super::agent::{Agent, SHIPMENT, TASK};
 use super::review::Review;
 use super::{Demo, Verdict};
 
-pub async fn tell(demo: &Demo, decision: Option<Verdict>) -> Result<()> {
+/// Gives back the review, whose console may still be open.
+pub async fn tell(demo: &Demo, decision: Option<Verdict>) -> Result<Review> {
     println!("The ERP is at {} and the manager at {}", demo.erp.url(), demo.url);
     println!("The ERP says: {}", demo.erp.describe_shipment(SHIPMENT).await?);
     let mut review = Review::open(demo, decision).await?;
@@ -57,6 +58,5 @@ pub async fn tell(demo: &Demo, decision: Option<Verdict>) -> Result<()> {
     let recording = demo.manager.recording_path(&session);
     println!("The recording is {}", crate::verify_file(&recording, &[demo.manager.signing_key.public()])?);
     println!("  check it:  deskgate verify {0}\n  replay it: deskgate-console {0}", recording.display());
-    review.close().await;
-    Ok(())
+    Ok(review)
 }

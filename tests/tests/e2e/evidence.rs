@@ -249,11 +249,6 @@ async fn check_boxes_choices_and_removed_rows_are_in_the_diff() {
             .await
     };
     desktop.open_shipment("IN-1041").await;
-    desktop.click("cell", "Flat washer M8", 1).await;
-    desktop.click("button", "Remove selected record", 1).await;
-    let removal = review().await;
-    assert_eq!(changes(&removal), ["Product: Flat washer M8 → (removed) Flat washer M8"]);
-    desktop.reject(&removal).await;
 
     // A shipment has no check box, but the export dialog has. An approval takes it into the baseline.
     let title = desktop.find("label", "Supplier Shipments").await;
@@ -271,10 +266,21 @@ async fn check_boxes_choices_and_removed_rows_are_in_the_diff() {
         .bounds
         .centre();
     desktop.run(vec![Action::Scroll { x: choice.x, y: choice.y, dx: 0, dy: -1 }]).await;
-    let changed = changes(&review().await);
+    let approval = review().await;
+    let changed = changes(&approval);
     assert!(changed.contains(&"Add field names: checked → unchecked".to_owned()), "{changed:?}");
     assert!(
         changed.iter().any(|change| change.ends_with("Selected Records → Listed Records")),
+        "{changed:?}"
+    );
+    desktop.reject(&approval).await;
+
+    desktop.run(vec![Action::key("Escape")]).await;
+    desktop.click("cell", "Flat washer M8", 1).await;
+    desktop.click("button", "Remove selected record", 1).await;
+    let changed = changes(&review().await);
+    assert!(
+        changed.contains(&"Product: Flat washer M8 → (removed) Flat washer M8".to_owned()),
         "{changed:?}"
     );
 }

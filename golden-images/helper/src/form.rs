@@ -48,6 +48,8 @@ async fn walk_below(parent: &Node, reach: Reach, tab: Option<&Node>, depth: u32)
         }
         let has_content = match role {
             role::TAB => reach == Reach::HiddenTabs || states.contains(State::Selected),
+            // An expander is a button with controls inside.
+            role::BUTTON if states.contains(State::Expandable) => true,
             // A menu that hangs off a button is listed under it, and under no window.
             role::BUTTON => reach == Reach::Showing && states.contains(State::Checked),
             _ => [role::PANEL, role::TAB_LIST, role::MENU, role::WINDOW, role::OTHER].contains(&role),

@@ -258,6 +258,8 @@ async fn descend(window: &Node, x: i32, y: i32) -> Result<(Node, &'static str)> 
         let role = common_role(native_role?);
         let child = match (role, child?) {
             (role::PANEL | role::TABLE | role::MENU | role::OTHER, child) => child,
+            // An expander is a button with controls inside.
+            (role::BUTTON, Some(child)) if node.states().await?.contains(State::Expandable) => Some(child),
             (role::TAB_LIST, Some(tab)) => return Ok((tab, role::TAB)),
             // A tab's bounds are those of its label, so its content has to be entered by hand.
             (role::TAB_LIST, None) => match node.selected_child().await? {

@@ -254,7 +254,8 @@ async fn check_boxes_choices_and_removed_rows_are_in_the_diff() {
     let title = desktop.find("label", "Supplier Shipments").await;
     desktop.run(vec![Action::click(Point { x: title.x - 25, ..title.centre() }, 1)]).await;
     desktop.click("menu item", "Export Data...", 1).await;
-    desktop.click("button", "CSV Parameters", 1).await;
+    let expander = desktop.find("button", "CSV Parameters").await;
+    desktop.run(vec![Action::click(Point { x: expander.x + 50, ..expander.centre() }, 1)]).await;
     let check_box = desktop.on("check box", "Add field names", 1).await;
     desktop.approve(&review().await).await;
     desktop.run(check_box).await;

@@ -6,7 +6,8 @@ DECISION ?=
 export PATH := $(HOME)/.cargo/bin:$(PATH)
 PROGRAMS := $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 CARGO_FLAGS := --workspace --locked --profile $(PROFILE)
-PYTHON_SOURCES = $(shell git ls-files "*.py")
+PYTHON := target/python/bin
+PYTEST := PROGRAMS=$(PROGRAMS) $(PYTHON)/pytest tests/agents
 
 .PHONY: build demo test test-full lint prepare-tests
 
@@ -24,15 +25,18 @@ prepare-tests:
 
 test: prepare-tests
 	cargo test $(CARGO_FLAGS)
+	$(PYTEST) -m "not full"
 
 test-full: prepare-tests
 	cargo test $(CARGO_FLAGS) -- --include-ignored
+	$(PYTEST)
 
 lint:
 	@scripts/setup.sh lint
 	cargo fmt --all --check
 	cargo clippy --workspace --locked --all-targets -- -D warnings
 	git grep -lE '^#!/bin/(ba)?sh' | xargs shellcheck
-	target/lint/bin/ruff check --line-length 100 $(PYTHON_SOURCES)
-	target/lint/bin/ruff format --check --line-length 100 $(PYTHON_SOURCES)
-	target/lint/bin/mypy --strict --ignore-missing-imports $(PYTHON_SOURCES)
+	$(PYTHON)/ruff check
+	$(PYTHON)/ruff format --check
+	MYPYPATH=sdk $(PYTHON)/mypy --strict --ignore-missing-imports $$(git ls-files "*.py" ":!tests")
+	tests/agents/node_modules/.bin/biome lint --error-on-warnings $$(git ls-files "*.js")

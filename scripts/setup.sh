@@ -12,8 +12,11 @@ packages=(
 )
 case ${1:-} in
     demo) ;;
-    test) command -v pg_config >/dev/null && [ -x "$(pg_config --bindir)/initdb" ] || packages+=(postgresql) ;;
-    lint) packages+=(shellcheck python3-venv) ;;
+    test | lint)
+        packages+=(shellcheck python3-venv)
+        command -v pg_config >/dev/null && [ -x "$(pg_config --bindir)/initdb" ] || packages+=(postgresql)
+        command -v npm >/dev/null || packages+=(nodejs npm)
+        ;;
     *) echo "usage: $0 demo|test|lint" >&2 && exit 2 ;;
 esac
 
@@ -67,7 +70,10 @@ if ! printf '%s\n' "$needed" "${present:-0}" | sort -C -V; then
     rustup override set "$needed"
 fi
 
-if [ "$1" = lint ] && [ ! -x target/lint/bin/mypy ]; then
-    /usr/bin/python3 -m venv target/lint
-    target/lint/bin/pip install --quiet ruff mypy
+# The vendors' SDKs, the MCP clients and the linters.
+if [ "$1" != demo ] && ! cat tests/agents/{requirements.txt,package.json} | cmp -s - target/python/installed; then
+    /usr/bin/python3 -m venv target/python
+    target/python/bin/pip install --quiet --requirement tests/agents/requirements.txt
+    npm install --prefix tests/agents --no-package-lock --no-audit --no-fund --loglevel error
+    cat tests/agents/{requirements.txt,package.json} >target/python/installed
 fi

@@ -64,6 +64,7 @@ impl ApprovalView {
                 let changed = evidence::fields_ui(ui, evidence, pictures, true);
                 evidence::wire_ui(ui, evidence);
                 ui.add_space(8.0);
+                evidence::file_ui(ui, evidence, pictures);
                 evidence::screenshots_ui(ui, evidence, pictures, &mut self.zoom, changed.or(self.pointed_at));
                 let unchanged = evidence::fields_ui(ui, evidence, pictures, false);
                 if std::mem::replace(&mut self.pointed_at, unchanged) != unchanged {

@@ -13,6 +13,8 @@ const TABLE_WIDTH: f32 = 560.0;
 pub struct Pictures {
     pub before: Option<Picture>,
     pub now: Option<Picture>,
+    /// The start of a file that waits to leave.
+    pub file: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -113,6 +115,7 @@ fn field_ui(ui: &mut Ui, field: &FieldChange, pictures: &Pictures) -> bool {
         Source::Guest => "the guest's report",
         Source::Pixels => "OCR of the pixels",
         Source::Wire => "the wire",
+        Source::File => "the file itself",
     };
     let row = Frame::NONE
         .fill(fill)
@@ -189,6 +192,27 @@ pub fn wire_ui(ui: &mut Ui, evidence: &Evidence) {
         let lines: Vec<_> = parts.iter().flat_map(|part| part.split('\n')).map(visible).collect();
         ui.add(Label::new(RichText::new(lines.join("\n")).monospace().color(TEXT)).wrap());
     }
+}
+
+pub fn file_ui(ui: &mut Ui, evidence: &Evidence, pictures: &Pictures) {
+    let Some(file) = &evidence.file else { return };
+    let Some(start) = &pictures.file else {
+        return section_ui(ui, "The file shows only to a reviewer, while it waits");
+    };
+    let is_whole = start.len() as u64 == file.bytes;
+    section_ui(
+        ui,
+        if is_whole {
+            "The file"
+        } else {
+            "Part of the file, as text. Save all of it with deskgate approval --save-file"
+        },
+    );
+    let lines: Vec<_> = start.lines().map(visible).collect();
+    ScrollArea::vertical()
+        .id_salt("file")
+        .max_height(240.0)
+        .show(ui, |ui| ui.add(Label::new(RichText::new(lines.join("\n")).monospace().color(TEXT)).wrap()));
 }
 
 pub fn agent_note_ui(ui: &mut Ui, evidence: &Evidence) {

@@ -15,11 +15,12 @@ use crate::picture::image_of;
 use crate::replay::Replay;
 
 const RETRY: Duration = Duration::from_secs(1);
+const SHOWN_FILE_BYTES: usize = 16 << 10;
 
 pub enum Update {
     Lists { me: Me, sessions: Vec<Session>, approvals: Vec<Approval> },
     Disconnected(String),
-    Screenshots { approval: String, images: Result<[Option<ColorImage>; 2], String> },
+    Screenshots { approval: String, images: Result<[Option<ColorImage>; 2], String>, file: Option<String> },
     Decided { approval: String, result: Result<(), String> },
     Recording { session: String, replay: Result<(Box<Replay>, tempfile::TempPath), String> },
 }
@@ -88,7 +89,13 @@ impl Link {
     pub fn load_screenshots(&self, approval: &Approval) {
         let (id, shots) =
             (approval.id.clone(), [approval.evidence.before.clone(), approval.evidence.now.clone()]);
+        let has_file = approval.evidence.file.is_some() && !approval.is_settled();
         self.spawn(async move |client| {
+            // Only a reviewer's token may have it.
+            let file = if has_file { client.approval_file(&id).await.ok() } else { None };
+            let file = file.map(|bytes| {
+                String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN_FILE_BYTES)]).into_owned()
+            });
             let load = async |index: usize, moment| {
                 if shots[index].is_none() {
                     return Ok(None);
@@ -101,7 +108,7 @@ impl Link {
                 )))
             };
             let images = tokio::try_join!(load(0, Moment::Before), load(1, Moment::Now));
-            Update::Screenshots { images: described(images.map(Into::into)), approval: id }
+            Update::Screenshots { images: described(images.map(Into::into)), approval: id, file }
         });
     }
 

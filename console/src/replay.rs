@@ -163,7 +163,7 @@ impl Replay {
             let [before, now] = [&evidence.before, &evidence.now].map(|shot| {
                 Some(Picture::new(ui.ctx(), image_of(&self.recording.frame(shot.as_ref()?.frame).ok()?)))
             });
-            self.opened = Some((evidence, Pictures { before, now }, Zoom::default()));
+            self.opened = Some((evidence, Pictures { file: None, before, now }, Zoom::default()));
         }
     }
 

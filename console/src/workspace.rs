@@ -89,12 +89,12 @@ impl Workspace {
                 self.follow();
             }
             (Update::Disconnected(reason), _) => self.connection = Err(reason),
-            (Update::Screenshots { approval, images }, View::Approval(view)) if view.id == approval => {
+            (Update::Screenshots { approval, images, file }, View::Approval(view)) if view.id == approval => {
                 match images {
                     Ok(images) => {
                         let [before, now] =
                             images.map(|image| image.map(|image| Picture::new(ui.ctx(), image)));
-                        view.show_pictures(Pictures { before, now });
+                        view.show_pictures(Pictures { before, now, file });
                     }
                     Err(error) => {
                         view.error = Some(format!(

@@ -26,7 +26,7 @@ impl Desktop {
         Self::start_as(
             manager,
             &manager.operator,
-            NewSession { profile: profile.into(), task: "a test".into(), key: None },
+            NewSession { profile: profile.into(), task: "a test".into(), ..Default::default() },
         )
         .await
     }
@@ -176,6 +176,14 @@ impl Desktop {
 
     pub async fn output(&self, name: &str) -> String {
         eventually("a script's output", async || self.try_output(name).await).await
+    }
+
+    /// What `cat` in the workbench's terminal receives from these actions, which must end a line.
+    pub async fn received(&self, actions: Vec<Action>) -> String {
+        self.run(vec![Action::type_text("rm -f outbox/typed; cat >/tmp/typed; mv /tmp/typed outbox\n")])
+            .await;
+        self.run([actions, vec![Action::key("ctrl+d")]].concat()).await;
+        self.output("typed").await
     }
 
     pub async fn shell(&self, script: &str) -> String {

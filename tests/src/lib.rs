@@ -3,16 +3,22 @@
 
 mod desktop;
 mod erp;
+mod listener;
 mod site;
 
 use std::time::{Duration, Instant};
 
 pub use desktop::{Desktop, actions};
 pub use erp::{Erp, Shipment};
+pub use listener::Listener;
 pub use site::{Demo, Manager, Process, deskgate, program, stock_profile};
 
 /// Long enough for emulated guests on a busy machine. It only bounds a test that is failing.
-const PATIENCE: Duration = Duration::from_secs(180);
+fn patience() -> Duration {
+    Duration::from_secs(
+        std::env::var("DESKGATE_TEST_PATIENCE").map_or(180, |seconds| seconds.parse().unwrap()),
+    )
+}
 
 /// Asks until `condition` gives something.
 pub async fn eventually<T>(what: &str, mut condition: impl AsyncFnMut() -> Option<T>) -> T {
@@ -21,7 +27,7 @@ pub async fn eventually<T>(what: &str, mut condition: impl AsyncFnMut() -> Optio
         if let Some(found) = condition().await {
             return found;
         }
-        assert!(start.elapsed() < PATIENCE, "gave up waiting for {what}");
+        assert!(start.elapsed() < patience(), "gave up waiting for {what}");
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
 }

@@ -3,12 +3,16 @@
 
 use serde::{Deserialize, Serialize};
 
+/// An image records the version of its helper, which never answers a request of a later one.
+pub const VERSION: u32 = 2;
 /// The name of the virtio-serial port.
 pub const PORT_NAME: &str = "org.deskgate.helper";
 /// The longest line that either side reads.
 pub const MAX_LINE_BYTES: usize = 8 << 20;
 /// How much of a file one message carries.
 pub const FILE_CHUNK_BYTES: usize = 256 << 10;
+/// How many files of the outbox are listed.
+pub const MAX_LISTED_FILES: usize = 1000;
 
 /// A request, or the reply to the request with the same `id`.
 #[derive(Debug, Serialize, Deserialize)]
@@ -21,14 +25,22 @@ pub struct Envelope<T> {
 #[serde(rename_all = "snake_case")]
 pub enum Request {
     /// Sets the clock and reseeds the kernel's random numbers, which clones otherwise share.
-    Wake { unix_ms: i64, entropy: [u8; 32] },
+    Wake {
+        unix_ms: i64,
+        entropy: [u8; 32],
+    },
     /// Waits until `events` more key and button changes have arrived, wheel clicks aside, and the
     /// pointer is at `pointer`.
-    Arrived { events: u32, pointer: Option<(i32, i32)> },
+    Arrived {
+        events: u32,
+        pointer: Option<(i32, i32)>,
+    },
     /// Waits until the application has handled the input that has arrived.
     Settle,
     /// Makes the guest trust the gateway's certificate authority.
-    Trust { certificate_pem: String },
+    Trust {
+        certificate_pem: String,
+    },
     /// What is showing.
     Elements,
     /// The control under the pointer, wherever the guest has it.
@@ -36,13 +48,50 @@ pub enum Request {
     /// The control that keys go to.
     Focus,
     /// The values of the showing fields with these labels, which identify the open record.
-    Identify { labels: Vec<String> },
+    Identify {
+        labels: Vec<String>,
+    },
     /// All fields of the form that holds these labels, its hidden tabs included.
-    Form { labels: Vec<String> },
+    Form {
+        labels: Vec<String>,
+    },
     /// Writes base64 `data` into the inbox. The file appears with the `last` chunk.
-    WriteFile { name: String, offset: u64, data: String, last: bool },
+    WriteFile {
+        name: String,
+        offset: u64,
+        data: String,
+        last: bool,
+    },
     /// Reads one chunk from the outbox.
-    ReadFile { name: String, offset: u64 },
+    ReadFile {
+        name: String,
+        offset: u64,
+    },
+
+    // Version 2.
+    /// Caps the desktop user's processes and threads.
+    Limit {
+        processes: u32,
+    },
+    /// The files in the outbox.
+    ListFiles,
+    Locks,
+    /// Taps these X keysyms in order, whether or not the keyboard has them.
+    Tap {
+        keysyms: Vec<u32>,
+    },
+    /// Changes X buttons from 6 to 9, which VNC lacks: the sideways wheel, back and forward.
+    Buttons {
+        changes: Vec<(u8, bool)>,
+    },
+    /// Whether a key that is down repeats.
+    Repeat {
+        on: bool,
+    },
+    /// Waits, for at most this long, until the application has nothing left to do.
+    Rest {
+        limit_ms: u32,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -59,8 +108,27 @@ pub enum Reply {
         data: String,
         file_size: u64,
     },
+    /// Names and sizes.
+    Files(Vec<(String, u64)>),
+    Locks(Locks),
+    Activity(Activity),
     NotFound,
     Failed(String),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Locks {
+    pub caps: bool,
+    pub num: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activity {
+    Idle,
+    /// It was at work when asked, and has finished.
+    Finished,
+    Busy,
 }
 
 /// A place on the screen, in pixels.

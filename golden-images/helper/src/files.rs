@@ -1,13 +1,13 @@
 //! The desktop user's inbox and outbox. That user controls both, so no link is followed.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io::{Read, Seek, SeekFrom};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::fs::{FileExt, MetadataExt, fchown};
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use deskgate_helper_protocol::{FILE_CHUNK_BYTES, Reply, is_plain_file_name};
+use deskgate_helper_protocol::{FILE_CHUNK_BYTES, MAX_LISTED_FILES, Reply, is_plain_file_name};
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open, openat, renameat};
 use nix::sys::stat::Mode;
@@ -53,6 +53,21 @@ impl Folders {
         Ok(Reply::Chunk { data: BASE64_STANDARD.encode(chunk), file_size })
     }
 
+    /// Only what `read` would give.
+    pub fn list(&self) -> Result<Vec<(String, u64)>> {
+        let outbox = self.folder("outbox")?;
+        let entries = std::fs::read_dir(format!("/proc/self/fd/{}", outbox.as_raw_fd()))?;
+        let files = entries.flatten().filter_map(|entry| {
+            let (name, metadata) = (entry.file_name().into_string().ok()?, entry.metadata().ok()?);
+            (is_plain_file_name(&name) && self.owns(&metadata)).then_some((name, metadata.len()))
+        });
+        Ok(files.take(MAX_LISTED_FILES).collect())
+    }
+
+    fn owns(&self, file: &Metadata) -> bool {
+        file.is_file() && file.uid() == self.owner.uid.as_raw()
+    }
+
     fn folder(&self, name: &str) -> Result<OwnedFd> {
         open(&self.owner.dir.join(name), OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW, Mode::empty())
             .with_context(|| format!("~/{name} is not a folder"))
@@ -61,10 +76,7 @@ impl Folders {
     /// Refuses pipes, devices and hard links to other users' files.
     fn own_file_size(&self, file: &File) -> Result<u64> {
         let metadata = file.metadata()?;
-        ensure!(
-            metadata.is_file() && metadata.uid() == self.owner.uid.as_raw(),
-            "not a file of the desktop user"
-        );
+        ensure!(self.owns(&metadata), "not a file of the desktop user");
         Ok(metadata.len())
     }
 }
@@ -98,5 +110,6 @@ mod tests {
         fs::write(path("outbox/result"), "abcd").unwrap();
         let Reply::Chunk { data, file_size } = folders.read("result", 1).unwrap() else { panic!("no chunk") };
         assert_eq!((data, file_size), (BASE64_STANDARD.encode("bcd"), 4));
+        assert_eq!(folders.list().unwrap(), [("result".to_owned(), 4)]);
     }
 }

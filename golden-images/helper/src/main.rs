@@ -4,7 +4,9 @@
 mod accessible;
 mod files;
 mod form;
+mod keyboard;
 mod observer;
+mod processes;
 mod wake;
 mod x11;
 
@@ -19,6 +21,7 @@ use deskgate_helper_protocol::{Envelope, MAX_LINE_BYTES, PORT_NAME, Reply, Reque
 use futures_util::future::{Either, select};
 
 use crate::files::Folders;
+use crate::keyboard::Keyboard;
 use crate::observer::Observer;
 
 /// A hung application must not hang the helper.
@@ -34,6 +37,7 @@ fn main() -> Result<()> {
     let owner = nix::unistd::User::from_name(user)?.with_context(|| format!("no user {user}"))?;
     let mut observer = Observer::new(owner.uid)?;
     let folders = Folders { owner };
+    let mut keyboard = Keyboard::default();
 
     let mut output = File::options().read(true).write(true).open(port)?;
     let mut input = BufReader::new(output.try_clone()?);
@@ -45,8 +49,10 @@ fn main() -> Result<()> {
             continue;
         }
         let Ok(Envelope { id, body }) = serde_json::from_slice(&line) else { continue };
-        let reply =
-            answer(body, &folders, &mut observer).unwrap_or_else(|error| Reply::Failed(format!("{error:#}")));
+        let reply = serde_json::from_value(body)
+            .context("this helper does not know the request; build the image again")
+            .and_then(|request| answer(request, &folders, &mut observer, &mut keyboard))
+            .unwrap_or_else(|error| Reply::Failed(format!("{error:#}")));
         // The first newline ends any half line that an earlier manager left unread.
         output.write_all(
             &[b"\n", serde_json::to_vec(&Envelope { id, body: reply })?.as_slice(), b"\n"].concat(),
@@ -54,7 +60,12 @@ fn main() -> Result<()> {
     }
 }
 
-fn answer(request: Request, folders: &Folders, observer: &mut Observer) -> Result<Reply> {
+fn answer(
+    request: Request,
+    folders: &Folders,
+    observer: &mut Observer,
+    keyboard: &mut Keyboard,
+) -> Result<Reply> {
     let work = async {
         Ok(match request {
             Request::Wake { unix_ms, entropy } => wake::wake(unix_ms, entropy).map(|()| Reply::Done)?,
@@ -70,6 +81,19 @@ fn answer(request: Request, folders: &Folders, observer: &mut Observer) -> Resul
             Request::Form { labels } => Reply::Form(observer.form(&labels).await?),
             Request::WriteFile { name, offset, data, last } => folders.write(&name, offset, &data, last)?,
             Request::ReadFile { name, offset } => folders.read(&name, offset)?,
+            Request::Limit { processes } => processes::limit(processes).map(|()| Reply::Done)?,
+            Request::ListFiles => Reply::Files(folders.list()?),
+            Request::Locks => Reply::Locks(observer.display.locks()?),
+            Request::Tap { keysyms } => {
+                keyboard.tap(&mut observer.display, &keysyms).map(|()| Reply::Done)?
+            }
+            Request::Buttons { changes } => {
+                observer.display.change_buttons(&changes).map(|()| Reply::Done)?
+            }
+            Request::Repeat { on } => observer.display.set_repeat(on).map(|()| Reply::Done)?,
+            Request::Rest { limit_ms } => {
+                Reply::Activity(observer.display.rest(Duration::from_millis(limit_ms.into()))?)
+            }
         })
     };
     match async_io::block_on(select(Box::pin(work), Timer::after(OBSERVATION_LIMIT))) {

@@ -4,26 +4,34 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
-use deskgate_helper_protocol::Bounds;
+use anyhow::{Context, Result, bail, ensure};
+use deskgate_helper_protocol::{Activity, Bounds, Locks};
 use x11rb::connection::Connection;
 use x11rb::protocol::Event;
 use x11rb::protocol::xinput::{self, ConnectionExt as _, XIEventMask};
 use x11rb::protocol::xproto::{
-    Atom, AtomEnum, ChangeWindowAttributesAux, ClientMessageEvent, ConnectionExt, CreateWindowAux, EventMask,
-    GetPropertyReply, MapState, Window, WindowClass,
+    Atom, AtomEnum, AutoRepeatMode, BUTTON_PRESS_EVENT, BUTTON_RELEASE_EVENT, ChangeKeyboardControlAux,
+    ChangeWindowAttributesAux, ClientMessageEvent, ConnectionExt, CreateWindowAux, EventMask,
+    GetPropertyReply, KeyButMask, MapState, Window, WindowClass,
 };
+use x11rb::protocol::xtest::ConnectionExt as _;
 use x11rb::rust_connection::RustConnection;
 
-const INPUT_LIMIT: Duration = Duration::from_secs(5);
+use crate::processes::{process_named, sleeping_times};
+
+const INPUT_LIMIT: Duration = Duration::from_secs(10);
 const APPLICATION_LIMIT: Duration = Duration::from_secs(20);
 /// How often to look whether the window that was pinged is still there.
 const PING_CHECK: Duration = Duration::from_millis(100);
+const BUSY_CHECK: Duration = Duration::from_millis(10);
+const SERVER_CHECKS: u64 = 5;
+/// The server's own pointer and keyboard, through which programs in the guest send input.
+const XTEST_DEVICES: [u16; 2] = [4, 5];
 
 x11rb::atom_manager! {
     Atoms: AtomsCookie {
         AT_SPI_BUS, WM_PROTOCOLS, _NET_ACTIVE_WINDOW, _NET_CLIENT_LIST_STACKING, _NET_FRAME_EXTENTS,
-        _NET_REQUEST_FRAME_EXTENTS, _NET_WM_NAME, _NET_WM_PING, _NET_WM_WINDOW_TYPE,
+        _NET_REQUEST_FRAME_EXTENTS, _NET_WM_NAME, _NET_WM_PID, _NET_WM_PING, _NET_WM_WINDOW_TYPE,
         _NET_WM_WINDOW_TYPE_TOOLTIP, _NET_WM_WINDOW_TYPE_DND,
     }
 }
@@ -41,6 +49,8 @@ pub struct Display {
     own_window: Window,
     atoms: Atoms,
     events: Receiver<Event>,
+    /// Its process.
+    server: Option<u32>,
     unclaimed_input: u32,
     pings: u32,
 }
@@ -73,7 +83,50 @@ impl Display {
         std::thread::spawn(
             move || while reader.wait_for_event().is_ok_and(|event| sender.send(event).is_ok()) {},
         );
-        Ok(Self { connection, root, own_window, atoms, events, unclaimed_input: 0, pings: 0 })
+        let display = Self {
+            connection,
+            root,
+            own_window,
+            atoms,
+            events,
+            server: process_named("Xorg"),
+            unclaimed_input: 0,
+            pings: 0,
+        };
+        // Or a release that a busy host delays would type its character again and again.
+        display.set_repeat(false)?;
+        Ok(display)
+    }
+
+    pub fn set_repeat(&self, on: bool) -> Result<()> {
+        let mode = if on { AutoRepeatMode::ON } else { AutoRepeatMode::OFF };
+        Ok(self
+            .connection
+            .change_keyboard_control(&ChangeKeyboardControlAux::new().auto_repeat_mode(mode))?
+            .check()?)
+    }
+
+    pub fn locks(&self) -> Result<Locks> {
+        let mask = self.connection.query_pointer(self.root)?.reply()?.mask;
+        Ok(Locks { caps: mask.contains(KeyButMask::LOCK), num: mask.contains(KeyButMask::MOD2) })
+    }
+
+    /// With or without Shift. It takes effect by the next [`Self::sync`].
+    pub fn bind_key(&self, keycode: u8, keysym: u32) -> Result<()> {
+        Ok(self.connection.change_keyboard_mapping(1, keycode, 2, &[keysym; 2]).map(drop)?)
+    }
+
+    pub fn change_buttons(&self, changes: &[(u8, bool)]) -> Result<()> {
+        for (button, down) in changes {
+            ensure!((6..=9).contains(button), "only the buttons from 6 to 9 are the helper's to press");
+            let kind = if *down { BUTTON_PRESS_EVENT } else { BUTTON_RELEASE_EVENT };
+            self.connection.xtest_fake_input(kind, *button, x11rb::CURRENT_TIME, x11rb::NONE, 0, 0, 0)?;
+        }
+        self.sync()
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        Ok(self.connection.get_input_focus()?.reply().map(drop)?)
     }
 
     pub fn wait_for_input(&mut self, events: u32, pointer: Option<(i32, i32)>) -> Result<()> {
@@ -105,17 +158,70 @@ impl Display {
         // The first round delivers the input. The second lets a window that it opened take the focus.
         for _ in 0..2 {
             self.wait_for_window_manager()?;
-            self.wait_for_application()?;
+            ensure!(
+                self.wait_for_application(Instant::now() + APPLICATION_LIMIT)?.is_some(),
+                "the application is busy"
+            );
         }
         Ok(())
+    }
+
+    pub fn wait_until_keys_are_read(&mut self) -> Result<()> {
+        let deadline = Instant::now() + APPLICATION_LIMIT;
+        let has_read = match self.wait_for_application(deadline)? {
+            Some(answered) => answered || self.wait_for_sleep(deadline)?,
+            None => false,
+        };
+        ensure!(has_read, "the application does not read its keys");
+        Ok(())
+    }
+
+    /// A toolkit answers a ping before it draws, and some programs take no ping, so this also
+    /// waits until the application's threads sleep.
+    pub fn rest(&mut self, limit: Duration) -> Result<Activity> {
+        let deadline = Instant::now() + limit;
+        let was_asleep = self.is_asleep()?;
+        self.wait_for_window_manager()?;
+        Ok(match self.wait_for_application(deadline)?.is_some() && self.wait_for_sleep(deadline)? {
+            false => Activity::Busy,
+            true if was_asleep => Activity::Idle,
+            true => Activity::Finished,
+        })
+    }
+
+    fn wait_for_sleep(&self, deadline: Instant) -> Result<bool> {
+        while !self.is_asleep()? {
+            if Instant::now() >= deadline {
+                return Ok(false);
+            }
+            std::thread::sleep(BUSY_CHECK);
+        }
+        Ok(true)
+    }
+
+    /// One that sleeps while the server works may only be waiting for its answer.
+    fn is_asleep(&self) -> Result<bool> {
+        let owner = self.active_window().and_then(|window| self.words(window, self.atoms._NET_WM_PID).pop());
+        let Some(process) = owner else { return Ok(true) };
+        let Some(before) = sleeping_times(process) else { return Ok(false) };
+        // It may still be finishing our own request.
+        let server_sleeps = (0..SERVER_CHECKS).any(|check| {
+            std::thread::sleep(Duration::from_millis(check.min(1)));
+            self.server.is_none_or(|server| sleeping_times(server).is_some())
+        });
+        Ok(server_sleeps && sleeping_times(process) == Some(before))
     }
 
     fn next_event(&mut self, deadline: Instant) -> Option<Event> {
         let event = self.events.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok()?;
         self.unclaimed_input += u32::from(match &event {
-            Event::XinputRawKeyPress(_) | Event::XinputRawKeyRelease(_) => true,
+            Event::XinputRawKeyPress(key) | Event::XinputRawKeyRelease(key) => {
+                !XTEST_DEVICES.contains(&key.sourceid)
+            }
             // Higher numbers are wheel clicks, which the server may merge.
-            Event::XinputRawButtonPress(button) | Event::XinputRawButtonRelease(button) => button.detail <= 3,
+            Event::XinputRawButtonPress(button) | Event::XinputRawButtonRelease(button) => {
+                button.detail <= 3 && !XTEST_DEVICES.contains(&button.sourceid)
+            }
             _ => false,
         });
         Some(event)
@@ -142,16 +248,16 @@ impl Display {
         Ok(())
     }
 
-    /// A toolkit answers a ping only after the events that were queued before it.
-    fn wait_for_application(&mut self) -> Result<()> {
-        let deadline = Instant::now() + APPLICATION_LIMIT;
+    /// A toolkit answers a ping only after the events that were queued before it. Gives whether
+    /// there was anything to ping, or `None` at the deadline.
+    fn wait_for_application(&mut self, deadline: Instant) -> Result<Option<bool>> {
         self.pings += 1;
         let (ping, serial, mut pinged) = (self.atoms._NET_WM_PING, self.pings, None);
         while Instant::now() < deadline {
-            let Some(window) = self.active_window() else { return Ok(()) };
+            let Some(window) = self.active_window() else { return Ok(Some(false)) };
             if pinged.replace(window) != Some(window) {
                 if !self.words(window, self.atoms.WM_PROTOCOLS).contains(&ping) {
-                    return Ok(());
+                    return Ok(Some(false));
                 }
                 let request = ClientMessageEvent::new(
                     32,
@@ -164,10 +270,10 @@ impl Display {
             }
             let is_reply = |event: &Event| matches!(event, Event::ClientMessage(reply) if reply.data.as_data32()[..2] == [ping, serial]);
             if self.wait_for(PING_CHECK, is_reply) {
-                return Ok(());
+                return Ok(Some(true));
             }
         }
-        bail!("the application is busy")
+        Ok(None)
     }
 
     pub fn accessibility_bus(&self) -> Result<String> {

@@ -2,9 +2,10 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Point, named_enum, visible};
+use crate::{Picture, PictureOptions, Point, named_enum, visible};
 
 named_enum! {
     #[derive(Default)]
@@ -13,10 +14,12 @@ named_enum! {
         Left = "left",
         Middle = "middle",
         Right = "right",
+        Back = "back",
+        Forward = "forward",
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Action {
     Click {
@@ -25,6 +28,7 @@ pub enum Action {
         #[serde(default)]
         button: Button,
         #[serde(default = "one")]
+        #[schemars(range(min = 1, max = 3))]
         count: u8,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         modifiers: Vec<String>,
@@ -32,10 +36,13 @@ pub enum Action {
     Move {
         x: i32,
         y: i32,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        modifiers: Vec<String>,
     },
     MouseDown(ButtonChange),
     MouseUp(ButtonChange),
     Drag {
+        #[schemars(length(min = 2, max = 200))]
         path: Vec<Point>,
         #[serde(default)]
         button: Button,
@@ -50,10 +57,15 @@ pub enum Action {
         dx: i32,
         #[serde(default)]
         dy: i32,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        modifiers: Vec<String>,
     },
+    /// Any Unicode text. A newline is Enter and a tab is Tab.
     Type {
+        #[schemars(length(max = 10_000))]
         text: String,
     },
+    /// Modifiers and one other key, such as `ctrl+s`.
     Key {
         keys: String,
     },
@@ -65,7 +77,14 @@ pub enum Action {
         #[serde(alias = "key")]
         keys: String,
     },
+    /// Presses a chord, waits and releases it.
+    HoldKey {
+        keys: String,
+        #[schemars(range(min = 0, max = 300))]
+        seconds: f64,
+    },
     Wait {
+        #[schemars(range(min = 0, max = 300))]
         seconds: f64,
     },
 }
@@ -75,7 +94,7 @@ fn one() -> u8 {
 }
 
 /// Without `x` and `y`, it happens where the pointer is.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ButtonChange {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -98,18 +117,42 @@ impl Action {
     pub fn type_text(text: &str) -> Self {
         Self::Type { text: text.to_owned() }
     }
+
+    /// Gives each of its points to `change`, in order.
+    pub fn change_points<E>(&mut self, mut change: impl FnMut(Point) -> Result<Point, E>) -> Result<(), E> {
+        match self {
+            Self::Click { x, y, .. }
+            | Self::Move { x, y, .. }
+            | Self::Scroll { x, y, .. }
+            | Self::MouseDown(ButtonChange { x: Some(x), y: Some(y), .. })
+            | Self::MouseUp(ButtonChange { x: Some(x), y: Some(y), .. }) => {
+                Point { x: *x, y: *y } = change(Point { x: *x, y: *y })?;
+            }
+            Self::Drag { path, .. } => {
+                for point in path {
+                    *point = change(*point)?;
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
 }
 
 /// One line for a person, with the agent's text made visible.
 impl fmt::Display for Action {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Self::Click { modifiers, .. } | Self::Drag { modifiers, .. } = self {
+        if let Self::Click { modifiers, .. }
+        | Self::Drag { modifiers, .. }
+        | Self::Move { modifiers, .. }
+        | Self::Scroll { modifiers, .. } = self
+        {
             modifiers.iter().try_for_each(|modifier| write!(f, "{} + ", visible(modifier)))?;
         }
         match self {
             Self::Click { x, y, button, count: 1, .. } => write!(f, "{button} click at ({x}, {y})"),
             Self::Click { x, y, button, count, .. } => write!(f, "{count} {button} clicks at ({x}, {y})"),
-            Self::Move { x, y } => write!(f, "move to ({x}, {y})"),
+            Self::Move { x, y, .. } => write!(f, "move to ({x}, {y})"),
             Self::MouseDown(change) => write!(f, "press the {} button", change.button),
             Self::MouseUp(change) => write!(f, "release the {} button", change.button),
             Self::Drag { path, .. } => write!(f, "drag through {} points", path.len()),
@@ -118,14 +161,16 @@ impl fmt::Display for Action {
             Self::Key { keys } => write!(f, "press {}", visible(keys)),
             Self::KeyDown { keys } => write!(f, "hold down {}", visible(keys)),
             Self::KeyUp { keys } => write!(f, "release {}", visible(keys)),
+            Self::HoldKey { keys, seconds } => write!(f, "hold {} for {seconds} s", visible(keys)),
             Self::Wait { seconds } => write!(f, "wait {seconds} s"),
         }
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ActionBatch {
+    #[schemars(length(max = 100))]
     pub actions: Vec<Action>,
     /// The agent's own words, shown to a reviewer as unverified if an action is held.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -139,9 +184,43 @@ pub struct ActionBatch {
     /// Gemini's safety flag, likewise, whatever it says.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub safety_decision: Option<serde_json::Value>,
+    /// Adds a screenshot to the answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub screenshot: Option<WantedPicture>,
+    /// The longest wait for the desktop to settle, in place of the profile's. With 0 there is none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 0, max = 60))]
+    pub settle_seconds: Option<f64>,
+}
+
+named_enum! {
+    /// Whose tool calls these are.
+    Vendor {
+        Anthropic = "anthropic",
+        Openai = "openai",
+        Gemini = "gemini",
+    }
+}
+
+/// `true`, or how the screenshot should look.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    expecting = "`screenshot` is true, false, or an object with format, quality, pointer and zoom"
+)]
+pub enum WantedPicture {
+    Plain(bool),
+    With(PictureOptions),
 }
 
 impl ActionBatch {
+    pub fn picture_options(&self) -> Option<PictureOptions> {
+        match self.screenshot.as_ref()? {
+            WantedPicture::Plain(wanted) => wanted.then(PictureOptions::default),
+            WantedPicture::With(options) => Some(*options),
+        }
+    }
+
     fn safety_flags(&self) -> impl Iterator<Item = &serde_json::Value> {
         self.pending_safety_checks.iter().flatten().chain(&self.safety_decision)
     }
@@ -157,9 +236,39 @@ impl ActionBatch {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ActionResults {
     pub results: Vec<ActionResult>,
+    /// False if the wait for the desktop ran out, or there was none.
+    #[serde(default)]
+    pub settled: bool,
+    /// What had not come to rest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unsettled: Option<Unrest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub screenshot: Option<Picture>,
+}
+
+named_enum! {
+    Unrest {
+        /// The host has not answered a request.
+        Network = "network",
+        /// The application is still at work, or the guest does not say.
+        Application = "application",
+        Screen = "screen",
+    }
+}
+
+impl Unrest {
+    /// For an agent.
+    pub fn warning(self) -> String {
+        let cause = match self {
+            Self::Network => "the application is waiting for its server",
+            Self::Application => "the application is busy",
+            Self::Screen => "the screen keeps changing",
+        };
+        format!("The desktop had not settled in time: {cause}. The screen may not show the result yet.")
+    }
 }
 
 named_enum! {
@@ -174,17 +283,20 @@ named_enum! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ActionResult {
     pub status: ActionStatus,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+    /// With `held`: all of the input arrived, and it is the application's request that waits.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub delivered: bool,
 }
 
 impl From<ActionStatus> for ActionResult {
     fn from(status: ActionStatus) -> Self {
-        Self { status, approval: None, error: None }
+        Self { status, approval: None, error: None, delivered: false }
     }
 }

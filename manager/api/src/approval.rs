@@ -1,8 +1,9 @@
 //! Held steps, their evidence, and the decisions on them.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Action, Point, Rect, Timestamp, named_enum};
+use crate::{Action, ActionResult, FileInfo, Point, Rect, Timestamp, named_enum};
 
 named_enum! {
     ApprovalState {
@@ -38,15 +39,19 @@ named_enum! {
         Pixels = "pixels",
         /// Read from a request in the gateway.
         Wire = "wire",
+        /// Read from the manager's copy of a file.
+        File = "file",
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Approval {
     pub id: String,
     pub session: String,
     pub state: ApprovalState,
+    #[schemars(with = "crate::TimeSchema")]
     pub created: Timestamp,
+    #[schemars(with = "crate::TimeSchema")]
     pub expires: Timestamp,
     /// Names exactly this evidence. Empty while it is being gathered.
     pub evidence_digest: String,
@@ -57,6 +62,9 @@ pub struct Approval {
     pub reason: Option<String>,
     pub outcome: Option<Outcome>,
     pub replaced_by: Option<String>,
+    /// If the action did not simply finish after its approved step: why not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rest: Option<ActionResult>,
 }
 
 impl Approval {
@@ -71,7 +79,7 @@ impl Approval {
 }
 
 /// What the manager observed. Its text is as observed: show it through [`crate::visible`].
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Evidence {
     /// What will happen, in one sentence.
@@ -97,6 +105,9 @@ pub struct Evidence {
     pub warnings: Vec<String>,
     /// The agent's own words: unverified.
     pub agent_note: Option<String>,
+    /// The file that would leave the guest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub file: Option<FileInfo>,
 }
 
 impl Evidence {
@@ -108,7 +119,7 @@ impl Evidence {
 }
 
 /// The control that a step would activate, as the guest reports it.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Target {
     pub window: String,
     pub role: String,
@@ -119,14 +130,14 @@ pub struct Target {
 }
 
 /// A frame of the session's recording.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Screenshot {
     pub frame: u64,
     /// Of the frame's RGB bytes.
     pub blake3: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct FieldChange {
     pub label: String,
     /// `None` for a field or row that was added.
@@ -152,7 +163,7 @@ impl FieldChange {
 }
 
 /// An HTTP request to the ERP, decoded. Headers are left out: they carry credentials.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct WireRequest {
     pub method: String,
     pub path: String,
@@ -162,15 +173,16 @@ pub struct WireRequest {
     pub body_blake3: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RpcCall {
     pub method: String,
     pub params: serde_json::Value,
 }
 
 /// A write that the profile lets pass freely.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct FreeWrite {
+    #[schemars(with = "crate::TimeSchema")]
     pub time: Timestamp,
     pub session: String,
     /// The record on the wire, such as `shipment 1`.
@@ -178,7 +190,7 @@ pub struct FreeWrite {
     pub values: Vec<WrittenValue>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct WrittenValue {
     pub field: String,
     pub value: String,
@@ -188,20 +200,22 @@ pub struct WrittenValue {
 }
 
 /// The body of `POST /v1/approvals/{id}/decision`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Decision {
     pub approve: bool,
     pub evidence_digest: String,
     #[serde(default)]
+    #[schemars(length(max = 2000))]
     pub reason: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct RecordedDecision {
     pub reviewer: String,
     pub approve: bool,
     pub reason: Option<String>,
+    #[schemars(with = "crate::TimeSchema")]
     pub time: Timestamp,
 }
 

@@ -1,15 +1,17 @@
 //! What a recording says happened.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Action, ActionResult, ApprovalState, Evidence, FileInfo, Outcome, Target, Timestamp, WireRequest,
-    named_enum, visible,
+    Action, ActionResult, ApprovalState, Evidence, FileInfo, Outcome, Rendering, Target, Timestamp,
+    WireRequest, named_enum, visible,
 };
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Event {
     pub seq: u64,
+    #[schemars(with = "crate::TimeSchema")]
     pub time: Timestamp,
     #[serde(flatten)]
     pub kind: EventKind,
@@ -23,7 +25,7 @@ named_enum! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum EventKind {
     SessionStarted {
@@ -65,6 +67,9 @@ pub enum EventKind {
     Screenshot {
         actor: String,
         frame: u64,
+        /// How it was drawn, unless as a plain PNG.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rendering: Option<Rendering>,
     },
     ApprovalRequested {
         approval: String,
@@ -133,7 +138,7 @@ impl EventKind {
             Self::Request { verdict, rule, request } => {
                 format!("Wire gate: {verdict} {} ({rule})", request.headline())
             }
-            Self::Screenshot { actor, frame } => format!("{actor} was given frame {frame}"),
+            Self::Screenshot { actor, frame, .. } => format!("{actor} was given frame {frame}"),
             Self::ApprovalRequested { evidence, .. } => format!("Held: {}", evidence.summary),
             Self::Decision { reviewer, approve, reason, .. } => {
                 format!("{reviewer} {}{}", if *approve { "approved" } else { "rejected" }, because(reason))

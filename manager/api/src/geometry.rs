@@ -1,20 +1,21 @@
 //! Screen pixels, counted from the top left.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Point {
     pub x: i32,
     pub y: i32,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Size {
     pub width: u32,
     pub height: u32,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Rect {
     pub x: i32,
     pub y: i32,
@@ -23,9 +24,41 @@ pub struct Rect {
 }
 
 impl Size {
+    /// A pointer starts in the middle of the screen, and stays on one that shrinks.
+    pub fn pointer_at(self, last_moved_to: Option<Point>) -> Point {
+        let whole = Rect::from(self);
+        let Point { x, y } = last_moved_to.unwrap_or(whole.centre());
+        Point { x: x.min(whole.width - 1), y: y.min(whole.height - 1) }
+    }
+
     pub fn contains(self, point: Point) -> bool {
         u32::try_from(point.x).is_ok_and(|x| x < self.width)
             && u32::try_from(point.y).is_ok_and(|y| y < self.height)
+    }
+}
+
+impl std::fmt::Display for Size {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}x{}", self.width, self.height)
+    }
+}
+
+impl From<Size> for Rect {
+    fn from(size: Size) -> Self {
+        Self { x: 0, y: 0, width: size.width as i32, height: size.height as i32 }
+    }
+}
+
+impl std::str::FromStr for Rect {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let numbers: Option<Vec<i32>> =
+            text.splitn(4, ',').map(|number| number.trim().parse().ok()).collect();
+        match numbers.as_deref() {
+            Some(&[x, y, width, height]) => Ok(Self { x, y, width, height }),
+            _ => Err("an area is four whole numbers: x,y,width,height".into()),
+        }
     }
 }
 

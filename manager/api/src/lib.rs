@@ -5,7 +5,9 @@ mod action;
 mod approval;
 mod event;
 mod geometry;
+mod picture;
 mod session;
+mod telling;
 mod text;
 
 pub use action::*;
@@ -13,18 +15,28 @@ pub use approval::*;
 pub use event::*;
 pub use geometry::*;
 pub use jiff::Timestamp;
+pub use picture::*;
 pub use session::*;
 pub use text::visible;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The body of every error, as `application/problem+json`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {
     pub status: u16,
     pub title: String,
     pub detail: String,
+    /// The approval that the call waits for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval: Option<String>,
 }
+
+/// Describes a [`Timestamp`], which schemars does not know.
+#[derive(JsonSchema)]
+#[schemars(inline, description = "", extend("format" = "date-time"))]
+struct TimeSchema(#[expect(dead_code, reason = "only its type is used")] String);
 
 /// Declares an enum whose variants have one spelling, in JSON, in the database and in messages.
 #[doc(hidden)]
@@ -32,7 +44,7 @@ pub struct Problem {
 macro_rules! named_enum {
     ($(#[$meta:meta])* $name:ident { $($(#[$doc:meta])* $variant:ident = $text:literal,)+ }) => {
         $(#[$meta])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         pub enum $name {
             $($(#[$doc])* #[serde(rename = $text)] $variant,)+
         }
@@ -81,7 +93,7 @@ named_enum! {
 }
 
 /// The answer to `GET /v1/me`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Me {
     pub principal: String,
     pub team: String,

@@ -1,17 +1,22 @@
 //! Sessions, and what is on their screens.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Rect, Size, Timestamp, named_enum};
+use crate::{Rect, ScreenshotSettings, Size, Timestamp, named_enum};
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewSession {
     pub profile: String,
+    #[schemars(length(max = 4000))]
     pub task: String,
     /// The caller's business key, such as a delivery note's number.
     #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 200))]
     pub key: Option<String>,
+    #[serde(default, skip_serializing_if = "ScreenshotSettings::is_plain")]
+    pub screenshots: ScreenshotSettings,
 }
 
 named_enum! {
@@ -23,7 +28,7 @@ named_enum! {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Session {
     pub id: String,
     pub state: SessionState,
@@ -31,14 +36,19 @@ pub struct Session {
     pub task: String,
     pub key: Option<String>,
     pub started_by: String,
+    /// The size of screenshots, which is also the space of the agent's coordinates.
     pub screen: Size,
+    #[serde(default, skip_serializing_if = "ScreenshotSettings::is_plain")]
+    pub screenshots: ScreenshotSettings,
+    #[schemars(with = "crate::TimeSchema")]
     pub created: Timestamp,
+    #[schemars(with = "Option<crate::TimeSchema>")]
     pub ended: Option<Timestamp>,
     pub end_reason: Option<String>,
 }
 
 /// The answer to `POST /v1/sessions`: the only time that the agent's token is shown.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct StartedSession {
     #[serde(flatten)]
     pub session: Session,
@@ -46,7 +56,7 @@ pub struct StartedSession {
 }
 
 /// A control, as the guest reports it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Element {
     pub role: String,
     pub name: String,
@@ -55,9 +65,28 @@ pub struct Element {
 }
 
 /// A file that went into or came out of a guest.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct FileInfo {
     pub name: String,
     pub bytes: u64,
     pub blake3: String,
+    /// For an input: the hash over all of the session's inputs, this one included.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs_blake3: Option<String>,
+}
+
+/// The answer to `GET /v1/sessions/{id}/files`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Files {
+    pub inputs: Vec<FileInfo>,
+    /// Of the lines `HASH  NAME`, sorted by name, as `b3sum` prints them.
+    pub inputs_blake3: String,
+    /// The outbox, as the guest reports it. Empty if the profile lets nothing leave.
+    pub results: Vec<ListedFile>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ListedFile {
+    pub name: String,
+    pub bytes: u64,
 }

@@ -35,6 +35,14 @@ impl Error {
             _ => None,
         }
     }
+
+    /// The approval that the call has to wait for.
+    pub fn approval(&self) -> Option<&str> {
+        match self {
+            Self::Refused(problem) => problem.approval.as_deref(),
+            _ => None,
+        }
+    }
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -85,7 +93,30 @@ impl Client {
         json(self.request(Method::DELETE, &["sessions", id])).await
     }
 
-    /// As PNG.
+    /// With `settle`, once the desktop has come to rest. Also gives what had not.
+    pub async fn screenshot_with(
+        &self,
+        session: &str,
+        options: &PictureOptions,
+        settle: bool,
+    ) -> Result<(Vec<u8>, Option<Unrest>)> {
+        let PictureOptions { format, quality, pointer, zoom } = options;
+        let zoom = zoom.map(|Rect { x, y, width, height }| format!("{x},{y},{width},{height}"));
+        let request = self.request(Method::GET, &["sessions", session, "screenshot"]);
+        let answer = send(request.query(&(
+            ("format", format),
+            ("quality", quality),
+            ("pointer", pointer),
+            ("zoom", zoom),
+            ("settle", settle),
+        )))
+        .await?;
+        let unrest =
+            answer.headers().get("deskgate-unsettled").and_then(|unrest| unrest.to_str().ok()?.parse().ok());
+        Ok((answer.bytes().await?.into(), unrest))
+    }
+
+    /// In the session's format, which is PNG unless it was started with another.
     pub async fn screenshot(&self, session: &str) -> Result<Vec<u8>> {
         bytes(self.request(Method::GET, &["sessions", session, "screenshot"])).await
     }
@@ -95,8 +126,21 @@ impl Client {
     }
 
     pub async fn act_batch(&self, session: &str, batch: &ActionBatch) -> Result<Vec<ActionResult>> {
-        let request = self.request(Method::POST, &["sessions", session, "actions"]).json(batch);
-        Ok(json::<ActionResults>(request).await?.results)
+        Ok(self.act_and_look(session, batch).await?.results)
+    }
+
+    /// The whole answer, with any screenshot that the batch asks for.
+    pub async fn act_and_look(&self, session: &str, batch: &ActionBatch) -> Result<ActionResults> {
+        json(self.request(Method::POST, &["sessions", session, "actions"]).json(batch)).await
+    }
+
+    pub async fn files(&self, session: &str) -> Result<Files> {
+        json(self.request(Method::GET, &["sessions", session, "files"])).await
+    }
+
+    /// The file that waits for this approval.
+    pub async fn approval_file(&self, id: &str) -> Result<Vec<u8>> {
+        bytes(self.request(Method::GET, &["approvals", id, "file"])).await
     }
 
     pub async fn elements(&self, session: &str) -> Result<Vec<Element>> {
@@ -156,6 +200,10 @@ impl Client {
     }
 
     fn url(&self, segments: &[&str]) -> Url {
+        // These would drop out of the path and name another route. With a slash the manager refuses them.
+        let segments = segments
+            .iter()
+            .map(|part| format!("{part}{}", if ["", ".", ".."].contains(part) { "/" } else { "" }));
         let mut url = self.base.clone();
         url.path_segments_mut()
             .expect("http addresses have a path")
@@ -204,6 +252,7 @@ fn refusal(status: reqwest::StatusCode, body: &[u8]) -> Error {
         status: status.as_u16(),
         title: status.to_string(),
         detail: format!("the server answered {status}, and not as a deskgate manager does"),
+        approval: None,
     }))
 }
 

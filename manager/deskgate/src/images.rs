@@ -53,7 +53,7 @@ pub fn extract(files: &Dir, folder: &Path) -> Result<()> {
 
 /// Boots the image to make its template, unless there is one that fits.
 pub async fn template(hypervisor: &Hypervisor, image: Image) -> Result<Template> {
-    let (name, manifest) = (image.name.clone(), image.manifest.clone());
+    let (name, manifest, helper_version) = (image.name.clone(), image.manifest.clone(), image.helper_version);
     let build = match hypervisor.template(image).await? {
         TemplateState::Ready(template) => return Ok(template),
         TemplateState::Missing(build) => build,
@@ -69,7 +69,7 @@ pub async fn template(hypervisor: &Hypervisor, image: Image) -> Result<Template>
             }
         }
     });
-    let booted = tokio::time::timeout(BOOT_LIMIT, boot(&build.machine, &manifest)).await;
+    let booted = tokio::time::timeout(BOOT_LIMIT, boot(&build.machine, &manifest, helper_version)).await;
     let booted = booted
         .with_context(|| format!("no {} {:?} appeared", manifest.ready.role, manifest.ready.name))
         .and_then(|booted| booted);
@@ -78,8 +78,8 @@ pub async fn template(hypervisor: &Hypervisor, image: Image) -> Result<Template>
     build.save().await
 }
 
-async fn boot(machine: &Machine, manifest: &Manifest) -> Result<Helper> {
-    let helper = Helper::connect(&machine.sockets().helper).await?;
+async fn boot(machine: &Machine, manifest: &Manifest, helper_version: u32) -> Result<Helper> {
+    let helper = Helper::connect(&machine.sockets().helper, helper_version).await?;
     machine.resume().await?;
     let (screen, _input) = deskgate_desktop::connect(&machine.sockets().vnc, helper.clone()).await?;
     let is_ready = |control: &deskgate_helper_protocol::Control| {

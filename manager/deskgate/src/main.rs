@@ -8,6 +8,7 @@ mod images;
 mod manager;
 mod profiles;
 mod recorder;
+mod remote;
 mod session;
 
 use std::io::IsTerminal;
@@ -16,7 +17,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use deskgate_api::{Role, visible};
 use deskgate_recordings::{PublicKey, installation_keys, verify};
 use deskgate_store::{ALL_PROFILES, Identity, Store};
@@ -61,6 +62,12 @@ enum Command {
         #[arg(long)]
         key: Option<String>,
     },
+    #[command(flatten)]
+    Remote(remote::Command),
+    /// Serves a running manager's desktops as MCP tools, on standard input and output
+    Mcp(remote::Connection),
+    /// Prints a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Subcommand)]
@@ -148,7 +155,7 @@ async fn main() -> ExitCode {
         .with_writer(std::io::stderr)
         .init();
     match run(cli.command).await {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         Err(error) => {
             eprintln!("deskgate: {error:#}");
             ExitCode::FAILURE
@@ -156,8 +163,21 @@ async fn main() -> ExitCode {
     }
 }
 
-async fn run(command: Command) -> Result<()> {
+async fn run(command: Command) -> Result<ExitCode> {
     match command {
+        Command::Remote(command) => return Ok(remote::run(command).await),
+        Command::Mcp(connection) => {
+            let served =
+                deskgate_mcp::serve_stdio(connection.client()?, interruption()?.cancelled_owned()).await;
+            served.map_err(anyhow::Error::from_boxed)?;
+            // The runtime would wait for its reader of standard input, which only more input ends.
+            std::process::exit(0)
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "deskgate", &mut script);
+            remote::write_out(&script)
+        }
         Command::Doctor => doctor::run(&Home::locate()?).await,
         Command::Image(ImageCommand::Build { name, from }) => build_image(&name, from).await,
         Command::Image(ImageCommand::List) => {
@@ -192,6 +212,7 @@ async fn run(command: Command) -> Result<()> {
             Ok(())
         }
     }
+    .map(|()| ExitCode::SUCCESS)
 }
 
 /// In lower case, so that `Ann` and `ann` cannot count as two reviewers.
@@ -250,7 +271,7 @@ async fn serve(options: ServeOptions) -> Result<()> {
     let hypervisor = std::sync::Arc::new(Hypervisor::start(home.path()).await?);
     let manager = Manager::start(home, hypervisor.clone(), store, profiles, options.max_sessions).await?;
     println!("listening on http://{}", listener.local_addr()?);
-    http::serve(listener, manager.clone());
+    http::serve(listener, manager.clone())?;
     interrupted.cancelled().await;
     manager.shut_down().await;
     hypervisor.shut_down().await;

@@ -114,7 +114,11 @@ impl Manager {
             task: new.task,
             key: new.key,
             started_by: caller.principal,
-            screen: Image::current(self.home.path(), &profile.image)?.manifest.screen,
+            screen: new
+                .screenshots
+                .scale(Image::current(self.home.path(), &profile.image)?.manifest.screen)
+                .shown,
+            screenshots: new.screenshots,
             created: Timestamp::now(),
             ended: None,
             end_reason: None,

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use deskgate_gate::keys::Key;
 use deskgate_gate::profile::{MAX_PROFILE_BYTES, Profile, Secret};
 
 const MAX_SECRET_BYTES: usize = 4096;
@@ -96,10 +95,7 @@ pub fn read_secrets(profile: &Profile) -> Result<BTreeMap<String, String>> {
         };
         let value = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
         ensure!((1..=MAX_SECRET_BYTES).contains(&value.len()), "it must have 1 to {MAX_SECRET_BYTES} bytes");
-        ensure!(
-            value.chars().all(|c| !c.is_control() && Key::typing(c).is_some()),
-            "it must be one line of characters that a US keyboard has"
-        );
+        ensure!(!value.contains(char::is_control), "it must be one line, with no control character");
         Ok(value.to_owned())
     };
     profile

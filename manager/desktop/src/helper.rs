@@ -9,7 +9,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use deskgate_api::Point;
 use deskgate_gate::files::PutPermit;
 use deskgate_helper_protocol::{
-    Control, Envelope, FILE_CHUNK_BYTES, Form, MAX_LINE_BYTES, Reply, Request, Target,
+    Activity, Control, Envelope, FILE_CHUNK_BYTES, Form, Locks, MAX_LINE_BYTES, MAX_LISTED_FILES, Reply,
+    Request, Target, is_plain_file_name,
 };
 use futures_util::{SinkExt, StreamExt};
 use tokio::net::UnixStream;
@@ -50,7 +51,10 @@ struct Line {
 
 /// Clones share one line, and take turns on it.
 #[derive(Clone)]
-pub struct Helper(Arc<Mutex<Line>>);
+pub struct Helper {
+    line: Arc<Mutex<Line>>,
+    version: u32,
+}
 
 macro_rules! ask {
     ($helper:expr, $request:expr, $reply:pat => $value:expr) => {
@@ -62,21 +66,22 @@ macro_rules! ask {
 }
 
 impl Helper {
-    pub async fn connect(socket: &Path) -> std::io::Result<Self> {
-        Ok(Self::over(UnixStream::connect(socket).await?))
+    pub async fn connect(socket: &Path, version: u32) -> std::io::Result<Self> {
+        Ok(Self { version, ..Self::over(UnixStream::connect(socket).await?) })
     }
 
     fn over(stream: UnixStream) -> Self {
-        Self(Arc::new(Mutex::new(Line {
-            lines: Framed::new(stream, LinesCodec::new_with_max_length(MAX_LINE_BYTES)),
-            last_id: 0,
-        })))
+        let lines = Framed::new(stream, LinesCodec::new_with_max_length(MAX_LINE_BYTES));
+        Self {
+            line: Arc::new(Mutex::new(Line { lines, last_id: 0 })),
+            version: deskgate_helper_protocol::VERSION,
+        }
     }
 
     /// Safe to cancel: a late reply is told by its id and dropped.
     async fn ask(&self, request: Request) -> Result<Reply> {
         let exchange = async {
-            let mut line = self.0.lock().await;
+            let mut line = self.line.lock().await;
             line.last_id += 1;
             let id = line.last_id;
             let text =
@@ -114,6 +119,46 @@ impl Helper {
         ask!(self, Request::Arrived { events, pointer: pointer.map(|point| (point.x, point.y)) }, Reply::Done => ())
     }
 
+    pub(crate) async fn tap(&self, keysyms: Vec<u32>) -> Result<()> {
+        ask!(self, Request::Tap { keysyms }, Reply::Done => ())
+    }
+
+    pub(crate) async fn change_buttons(&self, changes: Vec<(u8, bool)>) -> Result<()> {
+        ask!(self, Request::Buttons { changes }, Reply::Done => ())
+    }
+
+    /// Under an older helper, keys always repeat.
+    pub(crate) async fn set_repeat(&self, on: bool) -> Result<()> {
+        if self.version < 2 { Ok(()) } else { ask!(self, Request::Repeat { on }, Reply::Done => ()) }
+    }
+
+    /// `None` from an older helper.
+    pub async fn locks(&self) -> Result<Option<Locks>> {
+        if self.version < 2 {
+            Ok(None)
+        } else {
+            ask!(self, Request::Locks, Reply::Locks(locks) => Some(locks))
+        }
+    }
+
+    pub async fn rest(&self, limit: Duration) -> Result<Activity> {
+        if self.version < 2 {
+            return self.settle().await.map(|()| Activity::Idle);
+        }
+        ask!(self, Request::Rest { limit_ms: limit.as_millis() as u32 }, Reply::Activity(activity) => activity)
+    }
+
+    pub async fn list_files(&self) -> Result<Vec<(String, u64)>> {
+        if self.version < 2 {
+            return Ok(Vec::new());
+        }
+        let mut files = ask!(self, Request::ListFiles, Reply::Files(files) => files)?;
+        files.retain(|(name, _)| is_plain_file_name(name));
+        files.truncate(MAX_LISTED_FILES);
+        files.sort();
+        Ok(files)
+    }
+
     pub async fn settle(&self) -> Result<()> {
         ask!(self, Request::Settle, Reply::Done => ())
     }
@@ -144,7 +189,7 @@ impl Helper {
     }
 
     pub async fn put_file(&self, file: &PutPermit) -> Result<()> {
-        let (name, content) = (file.name(), file.content());
+        let (name, content) = (&file.info().name, file.content());
         for start in (0..content.len().max(1)).step_by(FILE_CHUNK_BYTES) {
             let end = content.len().min(start + FILE_CHUNK_BYTES);
             let data = BASE64_STANDARD.encode(&content[start..end]);

@@ -1,14 +1,16 @@
 //! The only way to send input to a guest. It takes nothing but the gate's [`Permit`].
 
-use deskgate_api::{Button, Point};
+use deskgate_api::{Button, Point, Size};
 use deskgate_gate::screen::{Input, Permit};
 use tokio::sync::mpsc;
 use vnc::X11Event;
 
-use crate::{Helper, HelperError};
+use crate::{Helper, HelperError, Screen};
 
 /// The guest's input queue holds 64 entries, two for each change, and drops the rest in silence.
 const MAX_UNCONFIRMED: u32 = 20;
+/// The helper paces these itself, and has to answer in time.
+const MAX_UNSENT_TAPS: usize = 100;
 const WHEEL_UP: u8 = 1 << 3;
 const WHEEL_DOWN: u8 = 1 << 4;
 
@@ -20,48 +22,75 @@ pub enum InputError {
     Unconfirmed(#[from] HelperError),
 }
 
+/// The guest reads these in any order, so one is confirmed before the next is used.
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Keyboard,
+    Tablet,
+    HelperKeys,
+    HelperButtons,
+}
+
+impl Way {
+    fn of(input: Input) -> Option<Self> {
+        Some(match input {
+            Input::Key { .. } => Self::Keyboard,
+            Input::Tap(_) => Self::HelperKeys,
+            Input::SidewaysWheel { .. } | Input::Button { button: Button::Back | Button::Forward, .. } => {
+                Self::HelperButtons
+            }
+            Input::Move(_) | Input::Button { .. } | Input::Wheel { .. } => Self::Tablet,
+            Input::Repeat(_) | Input::Pause(_) => return None,
+        })
+    }
+}
+
 pub struct InputDriver {
     vnc: mpsc::Sender<Vec<X11Event>>,
     helper: Helper,
-    pointer: Point,
+    screen: Screen,
     buttons: u8,
+    way: Option<Way>,
     /// Key and button changes that the helper has not yet counted.
     uncounted: u32,
     /// Everything sent since the last confirmation, moves and wheel clicks included.
     unconfirmed: u32,
-    /// Whether that went to the keyboard. The guest reads its two devices in either order.
-    on_keyboard: bool,
+    unsent_taps: Vec<u32>,
+    unsent_buttons: Vec<(u8, bool)>,
 }
 
 impl InputDriver {
-    pub(crate) fn new(vnc: mpsc::Sender<Vec<X11Event>>, helper: Helper) -> Self {
+    pub(crate) fn new(vnc: mpsc::Sender<Vec<X11Event>>, helper: Helper, screen: Screen) -> Self {
         Self {
             vnc,
             helper,
-            pointer: Point::default(),
+            screen,
             buttons: 0,
+            way: None,
             uncounted: 0,
             unconfirmed: 0,
-            on_keyboard: false,
+            unsent_taps: Vec::new(),
+            unsent_buttons: Vec::new(),
         }
     }
 
-    /// Sends all of it even if a confirmation fails, so that no key is left down.
+    /// Sends all of it even if a confirmation fails, so that no key is left down. Follow it with
+    /// [`Self::confirm`], which also sends what is still gathered for the helper.
     pub async fn deliver(&mut self, permit: Permit) -> Result<(), InputError> {
         let mut confirmed = Ok(());
         for input in permit.inputs() {
-            let on_keyboard = matches!(input, Input::Key { .. });
-            // Waiting between a press and its release would make the key repeat.
             let is_release =
                 matches!(input, Input::Key { down: false, .. } | Input::Button { down: false, .. });
-            if confirmed.is_ok()
-                && (on_keyboard != self.on_keyboard || (self.unconfirmed >= MAX_UNCONFIRMED && !is_release))
-            {
+            let is_full = (self.unconfirmed >= MAX_UNCONFIRMED && !is_release)
+                || self.unsent_taps.len() >= MAX_UNSENT_TAPS;
+            if confirmed.is_ok() && (Way::of(*input) != self.way || is_full) {
                 confirmed = self.confirm().await;
             }
-            let events = self.events_for(*input);
-            (self.on_keyboard, self.unconfirmed) = (on_keyboard, self.unconfirmed + events.len() as u32);
-            self.vnc.send(events).await.map_err(|_| InputError::Closed)?;
+            self.way = Way::of(*input);
+            confirmed = confirmed.and(self.send(*input).await);
+        }
+        if confirmed.is_err() {
+            self.unsent_taps.clear();
         }
         confirmed
     }
@@ -70,36 +99,72 @@ impl InputDriver {
     pub async fn confirm(&mut self) -> Result<(), InputError> {
         if std::mem::take(&mut self.unconfirmed) > 0 {
             // A move counts too: it can select a menu item, and so change what the next key does.
-            let pointer = (!self.on_keyboard).then_some(self.pointer);
+            let pointer = (self.way == Some(Way::Tablet)).then(|| self.screen.pointer());
             self.helper.arrived(std::mem::take(&mut self.uncounted), pointer).await?;
+        }
+        if !self.unsent_taps.is_empty() {
+            self.helper.tap(std::mem::take(&mut self.unsent_taps)).await?;
+        }
+        if !self.unsent_buttons.is_empty() {
+            self.helper.change_buttons(std::mem::take(&mut self.unsent_buttons)).await?;
         }
         Ok(())
     }
 
-    fn events_for(&mut self, input: Input) -> Vec<X11Event> {
-        let mut wheel = None;
+    async fn send(&mut self, input: Input) -> Result<(), InputError> {
+        let mut events = Vec::new();
         match input {
             Input::Key { key, down } => {
                 self.uncounted += 1;
-                return vec![X11Event::KeyEvent((key.keysym(), down).into())];
+                events.push(X11Event::KeyEvent((key.keysym(), down).into()));
             }
-            Input::Move(to) => self.pointer = to,
-            Input::Button { button, down } => {
-                let bit = match button {
-                    Button::Left => 1,
-                    Button::Middle => 2,
-                    Button::Right => 4,
-                };
-                self.buttons = if down { self.buttons | bit } else { self.buttons & !bit };
-                self.uncounted += 1;
+            Input::Move(to) => {
+                self.screen.set_pointer(to);
+                events.push(self.pointer_event(0));
             }
-            Input::Wheel { down } => wheel = Some(if down { WHEEL_DOWN } else { WHEEL_UP }),
+            Input::Button { button, down } => match x_number(button) {
+                number @ ..=3 => {
+                    let bit = 1 << (number - 1);
+                    self.buttons = if down { self.buttons | bit } else { self.buttons & !bit };
+                    self.uncounted += 1;
+                    events.push(self.pointer_event(0));
+                }
+                number => self.unsent_buttons.push((number, down)),
+            },
+            Input::Wheel { down } => events
+                .extend([if down { WHEEL_DOWN } else { WHEEL_UP }, 0].map(|wheel| self.pointer_event(wheel))),
+            Input::SidewaysWheel { right } => {
+                self.unsent_buttons.extend([true, false].map(|down| (if right { 7 } else { 6 }, down)))
+            }
+            Input::Tap(key) => self.unsent_taps.push(key.keysym()),
+            Input::Repeat(on) => self.helper.set_repeat(on).await?,
+            Input::Pause(time) => tokio::time::sleep(time).await,
         }
-        let event = |extra| {
-            X11Event::PointerEvent(
-                (self.pointer.x as u16, self.pointer.y as u16, self.buttons | extra).into(),
-            )
-        };
-        wheel.into_iter().chain([0]).map(event).collect()
+        self.unconfirmed += events.len() as u32;
+        if events.is_empty() { Ok(()) } else { self.vnc.send(events).await.map_err(|_| InputError::Closed) }
+    }
+
+    fn pointer_event(&self, wheel: u8) -> X11Event {
+        let (Point { x, y }, Size { width, height }) = (self.screen.pointer(), self.screen.size());
+        let (x, y) = (aim(x, width, width.next_multiple_of(16)), aim(y, height, height));
+        X11Event::PointerEvent((x, y, self.buttons | wheel).into())
+    }
+}
+
+/// What to send so that the pointer lands on `pixel`. QEMU scales it to the tablet's 15 bits, by a
+/// width that it pads, and the guest scales it back; both round down, which would lose a pixel.
+fn aim(pixel: i32, side: u32, padded_side: u32) -> u16 {
+    const TABLET_MAX: u32 = 0x7fff;
+    let on_tablet = (pixel as u32 * (TABLET_MAX + 1)).div_ceil(side);
+    (on_tablet * padded_side).div_ceil(TABLET_MAX) as u16
+}
+
+fn x_number(button: Button) -> u8 {
+    match button {
+        Button::Left => 1,
+        Button::Middle => 2,
+        Button::Right => 3,
+        Button::Back => 8,
+        Button::Forward => 9,
     }
 }

@@ -3,8 +3,12 @@
 
 mod helper;
 mod input;
+mod motion;
+mod render;
 mod screen;
 
 pub use helper::{Helper, HelperError};
 pub use input::{InputDriver, InputError};
+pub use motion::Motion;
+pub use render::render;
 pub use screen::{Screen, ScreenError, connect};

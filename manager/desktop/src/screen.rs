@@ -2,10 +2,10 @@
 //! reading and input have to share a `select!`.
 
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use deskgate_api::{Rect, Size};
+use deskgate_api::{Point, Rect, Size};
 use deskgate_gate::keys::Key;
 use deskgate_recordings::Frame;
 use tokio::net::UnixStream;
@@ -23,6 +23,7 @@ const UPDATE_GAP: Duration = Duration::from_millis(4);
 const BUSY_NUDGE: Duration = Duration::from_millis(15);
 const IDLE_NUDGE: Duration = Duration::from_millis(250);
 const BUSY_AFTER_ACTIVITY: Duration = Duration::from_secs(1);
+const REDRAW_AFTER_RESIZE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ScreenError {
@@ -38,9 +39,38 @@ pub enum ScreenError {
 #[derive(Clone)]
 pub struct Screen {
     frames: watch::Receiver<Arc<Frame>>,
+    pointer: Arc<Mutex<Option<Point>>>,
+    resized: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Screen {
+    pub fn size(&self) -> Size {
+        self.frames.borrow().size()
+    }
+
+    /// Where input last put it. It is never part of a frame.
+    pub fn pointer(&self) -> Point {
+        self.size().pointer_at(*self.pointer.lock().expect("no holder panics"))
+    }
+
+    pub(crate) fn set_pointer(&self, to: Point) {
+        *self.pointer.lock().expect("no holder panics") = Some(to);
+    }
+
+    /// Whether the windows may not yet have drawn themselves at a new size.
+    pub fn was_just_resized(&self) -> bool {
+        self.resized
+            .lock()
+            .expect("no holder panics")
+            .is_some_and(|time| time.elapsed() < REDRAW_AFTER_RESIZE)
+    }
+
+    pub async fn size_other_than(&self, size: Size) {
+        if self.frames.clone().wait_for(|frame| frame.size() != size).await.is_err() {
+            std::future::pending().await
+        }
+    }
+
     pub fn frame(&self) -> Arc<Frame> {
         self.frames.borrow().clone()
     }
@@ -79,18 +109,24 @@ pub async fn connect(socket: &Path, helper: Helper) -> Result<(Screen, InputDriv
             .finish()?;
         let (publisher, frames) = watch::channel(Arc::default());
         let (input, commands) = mpsc::channel(16);
-        let connection = Connection { client, canvas: Frame::default(), unpainted: 0, publisher };
+        let mut screen = Screen { frames, pointer: Arc::default(), resized: Arc::default() };
+        let connection = Connection {
+            client,
+            canvas: Frame::default(),
+            unpainted: 0,
+            publisher,
+            resized: screen.resized.clone(),
+        };
         tokio::spawn(async move {
             if let Err(error) = connection.run(commands).await {
                 tracing::debug!(%error, "a screen closed");
             }
         });
-        let mut screen = Screen { frames };
         screen
             .changed()
             .await
             .ok_or_else(|| ScreenError::Protocol("it closed before its first frame".into()))?;
-        Ok((screen, InputDriver::new(input, helper)))
+        Ok((screen.clone(), InputDriver::new(input, helper, screen)))
     };
     timeout(CONNECT_LIMIT, start).await.map_err(|_| ScreenError::Protocol("no frame arrived".into()))?
 }
@@ -101,6 +137,7 @@ struct Connection {
     /// Pixels still to come since the size was set. Until then the canvas is partly black.
     unpainted: usize,
     publisher: watch::Sender<Arc<Frame>>,
+    resized: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Connection {
@@ -135,6 +172,9 @@ impl Connection {
             self.apply(event?).await?;
         }
         if self.unpainted == 0 && **self.publisher.borrow() != self.canvas {
+            if ![Size::default(), self.canvas.size()].contains(&self.publisher.borrow().size()) {
+                *self.resized.lock().expect("no holder panics") = Some(Instant::now());
+            }
             self.publisher.send_replace(Arc::new(self.canvas.clone()));
         }
         Ok(self.client.input(X11Event::Refresh).await?)

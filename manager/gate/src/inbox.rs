@@ -122,6 +122,10 @@ impl<T> Inbox<T> {
         self.open.get(id).map(|open| &open.held)
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &T> {
+        self.open.values().map(|open| &open.held)
+    }
+
     pub fn held_mut(&mut self, id: &str) -> Option<&mut T> {
         self.open.get_mut(id).map(|open| &mut open.held)
     }

@@ -4,17 +4,31 @@ use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
-/// A physical key of a US keyboard, named by the X keysym that it gives without Shift.
+/// A key or a character, named by its X keysym.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key(u32);
 
 /// A key's first name is the one shown. Names are matched without case, `_`, `-` and spaces.
 const NAMES: &[(u32, &str)] = &[
-    (0xffe3, "ctrl control control_l ctrlleft controlleft control_r ctrlright controlright controlormeta"),
-    (0xffe9, "alt alt_l altleft option alt_r altright"),
-    (0xffe1, "shift shift_l shiftleft shift_r shiftright"),
-    (0xffeb, "super super_l super_r meta meta_l metaleft metaright cmd command win winleft winright"),
-    (0xff0d, "Enter return kp_enter numpadenter"),
+    (0xffe3, "ctrl control control_l ctrlleft controlleft controlormeta"),
+    (0xffe9, "alt alt_l altleft option"),
+    (0xffe1, "shift shift_l shiftleft"),
+    (0xffeb, "super super_l meta meta_l metaleft cmd command win winleft"),
+    (0xffe4, "Control_R ctrlright controlright"),
+    (0xffea, "Alt_R altright altgr altgraph iso_level3_shift"),
+    (0xffe2, "Shift_R shiftright"),
+    (0xffec, "Super_R meta_r metaright winright"),
+    (0xff0d, "Enter return"),
+    (0xff8d, "KP_Enter numpadenter"),
+    (0xffaa, "KP_Multiply multiply numpadmultiply"),
+    (0xffab, "KP_Add add numpadadd"),
+    (0xffac, "KP_Separator separator numpadseparator"),
+    (0xffad, "KP_Subtract subtract numpadsubtract"),
+    (0xffae, "KP_Decimal decimal numpaddecimal"),
+    (0xffaf, "KP_Divide divide numpaddivide"),
+    (0x1008_ff11, "XF86AudioLowerVolume volumedown audiovolumedown"),
+    (0x1008_ff12, "XF86AudioMute volumemute audiovolumemute"),
+    (0x1008_ff13, "XF86AudioRaiseVolume volumeup audiovolumeup"),
     (0xff1b, "Escape esc"),
     (0xff09, "Tab"),
     (0x0020, "Space"),
@@ -41,20 +55,16 @@ const PUNCTUATION: &str = r##"!"#$%&'()*+,-./:;<=>?@[\]^_`{|}~"##;
 const PUNCTUATION_NAMES: &str = "exclam quotedbl numbersign dollar percent ampersand apostrophe parenleft \
     parenright asterisk plus comma minus period slash colon semicolon less equal greater question at \
     bracketleft backslash bracketright asciicircum underscore grave braceleft bar braceright asciitilde";
-const PUNCTUATION_ALIASES: &[(&str, char)] = &[
-    ("quote", '\''),
-    ("backquote", '`'),
-    ("equals", '='),
-    ("multiply", '*'),
-    ("add", '+'),
-    ("separator", ','),
-    ("subtract", '-'),
-    ("decimal", '.'),
-    ("divide", '/'),
-];
-const SHIFTED: &str = r#"~!@#$%^&*()_+{}|:"<>?"#;
-const UNSHIFTED: &str = r"`1234567890-=[]\;',./";
+const PUNCTUATION_ALIASES: [(&str, char); 3] = [("quote", '\''), ("backquote", '`'), ("equals", '=')];
 const F1: u32 = 0xffbe;
+const F13: u32 = F1 + 12;
+const F24: u32 = F1 + 23;
+const KP_0: u32 = 0xffb0;
+const KP_9: u32 = KP_0 + 9;
+/// A keypad key's keysym is this much above that of its character.
+const KEYPAD_OFFSET: u32 = 0xff80;
+/// Past Latin-1, a character's keysym is this plus its code point.
+const UNICODE: u32 = 0x0100_0000;
 
 impl Key {
     pub const CTRL: Self = Self(0xffe3);
@@ -65,7 +75,9 @@ impl Key {
     pub const ESCAPE: Self = Self(0xff1b);
     pub const TAB: Self = Self(0xff09);
     pub const SPACE: Self = Self(0x20);
+    pub const ALT_GR: Self = Self(0xffea);
     pub const CAPS_LOCK: Self = Self(0xffe5);
+    pub const NUM_LOCK: Self = Self(0xff7f);
     /// Never left down, so the screen driver may send releases of it freely.
     pub const SCROLL_LOCK: Self = Self(0xff14);
     const MODIFIERS: [Self; 4] = [Self::CTRL, Self::ALT, Self::SHIFT, Self::SUPER];
@@ -75,7 +87,7 @@ impl Key {
     }
 
     pub fn is_modifier(self) -> bool {
-        Self::MODIFIERS.contains(&self)
+        Self::MODIFIERS.contains(&self.twin())
     }
 
     pub fn is_lock(self) -> bool {
@@ -83,11 +95,34 @@ impl Key {
     }
 
     pub fn is_printable(self) -> bool {
-        self.0 < 0x7f
+        self.character().is_some()
     }
 
-    pub fn is_letter(self) -> bool {
-        (0x61..=0x7a).contains(&self.0)
+    pub fn character(self) -> Option<char> {
+        match self.0 {
+            0..=0xff => char::from_u32(self.0),
+            UNICODE..=0x0110_ffff => char::from_u32(self.0 - UNICODE),
+            _ => None,
+        }
+    }
+
+    /// The left-hand modifier or the main block's key that applications take it for.
+    pub fn twin(self) -> Self {
+        Self(match self.0 {
+            0xffe2 | 0xffe4 | 0xffea | 0xffec => self.0 - 1,
+            0xff8d => Self::ENTER.0,
+            0xffaa..=KP_9 => self.0 - KEYPAD_OFFSET,
+            other => other,
+        })
+    }
+
+    /// With Num Lock off, it would move the caret or delete.
+    pub fn needs_num_lock(self) -> bool {
+        matches!(self.0, KP_0..=KP_9 | 0xffae)
+    }
+
+    pub(crate) fn is_on_every_keyboard(self) -> bool {
+        !matches!(self.0, F13..=F24 | 0xffac | UNICODE..)
     }
 
     /// Arrows, Home, End, the page keys, Backspace, Delete and Insert.
@@ -95,52 +130,51 @@ impl Key {
         matches!(self.0, 0xff50..=0xff57 | 0xff08 | 0xffff | 0xff63)
     }
 
-    /// The key that types `c`, and whether it needs Shift.
-    pub fn typing(c: char) -> Option<(Self, bool)> {
+    /// `None` for a control character other than a newline or a tab.
+    pub fn of(c: char) -> Option<Self> {
         Some(match c {
-            '\n' | '\r' => (Self::ENTER, false),
-            '\t' => (Self::TAB, false),
-            ' '..='~' => match SHIFTED.find(c) {
-                Some(index) => (Self(UNSHIFTED.as_bytes()[index].into()), true),
-                None => (Self(c.to_ascii_lowercase().into()), c.is_ascii_uppercase()),
-            },
-            _ => return None,
+            '\n' | '\r' => Self::ENTER,
+            '\t' => Self::TAB,
+            _ if c.is_control() => return None,
+            ..='\u{ff}' => Self(c.into()),
+            _ => Self(UNICODE + u32::from(c)),
         })
     }
 
-    fn named(name: &str) -> Option<(Self, bool)> {
+    fn named(name: &str) -> Option<Self> {
         if let Ok(c) = name.parse::<char>() {
-            return Self::typing(c.to_ascii_lowercase());
+            return Self::of(c.to_lowercase().to_string().parse().unwrap_or(c));
         }
         let plain = |name: &str| name.to_lowercase().replace(['_', '-', ' '], "");
         let name = plain(name);
-        if let Some((keysym, _)) =
-            NAMES.iter().find(|(_, names)| names.split(' ').any(|known| plain(known) == name))
+        let listed =
+            |name: &str| NAMES.iter().find(|(_, names)| names.split(' ').any(|known| plain(known) == name));
+        let after = |prefixes: &[&str]| prefixes.iter().find_map(|prefix| name.strip_prefix(prefix));
+        let keypad = after(&["kp", "numpad", "num"]);
+        if let Some((keysym, _)) = listed(&name) {
+            return Some(Self(*keysym));
+        } else if let Some(number @ 1..=24) = after(&["f"]).and_then(|number| number.parse::<u32>().ok()) {
+            return Some(Self(F1 + number - 1));
+        } else if let Some(digit) = keypad.and_then(|digit| digit.parse::<char>().ok()?.to_digit(10)) {
+            return Some(Self(KP_0 + digit));
+        } else if let Some(key) =
+            keypad.and_then(listed).map(|(keysym, _)| Self(*keysym)).filter(|key| key.moves_or_edits())
         {
-            return Some((Self(*keysym), false));
+            return Some(key);
         }
-        if let Some(number @ 1..=12) = name.strip_prefix('f').and_then(|number| number.parse::<u32>().ok()) {
-            return Some((Self(F1 + number - 1), false));
-        }
-        // Keypad keys go to the main block, so that Num Lock cannot change what they do.
-        let prefixes = ["kp", "numpad", "num", "key", "digit"];
-        let rest = prefixes
-            .iter()
-            .find_map(|prefix| name.strip_prefix(prefix))
-            .filter(|_| name != "numbersign")
-            .unwrap_or(&name);
-        let mut names =
-            PUNCTUATION_NAMES.split(' ').zip(PUNCTUATION.chars()).chain(PUNCTUATION_ALIASES.iter().copied());
-        Self::typing(rest.parse().ok().or_else(|| names.find(|(known, _)| *known == rest).map(|(_, c)| c))?)
+        let rest = after(&["key", "digit"]).or(keypad.filter(|_| name != "numbersign")).unwrap_or(&name);
+        let mut names = PUNCTUATION_NAMES.split(' ').zip(PUNCTUATION.chars()).chain(PUNCTUATION_ALIASES);
+        Self::of(rest.parse().ok().or_else(|| names.find(|(known, _)| *known == rest).map(|(_, c)| c))?)
     }
 }
 
 impl fmt::Display for Key {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match NAMES.iter().find(|(keysym, _)| *keysym == self.0) {
-            Some((_, names)) => f.write_str(names.split(' ').next().unwrap_or_default()),
-            None if self.0 >= F1 => write!(f, "F{}", self.0 - F1 + 1),
-            None => write!(f, "{}", char::from(self.0 as u8)),
+        match (NAMES.iter().find(|(keysym, _)| *keysym == self.0), self.character()) {
+            (Some((_, names)), _) => f.write_str(names.split(' ').next().unwrap_or_default()),
+            (None, Some(c)) => write!(f, "{c}"),
+            (None, None) if self.0 <= KP_9 => write!(f, "KP_{}", self.0 - KP_0),
+            (None, None) => write!(f, "F{}", self.0 - F1 + 1),
         }
     }
 }
@@ -155,7 +189,7 @@ pub struct Chord {
 impl Chord {
     /// Whether Ctrl, Alt or Super is part of it.
     pub fn has_command_modifier(&self) -> bool {
-        self.modifiers.iter().any(|modifier| *modifier != Key::SHIFT)
+        self.modifiers.iter().any(|modifier| modifier.twin() != Key::SHIFT)
     }
 }
 
@@ -174,9 +208,8 @@ impl FromStr for Chord {
         let mut chord = Self::default();
         for name in spelled.split('+').map(|name| if name.chars().count() == 1 { name } else { name.trim() })
         {
-            let (key, shifted) =
+            let key =
                 Key::named(name).ok_or_else(|| format!("{name:?} in {text:?} is not a known key name"))?;
-            chord.modifiers.extend(shifted.then_some(Key::SHIFT));
             if key.is_modifier() {
                 chord.modifiers.insert(key);
             } else if chord.key.replace(key).is_some() {
@@ -189,7 +222,8 @@ impl FromStr for Chord {
 
 impl fmt::Display for Chord {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let keys = Key::MODIFIERS.into_iter().filter(|key| self.modifiers.contains(key)).chain(self.key);
+        let sides = |twin| self.modifiers.iter().copied().filter(move |key| key.twin() == twin);
+        let keys = Key::MODIFIERS.into_iter().flat_map(sides).chain(self.key);
         f.write_str(&keys.map(|key| key.to_string()).collect::<Vec<_>>().join("+"))
     }
 }
@@ -205,13 +239,17 @@ mod tests {
     #[test]
     fn every_spelling_of_a_chord_is_the_same_chord() {
         for (spellings, expected) in [
-            (&["return", "Enter", "KP_Enter", "NumpadEnter", "\n"][..], "Enter"),
+            (&["return", "Enter", "\n"][..], "Enter"),
             (&["ESC", "Escape"], "Escape"),
-            (&["CTRL+A", "a+Control_R", " control + KeyA "], "ctrl+a"),
-            (&["ctrl++", "ctrl+plus", "shift+ctrl+=", "ctrl+KP_Add"], "ctrl+shift+="),
+            (&["CTRL+A", "a+Control_L", " control + KeyA "], "ctrl+a"),
+            (&["ctrl++", "ctrl+plus"], "ctrl++"),
+            (&["KP_7", "Numpad7", "num7"], "KP_7"),
+            (&["ctrlright+add", "Control_R+NumpadAdd"], "Control_R+KP_Add"),
+            (&["alt+É", "alt+é"], "alt+é"),
+            (&["f24"], "F24"),
             (&["Page_Down", "pgdn", "page down"], "PageDown"),
             (&[" ", "space"], "Space"),
-            (&["#", "numbersign"], "shift+3"),
+            (&["#", "numbersign"], "#"),
             (&["meta+F12", "WIN+f12"], "super+F12"),
         ] {
             spellings.iter().for_each(|spelling| assert_eq!(shown(spelling), expected, "{spelling:?}"));
@@ -220,15 +258,17 @@ mod tests {
 
     #[test]
     fn unknown_names_are_errors() {
-        for text in ["bogus", "", "ctrl+", "F0", "é", "a+b", "\u{ff0d}"] {
+        for text in ["bogus", "", "ctrl+", "F0", "F25", "a+b", "\u{8}"] {
             assert!(text.parse::<Chord>().is_err(), "{text:?}");
         }
     }
 
     #[test]
-    fn each_printable_character_has_its_own_stroke() {
-        let strokes: BTreeSet<_> = (' '..='~').map(|c| Key::typing(c).unwrap()).collect();
-        assert_eq!(strokes.len(), 95);
+    fn no_character_is_taken_for_a_function_key() {
+        for c in ['\u{ff0d}', '\u{ff08}', '\u{ffe3}', '😀'] {
+            let key = Key::of(c).unwrap();
+            assert!(key.character() == Some(c) && key.twin() == key && !key.is_on_every_keyboard());
+        }
         assert_eq!(PUNCTUATION_NAMES.split(' ').count(), PUNCTUATION.len());
     }
 }

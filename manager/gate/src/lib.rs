@@ -5,6 +5,7 @@ pub mod diff;
 pub mod files;
 pub mod inbox;
 pub mod keys;
+pub mod layout;
 pub mod pass;
 pub mod profile;
 pub mod screen;

@@ -8,6 +8,7 @@ use anyhow::Result;
 use bytes::Bytes;
 use deskgate_api::{Outcome, Problem};
 use deskgate_gate::wire::{self, MAX_BODY_BYTES, RawRequest};
+use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Either, Full, Limited};
 use hyper::body::{Body as _, Incoming};
 use hyper::client::conn::http1::{SendRequest, handshake};
@@ -19,7 +20,8 @@ use hyper_util::rt::TokioIo;
 use tokio::sync::{Mutex, oneshot};
 
 use crate::relay::{Stream, Upstream};
-use crate::{Inspection, Report, Ruling};
+use crate::traffic::REQUEST_PATIENCE;
+use crate::{Flight, Inspection, Report, Ruling};
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
 const BODY_LIMIT: Duration = Duration::from_secs(120);
@@ -34,7 +36,7 @@ const HOP_HEADERS: [&str; 8] = [
     "upgrade",
 ];
 
-type Answer = Response<Either<Incoming, Full<Bytes>>>;
+type Answer = Response<Either<BoxBody<Bytes, hyper::Error>, Full<Bytes>>>;
 
 /// Always an HTTP answer: clients send a request again when its connection just drops.
 struct Refusal(StatusCode, String);
@@ -42,7 +44,12 @@ struct Refusal(StatusCode, String);
 impl Refusal {
     fn into_answer(self) -> Answer {
         let Self(status, detail) = self;
-        let problem = Problem { status: status.as_u16(), title: "Stopped by deskgate".to_owned(), detail };
+        let problem = Problem {
+            status: status.as_u16(),
+            title: "Stopped by deskgate".to_owned(),
+            detail,
+            approval: None,
+        };
         let mut answer =
             Response::new(Either::Right(serde_json::to_vec(&problem).unwrap_or_default().into()));
         *answer.status_mut() = status;
@@ -76,6 +83,8 @@ impl Proxy {
     async fn answer(&self, request: Request<Incoming>) -> Result<Answer, Refusal> {
         let (mut head, body) = request.into_parts();
         self.check_head(&head).await?;
+        let flight = self.upstream.route.traffic.flight(REQUEST_PATIENCE);
+        flight.start_counting();
         let too_large = Refusal(StatusCode::PAYLOAD_TOO_LARGE, "a request's body is limited to 4 MiB".into());
         let read = async {
             (body.size_hint().lower() <= MAX_BODY_BYTES as u64).then_some(())?;
@@ -105,12 +114,17 @@ impl Proxy {
         let _ = self
             .upstream
             .reports
-            .send(Report::Request(Box::new(Inspection { request, ruling, client_gone })))
+            .send(Report::Request(Box::new(Inspection {
+                request,
+                ruling,
+                client_gone,
+                flight: flight.clone(),
+            })))
             .await;
         match is_ruled.await.unwrap_or_else(|_| Ruling::Refuse("the session is ending".into())) {
             Ruling::Refuse(reason) => Err(Refusal(StatusCode::FORBIDDEN, reason)),
             Ruling::Forward { body, learn, outcome } => {
-                let answer = self.forward(head, body, learn).await;
+                let answer = self.forward(head, body, learn, flight).await;
                 let _ = outcome.map(|outcome| {
                     outcome.send(if answer.is_ok() { Outcome::Done } else { Outcome::Unknown })
                 });
@@ -139,7 +153,13 @@ impl Proxy {
         Ok(())
     }
 
-    async fn forward(&self, mut head: Parts, body: Vec<u8>, learn: Option<String>) -> Result<Answer> {
+    async fn forward(
+        &self,
+        mut head: Parts,
+        body: Vec<u8>,
+        learn: Option<String>,
+        flight: Flight,
+    ) -> Result<Answer> {
         strip_hop_headers(&mut head.headers);
         head.headers.remove(header::CONTENT_LENGTH);
         head.uri = head.uri.path_and_query().cloned().map(Into::into).unwrap_or_default();
@@ -150,7 +170,11 @@ impl Proxy {
 
         let is_small = body.size_hint().exact().is_none_or(|length| length <= MAX_BODY_BYTES as u64);
         let Some(method) = learn.filter(|_| is_small) else {
-            return Ok(Response::from_parts(head, Either::Left(body)));
+            let body = body.map_frame(move |frame| {
+                let _until_the_body_ends = &flight;
+                frame
+            });
+            return Ok(Response::from_parts(head, Either::Left(body.boxed())));
         };
         let body = Limited::new(body, 16 * MAX_BODY_BYTES)
             .collect()

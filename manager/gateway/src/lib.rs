@@ -9,6 +9,7 @@ mod packets;
 mod relay;
 mod services;
 mod stack;
+mod traffic;
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::Arc;
@@ -21,6 +22,7 @@ use deskgate_gate::wire::Decoded;
 use tokio::net::UnixStream;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::{CancellationToken, DropGuard};
+pub use traffic::{Flight, Traffic};
 
 // A range reserved for documentation, so it collides with no real network.
 pub const ROUTER_ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
@@ -50,6 +52,7 @@ pub struct Inspection {
     pub ruling: oneshot::Sender<Ruling>,
     /// Cancelled when the guest's client hangs up.
     pub client_gone: CancellationToken,
+    pub flight: Flight,
 }
 
 pub enum Ruling {
@@ -67,6 +70,7 @@ pub struct Route {
     egress: Egress,
     address: IpAddr,
     tls: Option<authority::Tls>,
+    traffic: Traffic,
 }
 
 impl Route {
@@ -92,7 +96,12 @@ impl Route {
             tls: reads_tls.then(|| authority.tls_for(egress)).transpose()?,
             egress: egress.clone(),
             address,
+            traffic: Traffic::default(),
         })
+    }
+
+    pub fn traffic(&self) -> Traffic {
+        self.traffic.clone()
     }
 
     /// Whether the guest has to trust the installation's authority.

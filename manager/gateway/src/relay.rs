@@ -14,6 +14,7 @@ use tokio_rustls::rustls::server::Acceptor;
 use tokio_util::io::{InspectReader, InspectWriter};
 use tokio_util::sync::CancellationToken;
 
+use crate::traffic::BYTES_PATIENCE;
 use crate::{Report, Route, http};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
@@ -110,7 +111,9 @@ async fn carry(mut guest: impl Stream, upstream: Upstream) -> Result<()> {
         Protocol::Tls => checked_hello(&mut guest, &upstream).await?,
         Protocol::Tcp => Vec::new(),
     };
-    let mut host = upstream.connect().await?;
+    let flight = upstream.route.traffic.flight(BYTES_PATIENCE);
+    let host = InspectReader::new(upstream.connect().await?, |_| flight.stop_counting());
+    let mut host = InspectWriter::new(host, |_| flight.start_counting());
     host.write_all(&already_read).await?;
     tokio::io::copy_bidirectional_with_sizes(&mut guest, &mut host, 1 << 16, 1 << 16).await?;
     Ok(())

@@ -6,12 +6,13 @@ use crate::{Identity, MAX_LISTED, Result, Store, parse_all};
 
 impl Store {
     pub async fn create_approval(&self, approval: &Approval) -> Result<()> {
-        sqlx::query("INSERT INTO approvals (id, session, state, created, body) VALUES ($1, $2, $3, $4, $5)")
+        sqlx::query("INSERT INTO approvals (id, session, state, created, body, may_post) VALUES ($1, $2, $3, $4, $5, $6)")
             .bind(&approval.id)
             .bind(&approval.session)
             .bind(approval.state.as_str())
             .bind(approval.created.as_microsecond())
             .bind(serde_json::to_string(approval)?)
+            .bind(i64::from(approval.evidence.file.is_none()))
             .execute(&self.pool)
             .await?;
         Ok(())

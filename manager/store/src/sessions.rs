@@ -46,7 +46,7 @@ impl Store {
             .await?;
         if session.state == SessionState::Ended {
             let free = "DELETE FROM business_keys WHERE session = $1
-                        AND NOT EXISTS (SELECT 1 FROM approvals WHERE session = $1 AND state = 'approved')";
+                        AND NOT EXISTS (SELECT 1 FROM approvals WHERE session = $1 AND state = 'approved' AND may_post = 1)";
             sqlx::query(free).bind(&session.id).execute(&mut *transaction).await?;
         }
         Ok(transaction.commit().await?)

@@ -97,6 +97,7 @@ async fn add_session(store: &Store, id: &str, key: Option<&str>) -> Result<Sessi
         created: Timestamp::now(),
         ended: None,
         end_reason: None,
+        screenshots: Default::default(),
     };
     store.create_session(&session, "a", "host").await.map(|()| session)
 }
@@ -114,6 +115,7 @@ async fn add_approval(store: &Store, id: &str, session: &str) -> Approval {
         reason: None,
         outcome: None,
         replaced_by: None,
+        rest: None,
     };
     store.create_approval(&approval).await.unwrap();
     approval
@@ -177,6 +179,15 @@ async fn a_key_is_free_again_only_if_nothing_was_approved(store: &Store) {
     assert_eq!(store.session("s3", &viewer("a")).await.unwrap(), None);
     let session = add_session(store, "s4", Some(ODD_TEXT)).await.unwrap();
     assert!(matches!(add_session(store, "s5", Some(ODD_TEXT)).await, Err(Error::KeyTaken(_))));
+    let evidence = Evidence {
+        file: Some(FileInfo { name: "f".into(), bytes: 0, blake3: String::new(), inputs_blake3: None }),
+        ..Evidence::default()
+    };
+    let pending = add_approval(store, "a4", "s4").await;
+    store
+        .create_approval(&Approval { id: "a5".into(), state: ApprovalState::Approved, evidence, ..pending })
+        .await
+        .unwrap();
     store.abandon_session(session, "done").await.unwrap();
     add_session(store, "s5", Some(ODD_TEXT)).await.unwrap();
 }

@@ -41,7 +41,9 @@ fn option(path: &Path) -> String {
 
 impl Definition<'_> {
     pub fn to_xml(&self) -> String {
-        let Manifest { memory_mib, vcpus, screen, .. } = self.manifest;
+        let Manifest { memory_mib, vcpus, screen, keyboard, .. } = self.manifest;
+        let keyboard =
+            if *keyboard == Default::default() { String::new() } else { format!(" keyboard={keyboard}") };
         let (kind, cpu, tcg) = match self.accelerator {
             Accelerator::Kvm => ("kvm", "<cpu mode='host-model'/>", String::new()),
             Accelerator::Tcg => {
@@ -100,7 +102,7 @@ impl Definition<'_> {
     <type arch='x86_64' machine='pc'>hvm</type>
     <kernel>{kernel}</kernel>
     <initrd>{initrd}</initrd>
-    <cmdline>root=/dev/vda rootfstype=ext4 init=/usr/lib/deskgate/init console=ttyS0 loglevel=6 panic=1 no_timer_check net.ifnames=0 ipv6.disable=1</cmdline>
+    <cmdline>root=/dev/vda rootfstype=ext4 init=/usr/lib/deskgate/init console=ttyS0 loglevel=6 panic=1 no_timer_check net.ifnames=0 ipv6.disable=1{keyboard}</cmdline>
   </os>
   <features><acpi/><apic/>{tcg}</features>
   <on_reboot>destroy</on_reboot>

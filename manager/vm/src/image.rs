@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use deskgate_api::{Size, Timestamp};
+use deskgate_gate::layout::Layout;
+use deskgate_gate::profile::Parsed;
+use deskgate_gate::screen::Hardware;
 use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 
@@ -16,7 +19,7 @@ const RECORD: &str = "image.json";
 const CURRENT: &str = "current";
 const PARTS: [&str; 3] = ["disk.qcow2", "vmlinuz", "initrd"];
 /// The parts of an image's folder that go into the guest.
-const SOURCES: [&str; 3] = ["image.toml", "provision.sh", "files"];
+const SOURCES: [&str; 2] = ["provision.sh", "files"];
 const MAX_MANIFEST_BYTES: u64 = 64 << 10;
 
 /// An image folder's `image.toml`.
@@ -26,6 +29,8 @@ pub struct Manifest {
     pub memory_mib: u32,
     pub vcpus: u32,
     pub screen: Size,
+    #[serde(default, deserialize_with = "layout")]
+    pub keyboard: Layout,
     #[serde(default)]
     pub packages: Vec<String>,
     /// The template is saved once this control shows.
@@ -37,6 +42,13 @@ pub struct Manifest {
 pub struct ReadyControl {
     pub role: String,
     pub name: String,
+}
+
+fn layout<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Layout, D::Error> {
+    match Parsed::<String>::deserialize(deserializer)?.0 {
+        name if name.eq_ignore_ascii_case("uk") => Ok(Layout::Uk),
+        name => name.parse().map_err(serde::de::Error::custom),
+    }
 }
 
 impl Manifest {
@@ -71,6 +83,12 @@ struct Record {
     manifest: Manifest,
     digest: String,
     built: Timestamp,
+    /// A hash of all that the disk was made from.
+    #[serde(default)]
+    disk_sources: String,
+    /// Absent before version 2.
+    #[serde(default)]
+    helper_version: u32,
 }
 
 pub struct Image {
@@ -79,6 +97,8 @@ pub struct Image {
     /// BLAKE3 of the disk, the kernel and the initrd.
     pub digest: String,
     pub built: Timestamp,
+    pub helper_version: u32,
+    disk_sources: String,
     pub(crate) folder: PathBuf,
     /// A shared lock, which keeps a newer build from removing this one.
     _in_use: File,
@@ -111,12 +131,26 @@ impl Image {
     fn open(name: &str, folder: PathBuf) -> Result<Self> {
         let file = File::open(folder.join(RECORD))?;
         file.lock_shared()?;
-        let Record { manifest, digest, built } =
+        let Record { manifest, digest, built, disk_sources, helper_version } =
             serde_json::from_reader(&file).with_context(|| format!("{} is damaged", folder.display()))?;
-        Ok(Self { name: name.to_owned(), manifest, digest, built, folder, _in_use: file })
+        Ok(Self {
+            name: name.to_owned(),
+            manifest,
+            digest,
+            built,
+            helper_version,
+            disk_sources,
+            folder,
+            _in_use: file,
+        })
+    }
+
+    pub fn hardware(&self) -> Hardware {
+        Hardware { layout: self.manifest.keyboard, is_vnc_only: self.helper_version < 2 }
     }
 
     /// Builds the image from `source` on the `base` provisioning, unless that was done already.
+    /// Images that differ only in their machine or keyboard share one disk.
     pub async fn build(
         home: &Path,
         name: &str,
@@ -131,23 +165,40 @@ impl Image {
         {
             hash_tree(&mut hasher, &path).with_context(|| format!("cannot read {}", path.display()))?;
         }
-        let version = &hasher.finalize().to_string()[..16];
+        let disk_sources = hasher.update(&serde_json::to_vec(&manifest.packages)?).finalize().to_string();
+        let version = &hasher.update(&serde_json::to_vec(&manifest)?).finalize().to_string()[..16];
         let versions = home.join("images").join(name);
         create_open_folder(&versions)?;
         let _building = lock_file(&versions.join("lock")).await?;
 
         let folder = versions.join(version);
         if !folder.join(RECORD).exists() {
-            let log = versions.join("build.log");
-            progress(&format!("building the image, once; this takes minutes (log: {})", log.display()));
+            let _ = fs::remove_dir_all(&folder);
             create_open_folder(&folder)?;
-            let mut script = Command::new("bash");
-            script.arg(base.join("build.sh")).args([source, helper, &folder]).args(&manifest.packages);
-            run_logged(&mut script, &log, progress)
-                .await
-                .with_context(|| format!("cannot build the image {name}"))?;
+            let record = Record {
+                manifest,
+                digest: String::new(),
+                built: Timestamp::now(),
+                disk_sources,
+                helper_version: deskgate_helper_protocol::VERSION,
+            };
+            let twin = Self::list(home).into_iter().find(|image| image.disk_sources == record.disk_sources);
+            if let Some(twin) = twin {
+                PARTS.iter().try_for_each(|part| fs::hard_link(twin.folder.join(part), folder.join(part)))?;
+            } else {
+                let log = versions.join("build.log");
+                progress(&format!("building the image, once; this takes minutes (log: {})", log.display()));
+                let mut script = Command::new("bash");
+                script
+                    .arg(base.join("build.sh"))
+                    .args([source, helper, &folder])
+                    .args(&record.manifest.packages);
+                run_logged(&mut script, &log, progress)
+                    .await
+                    .with_context(|| format!("cannot build the image {name}"))?;
+            }
             let sealed = folder.clone();
-            tokio::task::spawn_blocking(move || seal(&sealed, manifest)).await??;
+            tokio::task::spawn_blocking(move || seal(&sealed, record)).await??;
         }
         let link = versions.join("next");
         let _ = fs::remove_file(&link);
@@ -175,14 +226,14 @@ fn hash_tree(hasher: &mut blake3::Hasher, path: &Path) -> Result<()> {
 }
 
 /// The record is written last: a folder without one is an unfinished build.
-fn seal(folder: &Path, manifest: Manifest) -> Result<()> {
+fn seal(folder: &Path, record: Record) -> Result<()> {
     let mut hasher = blake3::Hasher::new();
     for path in PARTS.map(|part| folder.join(part)) {
         hash_tree(&mut hasher, &path)?;
         File::open(&path)?.sync_all()?;
         fs::set_permissions(path, Permissions::from_mode(0o644))?;
     }
-    let record = Record { manifest, digest: hasher.finalize().to_string(), built: Timestamp::now() };
+    let record = Record { digest: hasher.finalize().to_string(), built: Timestamp::now(), ..record };
     fs::write(folder.join("record.part"), serde_json::to_vec_pretty(&record)?)?;
     Ok(fs::rename(folder.join("record.part"), folder.join(RECORD))?)
 }

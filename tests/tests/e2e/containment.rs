@@ -7,9 +7,7 @@ use deskgate_tests::*;
 use nix::sys::signal::Signal;
 use serde_json::json;
 
-use crate::curl;
-
-const OFFLINE: &str = "image = 'workbench'\nfiles = { put = true, get = true }\n";
+use crate::{OFFLINE, curl};
 
 /// The `/proc` folder of a session's QEMU.
 pub fn qemu_of(session: &str) -> Option<std::path::PathBuf> {
@@ -163,64 +161,4 @@ async fn nothing_more_happens_once_the_recorder_refuses() {
         eventually("the end", async || manager.auditor.session(&desktop.id).await.unwrap().end_reason).await;
     assert!(reason.contains("the recorder cannot write"), "{reason}");
     assert_eq!(refusal(desktop.agent.act(&desktop.id, vec![Action::key("Enter")]).await), 409);
-}
-
-#[tokio::test]
-async fn text_and_files_arrive_exactly() {
-    let manager = Manager::serve(&[
-        ("test.toml", &format!("{OFFLINE}limits = {{ file_mib = 1 }}")),
-        ("shut.toml", "image = 'workbench'"),
-    ]);
-    let desktop = Desktop::start(&manager, "test").await;
-    let text = format!("{}\n", (' '..='~').collect::<String>()).repeat(10);
-    desktop
-        .run(vec![
-            Action::type_text("cat >/tmp/typed; mv /tmp/typed outbox\n"),
-            Action::key("CapsLock"),
-            Action::type_text(&text),
-        ])
-        .await;
-    desktop.run(vec![Action::key("CapsLock"), Action::key("ctrl+d")]).await;
-    assert_eq!(desktop.output("typed").await, text.trim());
-
-    let (agent, id) = (&desktop.agent, &desktop.id);
-    let content: Vec<u8> = (0..1u32 << 20).map(|index| (index % 251) as u8).collect();
-    agent.put_file(id, "it's $HOME ü.bin", content.clone()).await.unwrap();
-    desktop.shell("cp ~/inbox/it*bin ~/outbox/back; ln -s /etc/shadow ~/outbox/link; head -c2M /dev/zero >~/outbox/large").await;
-    assert!(agent.get_file(id, "back").await.unwrap() == content);
-    assert_eq!(refusal(agent.get_file(id, "link").await), 404);
-    assert_eq!(refusal(agent.get_file(id, "large").await), 413);
-    assert_eq!(refusal(agent.get_file(id, "../.bashrc").await), 422);
-    assert_eq!(refusal(agent.put_file(id, "../.bashrc", vec![]).await), 422);
-
-    let shut = Desktop::start(&manager, "shut").await;
-    assert_eq!(
-        [
-            refusal(shut.agent.put_file(&shut.id, "a", vec![]).await),
-            refusal(shut.agent.get_file(&shut.id, "a").await)
-        ],
-        [403; 2]
-    );
-}
-
-#[tokio::test]
-async fn the_wheel_and_the_buttons_arrive_in_order() {
-    let manager = Manager::serve(&[("test.toml", OFFLINE)]);
-    let desktop = Desktop::start(&manager, "test").await;
-    // The terminal reports the mouse as text. Its answer about the cursor shows that this is on.
-    let listen = r"printf '\e[?1000;1006h\e[6n'; read -sdR; >outbox/listening; head -1 >/tmp/mouse; mv /tmp/mouse outbox";
-    desktop.run(vec![Action::type_text(&format!("{listen}\n"))]).await;
-    desktop.output("listening").await;
-    let input = json!([
-        {"type": "scroll", "x": 300, "y": 300, "dy": 1},
-        {"type": "scroll", "x": 300, "y": 300, "dy": -2},
-        {"type": "click", "x": 300, "y": 300, "button": "right"},
-        {"type": "drag", "path": [{"x": 20, "y": 20}, {"x": 100, "y": 100}], "modifiers": ["alt"]},
-        {"type": "key", "keys": "Enter"},
-    ]);
-    desktop.run(actions(input)).await;
-    let reports = desktop.output("mouse").await;
-    let buttons: Vec<_> =
-        reports.split("\x1b[<").skip(1).filter_map(|report| report.split(';').next()).collect();
-    assert_eq!(buttons, ["65", "64", "64", "2", "2", "8", "8"], "{reports:?}");
 }

@@ -165,7 +165,12 @@ async fn a_crash_during_an_approved_step_leaves_it_unknown_and_it_is_never_retri
         "test.toml",
         &stock_profile("workbench", &[]).replace("upstream_port = 8000", &port),
     )]);
-    let new = NewSession { profile: "test".into(), task: String::new(), key: Some("DN-1".into()) };
+    let new = NewSession {
+        profile: "test".into(),
+        task: String::new(),
+        key: Some("DN-1".into()),
+        ..Default::default()
+    };
     let desktop = Desktop::start_as(&manager, &manager.operator, new.clone()).await;
     desktop.start_script("curl -X POST erp.test:8000/first & curl -X POST erp.test:8000/second").await;
     let both = eventually("two approvals", async || {

@@ -269,7 +269,9 @@ async fn check_boxes_choices_and_removed_rows_are_in_the_diff() {
         .unwrap()
         .bounds
         .centre();
-    desktop.run(vec![Action::Scroll { x: choice.x, y: choice.y, dx: 0, dy: -1 }]).await;
+    desktop
+        .run(vec![Action::Scroll { x: choice.x, y: choice.y, dx: 0, dy: -1, modifiers: Vec::new() }])
+        .await;
     let approval = review().await;
     let changed = changes(&approval);
     assert!(changed.contains(&"Add field names: checked → unchecked".to_owned()), "{changed:?}");

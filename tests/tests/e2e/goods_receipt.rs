@@ -19,6 +19,7 @@ fn with_key() -> NewSession {
         profile: "goods-receipt".into(),
         task: "Receive IN-1041".into(),
         key: Some("DN-2291".into()),
+        ..Default::default()
     }
 }
 

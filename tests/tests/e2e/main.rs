@@ -4,12 +4,19 @@ mod console;
 mod containment;
 mod decisions;
 mod evidence;
+mod files;
 mod goods_receipt;
+mod input;
 mod raw_ways;
+mod remote_commands;
 mod screen_ways;
+mod screens;
 mod tls;
 
 use deskgate_api::Approval;
+
+/// The workbench, with no host and with files allowed.
+const OFFLINE: &str = "image = 'workbench'\nfiles = { put = true, get = true }\n";
 
 /// As `label: before → after`.
 fn changes(approval: &Approval) -> Vec<String> {

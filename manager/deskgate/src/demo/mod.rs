@@ -132,7 +132,7 @@ async fn start(
     )
     .await?;
     let url = format!("http://{}", listener.local_addr()?);
-    http::serve(listener, manager.clone());
+    http::serve(listener, manager.clone())?;
     Ok(Demo { home, url, erp, manager })
 }
 

@@ -24,6 +24,7 @@ pub async fn tell(demo: &Demo, decision: Option<Verdict>) -> Result<Review> {
             profile: "goods-receipt".into(),
             task: TASK.into(),
             key: Some("DN-2291".into()),
+            ..Default::default()
         })
         .await?;
     let session = started.session.id;

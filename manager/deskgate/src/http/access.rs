@@ -39,7 +39,7 @@ impl Right {
     }
 }
 
-/// Stands in front of every route but `/healthz`.
+/// Stands in front of every route but `/healthz` and `/openapi.json`.
 pub async fn authenticate(manager: Shared, mut request: Request, next: Next) -> Result<Response, Problem> {
     let unauthorized = |detail| Problem::new(StatusCode::UNAUTHORIZED, detail);
     let credentials =

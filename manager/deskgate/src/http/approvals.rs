@@ -4,15 +4,14 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Path, Query};
-use axum::http::HeaderMap;
-use axum::response::IntoResponse;
-use deskgate_api::{Approval, ApprovalState, Decision, Moment};
+use deskgate_api::{Approval, ApprovalState, Decision, Format, Moment};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::time::{Instant, timeout_at};
 
 use super::access::{Caller, Right, is_id};
+use super::bodies::{Download, IdempotencyKey, Image};
 use super::problem::{JsonBody, check_text};
-use super::sessions::{PNG, idempotency_key};
 use super::{Problem, Shared, read_recording};
 use crate::manager::Manager;
 use crate::session::Command;
@@ -28,7 +27,7 @@ async fn find(manager: &Manager, caller: &Caller, right: Right, id: &str) -> Res
     approval.ok_or_else(|| Problem::not_found("there is no such approval"))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub struct Filter {
     state: Option<ApprovalState>,
 }
@@ -41,12 +40,13 @@ pub async fn list(
     Ok(Json(manager.store.approvals(caller.with(Right::See)?, filter.state).await?))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 pub struct Patience {
+    /// Seconds to wait until it is settled. Without this, only its evidence is waited for.
+    #[schemars(range(max = MAX_WAIT_SECONDS))]
     wait: Option<u64>,
 }
 
-/// With `wait`, a long poll until it is settled. Without, a short one until it has its evidence.
 pub async fn one(
     manager: Shared,
     caller: Caller,
@@ -57,15 +57,40 @@ pub async fn one(
         return Err(Problem::invalid(format!("`wait` is limited to {MAX_WAIT_SECONDS} seconds")));
     }
     let deadline = Instant::now() + Duration::from_secs(wait.unwrap_or(EVIDENCE_WAIT_SECONDS));
+    let has_evidence = |approval: &Approval| approval.state != ApprovalState::Preparing;
+    wait_until(
+        &manager,
+        &caller,
+        &id,
+        deadline,
+        if wait.is_some() { Approval::is_settled } else { has_evidence },
+    )
+    .await
+    .map(Json)
+}
+
+/// At the deadline it gives the approval as it is.
+pub async fn wait_until(
+    manager: &Manager,
+    caller: &Caller,
+    id: &str,
+    deadline: Instant,
+    is_ready: fn(&Approval) -> bool,
+) -> Result<Approval> {
     let mut changes = manager.changes.subscribe();
     loop {
-        let approval = find(&manager, &caller, Right::See, &id).await?;
-        let is_ready =
-            if wait.is_some() { approval.is_settled() } else { approval.state != ApprovalState::Preparing };
-        if is_ready || timeout_at(deadline, changes.changed()).await.is_err() {
-            return Ok(Json(approval));
+        let approval = find(manager, caller, Right::See, id).await?;
+        if is_ready(&approval) || timeout_at(deadline, changes.changed()).await.is_err() {
+            return Ok(approval);
         }
     }
+}
+
+/// Only for whoever may decide: anyone else would have the file without an approval.
+pub async fn file(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Download> {
+    let approval = find(&manager, &caller, Right::Decide, &id).await?;
+    let session = caller.live_session(&manager, Right::Decide, &approval.session).await?;
+    Ok(Download(session.ask(|reply| Command::HeldFile { approval: id, reply }).await?.into()))
 }
 
 /// Taken from the recording, so the reviewer and the auditor see the same pixels.
@@ -73,7 +98,7 @@ pub async fn screenshot(
     manager: Shared,
     caller: Caller,
     Path((id, moment)): Path<(String, Moment)>,
-) -> Result<impl IntoResponse> {
+) -> Result<Image> {
     let approval = find(&manager, &caller, Right::See, &id).await?;
     let shot = if moment == Moment::Before { approval.evidence.before } else { approval.evidence.now };
     let shot = shot.ok_or_else(|| Problem::not_found(format!("the approval has no screenshot {moment}")))?;
@@ -82,14 +107,14 @@ pub async fn screenshot(
             frame if frame.digest() == shot.blake3 => Ok(frame.to_png()),
             _ => Err(deskgate_recordings::Error::Damaged("its frame is not the one in the evidence".into())),
         });
-    Ok((PNG, png.await?))
+    Ok(Image(Format::Png, png.await?))
 }
 
 pub async fn decide(
     manager: Shared,
     caller: Caller,
     Path(id): Path<String>,
-    headers: HeaderMap,
+    IdempotencyKey(key): IdempotencyKey,
     decision: Result<JsonBody<Decision>>,
 ) -> Result<Json<Approval>> {
     let approval = find(&manager, &caller, Right::Decide, &id).await?;
@@ -101,10 +126,7 @@ pub async fn decide(
         .decisions
         .iter()
         .any(|earlier| earlier.reviewer == reviewer && earlier.approve == decision.approve);
-    if idempotency_key(&headers)?.is_some()
-        && was_sent_before
-        && approval.evidence_digest == decision.evidence_digest
-    {
+    if key.is_some() && was_sent_before && approval.evidence_digest == decision.evidence_digest {
         return Ok(Json(approval));
     }
     let is_open = matches!(approval.state, ApprovalState::Preparing | ApprovalState::Pending);

@@ -17,6 +17,7 @@ const MAX_DETAIL_CHARACTERS: usize = 2000;
 pub struct Problem {
     status: StatusCode,
     detail: String,
+    approval: Option<String>,
 }
 
 macro_rules! constructors {
@@ -29,7 +30,16 @@ macro_rules! constructors {
 
 impl Problem {
     pub fn new(status: StatusCode, detail: impl ToString) -> Self {
-        Self { status, detail: detail.to_string().chars().take(MAX_DETAIL_CHARACTERS).collect() }
+        Self {
+            status,
+            detail: detail.to_string().chars().take(MAX_DETAIL_CHARACTERS).collect(),
+            approval: None,
+        }
+    }
+
+    pub fn waiting(what: &str, approval: String) -> Self {
+        let problem = Self::conflict(format!("{what} is waiting for approval {approval}"));
+        Self { approval: Some(approval), ..problem }
     }
 
     constructors! {
@@ -46,8 +56,12 @@ impl Problem {
 impl IntoResponse for Problem {
     fn into_response(self) -> Response {
         let title = self.status.canonical_reason().unwrap_or_default().to_owned();
-        let body =
-            axum::Json(deskgate_api::Problem { status: self.status.as_u16(), title, detail: self.detail });
+        let body = axum::Json(deskgate_api::Problem {
+            status: self.status.as_u16(),
+            title,
+            detail: self.detail,
+            approval: self.approval,
+        });
         let mut response = (self.status, [(header::CONTENT_TYPE, CONTENT_TYPE)], body).into_response();
         match self.status {
             StatusCode::UNAUTHORIZED => {
@@ -105,7 +119,7 @@ impl From<FileRefusal> for Problem {
         match refusal {
             FileRefusal::NotAllowed => Self::forbidden(refusal),
             FileRefusal::BadName => Self::invalid(refusal),
-            FileRefusal::TooLarge(_) => Self::too_large(refusal),
+            FileRefusal::TooLarge(_) | FileRefusal::TooMany(_) => Self::too_large(refusal),
         }
     }
 }

@@ -4,27 +4,23 @@ use anyhow::Context;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::Path;
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::IntoResponse;
-use deskgate_api::{ActionBatch, ActionResults, Element, Event, EventKind, FileInfo, NewSession, Session};
+use deskgate_api::{Event, FileInfo, Files, NewSession, Session, StartedSession};
 
 use super::access::{Caller, Right};
+use super::bodies::{Created, Download};
 use super::problem::{JsonBody, check_text, read_body};
 use super::{Problem, Shared, read_recording};
 use crate::session::Command;
 
 type Result<T> = std::result::Result<T, Problem>;
 
-const BYTES: [(header::HeaderName, &str); 2] =
-    [(header::CONTENT_TYPE, "application/octet-stream"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
-pub const PNG: [(header::HeaderName, &str); 1] = [(header::CONTENT_TYPE, "image/png")];
-
 pub async fn start(
     manager: Shared,
     caller: Caller,
     JsonBody(new): JsonBody<NewSession>,
-) -> Result<impl IntoResponse> {
+) -> Result<Created<StartedSession>> {
     let identity = caller.with(Right::Operate)?.clone();
+    new.screenshots.check().map_err(Problem::invalid)?;
     check_text("task", &new.task, 4000)?;
     if let Some(key) = &new.key {
         check_text("key", key, 200)?;
@@ -32,7 +28,7 @@ pub async fn start(
             return Err(Problem::invalid("`key` is empty; leave it out instead"));
         }
     }
-    Ok((StatusCode::CREATED, Json(manager.start_session(identity, new).await?)))
+    manager.start_session(identity, new).await.map(Created)
 }
 
 pub async fn list(manager: Shared, caller: Caller) -> Result<Json<Vec<Session>>> {
@@ -51,56 +47,9 @@ pub async fn end(manager: Shared, caller: Caller, Path(id): Path<String>) -> Res
     caller.session(&manager, Right::Operate, &id).await.map(Json)
 }
 
-pub async fn screenshot(
-    manager: Shared,
-    caller: Caller,
-    Path(id): Path<String>,
-) -> Result<impl IntoResponse> {
-    let session = caller.live_session(&manager, Right::See, &id).await?;
-    let view = session.view()?;
-    let snapshot = view.recorder.snapshot(&view.screen).await?;
-    view.recorder.note(EventKind::Screenshot { actor: caller.principal(), frame: snapshot.number }).await?;
-    Ok((
-        PNG,
-        tokio::task::spawn_blocking(move || snapshot.frame.to_png())
-            .await
-            .context("encoding a screenshot")?,
-    ))
-}
-
-pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>> {
-    let key = headers.get("idempotency-key").map(|key| String::from_utf8_lossy(key.as_bytes()).into_owned());
-    check_text("Idempotency-Key", key.as_deref().unwrap_or_default(), 200)?;
-    Ok(key)
-}
-
-pub async fn act(
-    manager: Shared,
-    caller: Caller,
-    Path(id): Path<String>,
-    headers: HeaderMap,
-    batch: Result<JsonBody<ActionBatch>>,
-) -> Result<Json<ActionResults>> {
+pub async fn list_files(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Json<Files>> {
     let session = caller.live_session(&manager, Right::Drive, &id).await?;
-    let (actor, batch, idempotency_key) = (caller.principal(), batch?.0, idempotency_key(&headers)?);
-    Ok(Json(ActionResults {
-        results: session.ask(|reply| Command::Act { actor, batch, idempotency_key, reply }).await?,
-    }))
-}
-
-pub async fn elements(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Json<Vec<Element>>> {
-    let controls =
-        caller.live_session(&manager, Right::See, &id).await?.view()?.helper.elements().await?.into_iter();
-    Ok(Json(
-        controls
-            .map(|control| Element {
-                role: control.role,
-                name: control.name,
-                value: control.value,
-                bounds: deskgate_gate::rect(control.bounds),
-            })
-            .collect(),
-    ))
+    session.ask(|reply| Command::ListFiles { reply }).await.map(Json)
 }
 
 pub async fn put_file(
@@ -118,9 +67,9 @@ pub async fn get_file(
     manager: Shared,
     caller: Caller,
     Path((id, name)): Path<(String, String)>,
-) -> Result<impl IntoResponse> {
+) -> Result<Download> {
     let session = caller.live_session(&manager, Right::Drive, &id).await?;
-    Ok((BYTES, session.ask(|reply| Command::GetFile { name, reply }).await?))
+    Ok(Download(session.ask(|reply| Command::GetFile { name, reply }).await?.into()))
 }
 
 pub async fn events(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Json<Vec<Event>>> {
@@ -128,9 +77,9 @@ pub async fn events(manager: Shared, caller: Caller, Path(id): Path<String>) -> 
     read_recording(&manager, &id, |recording| Ok(recording.events().to_vec())).await.map(Json)
 }
 
-pub async fn recording(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<impl IntoResponse> {
+pub async fn recording(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Download> {
     caller.session(&manager, Right::Inspect, &id).await?;
     let file =
         tokio::fs::File::open(manager.recording_path(&id)).await.context("cannot read the recording")?;
-    Ok((BYTES, Body::from_stream(tokio_util::io::ReaderStream::with_capacity(file, 1 << 16))))
+    Ok(Download(Body::from_stream(tokio_util::io::ReaderStream::with_capacity(file, 1 << 16))))
 }

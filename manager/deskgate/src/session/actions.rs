@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use anyhow::Result;
-use deskgate_api::{Action, ActionBatch, ActionResult, ActionStatus, EventKind, Evidence, Point};
+use deskgate_api::{Action, ActionBatch, ActionResult, ActionStatus, EventKind, Evidence, Point, Unrest};
 use deskgate_gate::screen::{Intent, Judgement, Ruling, Step, check_batch};
 use deskgate_helper_protocol::{Target, role};
 
@@ -13,12 +13,25 @@ use super::{Guest, Session};
 use crate::http::Problem;
 
 const MAX_IDEMPOTENCY_KEYS: usize = 10_000;
-/// Two of QEMU's scans of the screen.
-const QUIET: Duration = Duration::from_millis(70);
-const QUIET_LIMIT: Duration = Duration::from_millis(700);
 
-/// For each `Idempotency-Key`, the hash of its batch and the results.
-pub(super) type Answered = HashMap<String, (blake3::Hash, Vec<ActionResult>)>;
+/// A batch in the screen's own coordinates.
+pub struct Batch {
+    pub actor: String,
+    pub batch: ActionBatch,
+    /// A person is asked even if no action presses anything.
+    pub must_ask: bool,
+    /// The `Idempotency-Key`, and the hash of what the caller sent with it.
+    pub idempotency: Option<(String, blake3::Hash)>,
+}
+
+#[derive(Clone)]
+pub struct Acted {
+    pub results: Vec<ActionResult>,
+    /// `None` if there was no wait for the desktop.
+    pub settling: Option<Result<(), Unrest>>,
+}
+
+pub(super) type Answered = HashMap<String, (blake3::Hash, Acted)>;
 
 /// The action that steps come from, and what the agent sent with it.
 #[derive(Clone)]
@@ -29,15 +42,15 @@ pub struct Origin {
 }
 
 fn result(status: ActionStatus, approval: Option<String>, error: impl ToString) -> ActionResult {
-    ActionResult { status, approval, error: Some(error.to_string()) }
+    ActionResult { approval, error: Some(error.to_string()), ..status.into() }
 }
 
-fn request_is_held(approval: String) -> ActionResult {
-    result(
-        ActionStatus::Held,
-        Some(approval),
-        "the application sent a request that is held for approval; any further input was dropped",
-    )
+pub(super) fn request_is_held(approval: String, delivered: bool) -> ActionResult {
+    let error = match delivered {
+        true => "the input arrived, and the application sent a request that is held for approval",
+        false => "the application sent a request that is held for approval; any further input was dropped",
+    };
+    ActionResult { delivered, ..result(ActionStatus::Held, Some(approval), error) }
 }
 
 fn shown_target(
@@ -77,82 +90,116 @@ impl Guest {
     pub(super) async fn target_of(&mut self, step: &Step) -> Option<Target> {
         self.look(step.intent().point()).await
     }
-
-    /// Waits until what the input did is on the screen, as far as can be told.
-    pub(super) async fn come_to_rest(&self) {
-        let _ = self.helper.settle().await;
-        self.screen.still(QUIET, QUIET_LIMIT).await;
-    }
 }
 
 impl Session<'_> {
-    pub(super) async fn act(
-        &mut self,
-        actor: &str,
-        batch: ActionBatch,
-        key: Option<String>,
-    ) -> Result<Result<Vec<ActionResult>, Problem>> {
-        if let Err(error) = check_batch(&batch, self.guest.screen.frame().size()) {
-            return Ok(Err(Problem::invalid(error)));
-        }
-        let hash = blake3::hash(&serde_json::to_vec(&batch)?);
-        match key.as_ref().map(|key| self.answered.get(key)) {
-            Some(Some((earlier, results))) if *earlier == hash => return Ok(Ok(results.clone())),
-            Some(Some(_)) => {
+    pub(super) fn settle_limit(&self) -> Duration {
+        Duration::from_secs(self.desk.profile.limits.settle_seconds.0.into())
+    }
+
+    pub(super) async fn act(&mut self, asked: Batch) -> Result<Result<Acted, Problem>> {
+        match asked.idempotency.as_ref().map(|(key, hash)| (self.answered.get(key), hash)) {
+            Some((Some((earlier, acted)), hash)) if earlier == hash => return Ok(Ok(acted.clone())),
+            Some((Some(_), _)) => {
                 return Ok(Err(Problem::invalid("this Idempotency-Key was used for other actions")));
             }
-            Some(None) if self.answered.len() >= MAX_IDEMPOTENCY_KEYS => {
+            Some((None, _)) if self.answered.len() >= MAX_IDEMPOTENCY_KEYS => {
                 return Ok(Err(Problem::invalid(format!(
                     "a session is limited to {MAX_IDEMPOTENCY_KEYS} idempotency keys"
                 ))));
             }
             _ => {}
         }
+        if let Err(error) = check_batch(&asked.batch, self.guest.screen.size(), self.guest.view.hardware) {
+            return Ok(Err(Problem::invalid(error)));
+        }
+        let acted = self.run_batch(&asked).await?;
+        self.answered.extend(asked.idempotency.map(|(key, hash)| (key, (hash, acted.clone()))));
+        Ok(Ok(acted))
+    }
 
-        let mut results = vec![ActionResult::from(ActionStatus::Skipped); batch.actions.len()];
-        let (count, note, review) = (results.len(), batch.remarks(), batch.needs_review());
-        for (index, action) in batch.actions.into_iter().enumerate() {
+    async fn run_batch(&mut self, Batch { actor, batch, must_ask, .. }: &Batch) -> Result<Acted> {
+        let limit = batch.settle_seconds.map_or(self.settle_limit(), Duration::from_secs_f64);
+        let (mut results, mut settling) = (Vec::new(), None);
+        if batch.actions.is_empty() && !limit.is_zero() {
+            settling = Some(self.desk.serving(self.guest.view.settle(limit)).await?);
+        }
+        let presses = |action| {
+            let steps = self.gate.plan(action, self.guest.screen.size());
+            steps.iter().flatten().any(|step| *step.intent() != Intent::Inert)
+        };
+        let needs_checkpoint = *must_ask && !batch.actions.iter().any(presses);
+        for action in &batch.actions {
             self.desk
                 .recorder
-                .commit(EventKind::Action { actor: actor.to_owned(), action: action.clone() })
+                .commit(EventKind::Action { actor: actor.clone(), action: action.clone() })
                 .await?;
-            let origin = Origin { action, note: note.clone(), review };
-            results[index] = self.run_action(&origin, index + 1 == count).await?;
-            self.desk.recorder.note(EventKind::ActionResult(results[index].clone())).await?;
-            if results[index].status != ActionStatus::Done {
+            let origin =
+                Origin { action: action.clone(), note: batch.remarks(), review: batch.needs_review() };
+            let mut result = self.run_action(&origin, needs_checkpoint).await?;
+            if result.status == ActionStatus::Done
+                && results.len() + 1 == batch.actions.len()
+                && !limit.is_zero()
+            {
+                match self.desk.serving_until_held(self.guest.view.settle(limit)).await? {
+                    Ok(settled) => settling = Some(settled),
+                    Err(approval) => result = request_is_held(approval, true),
+                }
+            }
+            self.desk.recorder.note(EventKind::ActionResult(result.clone())).await?;
+            if results.push_mut(result).status != ActionStatus::Done {
                 break;
             }
         }
-        self.answered.extend(key.map(|key| (key, (hash, results.clone()))));
-        Ok(Ok(results))
+        results.resize(batch.actions.len(), ActionStatus::Skipped.into());
+        Ok(Acted { results, settling })
     }
 
-    async fn run_action(&mut self, origin: &Origin, is_last: bool) -> Result<ActionResult> {
+    async fn run_action(&mut self, origin: &Origin, needs_checkpoint: bool) -> Result<ActionResult> {
         if let Some(approval) = self.desk.waiting_for() {
             let error = format!("not run: the session is waiting for approval {approval}");
             return Ok(result(ActionStatus::Denied, Some(approval), error));
         }
-        let done = match (&origin.action, self.gate.plan(&origin.action, self.guest.screen.frame().size())) {
-            (_, Err(error)) => return Ok(result(ActionStatus::Failed, None, error)),
-            (Action::Wait { seconds }, _) => {
+        match &origin.action {
+            Action::Wait { seconds } if !needs_checkpoint => {
                 let waited = self
                     .desk
                     .serving_until_held(tokio::time::sleep(Duration::from_secs_f64(*seconds)))
                     .await?;
-                return Ok(waited.map_or_else(request_is_held, |()| ActionStatus::Done.into()));
+                return Ok(waited.map_or_else(
+                    |approval| request_is_held(approval, true),
+                    |()| ActionStatus::Done.into(),
+                ));
             }
-            (_, Ok(steps)) => self.run_steps(steps, origin).await?,
-        };
-        if done.status == ActionStatus::Denied {
-            self.let_go().await?;
-        } else if done.status == ActionStatus::Done && is_last {
-            let rested = self.desk.serving_until_held(self.guest.come_to_rest()).await?;
-            return Ok(rested.map_or_else(request_is_held, |()| done));
+            Action::Type { .. } | Action::Key { .. } | Action::KeyDown { .. } | Action::HoldKey { .. } => {
+                match self.desk.serving_until_held(self.guest.helper.locks()).await? {
+                    Ok(Ok(Some(locks))) => self.gate.learn_locks(locks),
+                    Ok(_) => {}
+                    Err(approval) => return Ok(request_is_held(approval, false)),
+                }
+            }
+            _ => {}
         }
-        Ok(done)
+        let mut steps = match self.gate.plan(&origin.action, self.guest.screen.size()) {
+            Ok(steps) => steps,
+            Err(error) => return Ok(result(ActionStatus::Failed, None, error)),
+        };
+        if needs_checkpoint {
+            steps.push_front(Step::checkpoint());
+        }
+        self.run_steps(steps, origin).await
     }
 
-    pub(super) async fn run_steps(
+    /// After a refusal or a failure, no button stays down.
+    pub(super) async fn run_steps(&mut self, steps: VecDeque<Step>, origin: &Origin) -> Result<ActionResult> {
+        let outcome = self.judge_and_deliver(steps, origin).await?;
+        if matches!(outcome.status, ActionStatus::Denied | ActionStatus::Failed) {
+            self.let_go().await?;
+        }
+        Ok(outcome)
+    }
+
+    async fn judge_and_deliver(
         &mut self,
         mut steps: VecDeque<Step>,
         origin: &Origin,
@@ -173,7 +220,7 @@ impl Session<'_> {
             };
             let target = match looked {
                 Ok(target) => target,
-                Err(approval) => return self.confirmed(request_is_held(approval)).await,
+                Err(approval) => return self.confirmed(request_is_held(approval, false)).await,
             };
             if must_look && let Some(second) = step.split_off_second_click(target.as_ref()) {
                 steps.push_front(second);

@@ -6,7 +6,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use deskgate_api::{Approval, ApprovalState, Decision, EventKind, Outcome, RecordedDecision, Timestamp};
+use deskgate_api::{
+    ActionResult, ActionStatus, Approval, ApprovalState, Decision, EventKind, Outcome, RecordedDecision,
+    Timestamp,
+};
 use deskgate_gate::inbox::{Claim, Tally};
 use deskgate_gate::pass::Pass;
 use deskgate_gate::screen;
@@ -15,7 +18,7 @@ use deskgate_helper_protocol::Target;
 use tokio::sync::oneshot;
 
 use super::Session;
-use super::actions::Origin;
+use super::actions::{Origin, request_is_held};
 use super::desk::{Held, HeldStep, What};
 use crate::http::Problem;
 
@@ -45,6 +48,9 @@ impl Session<'_> {
         };
         let was_step = matches!(held.what, What::Step(_));
         let approval = self.desk.refuse(held, state, reason).await?;
+        if state == ApprovalState::Rejected {
+            self.files.refuse(&approval);
+        }
         if was_step {
             self.let_go().await?;
         }
@@ -114,7 +120,13 @@ impl Session<'_> {
                     .as_ref()
                     .and_then(|rule| Pass::grant(rule, &approval.evidence, records));
                 self.desk.grant(pass);
-                self.run_approved_step(*held, claim).await?
+                let (outcome, rest) = self.run_approved_step(*held, claim).await?;
+                approval.rest = Some(rest).filter(|rest| rest.status != ActionStatus::Done);
+                outcome
+            }
+            What::File(_) => {
+                self.files.release(&approval);
+                Outcome::Done
             }
             What::Request(inspection) => {
                 self.desk.clear_writes(&records).await?;
@@ -131,7 +143,9 @@ impl Session<'_> {
     async fn change_since_evidence(&mut self, id: &str) -> Result<Option<&'static str>> {
         let Some(held) = self.desk.inbox.held(id) else { return Ok(None) };
         let (records, writes) = (held.records.clone(), held.approval.evidence.writes.clone());
-        if let What::Step(held) = &held.what {
+        if let What::File(_) = held.what {
+            return Ok(None);
+        } else if let What::Step(held) = &held.what {
             let (step, target, reading) =
                 (held.step.clone(), without_values(held.target.as_ref()), held.reading.clone());
             if !self.still_reads_as(&reading.context("a step has no evidence")?).await? {
@@ -153,6 +167,7 @@ impl Session<'_> {
         };
         approval.replaced_by = match what {
             What::Request(inspection) => self.desk.hold_request(inspection).await?,
+            What::File(_) => None,
             What::Step(held) => {
                 let target = self.desk.serving(self.guest.target_of(&held.step)).await?;
                 match self.judge(held.step, target.as_ref(), true, true).await? {
@@ -185,27 +200,29 @@ impl Session<'_> {
         Ok(Ok(approval))
     }
 
-    async fn run_approved_step(&mut self, held: HeldStep, claim: Claim) -> Result<Outcome> {
+    async fn run_approved_step(&mut self, held: HeldStep, claim: Claim) -> Result<(Outcome, ActionResult)> {
         held.reading.into_iter().for_each(|reading| self.baselines.move_to(reading));
         let permit = self.gate.permit_approved(held.step, &held.judgement, claim);
         let input = &mut self.guest.input;
         if self.desk.serving(async { input.deliver(permit).await.and(input.confirm().await) }).await?.is_err()
         {
-            return Ok(Outcome::Unknown);
+            return Ok((Outcome::Unknown, ActionStatus::Done.into()));
         }
+        let mut rest = ActionResult::from(ActionStatus::Done);
         if !held.rest.is_empty() {
-            let rest = self.run_steps(held.rest, &Origin { review: false, ..held.origin }).await?;
-            if rest.status == deskgate_api::ActionStatus::Denied {
-                self.let_go().await?;
-            }
-            self.desk.recorder.note(EventKind::ActionResult(rest)).await?;
+            rest = self.run_steps(held.rest, &Origin { review: false, ..held.origin }).await?;
+            self.desk.recorder.note(EventKind::ActionResult(rest.clone())).await?;
         }
-        let _ = self.desk.serving_until_held(self.guest.come_to_rest()).await?;
-        Ok(Outcome::Done)
+        let settled = self.desk.serving_until_held(self.guest.view.settle(self.settle_limit())).await?;
+        if let (Err(approval), ActionStatus::Done) = (settled, rest.status) {
+            rest = request_is_held(approval, true);
+        }
+        Ok((Outcome::Done, rest))
     }
 
     async fn send_approved_request(&mut self, inspection: Inspection, _: Claim) -> Result<Outcome> {
         let (outcome, answered) = oneshot::channel();
+        inspection.flight.start_counting();
         let _ = inspection.ruling.send(Ruling::Forward {
             body: inspection.request.body,
             learn: None,

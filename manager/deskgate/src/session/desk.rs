@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -38,6 +39,8 @@ pub struct Held {
 pub enum What {
     Step(Box<HeldStep>),
     Request(Box<Inspection>),
+    /// The manager's copy.
+    File(Vec<u8>),
 }
 
 pub struct HeldStep {
@@ -66,6 +69,7 @@ pub struct Desk {
     pub recorder: Recorder,
     pub screen: Option<deskgate_desktop::Screen>,
     pub inbox: Inbox<Held>,
+    pub has_held_request: Arc<AtomicBool>,
     pub records: Records,
     pub reports: mpsc::Receiver<Report>,
     pub hang_ups: JoinSet<String>,
@@ -89,6 +93,7 @@ impl Desk {
             profile,
             secrets: BTreeMap::new(),
             screen: None,
+            has_held_request: Arc::default(),
             records: Records::default(),
             reports: mpsc::channel(1).1,
             hang_ups: JoinSet::new(),
@@ -157,8 +162,12 @@ impl Desk {
     }
 
     pub async fn save_state(&mut self) -> Result<()> {
-        if self.info.state != self.inbox.state() {
-            self.info.state = self.inbox.state();
+        self.has_held_request
+            .store(self.inbox.all().any(|held| matches!(held.what, What::Request(_))), Relaxed);
+        let screen = self.screen.as_ref().filter(|_| self.info.state != SessionState::Ended);
+        let size = screen.map_or(self.info.screen, |screen| self.info.screenshots.scale(screen.size()).shown);
+        if (self.info.state, self.info.screen) != (self.inbox.state(), size) {
+            (self.info.state, self.info.screen) = (self.inbox.state(), size);
             self.manager.store.update_session(&self.info).await?;
             self.manager.changes.send_replace(());
         }
@@ -191,6 +200,7 @@ impl Desk {
             reason: None,
             outcome: None,
             replaced_by: None,
+            rest: None,
         };
         if let Err(held) =
             self.inbox.hold(&id, Held { approval: approval.clone(), records: Vec::new(), what }, expires)

@@ -1,13 +1,42 @@
 //! Files in and out of the guest.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
-use deskgate_api::{EventKind, FileInfo};
+use deskgate_api::{
+    Approval, EventKind, Evidence, FieldChange, FileInfo, Files, ListedFile, Source, Verdict,
+};
+use deskgate_gate::files::{Inputs, describe};
 
 use super::Session;
+use super::desk::{Held, What};
 use crate::http::Problem;
 
-fn describe(name: &str, content: &[u8]) -> FileInfo {
-    FileInfo { name: name.to_owned(), bytes: content.len() as u64, blake3: blake3::hash(content).to_string() }
+#[derive(Default)]
+pub(super) struct Ledger {
+    inputs: Inputs,
+    /// By name and hash: a decision covers only the bytes that the reviewer could see.
+    decided: HashMap<(String, String), Result<(), String>>,
+}
+
+impl Ledger {
+    pub fn release(&mut self, approval: &Approval) {
+        self.note(approval, Ok(()));
+    }
+
+    pub fn refuse(&mut self, approval: &Approval) {
+        let because = approval.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+        self.note(
+            approval,
+            Err(format!("this file may not leave; approval {} was rejected{because}", approval.id)),
+        );
+    }
+
+    fn note(&mut self, approval: &Approval, decision: Result<(), String>) {
+        if let Some(file) = approval.evidence.file.clone() {
+            self.decided.insert((file.name, file.blake3), decision);
+        }
+    }
 }
 
 impl Session<'_> {
@@ -17,21 +46,30 @@ impl Session<'_> {
         content: Vec<u8>,
     ) -> Result<Result<FileInfo, Problem>> {
         if let Some(approval) = self.desk.waiting_for() {
-            return Ok(Err(Problem::conflict(format!("the session is waiting for approval {approval}"))));
+            return Ok(Err(Problem::waiting("the session", approval)));
         }
-        let permit = match self.desk.profile.permit_put(name, content) {
+        let permit = match self.desk.profile.permit_put(name, content, &self.files.inputs) {
             Ok(permit) => permit,
             Err(refusal) => return Ok(Err(refusal.into())),
         };
         *self.desk.pass() = None;
-        let file = describe(permit.name(), permit.content());
-        self.desk.recorder.commit(EventKind::FilePut(file.clone())).await?;
-        Ok(self
-            .desk
-            .serving(self.guest.helper.put_file(&permit))
-            .await?
-            .map(|()| file)
-            .map_err(Problem::from))
+        self.desk.recorder.commit(EventKind::FilePut(permit.info().clone())).await?;
+        // Even if the copy fails, the guest may have seen it.
+        self.files.inputs.add(permit.info());
+        let copied = self.desk.serving(self.guest.helper.put_file(&permit)).await?;
+        Ok(copied.map(|()| permit.info().clone()).map_err(Problem::from))
+    }
+
+    pub(super) async fn list_files(&mut self) -> Result<Result<Files, Problem>> {
+        let results = match self.desk.profile.files.get {
+            Verdict::Deny => Ok(Vec::new()),
+            _ => self.desk.serving(self.guest.helper.list_files()).await?,
+        };
+        Ok(results.map_err(Problem::from).map(|results| Files {
+            inputs: self.files.inputs.list(),
+            inputs_blake3: self.files.inputs.blake3(),
+            results: results.into_iter().map(|(name, bytes)| ListedFile { name, bytes }).collect(),
+        }))
     }
 
     pub(super) async fn get_file(&mut self, name: String) -> Result<Result<Vec<u8>, Problem>> {
@@ -39,10 +77,58 @@ impl Session<'_> {
             return Ok(Err(refusal.into()));
         }
         let limit = self.desk.profile.file_limit_bytes();
-        let content = self.desk.serving(self.guest.helper.get_file(&name, limit)).await?;
-        if let Ok(content) = &content {
-            self.desk.recorder.commit(EventKind::FileFetched(describe(&name, content))).await?;
+        let content = match self.desk.serving(self.guest.helper.get_file(&name, limit)).await? {
+            Ok(content) => content,
+            Err(error) => return Ok(Err(error.into())),
+        };
+        let file = describe(name, &content);
+        if self.desk.profile.files.get == Verdict::Hold {
+            match self.files.decided.get(&(file.name.clone(), file.blake3.clone())) {
+                Some(Ok(())) => {}
+                Some(Err(rejection)) => return Ok(Err(Problem::forbidden(rejection))),
+                None => return self.hold_file(file, content).await.map(Err),
+            }
         }
-        Ok(content.map_err(Problem::from))
+        self.desk.recorder.commit(EventKind::FileFetched(file)).await?;
+        Ok(Ok(content))
+    }
+
+    /// The evidence holds none of the content, since the agent can read its own approvals.
+    async fn hold_file(&mut self, file: FileInfo, content: Vec<u8>) -> Result<Problem> {
+        if let Some(held) =
+            self.desk.inbox.all().find(|held| held.approval.evidence.file.as_ref() == Some(&file))
+        {
+            return Ok(Problem::waiting("the file", held.approval.id.clone()));
+        }
+        let field = |(label, value): (&str, String)| FieldChange {
+            label: label.to_owned(),
+            before: None,
+            after: Some(value),
+            source: Source::File,
+            section: String::new(),
+            row: None,
+            bounds: None,
+        };
+        let evidence = Evidence {
+            summary: format!("Let the file “{}” leave the desktop", file.name),
+            rule: "results leave only with an approval".into(),
+            reviewers: 1,
+            fields: [("Bytes", file.bytes.to_string()), ("BLAKE3", file.blake3.clone())].map(field).into(),
+            now: Some(self.desk.recorder.snapshot(&self.guest.screen).await?.reference()),
+            file: Some(file),
+            ..Evidence::default()
+        };
+        let Ok(id) = self.desk.open_approval(What::File(content), evidence.clone()).await? else {
+            return Ok(Problem::conflict("too many approvals are open"));
+        };
+        self.desk.publish(&id, evidence, Vec::new()).await?;
+        Ok(Problem::waiting("the file", id))
+    }
+
+    pub(super) fn held_file(&self, approval: &str) -> Result<Vec<u8>, Problem> {
+        match self.desk.inbox.held(approval) {
+            Some(Held { what: What::File(content), .. }) => Ok(content.clone()),
+            _ => Err(Problem::not_found("the approval holds no file, or no longer")),
+        }
     }
 }

@@ -12,12 +12,14 @@ mod files;
 mod ocr;
 mod requests;
 mod start;
+mod view;
 
-use std::sync::{Arc, OnceLock};
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use deskgate_api::{ActionBatch, ActionResult, Approval, Decision, FileInfo, StartedSession};
+use deskgate_api::{Approval, Decision, FileInfo, Files, StartedSession};
 use deskgate_desktop::{Helper, InputDriver, Screen};
 use deskgate_gate::profile::Profile;
 use deskgate_gate::screen::ScreenGate;
@@ -26,19 +28,18 @@ use deskgate_vm::Machine;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
+pub use self::actions::{Acted, Batch};
 use self::desk::Desk;
+pub use self::view::View;
 use crate::http::Problem;
 use crate::manager::Manager;
-use crate::recorder::Recorder;
 
 pub type Reply<T> = oneshot::Sender<Result<T, Problem>>;
 
 pub enum Command {
     Act {
-        actor: String,
-        batch: ActionBatch,
-        idempotency_key: Option<String>,
-        reply: Reply<Vec<ActionResult>>,
+        batch: Batch,
+        reply: Reply<Acted>,
     },
     Decide {
         approval: String,
@@ -55,19 +56,21 @@ pub enum Command {
         name: String,
         reply: Reply<Vec<u8>>,
     },
-}
-
-/// What can be read without the session's task.
-#[derive(Clone)]
-pub struct View {
-    pub screen: Screen,
-    pub helper: Helper,
-    pub recorder: Recorder,
+    ListFiles {
+        reply: Reply<Files>,
+    },
+    /// For the reviewer.
+    HeldFile {
+        approval: String,
+        reply: Reply<Vec<u8>>,
+    },
 }
 
 #[derive(Clone)]
 pub struct Handle {
     pub profile: Arc<Profile>,
+    /// Approvals that a model was told to wait for, until it has been told how they ended.
+    pub untold: Arc<Mutex<BTreeSet<String>>>,
     commands: mpsc::Sender<Command>,
     view: Arc<OnceLock<View>>,
     end_reason: Arc<OnceLock<String>>,
@@ -123,8 +126,15 @@ pub fn new(
 ) -> (Handle, Task) {
     let (sender, commands) = mpsc::channel(32);
     let (ending, ended) = (manager.stopping.child_token(), CancellationToken::new());
-    let handle =
-        Handle { profile, commands: sender, view: Arc::default(), end_reason: Arc::default(), ending, ended };
+    let handle = Handle {
+        profile,
+        untold: Arc::default(),
+        commands: sender,
+        view: Arc::default(),
+        end_reason: Arc::default(),
+        ending,
+        ended,
+    };
     (handle.clone(), Task { manager, info, team, handle, commands })
 }
 
@@ -132,6 +142,7 @@ struct Guest {
     screen: Screen,
     helper: Helper,
     input: InputDriver,
+    view: View,
     _gateway: Gateway,
     _machine: Machine,
 }
@@ -142,6 +153,7 @@ struct Session<'a> {
     gate: ScreenGate,
     baselines: evidence::Baselines,
     answered: actions::Answered,
+    files: files::Ledger,
 }
 
 impl Task {
@@ -174,16 +186,18 @@ impl Task {
         };
         let guest = start::boot(desk, &*template?).await?;
         let (screen, recorder) = (guest.screen.clone(), desk.recorder.clone());
-        let _ = view.set(View {
-            screen: screen.clone(),
-            helper: guest.helper.clone(),
-            recorder: recorder.clone(),
-        });
+        let _ = view.set(guest.view.clone());
         desk.manager.changes.send_replace(());
 
-        let gate = ScreenGate::new(profile.screen.clone());
-        let mut session =
-            Session { desk, guest, gate, baselines: Default::default(), answered: Default::default() };
+        let gate = ScreenGate::new(profile.screen.clone()).with_hardware(guest.view.hardware);
+        let mut session = Session {
+            desk,
+            guest,
+            gate,
+            baselines: Default::default(),
+            answered: Default::default(),
+            files: Default::default(),
+        };
         let work = async {
             let hung_up = || anyhow!("the caller hung up before the session was ready");
             let started = tokio::select! {
@@ -207,6 +221,7 @@ impl Session<'_> {
     async fn serve(&mut self, commands: &mut mpsc::Receiver<Command>) -> Result<()> {
         loop {
             self.gather_missing_evidence().await?;
+            let size = self.guest.screen.size();
             self.desk.save_state().await?;
             let expiring = self.desk.inbox.oldest().map(|(id, expires)| (id.to_owned(), expires));
             let expiry = async {
@@ -220,6 +235,7 @@ impl Session<'_> {
             tokio::select! {
                 Some(command) = commands.recv() => self.handle(command).await?,
                 news = self.desk.next_news() => self.desk.take_news(news).await?,
+                () = self.guest.screen.size_other_than(size) => {}
                 id = expiry => self.expire(&id).await?,
             }
         }
@@ -227,8 +243,8 @@ impl Session<'_> {
 
     async fn handle(&mut self, command: Command) -> Result<()> {
         match command {
-            Command::Act { actor, batch, idempotency_key, reply } => {
-                let results = self.act(&actor, batch, idempotency_key).await?;
+            Command::Act { batch, reply } => {
+                let results = self.act(batch).await?;
                 self.answer(reply, results).await
             }
             Command::Decide { approval, reviewer, decision, reply } => {
@@ -243,6 +259,11 @@ impl Session<'_> {
                 let content = self.get_file(name).await?;
                 self.answer(reply, content).await
             }
+            Command::ListFiles { reply } => {
+                let files = self.list_files().await?;
+                self.answer(reply, files).await
+            }
+            Command::HeldFile { approval, reply } => self.answer(reply, self.held_file(&approval)).await,
         }
     }
 

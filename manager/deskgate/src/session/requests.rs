@@ -104,6 +104,9 @@ impl Desk {
 
         match (judgement.verdict, &profile.wire) {
             (Verdict::Allow, wire) => {
+                if judgement.rules.iter().any(|rule| rule.long_poll) {
+                    inspection.flight.stop_counting();
+                }
                 if is_covered {
                     self.clear_writes(&records_of(&judgement)).await?;
                 } else {
@@ -177,6 +180,7 @@ impl Desk {
         evidence.now = Some(self.recorder.snapshot(screen).await?.reference());
         self.add_history(&mut evidence, &records).await?;
 
+        inspection.flight.stop_counting();
         let client_gone = inspection.client_gone.clone();
         match self.open_approval(What::Request(inspection), evidence.clone()).await? {
             Ok(id) => {

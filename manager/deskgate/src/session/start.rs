@@ -11,7 +11,7 @@ use deskgate_helper_protocol::{Control, role};
 use deskgate_store::Identity;
 use deskgate_vm::Template;
 
-use super::{Desk, Guest, Session};
+use super::{Desk, Guest, Session, View};
 use crate::home::random_bytes;
 
 /// Looking takes the application's time, so it is not done without pause.
@@ -36,6 +36,7 @@ pub(super) async fn boot(desk: &mut Desk, template: &Template) -> Result<Guest> 
         Some(egress) => Some(Route::pin(egress, &manager.authority).await?),
         None => None,
     };
+    let traffic = route.as_ref().map(Route::traffic).unwrap_or_default();
     let must_trust_gateway = route.as_ref().is_some_and(Route::reads_tls);
 
     let machine =
@@ -43,7 +44,7 @@ pub(super) async fn boot(desk: &mut Desk, template: &Template) -> Result<Guest> 
     let (gateway, reports) =
         Gateway::attach(tokio::net::UnixStream::connect(&machine.sockets().network).await?, route);
     desk.reports = reports;
-    let helper = Helper::connect(&machine.sockets().helper).await?;
+    let helper = Helper::connect(&machine.sockets().helper, template.image.helper_version).await?;
     machine.resume().await?;
     let (screen, input) = deskgate_desktop::connect(&machine.sockets().vnc, helper.clone()).await?;
     desk.screen = Some(screen.clone());
@@ -58,7 +59,16 @@ pub(super) async fn boot(desk: &mut Desk, template: &Template) -> Result<Guest> 
     if must_trust_gateway {
         helper.trust(manager.authority.certificate_pem().to_owned()).await?;
     }
-    Ok(Guest { screen, helper, input, _gateway: gateway, _machine: machine })
+    let view = View {
+        screen: screen.clone(),
+        helper: helper.clone(),
+        recorder: desk.recorder.clone(),
+        traffic,
+        hardware: template.image.hardware(),
+        settings: info.screenshots,
+        has_held_request: desk.has_held_request.clone(),
+    };
+    Ok(Guest { screen, helper, input, view, _gateway: gateway, _machine: machine })
 }
 
 impl Session<'_> {
@@ -75,9 +85,7 @@ impl Session<'_> {
         self.gate.hand_over();
         self.desk.serving(self.guest.helper.settle()).await??;
         if !profile.setup.is_empty() {
-            self.desk
-                .serving(self.guest.screen.still(Duration::from_millis(500), Duration::from_secs(5)))
-                .await?;
+            let _ = self.desk.serving(self.guest.view.settle(self.settle_limit())).await?;
         }
         self.baselines.screen = Some(self.desk.recorder.snapshot(&self.guest.screen).await?);
 

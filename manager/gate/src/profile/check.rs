@@ -121,7 +121,7 @@ fn setup_mistake(step: &SetupStep, profile: &Profile) -> Option<String> {
             Some("give the control's `role` or `name`".into())
         }
         SetupStep::Type(text) => {
-            text.chars().find(|c| Key::typing(*c).is_none()).map(|c| format!("{c:?} is not on a US keyboard"))
+            text.chars().find(|c| Key::of(*c).is_none()).map(|c| format!("{c:?} is a control character"))
         }
         SetupStep::TypeSecret(name) if !profile.secrets.contains_key(&name.0) => {
             Some(format!("[secrets] has no {:?}", name.0))

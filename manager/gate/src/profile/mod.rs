@@ -11,7 +11,7 @@ use std::net::IpAddr;
 use std::path::PathBuf;
 
 pub use check::{MAX_PROFILE_BYTES, Mistake};
-use deskgate_api::named_enum;
+use deskgate_api::{Verdict, named_enum};
 pub use rules::*;
 use serde::Deserialize;
 use toml::Spanned;
@@ -148,11 +148,26 @@ pub struct EvidenceSettings {
     pub volatile_regions: Vec<Region>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Files {
     pub put: bool,
-    pub get: bool,
+    #[serde(deserialize_with = "flag_or_verdict")]
+    pub get: Verdict,
+}
+
+impl Default for Files {
+    fn default() -> Self {
+        Self { put: false, get: Verdict::Deny }
+    }
+}
+
+fn flag_or_verdict<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Verdict, D::Error> {
+    match toml::Value::deserialize(deserializer)? {
+        toml::Value::Boolean(allowed) => Some(if allowed { Verdict::Allow } else { Verdict::Deny }),
+        other => other.as_str().and_then(|verdict| verdict.parse().ok()),
+    }
+    .ok_or_else(|| serde::de::Error::custom("give true, false, or \"hold\" for an approval of each file"))
 }
 
 const DAY: u32 = 24 * 60 * 60;
@@ -164,7 +179,9 @@ pub struct Limits {
     pub setup_step_seconds: Bounded<1, 3600>,
     pub approval_seconds: Bounded<1, DAY>,
     pub pass_seconds: Bounded<1, 3600>,
+    pub settle_seconds: Bounded<1, 60>,
     pub file_mib: Bounded<1, 64>,
+    pub inputs_mib: Bounded<1, 65536>,
     pub recording_mib: Bounded<1, 65536>,
 }
 
@@ -175,7 +192,9 @@ impl Default for Limits {
             setup_step_seconds: Bounded(120),
             approval_seconds: Bounded(900),
             pass_seconds: Bounded(120),
+            settle_seconds: Bounded(10),
             file_mib: Bounded(16),
+            inputs_mib: Bounded(1024),
             recording_mib: Bounded(1024),
         }
     }

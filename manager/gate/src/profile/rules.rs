@@ -189,4 +189,7 @@ pub struct WireRule {
     /// The kind of record that the call's ids name.
     pub record: Option<Parsed<String>>,
     pub reviewers: Option<Reviewers>,
+    /// The host answers when it has news, so a screenshot does not wait for it.
+    #[serde(default)]
+    pub long_poll: bool,
 }

@@ -5,6 +5,7 @@ use deskgate_helper_protocol::{Control, Target, role};
 
 use super::{Intent, Touch};
 use crate::keys::{Chord, Key};
+use crate::layout::Layout;
 use crate::profile::{Reviewers, ScreenRule, ScreenRules};
 use crate::{rect, strictness};
 
@@ -72,6 +73,7 @@ impl Judgement {
             Intent::Keys(chord) if self.control.is_none() => format!("Press {chord}"),
             Intent::Keys(chord) => format!("Press {chord} on {what}"),
             Intent::Inert => "Move the pointer".to_owned(),
+            Intent::Checkpoint => "Let the agent go on; this step sends no input".to_owned(),
         }
     }
 }
@@ -119,7 +121,13 @@ fn reach<'a>(intent: &Intent, target: &'a Target) -> Reach<'a> {
 }
 
 /// Whether everything that `rule` asks for is known to be so.
-fn matches(rule: &ScreenRule, intent: &Intent, window: Option<&str>, control: Option<&Control>) -> bool {
+fn matches(
+    rule: &ScreenRule,
+    layout: Layout,
+    intent: &Intent,
+    window: Option<&str>,
+    control: Option<&Control>,
+) -> bool {
     let in_region = |region: deskgate_api::Rect| match intent {
         Intent::Pointer { at, .. } => region.contains(*at),
         _ => control.is_some_and(|control| {
@@ -127,12 +135,20 @@ fn matches(rule: &ScreenRule, intent: &Intent, window: Option<&str>, control: Op
         }),
     };
     rule.window.admits(|pattern| window.is_some_and(|title| pattern.matches(title)))
-        && rule.keys.admits(|keys| matches!(intent, Intent::Keys(chord) if chord == keys))
+        && rule.keys.admits(|keys| matches!(intent, Intent::Keys(chord) if *chord == layout.canonical(keys)))
         && (!rule.control.is_given() || control.is_some_and(|control| rule.control.matches(control)))
         && rule.region.is_none_or(|region| in_region(region.rect()))
 }
 
-pub(super) fn judge(rules: Option<&ScreenRules>, intent: &Intent, target: Option<&Target>) -> Judgement {
+pub(super) fn judge(
+    rules: Option<&ScreenRules>,
+    layout: Layout,
+    intent: &Intent,
+    target: Option<&Target>,
+) -> Judgement {
+    if *intent == Intent::Checkpoint {
+        return Judgement::without_rule(Verdict::Allow, "it activates nothing", None);
+    }
     let focus = target.map(|target| &target.control);
     let Some(screen) = rules.filter(|_| *intent != Intent::Inert) else {
         return Judgement::without_rule(Verdict::Allow, "no screen rules apply", focus);
@@ -143,7 +159,7 @@ pub(super) fn judge(rules: Option<&ScreenRules>, intent: &Intent, target: Option
             .rules
             .iter()
             .map(toml::Spanned::get_ref)
-            .find(|rule| wanted(rule) && matches(rule, intent, window, control))
+            .find(|rule| wanted(rule) && matches(rule, layout, intent, window, control))
     };
     let doubt = if screen.default == Verdict::Deny { Verdict::Deny } else { Verdict::Hold };
     let Some(target) = target else {

@@ -2,26 +2,54 @@
 //! activate; and only the gate turns a step into the [`Permit`] that the input driver takes.
 
 mod judge;
+mod keyboard;
 mod plan;
 
 use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
 
 use deskgate_api::{Action, Button, Point, Size, Verdict};
-use deskgate_helper_protocol::{Control, Target, role};
+use deskgate_helper_protocol::{Control, Locks, Target, role};
 pub use judge::Judgement;
-pub use plan::check_batch;
+pub use plan::{check_action, check_batch};
 
 use crate::inbox::Claim;
 use crate::keys::{Chord, Key};
+use crate::layout::Layout;
 use crate::pass::Pass;
 use crate::profile::ScreenRules;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Input {
     Move(Point),
-    Button { button: Button, down: bool },
-    Wheel { down: bool },
-    Key { key: Key, down: bool },
+    Button {
+        button: Button,
+        down: bool,
+    },
+    Wheel {
+        down: bool,
+    },
+    SidewaysWheel {
+        right: bool,
+    },
+    /// By its place on a US keyboard.
+    Key {
+        key: Key,
+        down: bool,
+    },
+    /// A press and release of something that the keyboard lacks.
+    Tap(Key),
+    /// Whether a key that is down repeats.
+    Repeat(bool),
+    Pause(Duration),
+}
+
+/// What input a guest takes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Hardware {
+    pub layout: Layout,
+    /// Its helper predates taps, the sideways wheel and the side buttons.
+    pub is_vnc_only: bool,
 }
 
 /// Input that the gate has let through.
@@ -47,6 +75,8 @@ pub enum Touch {
 pub enum Intent {
     /// Moves, modifiers and key releases.
     Inert,
+    /// No input: a place at which a person can be asked.
+    Checkpoint,
     Pointer {
         at: Point,
         touch: Touch,
@@ -69,6 +99,10 @@ pub struct Step {
 }
 
 impl Step {
+    pub fn checkpoint() -> Self {
+        Self { inputs: Vec::new(), intent: Intent::Checkpoint }
+    }
+
     pub fn intent(&self) -> &Intent {
         &self.intent
     }
@@ -106,10 +140,12 @@ impl Step {
 /// What the guest's keyboard and mouse are left as, across calls.
 #[derive(Clone, Debug, Default)]
 struct Devices {
+    hardware: Hardware,
     pointer: Option<Point>,
     keys: BTreeSet<Key>,
     buttons: Vec<Button>,
-    caps_lock: bool,
+    locks: Locks,
+    repeats: bool,
 }
 
 impl Devices {
@@ -119,10 +155,13 @@ impl Devices {
             Input::Button { button, down: true } => self.buttons.push(button),
             Input::Button { button, down: false } => self.buttons.retain(|held| *held != button),
             Input::Key { key, down: true } => {
-                self.caps_lock ^= self.keys.insert(key) && key == Key::CAPS_LOCK
+                let is_new = self.keys.insert(key);
+                self.locks.caps ^= is_new && key == Key::CAPS_LOCK;
+                self.locks.num ^= is_new && key == Key::NUM_LOCK;
             }
             Input::Key { key, down: false } => drop(self.keys.remove(&key)),
-            Input::Wheel { .. } => {}
+            Input::Repeat(on) => self.repeats = on,
+            Input::Wheel { .. } | Input::SidewaysWheel { .. } | Input::Tap(_) | Input::Pause(_) => {}
         }
     }
 }
@@ -144,6 +183,16 @@ pub struct ScreenGate {
 impl ScreenGate {
     pub fn new(rules: Option<ScreenRules>) -> Self {
         Self { rules, devices: Devices::default(), in_setup: true, press: None }
+    }
+
+    pub fn with_hardware(mut self, hardware: Hardware) -> Self {
+        self.devices.hardware = hardware;
+        self
+    }
+
+    /// A program in the guest can change the locks too.
+    pub fn learn_locks(&mut self, locks: Locks) {
+        self.devices.locks = locks;
     }
 
     pub fn has_rules(&self) -> bool {
@@ -172,7 +221,8 @@ impl ScreenGate {
         pass: &mut Option<Pass>,
         review: bool,
     ) -> (Ruling, Judgement) {
-        let mut judgement = judge::judge(self.rules.as_ref(), &step.intent, target);
+        let mut judgement =
+            judge::judge(self.rules.as_ref(), self.devices.hardware.layout, &step.intent, target);
         let mut approved = false;
         if step.intent != Intent::Inert {
             let covered = judgement.verdict != Verdict::Deny
@@ -183,7 +233,7 @@ impl ScreenGate {
             if covered {
                 (judgement.verdict, judgement.reason, approved) =
                     (Verdict::Allow, "covered by an approval".into(), true);
-            } else {
+            } else if step.intent != Intent::Checkpoint {
                 *pass = None;
             }
             if review && judgement.verdict == Verdict::Allow {

@@ -1,14 +1,14 @@
 //! From an action to its steps.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
 
 use deskgate_api::{Action, ActionBatch, Button, ButtonChange, Point, Size};
 
-use super::{Devices, Input, Intent, Step, Touch};
+use super::{Devices, Hardware, Input, Intent, Step, Touch};
 use crate::keys::{Chord, Key};
 
 const MAX_ACTIONS: usize = 100;
-const MAX_TEXT_CHARACTERS: usize = 10_000;
 const MAX_NOTE_CHARACTERS: usize = 2000;
 const MAX_PATH_POINTS: usize = 200;
 const MAX_WHEEL_CLICKS: u32 = 100;
@@ -17,17 +17,27 @@ const MAX_WAIT_SECONDS: f64 = 300.0;
 const DRAG_PIECES: i32 = 4;
 
 /// Finds whatever is wrong with a batch before any of it runs.
-pub fn check_batch(batch: &ActionBatch, screen: Size) -> Result<(), String> {
+pub fn check_batch(batch: &ActionBatch, screen: Size, hardware: Hardware) -> Result<(), String> {
     if batch.actions.len() > MAX_ACTIONS {
         return Err(format!("a batch is limited to {MAX_ACTIONS} actions"));
     }
     if batch.remarks().is_some_and(|note| note.chars().count() > MAX_NOTE_CHARACTERS) {
         return Err(format!("a note and its safety flags are limited to {MAX_NOTE_CHARACTERS} characters"));
     }
-    let devices = Devices { pointer: Some(Point::default()), ..Devices::default() };
     batch.actions.iter().enumerate().try_for_each(|(index, action)| {
-        plan(action, screen, &devices, true).map(drop).map_err(|error| format!("actions[{index}]: {error}"))
+        check_action(action, screen, hardware).map_err(|error| format!("actions[{index}]: {error}"))
     })
+}
+
+pub fn check_action(action: &Action, screen: Size, hardware: Hardware) -> Result<(), String> {
+    plan(action, screen, &Devices { hardware, ..Devices::default() }, true).map(drop)
+}
+
+fn duration(seconds: f64) -> Result<Duration, String> {
+    match (0.0..=MAX_WAIT_SECONDS).contains(&seconds) {
+        true => Ok(Duration::from_secs_f64(seconds)),
+        false => Err(format!("a wait or a hold lasts from 0 to {MAX_WAIT_SECONDS} seconds")),
+    }
 }
 
 pub(super) fn plan(
@@ -42,30 +52,42 @@ pub(super) fn plan(
     };
     let place = |change: &ButtonChange| match (change.x, change.y) {
         (Some(x), Some(y)) => on_screen(x, y),
-        (None, None) => {
-            devices.pointer.ok_or_else(|| "the pointer has not been moved yet; give x and y".to_owned())
-        }
+        (None, None) => Ok(screen.pointer_at(devices.pointer)),
         _ => Err("give both x and y, or neither".to_owned()),
     };
     let mut plan = Plan { devices: devices.clone(), steps: VecDeque::new() };
+    if let Action::Click { button, .. }
+    | Action::Drag { button, .. }
+    | Action::MouseDown(ButtonChange { button, .. })
+    | Action::MouseUp(ButtonChange { button, .. }) = action
+        && matches!(button, Button::Back | Button::Forward)
+    {
+        plan.need_helper(format_args!("the {button} button"))?;
+    }
     match action {
         Action::Click { x, y, button, count, modifiers } => {
             plan.click(on_screen(*x, *y)?, *button, *count, &modifier_keys(modifiers)?)?
         }
-        Action::Move { x, y } => plan.inert([Input::Move(on_screen(*x, *y)?)]),
+        Action::Move { x, y, modifiers } => plan.with_modifiers(
+            Intent::Inert,
+            &modifier_keys(modifiers)?,
+            vec![Input::Move(on_screen(*x, *y)?)],
+        ),
         Action::MouseDown(change) => plan.press(place(change)?, change.button, &[]),
         Action::MouseUp(change) => plan.release(place(change)?, change.button, &[]),
         Action::Drag { path, button, modifiers } => {
             let path = path.iter().map(|point| on_screen(point.x, point.y)).collect::<Result<Vec<_>, _>>()?;
             plan.drag(&path, *button, &modifier_keys(modifiers)?)?;
         }
-        Action::Scroll { x, y, dx, dy } => plan.scroll(on_screen(*x, *y)?, *dx, *dy)?,
+        Action::Scroll { x, y, dx, dy, modifiers } => {
+            plan.scroll(on_screen(*x, *y)?, *dx, *dy, modifier_keys(modifiers)?)?
+        }
         Action::Type { text } => plan.type_text(text)?,
-        Action::Key { keys } => plan.tap(&keys.parse()?),
-        Action::KeyDown { keys } => plan.key_down(&keys.parse()?, guarded),
+        Action::Key { keys } => plan.key(&keys.parse()?)?,
+        Action::KeyDown { keys } => plan.key_down(&keys.parse()?, guarded)?,
         Action::KeyUp { keys } => plan.key_up(&keys.parse()?),
-        Action::Wait { seconds } if (0.0..=MAX_WAIT_SECONDS).contains(seconds) => {}
-        Action::Wait { .. } => return Err(format!("a wait lasts from 0 to {MAX_WAIT_SECONDS} seconds")),
+        Action::HoldKey { keys, seconds } => plan.hold_key(&keys.parse()?, duration(*seconds)?, guarded)?,
+        Action::Wait { seconds } => _ = duration(*seconds)?,
     }
     Ok(plan.steps)
 }
@@ -74,6 +96,7 @@ pub(super) fn let_go(at: Point, devices: &Devices) -> VecDeque<Step> {
     let mut plan = Plan { devices: devices.clone(), steps: VecDeque::new() };
     devices.buttons.iter().for_each(|button| plan.release(at, *button, &[]));
     plan.inert(keys(&devices.keys, false));
+    plan.inert(devices.repeats.then_some(Input::Repeat(false)));
     plan.steps
 }
 
@@ -88,29 +111,36 @@ fn modifier_keys(names: &[String]) -> Result<BTreeSet<Key>, String> {
     Ok(keys)
 }
 
-fn keys<'a>(keys: impl IntoIterator<Item = &'a Key>, down: bool) -> Vec<Input> {
+pub(super) fn keys<'a>(keys: impl IntoIterator<Item = &'a Key>, down: bool) -> Vec<Input> {
     keys.into_iter().map(|key| Input::Key { key: *key, down }).collect()
 }
 
 /// Steps so far, and the devices as they will be after them.
-struct Plan {
-    devices: Devices,
-    steps: VecDeque<Step>,
+pub(super) struct Plan {
+    pub devices: Devices,
+    pub steps: VecDeque<Step>,
 }
 
 impl Plan {
-    fn push(&mut self, intent: Intent, inputs: Vec<Input>) {
+    pub fn need_helper(&self, what: std::fmt::Arguments) -> Result<(), String> {
+        match self.devices.hardware.is_vnc_only {
+            true => Err(format!("this image's helper cannot send {what}; build the image again")),
+            false => Ok(()),
+        }
+    }
+
+    pub fn push(&mut self, intent: Intent, inputs: Vec<Input>) {
         inputs.iter().for_each(|input| self.devices.apply(*input));
         if !inputs.is_empty() {
             self.steps.push_back(Step { inputs, intent });
         }
     }
 
-    fn inert(&mut self, inputs: impl IntoIterator<Item = Input>) {
+    pub fn inert(&mut self, inputs: impl IntoIterator<Item = Input>) {
         self.push(Intent::Inert, inputs.into_iter().collect());
     }
 
-    fn not_down(&self, keys: &BTreeSet<Key>) -> Vec<Key> {
+    pub fn not_down(&self, keys: &BTreeSet<Key>) -> Vec<Key> {
         keys.difference(&self.devices.keys).copied().collect()
     }
 
@@ -184,73 +214,28 @@ impl Plan {
         Ok(())
     }
 
-    fn scroll(&mut self, at: Point, dx: i32, dy: i32) -> Result<(), String> {
+    fn scroll(&mut self, at: Point, dx: i32, dy: i32, mut modifiers: BTreeSet<Key>) -> Result<(), String> {
         if dx.unsigned_abs().max(dy.unsigned_abs()) > MAX_WHEEL_CLICKS {
             return Err(format!("a scroll is limited to {MAX_WHEEL_CLICKS} wheel clicks each way"));
         }
         self.inert([Input::Move(at)]);
-        // VNC has no sideways wheel, and toolkits take Shift with the wheel for one.
-        for (clicks, modifiers) in [(dy, BTreeSet::new()), (dx, BTreeSet::from([Key::SHIFT]))] {
-            if clicks != 0 {
-                let wheel = vec![Input::Wheel { down: clicks > 0 }; clicks.unsigned_abs() as usize];
-                self.with_modifiers(Intent::Pointer { at, touch: Touch::Wheel }, &modifiers, wheel);
+        let intent = Intent::Pointer { at, touch: Touch::Wheel };
+        if dy != 0 {
+            self.with_modifiers(
+                intent.clone(),
+                &modifiers,
+                vec![Input::Wheel { down: dy > 0 }; dy.unsigned_abs() as usize],
+            );
+        }
+        if dx != 0 {
+            let mut click = Input::SidewaysWheel { right: dx > 0 };
+            // Toolkits take Shift with the wheel for the sideways one.
+            if self.devices.hardware.is_vnc_only {
+                click = Input::Wheel { down: dx > 0 };
+                modifiers.insert(Key::SHIFT);
             }
+            self.with_modifiers(intent, &modifiers, vec![click; dx.unsigned_abs() as usize]);
         }
         Ok(())
-    }
-
-    fn type_text(&mut self, text: &str) -> Result<(), String> {
-        if text.chars().count() > MAX_TEXT_CHARACTERS {
-            return Err(format!("text is limited to {MAX_TEXT_CHARACTERS} characters"));
-        }
-        for c in text.replace("\r\n", "\n").chars() {
-            let (key, shifted) = Key::typing(c)
-                .ok_or_else(|| format!("{c:?} is not on a US keyboard, so nothing was typed"))?;
-            let shifted = shifted ^ (key.is_letter() && self.devices.caps_lock);
-            self.tap(&Chord {
-                modifiers: shifted.then_some(Key::SHIFT).into_iter().collect(),
-                key: Some(key),
-            });
-        }
-        Ok(())
-    }
-
-    fn intent_of(&self, chord: &Chord) -> Intent {
-        let held = self.devices.keys.iter().copied().filter(|key| key.is_modifier());
-        match chord.key {
-            Some(_) => Intent::Keys(Chord {
-                modifiers: held.chain(chord.modifiers.iter().copied()).collect(),
-                key: chord.key,
-            }),
-            None => Intent::Inert,
-        }
-    }
-
-    fn tap(&mut self, chord: &Chord) {
-        self.inert(keys(chord.key.iter().filter(|key| self.devices.keys.contains(key)), false));
-        self.with_modifiers(
-            self.intent_of(chord),
-            &chord.modifiers,
-            [keys(&chord.key, true), keys(&chord.key, false)].concat(),
-        );
-    }
-
-    fn key_down(&mut self, chord: &Chord, guarded: bool) {
-        let mut inputs = keys(&self.not_down(&chord.modifiers), true);
-        if let Some(key) = chord.key.filter(|key| !self.devices.keys.contains(key)) {
-            inputs.push(Input::Key { key, down: true });
-            // A key left down repeats inside the guest, into whatever has the focus later, unjudged.
-            if guarded || key.is_lock() {
-                inputs.push(Input::Key { key, down: false });
-            }
-        }
-        self.push(self.intent_of(chord), inputs);
-    }
-
-    fn key_up(&mut self, chord: &Chord) {
-        self.inert(keys(
-            chord.key.iter().chain(&chord.modifiers).filter(|key| self.devices.keys.contains(key)),
-            false,
-        ));
     }
 }

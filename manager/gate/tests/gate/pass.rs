@@ -80,8 +80,10 @@ impl Approved {
 
 #[test]
 fn a_pass_covers_its_follow_ups_once() {
-    let mut approved =
-        Approved::new().act(Action::Move { x: 1, y: 1 }, "Other").click("Yes").write(1, 1096.0);
+    let mut approved = Approved::new()
+        .act(Action::Move { x: 1, y: 1, modifiers: Vec::new() }, "Other")
+        .click("Yes")
+        .write(1, 1096.0);
     assert!(approved.covers_receiving(json!([1])));
     assert!(!approved.covers_receiving(json!([1])));
 }

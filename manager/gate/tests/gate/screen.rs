@@ -1,6 +1,7 @@
 use deskgate_api::Verdict::{self, Allow, Deny, Hold};
 use deskgate_api::{Action, ActionBatch, Size};
-use deskgate_gate::screen::{Input, Intent, Ruling, ScreenGate, check_batch};
+use deskgate_gate::layout::Layout;
+use deskgate_gate::screen::{Hardware, Input, Intent, Ruling, ScreenGate, check_batch};
 use deskgate_helper_protocol::{Bounds, Control, Target};
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -205,14 +206,43 @@ fn a_bad_action_anywhere_refuses_the_whole_batch() {
     for (bad, expected) in [
         (json!({"type": "click", "x": 1280, "y": 0}), "outside the 1280x800 screen"),
         (key("bogus"), "not a known key name"),
-        (json!({"type": "type", "text": "aП"}), "not on a US keyboard"),
+        (json!({"type": "type", "text": "a\u{1b}"}), "is a control character"),
         (json!({"type": "wait", "seconds": -1}), "from 0 to 300"),
         (json!({"type": "scroll", "x": 1, "y": 1, "dy": i32::MIN}), "limited to 100"),
     ] {
         let batch: ActionBatch = serde_json::from_value(json!({"actions": [click(), bad]})).unwrap();
-        let error = check_batch(&batch, SCREEN).unwrap_err();
+        let error = check_batch(&batch, SCREEN, Default::default()).unwrap_err();
         assert!(error.starts_with("actions[1]: ") && error.contains(expected), "{error}");
     }
+}
+
+#[test]
+fn a_rule_holds_its_keys_however_the_layout_spells_them() {
+    let rules = "default = 'allow'\nrules = [{ name = 'a', verdict = 'deny', keys = ['ctrl+/', '@'] }]";
+    let german = || gate(rules).with_hardware(Hardware { layout: Layout::German, is_vnc_only: false });
+    let verdict = |action| run(&mut german(), action, Some(&target("text", "Reference"))).0;
+    let typing = |text| json!({"type": "type", "text": text});
+    assert_eq!([key("ctrl+shift+7"), key("Control_R+KP_Divide"), typing("a@")].map(verdict), [Deny; 3]);
+    assert_eq!(verdict(typing("€{П😀")), Allow);
+    assert_eq!(
+        run(&mut german(), typing("П"), Some(&target("button", "Save"))).0,
+        Hold,
+        "it may be a mnemonic"
+    );
+}
+
+#[test]
+fn an_image_with_an_older_helper_refuses_what_it_cannot_send() {
+    let check = |action| {
+        let batch = serde_json::from_value(json!({"actions": [action]})).unwrap();
+        check_batch(&batch, SCREEN, Hardware { is_vnc_only: true, ..Default::default() })
+    };
+    for action in
+        [json!({"type": "type", "text": "aП"}), key("F13"), json!({"type": "mouse_down", "button": "back"})]
+    {
+        assert!(check(action).unwrap_err().contains("build the image again"));
+    }
+    assert_eq!(check(json!({"type": "scroll", "x": 1, "y": 1, "dx": 1})), Ok(()));
 }
 
 fn any_action() -> impl Strategy<Value = Value> {
@@ -227,7 +257,7 @@ fn any_action() -> impl Strategy<Value = Value> {
         "CapsLock",
         "+",
     ]);
-    (0..10, keys, 0..50, 1..4).prop_map(|(kind, keys, x, count)| match kind {
+    (0..11, keys, 0..50, 1..4).prop_map(|(kind, keys, x, count)| match kind {
         0 => json!({"type": "click", "x": x, "y": 1, "count": count, "modifiers": ["shift"]}),
         1 => json!({"type": "mouse_down", "x": x, "y": 1}),
         2 => json!({"type": "mouse_up", "x": x, "y": 1}),
@@ -235,7 +265,8 @@ fn any_action() -> impl Strategy<Value = Value> {
         4 => json!({"type": "scroll", "x": x, "y": 1, "dx": count, "dy": -1}),
         5 => json!({"type": "key_down", "keys": keys}),
         6 => json!({"type": "key_up", "keys": keys}),
-        7 => json!({"type": "type", "text": "A b\t\r\n"}),
+        7 => json!({"type": "type", "text": "A bП\t\r\n"}),
+        8 => json!({"type": "hold_key", "keys": keys, "seconds": 1}),
         _ => key(keys),
     })
 }
@@ -253,10 +284,12 @@ proptest! {
                 for input in gate.permit_setup(step).unwrap().inputs() {
                     match (*input, &intent) {
                         (Input::Key { key, down: true }, _) if key.is_modifier() => prop_assert!(keys.insert(key)),
+                        (Input::Key { key, down: true }, Intent::Inert) if key.is_lock() => prop_assert!(keys.insert(key)),
+                        (Input::Tap(key), Intent::Keys(chord)) => prop_assert!(chord.key == Some(key) && chord.modifiers == keys),
                         (Input::Key { key, down: true }, Intent::Keys(chord)) => prop_assert!(chord.key == Some(key) && chord.modifiers == keys && keys.insert(key)),
                         (Input::Key { key, down: false }, _) => prop_assert!(keys.remove(&key)),
                         (Input::Button { down, .. }, Intent::Pointer { .. }) => buttons += if down { 1 } else { -1 },
-                        (Input::Wheel { .. }, Intent::Pointer { .. }) | (Input::Move(_), Intent::Inert) => {}
+                        (Input::Wheel { .. } | Input::SidewaysWheel { .. }, Intent::Pointer { .. }) | (Input::Pause(_), _) | (Input::Move(_), Intent::Inert) => {}
                         other => prop_assert!(false, "{other:?}"),
                     }
                     prop_assert!((0..=1).contains(&buttons));

@@ -1,0 +1,63 @@
+//! What a model is told, in the same words through every interface.
+
+use crate::{ActionResult, ActionStatus, Approval, ApprovalState, Outcome};
+
+const PATIENCE: &str = "Do not repeat it or look for another way. Wait, then take a screenshot.";
+
+impl ActionResult {
+    pub fn for_agent(&self) -> String {
+        let cause = self.error.as_deref().unwrap_or_default();
+        match (self.status, &self.approval) {
+            (ActionStatus::Done, _) => "Done.".to_owned(),
+            (ActionStatus::Held, Some(id)) if cause.is_empty() => format!(
+                "Held, not executed: a person must decide on approval {id}. If they approve, the step runs by itself. {PATIENCE}"
+            ),
+            (ActionStatus::Held, Some(id)) => format!("Held for approval {id}: {cause}. {PATIENCE}"),
+            (ActionStatus::Denied, Some(id)) => {
+                format!("Not executed: no input is taken until approval {id} is decided.")
+            }
+            (ActionStatus::Denied, None) => {
+                format!("Refused by a rule, and not executed: {cause}. Do not try again.")
+            }
+            (ActionStatus::Failed | ActionStatus::Held, _) => format!("Failed: {cause}."),
+            (ActionStatus::Skipped, _) => "Not executed: an earlier action was not done.".to_owned(),
+        }
+    }
+}
+
+impl Approval {
+    /// Whether its step has been delivered.
+    pub fn has_run(&self) -> bool {
+        self.state == ApprovalState::Approved && self.outcome == Some(Outcome::Done)
+    }
+
+    pub fn for_agent(&self) -> String {
+        let (id, state) = (&self.id, self.state);
+        let because = self.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
+        match (state, &self.replaced_by, &self.rest) {
+            _ if !self.is_settled() => format!("Approval {id} is still waiting for a person."),
+            (ApprovalState::Approved, ..) if self.evidence.file.is_some() => {
+                format!("Approval {id} was approved. Ask for the file again.")
+            }
+            (ApprovalState::Approved, ..) if !self.has_run() => format!(
+                "Approval {id} was approved, but it is not known whether the step took effect. Do not repeat it without checking."
+            ),
+            (ApprovalState::Approved, _, None) => {
+                format!("Approval {id} was approved, and the step has run. Do not repeat it.")
+            }
+            (ApprovalState::Approved, _, Some(rest)) => {
+                format!(
+                    "Approval {id} was approved, and the step has run. What followed it: {}",
+                    rest.for_agent()
+                )
+            }
+            (_, Some(next), _) => {
+                format!("Approval {id} went stale{because}. Approval {next} takes its place.")
+            }
+            (ApprovalState::Rejected, ..) => format!(
+                "Approval {id} was rejected{because}. The step did not run. Do not try it again unchanged."
+            ),
+            _ => format!("Approval {id} is {state}{because}. The step did not run."),
+        }
+    }
+}

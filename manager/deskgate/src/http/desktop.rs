@@ -1,0 +1,102 @@
+//! The routes that see and drive a session's desktop, in the coordinates of its screenshots.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{Path, Query};
+use axum::http::HeaderMap;
+use deskgate_api::{ActionBatch, ActionResults, Element, Format, PictureOptions, Rect};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::access::{Caller, Right};
+use super::bodies::{IdempotencyKey, Image, headers};
+use super::problem::JsonBody;
+use super::{Problem, Shared};
+use crate::session::{Acted, Batch, Command};
+
+type Result<T> = std::result::Result<T, Problem>;
+
+const MAX_SETTLE_SECONDS: f64 = 60.0;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Look {
+    format: Option<Format>,
+    /// Of a JPEG.
+    #[schemars(range(min = 1, max = 100))]
+    quality: Option<u8>,
+    /// Whether the pointer is drawn in.
+    pointer: Option<bool>,
+    /// `x,y,width,height`: this part alone, taken from the unscaled screen and enlarged.
+    #[schemars(regex(pattern = "^[0-9]{1,4}(,[0-9]{1,4}){3}$"))]
+    zoom: Option<String>,
+    /// Waits for the desktop first. If that runs out, the header `Deskgate-Unsettled` says why.
+    settle: Option<bool>,
+}
+
+pub async fn screenshot(
+    manager: Shared,
+    caller: Caller,
+    Path(id): Path<String>,
+    Query(Look { format, quality, pointer, zoom, settle }): Query<Look>,
+) -> Result<(HeaderMap, Image)> {
+    let session = caller.live_session(&manager, Right::See, &id).await?;
+    let zoom = zoom.map(|zoom| zoom.parse::<Rect>()).transpose().map_err(Problem::invalid)?;
+    let (view, options) = (session.view()?, PictureOptions { format, quality, pointer, zoom });
+    view.check(&options).map_err(Problem::invalid)?;
+    let mut unrest = None;
+    if settle.unwrap_or_else(|| view.screen.was_just_resized()) {
+        unrest = view.settle(Duration::from_secs(session.profile.limits.settle_seconds.0.into())).await.err();
+    }
+    let shot = view.screenshot(caller.principal(), &options).await?;
+    let headers = headers([
+        ("deskgate-frame", Some(shot.frame.to_string())),
+        ("deskgate-unsettled", unrest.map(|unrest| unrest.to_string())),
+    ]);
+    Ok((headers, Image(shot.rendering.format(), shot.bytes)))
+}
+
+pub async fn act(
+    manager: Shared,
+    caller: Caller,
+    Path(id): Path<String>,
+    IdempotencyKey(key): IdempotencyKey,
+    batch: Result<JsonBody<ActionBatch>>,
+) -> Result<Json<ActionResults>> {
+    let session = caller.live_session(&manager, Right::Drive, &id).await?;
+    let (view, mut batch) = (session.view()?, batch?.0);
+    let idempotency = key.map(|key| (key, blake3::hash(&serde_json::to_vec(&batch).unwrap_or_default())));
+    let (scale, options) = (view.scale(), batch.picture_options());
+    for (index, action) in batch.actions.iter_mut().enumerate() {
+        let mapped = action.change_points(|point| scale.native_point(point));
+        mapped.map_err(|error| Problem::invalid(format!("actions[{index}]: {error}")))?;
+    }
+    options.iter().try_for_each(|options| view.check(options)).map_err(Problem::invalid)?;
+    if batch.settle_seconds.is_some_and(|seconds| !(0.0..=MAX_SETTLE_SECONDS).contains(&seconds)) {
+        return Err(Problem::invalid(format!("`settle_seconds` is from 0 to {MAX_SETTLE_SECONDS}")));
+    }
+
+    let batch = Batch { actor: caller.principal(), batch, must_ask: false, idempotency };
+    let Acted { results, settling } = session.ask(|reply| Command::Act { batch, reply }).await?;
+    let mut screenshot = None;
+    if let Some(mut options) = options {
+        // The actions have run, so their results must get out even if the screen shrank meanwhile.
+        options.zoom = options.zoom.filter(|_| view.check(&options).is_ok());
+        screenshot = view.screenshot(caller.principal(), &options).await.ok().map(Into::into);
+    }
+    let (settled, unsettled) = (settling == Some(Ok(())), settling.and_then(std::result::Result::err));
+    Ok(Json(ActionResults { results, settled, unsettled, screenshot }))
+}
+
+pub async fn elements(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Json<Vec<Element>>> {
+    let session = caller.live_session(&manager, Right::See, &id).await?;
+    let view = session.view()?;
+    let (controls, scale) = (view.helper.elements().await?, view.scale());
+    let elements = controls.into_iter().map(|control| Element {
+        role: control.role,
+        name: control.name,
+        value: control.value,
+        bounds: scale.shown_area(deskgate_gate::rect(control.bounds)),
+    });
+    Ok(Json(elements.collect()))
+}

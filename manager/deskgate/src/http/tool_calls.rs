@@ -1,0 +1,263 @@
+//! A model's turn: checked whole, then run call by call as ordinary batches of actions.
+
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::{Path, Query};
+use axum::http::HeaderMap;
+use deskgate_api::{
+    Action, ActionBatch, ActionResult, ActionStatus, Approval, PictureOptions, Unrest, Vendor,
+};
+use deskgate_dialects::{Answer, Call, Stage, Turn, Wants};
+use deskgate_gate::screen::check_batch;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::time::Instant;
+
+use super::access::{Caller, Right};
+use super::approvals::wait_until;
+use super::bodies::{IdempotencyKey, headers};
+use super::problem::JsonBody;
+use super::{Problem, Shared};
+use crate::manager::Manager;
+use crate::session::{Batch, Command, Handle};
+
+type Result<T> = std::result::Result<T, Problem>;
+
+const MAX_WAIT_SECONDS: u64 = 3600;
+const MAX_NOTE_CHARACTERS: usize = 500;
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Patience {
+    /// Seconds to wait for reviewers. An approved call then goes on, and is answered like any other.
+    #[schemars(range(max = MAX_WAIT_SECONDS))]
+    wait: Option<u64>,
+}
+
+pub async fn run(
+    manager: Shared,
+    caller: Caller,
+    Path((id, vendor)): Path<(String, Vendor)>,
+    Query(Patience { wait }): Query<Patience>,
+    IdempotencyKey(key): IdempotencyKey,
+    emitted: Result<JsonBody<Value>>,
+) -> Result<(HeaderMap, Json<Value>)> {
+    let session = caller.live_session(&manager, Right::Drive, &id).await?;
+    if wait > Some(MAX_WAIT_SECONDS) {
+        return Err(Problem::invalid(format!("`wait` is limited to {MAX_WAIT_SECONDS} seconds")));
+    }
+    let (view, emitted) = (session.view()?, emitted?.0);
+    let idempotency = key.map(|key| (key, blake3::hash(emitted.to_string().as_bytes())));
+    let stage = Stage { scale: view.scale(), pointer: view.screen.pointer() };
+    let turn = Turn::read(vendor, emitted, stage).map_err(Problem::invalid)?;
+
+    let deadline = Instant::now() + Duration::from_secs(wait.unwrap_or(0));
+    let mut run = Run {
+        manager: &manager,
+        caller: &caller,
+        session: &session,
+        deadline,
+        idempotency,
+        approval: None,
+        unrest: None,
+    };
+    let answers = run.turn(&turn.calls).await?;
+    let stopped = answers
+        .iter()
+        .map(|answer| answer.status)
+        .find(|status| ![ActionStatus::Done, ActionStatus::Skipped].contains(status));
+    let headers = headers([
+        ("deskgate-status", Some(stopped.unwrap_or(ActionStatus::Done).to_string())),
+        ("deskgate-approval", run.approval),
+        ("deskgate-unsettled", run.unrest.map(|unrest| unrest.to_string())),
+    ]);
+    Ok((headers, Json(turn.write(&answers))))
+}
+
+struct Run<'a> {
+    manager: &'a Manager,
+    caller: &'a Caller,
+    session: &'a Handle,
+    deadline: Instant,
+    idempotency: Option<(String, blake3::Hash)>,
+    /// The last one that the turn met.
+    approval: Option<String>,
+    unrest: Option<Unrest>,
+}
+
+fn answer(status: ActionStatus, remark: Option<String>) -> Answer {
+    Answer { status, remarks: remark.into_iter().collect(), picture: None, acknowledged: false }
+}
+
+fn batch_of(call: &Call, actions: &[Action], is_flagged: bool) -> ActionBatch {
+    // A flag needs an action to be held at.
+    let nothing = (is_flagged && actions.is_empty()).then_some(Action::Wait { seconds: 0.0 });
+    ActionBatch {
+        actions: actions.iter().cloned().chain(nothing).collect(),
+        note: call.note.as_ref().map(|note| note.chars().take(MAX_NOTE_CHARACTERS).collect()),
+        pending_safety_checks: is_flagged.then(|| call.flags.clone()),
+        ..ActionBatch::default()
+    }
+}
+
+fn picture_options(call: &Call) -> PictureOptions {
+    PictureOptions {
+        zoom: if let Wants::Zoom(area) = call.wants { Some(area) } else { None },
+        ..Default::default()
+    }
+}
+
+impl Run<'_> {
+    async fn turn(&mut self, calls: &[Call]) -> Result<Vec<Answer>> {
+        let view = self.session.view()?;
+        let mistake_in = |call: &Call| {
+            let batch = batch_of(call, call.actions.as_ref().map_err(String::clone)?, true);
+            check_batch(&batch, view.screen.size(), view.hardware).and(view.check(&picture_options(call)))
+        };
+        let mistakes: Vec<_> = calls.iter().map(|call| mistake_in(call).err()).collect();
+        let mut has_stopped = mistakes.iter().any(Option::is_some);
+        let mut answers = Vec::new();
+        for (index, (call, mistake)) in calls.iter().zip(mistakes).enumerate() {
+            let mut answer = match (&call.actions, mistake) {
+                (_, Some(mistake)) => answer(
+                    ActionStatus::Failed,
+                    Some(format!("Nothing in this turn was executed: {mistake}.")),
+                ),
+                (Ok(actions), None) if !has_stopped => self.call(index, call, actions).await?,
+                _ => answer(
+                    ActionStatus::Skipped,
+                    Some("Not executed: another call in this turn was not done.".into()),
+                ),
+            };
+            has_stopped |= answer.status != ActionStatus::Done;
+            let has_picture = match call.wants {
+                Wants::ScreenshotAlways => true,
+                Wants::Screenshot => answer.status != ActionStatus::Skipped,
+                Wants::Zoom(_) => !has_stopped,
+                Wants::ScreenshotIfLast => !has_stopped && index + 1 == calls.len(),
+                Wants::PointerPosition => false,
+            };
+            if has_picture {
+                answer.picture =
+                    Some(view.screenshot(self.caller.principal(), &picture_options(call)).await?.into());
+            } else if call.wants == Wants::PointerPosition && !has_stopped {
+                let at = view.scale().shown_point(view.screen.pointer());
+                answer.remarks.insert(0, format!("X={},Y={}", at.x, at.y));
+            }
+            answer.acknowledged &= !call.flags.is_empty();
+            answers.push(answer);
+        }
+        if let Some(last) = answers.iter_mut().rfind(|answer| answer.status != ActionStatus::Skipped) {
+            self.add_news(last).await?;
+        }
+        Ok(answers)
+    }
+
+    /// A resent turn finds each of its batches answered, and so takes up where it stopped.
+    async fn call(&mut self, index: usize, call: &Call, actions: &[Action]) -> Result<Answer> {
+        let (mut done, mut outcome) = (0, answer(ActionStatus::Done, None));
+        loop {
+            let must_ask = !call.flags.is_empty() && !outcome.acknowledged;
+            let batch = Batch {
+                actor: self.caller.principal(),
+                batch: batch_of(call, actions.get(done..).unwrap_or_default(), must_ask),
+                must_ask,
+                idempotency: self
+                    .idempotency
+                    .as_ref()
+                    .map(|(key, hash)| (format!("{key}\n{index}\n{done}"), *hash)),
+            };
+            let acted = self.session.ask(|reply| Command::Act { batch, reply }).await?;
+            let mut results = acted.results.into_iter().enumerate();
+            let Some((count, result)) = results.find(|(_, result)| result.status != ActionStatus::Done)
+            else {
+                self.unrest = acted.settling.and_then(std::result::Result::err);
+                outcome.remarks.extend(self.unrest.map(Unrest::warning));
+                return Ok(outcome);
+            };
+            done += count;
+            if let (Some(Action::Wait { seconds }), ActionStatus::Denied, Some(id)) =
+                (actions.get(done), result.status, &result.approval)
+                && !must_ask
+            {
+                // The model does as it was told, and waits for an earlier step's decision.
+                self.follow(id, self.deadline.max(Instant::now() + Duration::from_secs_f64(*seconds)))
+                    .await?;
+            } else if let Err(status) = self.see_through(result, &mut outcome).await? {
+                if actions.len() > 1 {
+                    let place = format!(
+                        "This call stopped at step {} of {}; those before it were done.",
+                        done + 1,
+                        actions.len()
+                    );
+                    outcome.remarks.insert(0, place);
+                }
+                return Ok(Answer { status, ..outcome });
+            }
+            done += 1;
+        }
+    }
+
+    /// Waits for the approvals that an action meets. The error is how it ended, if not as done.
+    async fn see_through(
+        &mut self,
+        mut result: ActionResult,
+        outcome: &mut Answer,
+    ) -> Result<std::result::Result<(), ActionStatus>> {
+        let (status, remark) = loop {
+            let Some(id) = &result.approval else { break (result.status, result.for_agent()) };
+            let approval = self.follow(id, self.deadline).await?;
+            if result.status != ActionStatus::Held || !approval.is_settled() {
+                break (result.status, ActionResult { approval: Some(approval.id), ..result }.for_agent());
+            }
+            self.session.untold.lock().expect("no holder panics").remove(&approval.id);
+            if !approval.has_run() {
+                let status =
+                    if approval.outcome.is_some() { ActionStatus::Failed } else { ActionStatus::Denied };
+                break (status, approval.for_agent());
+            } else if approval.evidence.request.is_none() {
+                outcome.acknowledged = true;
+            } else if !result.delivered {
+                let dropped =
+                    "The rest of this action's input was dropped while it waited. Look at the screen.";
+                break (ActionStatus::Failed, format!("{} {dropped}", approval.for_agent()));
+            }
+            match approval.rest {
+                Some(rest) => result = rest,
+                None => return Ok(Ok(())),
+            }
+        };
+        outcome.remarks.push(remark);
+        Ok(Err(status))
+    }
+
+    /// The approval, or the last that took its place, once it is settled or at the deadline.
+    async fn follow(&mut self, id: &str, deadline: Instant) -> Result<Approval> {
+        let mut id = id.to_owned();
+        loop {
+            self.approval = Some(id.clone());
+            self.session.untold.lock().expect("no holder panics").insert(id.clone());
+            let approval = wait_until(self.manager, self.caller, &id, deadline, Approval::is_settled).await?;
+            let Some(next) = approval.replaced_by.clone() else { return Ok(approval) };
+            self.session.untold.lock().expect("no holder panics").remove(&std::mem::replace(&mut id, next));
+        }
+    }
+
+    /// Tells the model how the approvals that it was left waiting for stand.
+    async fn add_news(&mut self, answer: &mut Answer) -> Result<()> {
+        let untold = self.session.untold.lock().expect("no holder panics").clone();
+        for id in untold {
+            let approval = self.follow(&id, Instant::now()).await?;
+            if approval.is_settled() {
+                let mut untold = self.session.untold.lock().expect("no holder panics");
+                untold.remove(&approval.id);
+                untold.extend(approval.rest.iter().filter_map(|rest| rest.approval.clone()));
+            }
+            if approval.is_settled() || !answer.remarks.iter().any(|remark| remark.contains(&approval.id)) {
+                answer.remarks.push(approval.for_agent());
+            }
+        }
+        Ok(())
+    }
+}

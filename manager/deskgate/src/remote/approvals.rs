@@ -1,0 +1,181 @@
+//! Seeing and deciding approvals at a terminal.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use deskgate_api::{Approval, ApprovalState, Decision, Evidence, Moment, visible};
+use deskgate_client::Client;
+
+use super::{Exit, Output, Run, Usage, save};
+
+/// The longest that the manager keeps one call waiting.
+const LONG_POLL: Duration = Duration::from_secs(60);
+
+fn standing(approval: &Approval) -> String {
+    let because = approval.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    let outcome = approval.outcome.map(|outcome| format!("; its outcome is {outcome}")).unwrap_or_default();
+    format!("Approval {} is {}{because}{outcome}", approval.id, approval.state)
+}
+
+fn evidence_lines(approval: &Approval) -> Vec<String> {
+    let Evidence { summary, rule, fields, request, writes, warnings, agent_note, .. } = &approval.evidence;
+    let mut lines = vec![summary.clone(), format!("Held because: {rule}")];
+    lines.extend(warnings.iter().map(|warning| format!("Warning: {warning}")));
+    for is_changed in [true, false] {
+        lines.extend(fields.iter().filter(|field| field.is_changed() == is_changed).map(|field| {
+            let [before, after] =
+                [&field.before, &field.after].map(|value| value.as_deref().unwrap_or("(none)"));
+            let row = field.row.as_ref().map(|row| format!("{row}: ")).unwrap_or_default();
+            match is_changed {
+                true => format!("* {row}{}: {before} → {after}  [{}]", field.label, field.source),
+                false => format!("  {row}{}: {after}", field.label),
+            }
+        }));
+    }
+    for write in writes {
+        let values: Vec<_> =
+            write.values.iter().map(|value| format!("{} = {}", value.field, value.value)).collect();
+        lines.push(format!("Already written to {}: {}", write.record, values.join(", ")));
+    }
+    for request in request.iter() {
+        lines.push(format!("Request: {} {}", request.method, request.path));
+        lines.extend(request.calls.iter().map(|call| format!("  {} {}", call.method, call.params)));
+        lines.extend(request.body.iter().map(|body| format!("  {body}")));
+    }
+    lines.extend(agent_note.iter().map(|note| format!("The agent's own words, unverified: {note}")));
+    lines.extend([format!("Digest: {}", approval.evidence_digest), standing(approval)]);
+    lines
+}
+
+fn exit_for(approval: &Approval) -> Exit {
+    match approval.state {
+        _ if approval.has_run() => Exit::Done,
+        _ if !approval.is_settled() || approval.replaced_by.is_some() => Exit::Held,
+        ApprovalState::Approved => Exit::Failed,
+        _ => Exit::Denied,
+    }
+}
+
+#[derive(Args)]
+pub struct List {
+    /// Includes closed approvals
+    #[arg(long)]
+    all: bool,
+}
+
+impl Run for List {
+    async fn run(self, client: &Client, output: Output) -> Result<Exit> {
+        let approvals = client.approvals((!self.all).then_some(ApprovalState::Pending)).await?;
+        let lines = approvals.iter().map(|approval| {
+            format!(
+                "{}  {:<9}  {:.0}  {}",
+                approval.id, approval.state, approval.created, approval.evidence.summary
+            )
+        });
+        output.print(&approvals, lines).map(|()| Exit::Done)
+    }
+}
+
+#[derive(Args)]
+pub struct Show {
+    approval: String,
+    /// Waits this long for the decision, which the exit code then tells
+    #[arg(long, value_name = "SECONDS")]
+    wait: Option<u32>,
+    /// Saves the screen as it was held, as PNG
+    #[arg(long, value_name = "FILE")]
+    save_screenshot: Option<PathBuf>,
+    /// Saves the file that waits to leave
+    #[arg(long, value_name = "FILE")]
+    save_file: Option<PathBuf>,
+}
+
+impl Run for Show {
+    async fn run(self, client: &Client, output: Output) -> Result<Exit> {
+        let deadline = Instant::now() + Duration::from_secs(self.wait.unwrap_or(0).into());
+        let mut approval = client.approval(&self.approval).await?;
+        while !approval.is_settled() && Instant::now() < deadline {
+            let seconds = (deadline - Instant::now()).min(LONG_POLL).as_secs_f64().ceil();
+            approval = client.wait_for_approval(&approval.id, seconds as u32).await?;
+            if let Some(next) = &approval.replaced_by {
+                approval = client.approval(next).await?;
+            }
+        }
+        if let Some(path) = self.save_screenshot {
+            save(&path, &client.approval_screenshot(&approval.id, Moment::Now).await?)?;
+        }
+        if let Some(path) = self.save_file {
+            save(&path, &client.approval_file(&approval.id).await?)?;
+        }
+        output.print(
+            &approval,
+            if self.wait.is_some() { vec![standing(&approval)] } else { evidence_lines(&approval) },
+        )?;
+        Ok(if self.wait.is_some() { exit_for(&approval) } else { Exit::Done })
+    }
+}
+
+#[derive(Args)]
+pub struct Approve {
+    approval: String,
+    /// The digest of the evidence that you saw. Without it, the evidence is shown and you are asked
+    #[arg(long)]
+    digest: Option<String>,
+    #[arg(long)]
+    reason: Option<String>,
+}
+
+impl Run for Approve {
+    async fn run(self, client: &Client, output: Output) -> Result<Exit> {
+        let evidence_digest = match self.digest {
+            Some(digest) => digest.trim().to_lowercase(),
+            None => {
+                let advice = format!(
+                    "with no terminal to ask at, give --digest; `deskgate approval {}` shows it",
+                    self.approval
+                );
+                ensure!(std::io::stdin().is_terminal(), Usage(advice));
+                let approval = client.approval(&self.approval).await?;
+                evidence_lines(&approval).iter().for_each(|line| eprintln!("{}", visible(line)));
+                if approval.state == ApprovalState::Pending && !is_confirmed()? {
+                    eprintln!("Not approved; it still waits");
+                    return Ok(Exit::Held);
+                }
+                approval.evidence_digest
+            }
+        };
+        let approval = client
+            .decide(&self.approval, &Decision { approve: true, evidence_digest, reason: self.reason })
+            .await?;
+        output.print(&approval, [standing(&approval)]).map(|()| exit_for(&approval))
+    }
+}
+
+fn is_confirmed() -> Result<bool> {
+    // Whatever was typed before the evidence was shown is no answer to it.
+    let _ = nix::sys::termios::tcflush(std::io::stdin(), nix::sys::termios::FlushArg::TCIFLUSH);
+    eprint!("Approve this step? [yes/no] ");
+    let answer = std::io::stdin().lines().next().transpose()?.unwrap_or_default();
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+}
+
+#[derive(Args)]
+pub struct Reject {
+    approval: String,
+    /// The agent is told this
+    #[arg(long)]
+    reason: String,
+}
+
+impl Run for Reject {
+    async fn run(self, client: &Client, output: Output) -> Result<Exit> {
+        let Approval { id, evidence_digest, .. } = client.approval(&self.approval).await?;
+        let approval = client
+            .decide(&id, &Decision { approve: false, evidence_digest, reason: Some(self.reason) })
+            .await?;
+        output.print(&approval, [standing(&approval)]).map(|()| Exit::Done)
+    }
+}

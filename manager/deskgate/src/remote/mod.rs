@@ -1,0 +1,179 @@
+//! The commands that talk to a running manager.
+
+mod approvals;
+mod sessions;
+mod words;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Args, Subcommand};
+use deskgate_client::Client;
+use serde::Serialize;
+
+pub const EXIT_CODES: &str = "Exit codes: 0 done; 1 failed; 2 bad arguments or input; 3 held, or still waiting; \
+    4 denied, rejected or expired; 5 the manager cannot be reached or is full; 6 the token may not do this; \
+    7 not found; 8 in conflict, such as an ended session.";
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Exit {
+    Done,
+    Failed,
+    Usage,
+    Held,
+    Denied,
+    Unavailable,
+    Forbidden,
+    NotFound,
+    Conflict,
+}
+
+/// A mistake in what the user gave.
+#[derive(Debug)]
+struct Usage(String);
+
+impl std::fmt::Display for Usage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+#[derive(Args)]
+pub struct Connection {
+    /// The manager
+    #[arg(long, env = "DESKGATE_URL", default_value = "http://127.0.0.1:8470")]
+    url: String,
+    /// Prefer the variable: other users can read a command line
+    #[arg(long, env = "DESKGATE_TOKEN", hide_env_values = true)]
+    token: String,
+}
+
+impl Connection {
+    pub fn client(&self) -> Result<Client> {
+        Ok(Client::new(&self.url, &self.token)?)
+    }
+}
+
+#[derive(Args)]
+#[command(after_help = EXIT_CODES)]
+pub struct Remote<T: Args> {
+    #[command(flatten)]
+    options: T,
+    /// Prints the answer, or the error, as one line of JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Starts a session, and prints its id once it is ready
+    Start(Remote<sessions::Start>),
+    /// Lists sessions
+    List(Remote<sessions::List>),
+    /// Saves a screenshot
+    Screenshot(Remote<sessions::Screenshot>),
+    /// Sends input, such as: click 90 40 type "PO-4711" key Enter
+    Act(Remote<sessions::Act>),
+    /// Lists the showing controls
+    Elements(Remote<sessions::Elements>),
+    /// Copies a file into the guest's ~/inbox
+    Put(Remote<sessions::Put>),
+    /// Copies a file out of the guest's ~/outbox; without a name, lists the files
+    Get(Remote<sessions::Get>),
+    /// Ends a session
+    End(Remote<sessions::End>),
+    /// Lists the approvals that wait
+    Approvals(Remote<approvals::List>),
+    /// Shows an approval's evidence, or waits for its decision
+    Approval(Remote<approvals::Show>),
+    /// Approves a held step
+    Approve(Remote<approvals::Approve>),
+    /// Rejects a held step
+    Reject(Remote<approvals::Reject>),
+}
+
+trait Run: Args {
+    async fn run(self, client: &Client, output: Output) -> Result<Exit>;
+}
+
+#[derive(Clone, Copy)]
+struct Output {
+    json: bool,
+}
+
+impl Output {
+    /// The lines hold other people's text, so what a terminal would act on is spelled out.
+    fn print(self, value: &impl Serialize, lines: impl IntoIterator<Item = String>) -> Result<()> {
+        let text: String = match self.json {
+            true => serde_json::to_string(value)? + "\n",
+            false => lines.into_iter().map(|line| deskgate_api::visible(line.trim_end()) + "\n").collect(),
+        };
+        write_out(text.as_bytes())
+    }
+}
+
+/// A reader that has seen enough, as `head` has, is no error.
+pub fn write_out(bytes: &[u8]) -> Result<()> {
+    match std::io::stdout().write_all(bytes).and_then(|()| std::io::stdout().flush()) {
+        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
+        written => Ok(written?),
+    }
+}
+
+/// `-` is standard output.
+fn save(path: &std::path::Path, bytes: &[u8]) -> Result<()> {
+    if path.as_os_str() == "-" {
+        return write_out(bytes);
+    }
+    std::fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))
+}
+
+impl<T: Args> Remote<T> {
+    async fn run(self) -> Exit
+    where
+        T: Run,
+    {
+        let Self { options, json, connection } = self;
+        let ran = async { options.run(&connection.client()?, Output { json }).await };
+        ran.await.unwrap_or_else(|error| {
+            let (detail, cause) = (format!("{error:#}"), error.downcast_ref::<deskgate_client::Error>());
+            eprintln!("deskgate: {}", deskgate_api::visible(&detail));
+            let (status, approval) = cause.map_or((None, None), |cause| (cause.status(), cause.approval()));
+            let _ = Output { json }
+                .print(&serde_json::json!({"error": detail, "status": status, "approval": approval}), []);
+            match (cause, status) {
+                _ if approval.is_some() => Exit::Held,
+                (_, Some(400 | 413 | 422)) | (Some(deskgate_client::Error::Address(_)), _) => Exit::Usage,
+                (_, Some(401 | 403)) => Exit::Forbidden,
+                (_, Some(404)) => Exit::NotFound,
+                (_, Some(409)) => Exit::Conflict,
+                (_, Some(429 | 503)) | (Some(deskgate_client::Error::Http(_)), _) => Exit::Unavailable,
+                _ if error.is::<Usage>() => Exit::Usage,
+                _ => Exit::Failed,
+            }
+        })
+    }
+}
+
+pub async fn run(command: Command) -> ExitCode {
+    let exit = match command {
+        Command::Start(command) => command.run().await,
+        Command::List(command) => command.run().await,
+        Command::Screenshot(command) => command.run().await,
+        Command::Act(command) => command.run().await,
+        Command::Elements(command) => command.run().await,
+        Command::Put(command) => command.run().await,
+        Command::Get(command) => command.run().await,
+        Command::End(command) => command.run().await,
+        Command::Approvals(command) => command.run().await,
+        Command::Approval(command) => command.run().await,
+        Command::Approve(command) => command.run().await,
+        Command::Reject(command) => command.run().await,
+    };
+    ExitCode::from(exit as u8)
+}

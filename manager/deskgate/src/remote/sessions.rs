@@ -1,0 +1,249 @@
+//! Starting, driving and ending sessions.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use clap::Args;
+use deskgate_api::{
+    ActionStatus, Format, NewSession, PictureOptions, Rect, ScreenshotSettings, SessionState, Unrest,
+    WantedPicture,
+};
+use deskgate_client::Client;
+use serde_json::json;
+
+use super::{Exit, Output, Run, Usage, save, words};
+
+const MAX_ACTIONS_BYTES: u64 = 1 << 20;
+/// No profile can allow more.
+const MAX_FILE_BYTES: u64 = 64 << 20;
+
+/// `-` is standard input.
+fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = match path.as_os_str() == "-" {
+        true => std::io::stdin().take(limit + 1).read_to_end(&mut bytes),
+        false => std::fs::File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)),
+    };
+    read.map_err(|error| Usage(format!("cannot read {}: {error}", path.display())))?;
+    ensure!(bytes.len() as u64 <= limit, Usage(format!("{} is larger than {limit} bytes", path.display())));
+    Ok(bytes)
+}
+
+fn format_for(path: &Path) -> Format {
+    let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
+    if ending == "jpg" || ending == "jpeg" { Format::Jpeg } else { Format::Png }
+}
+
+#[derive(Args)]
+pub struct Start {
+    profile: String,
+    /// What the agent is to do; reviewers see it
+    #[arg(long, default_value = "")]
+    task: String,
+    /// A business key, such as a delivery note's number, which cannot be used twice
+    #[arg(long)]
+    key: Option<String>,
+    /// Shrinks screenshots, and with them all coordinates, to fit
+    #[arg(long, value_name = "PIXELS")]
+    max_width: Option<u32>,
+    #[arg(long, value_name = "PIXELS")]
+    max_height: Option<u32>,
+}
+
+impl Run for Start {
+    async fn run(self, client: &Client, output: Output) -> Result<Exit> {
+        let Self { profile, task, key, max_width, max_height } = self;
+        let screenshots = ScreenshotSettings { max_width, max_height, ..Default::default() };
+        let started = client.start_session(&NewSession { profile, task, key, screenshots }).await?;
+        output.print(&started, [started.session.id.clone()]).map(|()| Exit::Done)
+    }
+}
+
+#[derive(Args)]
+pub struct List {
+    /// Includes ended sessions
+    #[arg(long)]
+    all: bool,
+}
+
+impl Run for List {
+    async fn run(self, client: &Client, output: Output) -> Result<Exit> {
+        let mut sessions = client.sessions().await?;
+        sessions.retain(|session| self.all || session.state != SessionState::Ended);
+        let lines = sessions.iter().map(|session| {
+            format!(
+                "{}  {:<8}  {:.0}  {:<16}  {:.60}",
+                session.id, session.state, session.created, session.profile, session.task
+            )
+        });
+        output.print(&sessions, lines).map(|()| Exit::Done)
+    }
+}
+
+#[derive(Args)]
+pub struct Screenshot {
+    session: String,
+    /// A .png or .jpg file, or - for standard output
+    #[arg(short, long, value_name = "FILE", default_value = "screenshot.png")]
+    output: PathBuf,
+    /// This part alone, enlarged
+    #[arg(long, value_name = "X,Y,WIDTH,HEIGHT")]
+    zoom: Option<Rect>,
+    /// Draws the pointer in
+    #[arg(long)]
+    pointer: bool,
+    /// Does not wait for the desktop to settle
+    #[arg(long)]
+    now: bool,
+}
+
+impl Run for Screenshot {
+    async fn run(self, client: &Client, output: Output) -> Result<Exit> {
+        let (format, pointer) = (Some(format_for(&self.output)), self.pointer.then_some(true));
+        let options = PictureOptions { format, pointer, zoom: self.zoom, quality: None };
+        let (bytes, unrest) = client.screenshot_with(&self.session, &options, !self.now).await?;
+        save(&self.output, &bytes)?;
+        unrest.iter().for_each(|unrest| eprintln!("{}", unrest.warning()));
+        if self.output.as_os_str() != "-" {
+            let file = self.output.to_string_lossy().into_owned();
+            output.print(&json!({"file": file, "unsettled": unrest}), [file])?;
+        }
+        Ok(Exit::Done)
+    }
+}
+
+#[derive(Args)]
+pub struct Act {
+    session: String,
+    #[arg(help = words::HELP, allow_negative_numbers = true, required_unless_present = "file")]
+    actions: Vec<String>,
+    /// Reads the JSON from a file, or - for standard input
+    #[arg(long, conflicts_with = "actions")]
+    file: Option<PathBuf>,
+    /// Saves the settled screen as a .png or .jpg file
+    #[arg(long, value_name = "FILE")]
+    screenshot: Option<PathBuf>,
+    /// Shown to the reviewer if a step is held
+    #[arg(long)]
+    note: Option<String>,
+}
+
+impl Run for Act {
+    async fn run(self, client: &Client, output: Output) -> Result<Exit> {
+        let mut batch = match &self.file {
+            Some(file) => words::from_json(&read(file, MAX_ACTIONS_BYTES)?),
+            None => words::from_words(&self.actions),
+        }
+        .map_err(Usage)?;
+        batch.note = self.note.or(batch.note);
+        if let Some(path) = &self.screenshot {
+            let options = PictureOptions {
+                format: Some(format_for(path)),
+                ..batch.picture_options().unwrap_or_default()
+            };
+            batch.screenshot = Some(WantedPicture::With(options));
+        }
+        let mut answer = client.act_and_look(&self.session, &batch).await?;
+        let picture = self.screenshot.and_then(|path| Some((path, answer.screenshot.take()?)));
+        let lines = batch.actions.iter().zip(&answer.results).map(|(action, result)| {
+            let approval = result.approval.as_ref().map(|id| format!("; approval {id}"));
+            let cause = result.error.as_ref().map(|error| format!(": {error}"));
+            format!(
+                "{:<7}  {action}{}{}",
+                result.status,
+                cause.unwrap_or_default(),
+                approval.unwrap_or_default()
+            )
+        });
+        output.print(&answer, lines.chain(answer.unsettled.map(Unrest::warning)))?;
+        if let Some((path, picture)) = picture {
+            save(&path, &BASE64_STANDARD.decode(picture.data)?)?;
+        }
+        Ok(match answer.results.iter().find(|result| result.status != ActionStatus::Done) {
+            None => Exit::Done,
+            Some(result) if result.approval.is_some() => Exit::Held,
+            Some(result) if result.status == ActionStatus::Denied => Exit::Denied,
+            Some(_) => Exit::Failed,
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct Elements {
+    session: String,
+}
+
+impl Run for Elements {
+    async fn run(self, client: &Client, output: Output) -> Result<Exit> {
+        let elements = client.elements(&self.session).await?;
+        let lines = elements.iter().map(|element| {
+            let (at, value) =
+                (element.bounds.centre(), element.value.as_ref().filter(|value| **value != element.name));
+            let value = value.map(|value| format!(" = {value}")).unwrap_or_default();
+            format!("{:>4} {:>4}  {:<13}  {}{value}", at.x, at.y, element.role, element.name)
+        });
+        output.print(&elements, lines).map(|()| Exit::Done)
+    }
+}
+
+#[derive(Args)]
+pub struct Put {
+    session: String,
+    file: PathBuf,
+    /// Its name in the guest [default: its own]
+    #[arg(long)]
+    name: Option<String>,
+}
+
+impl Run for Put {
+    async fn run(self, client: &Client, output: Output) -> Result<Exit> {
+        let name = self.name.or_else(|| Some(self.file.file_name()?.to_str()?.to_owned()));
+        let name = name.context(Usage("give the file a name with --name".into()))?;
+        let file = client.put_file(&self.session, &name, read(&self.file, MAX_FILE_BYTES)?).await?;
+        output.print(&file, [format!("{}  {}", file.blake3, file.name)]).map(|()| Exit::Done)
+    }
+}
+
+#[derive(Args)]
+pub struct Get {
+    session: String,
+    name: Option<String>,
+    /// A file, or - for standard output [default: its name, here]
+    #[arg(short, long, value_name = "FILE", requires = "name")]
+    output: Option<PathBuf>,
+}
+
+impl Run for Get {
+    async fn run(self, client: &Client, output: Output) -> Result<Exit> {
+        let Some(name) = self.name else {
+            let files = client.files(&self.session).await?;
+            let inputs = files.inputs.iter().map(|file| format!("in   {:>9}  {}", file.bytes, file.name));
+            let results = files.results.iter().map(|file| format!("out  {:>9}  {}", file.bytes, file.name));
+            return output.print(&files, inputs.chain(results)).map(|()| Exit::Done);
+        };
+        let taken = Usage(format!("{name} exists here; say where to save it with --output"));
+        ensure!(self.output.is_some() || !Path::new(&name).exists(), taken);
+        let (content, path) =
+            (client.get_file(&self.session, &name).await?, self.output.unwrap_or(name.clone().into()));
+        save(&path, &content)?;
+        if path.as_os_str() != "-" {
+            let file = deskgate_gate::files::describe(name, &content);
+            output.print(&file, [format!("{}  {}", file.blake3, path.display())])?;
+        }
+        Ok(Exit::Done)
+    }
+}
+
+#[derive(Args)]
+pub struct End {
+    session: String,
+}
+
+impl Run for End {
+    async fn run(self, client: &Client, output: Output) -> Result<Exit> {
+        let session = client.end_session(&self.session).await?;
+        output.print(&session, session.end_reason.clone()).map(|()| Exit::Done)
+    }
+}

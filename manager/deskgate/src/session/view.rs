@@ -1,0 +1,115 @@
+//! What can be read of a session without its task: the screen, and whether the desktop has settled.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use anyhow::Context;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use deskgate_api::{EventKind, Picture, PictureOptions, Rendering, Scale, ScreenshotSettings, Unrest};
+use deskgate_desktop::{Helper, Motion, Screen};
+use deskgate_gate::screen::Hardware;
+use deskgate_gateway::Traffic;
+use deskgate_helper_protocol::Activity;
+
+use crate::http::Problem;
+use crate::recorder::Recorder;
+
+/// Two of QEMU's scans of the screen.
+const QUIET: Duration = Duration::from_millis(70);
+/// The helper takes one request at a time, so it waits in slices.
+const REST_SLICE: Duration = Duration::from_millis(300);
+
+#[derive(Clone)]
+pub struct View {
+    pub screen: Screen,
+    pub helper: Helper,
+    pub recorder: Recorder,
+    pub traffic: Traffic,
+    pub hardware: Hardware,
+    pub settings: ScreenshotSettings,
+    pub has_held_request: Arc<AtomicBool>,
+}
+
+pub struct Shot {
+    pub bytes: Vec<u8>,
+    pub rendering: Rendering,
+    pub frame: u64,
+}
+
+impl From<Shot> for Picture {
+    fn from(Shot { bytes, rendering, frame }: Shot) -> Self {
+        Self {
+            media_type: rendering.format().media_type().to_owned(),
+            data: BASE64_STANDARD.encode(bytes),
+            width: rendering.size.width,
+            height: rendering.size.height,
+            frame,
+        }
+    }
+}
+
+impl View {
+    pub fn scale(&self) -> Scale {
+        self.settings.scale(self.screen.size())
+    }
+
+    pub fn check(&self, options: &PictureOptions) -> Result<(), String> {
+        self.settings.rendering(options, self.screen.size(), self.screen.pointer()).map(drop)
+    }
+
+    /// Records which frame `actor` was given, and how it was drawn.
+    pub async fn screenshot(&self, actor: String, options: &PictureOptions) -> Result<Shot, Problem> {
+        let snapshot = self.recorder.snapshot(&self.screen).await?;
+        let (frame, size) = (snapshot.number, snapshot.frame.size());
+        let rendering =
+            self.settings.rendering(options, size, self.screen.pointer()).map_err(Problem::invalid)?;
+        let noted = Some(rendering).filter(|rendering| *rendering != Rendering::plain(size));
+        self.recorder.note(EventKind::Screenshot { actor, frame, rendering: noted }).await?;
+        let bytes =
+            tokio::task::spawn_blocking(move || deskgate_desktop::render(&snapshot.frame, &rendering));
+        Ok(Shot { bytes: bytes.await.context("encoding a screenshot")?, rendering, frame })
+    }
+
+    /// Waits until the host has answered, the application is idle and the screen is quiet, all at
+    /// once. The error is what it was waiting for at the `limit`.
+    pub async fn settle(&self, limit: Duration) -> Result<(), Unrest> {
+        let (mut awaited, mut motion) = (Unrest::Network, Motion::default());
+        let settle = async {
+            loop {
+                awaited = Unrest::Network;
+                let departures = self.traffic.departures();
+                self.traffic.idle().await;
+                awaited = Unrest::Application;
+                if self.activity().await == Activity::Busy {
+                    continue;
+                }
+                awaited = Unrest::Screen;
+                let was_quiet = motion.quiet(&self.screen, QUIET).await;
+                // Work that a timer started may not have shown yet.
+                let is_idle = self.activity().await == Activity::Idle;
+                if is_idle
+                    && self.traffic.departures() == departures
+                    && (was_quiet || !self.screen.was_just_resized())
+                {
+                    return;
+                }
+            }
+        };
+        tokio::time::timeout(limit, settle).await.map_err(|_| awaited)
+    }
+
+    async fn activity(&self) -> Activity {
+        // The application may be blocked on that request for as long as the reviewer takes.
+        if self.has_held_request.load(Relaxed) {
+            return Activity::Idle;
+        }
+        match self.helper.rest(REST_SLICE).await {
+            Ok(activity) => activity,
+            Err(_) => {
+                tokio::time::sleep(REST_SLICE).await;
+                Activity::Busy
+            }
+        }
+    }
+}

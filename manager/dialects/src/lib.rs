@@ -1,0 +1,110 @@
+//! The computer-use calls of Anthropic, OpenAI and Gemini, read into deskgate's actions, and their
+//! results, written in each vendor's own shape. No I/O.
+
+mod anthropic;
+mod arguments;
+mod gemini;
+mod openai;
+
+use deskgate_api::{Action, ActionStatus, Picture, Point, Rect, Scale, Vendor};
+use serde_json::Value;
+
+const MAX_CALLS: usize = 100;
+
+/// One call of the model.
+#[derive(Debug)]
+pub struct Call {
+    /// In the screen's own coordinates. The error is for the model to read.
+    pub actions: Result<Vec<Action>, String>,
+    pub wants: Wants,
+    /// The vendor's safety flags. With any, a person decides first.
+    pub flags: Vec<Value>,
+    /// The model's own reason.
+    pub note: Option<String>,
+    emitted: Value,
+}
+
+/// What goes into a call's result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Wants {
+    Screenshot,
+    /// Even if the call failed or was skipped.
+    ScreenshotAlways,
+    /// Only if it is the last call of its turn.
+    ScreenshotIfLast,
+    /// In the screenshot's coordinates.
+    Zoom(Rect),
+    PointerPosition,
+}
+
+#[derive(Clone, Debug)]
+pub struct Answer {
+    pub status: ActionStatus,
+    /// Sentences for the model. A call that was not done has at least one.
+    pub remarks: Vec<String>,
+    pub picture: Option<Picture>,
+    /// A person approved the call, flags and all.
+    pub acknowledged: bool,
+}
+
+impl Answer {
+    fn text(&self) -> String {
+        self.remarks.join(" ")
+    }
+}
+
+/// The screen as it will be when the next call begins.
+#[derive(Clone, Copy)]
+pub struct Stage {
+    pub scale: Scale,
+    pub pointer: Point,
+}
+
+/// What a model emitted: one call, or a list in which anything but computer calls is passed over.
+pub struct Turn {
+    pub calls: Vec<Call>,
+    vendor: Vendor,
+    is_list: bool,
+}
+
+impl Turn {
+    /// An error means that no result could be addressed to the model.
+    pub fn read(vendor: Vendor, emitted: Value, mut stage: Stage) -> Result<Self, String> {
+        let is_list = emitted.is_array();
+        let items = if let Value::Array(items) = emitted { items } else { vec![emitted] };
+        let mut calls = Vec::new();
+        for item in items {
+            calls.extend(match vendor {
+                Vendor::Anthropic => anthropic::read(item, &mut stage),
+                Vendor::Openai => openai::read(item, &mut stage),
+                Vendor::Gemini => gemini::read(item, &mut stage, is_list),
+            }?);
+            if calls.len() > MAX_CALLS {
+                return Err(format!("a turn is limited to {MAX_CALLS} calls"));
+            }
+        }
+        if calls.is_empty() && !is_list {
+            let expected = match vendor {
+                Vendor::Anthropic => "a `tool_use` block of the computer tool or toolset",
+                Vendor::Openai => "a `computer_call` item",
+                Vendor::Gemini => "a `function_call` step or a `functionCall` part",
+            };
+            return Err(format!("the body is not {expected}, or a list with such calls"));
+        }
+        Ok(Self { calls, vendor, is_list })
+    }
+
+    /// One result for one call, and a list for a list. There must be an answer for each call.
+    pub fn write(&self, answers: &[Answer]) -> Value {
+        let pairs = self.calls.iter().zip(answers);
+        let mut results: Vec<_> = match self.vendor {
+            Vendor::Anthropic => pairs.map(anthropic::write).collect(),
+            Vendor::Gemini => pairs.map(gemini::write).collect(),
+            Vendor::Openai if self.is_list => {
+                pairs.map(openai::write).chain(openai::message(answers)).collect()
+            }
+            Vendor::Openai => pairs.map(openai::write_alone).collect(),
+        };
+        if self.is_list { results.into() } else { results.pop().unwrap_or_default() }
+    }
+}

@@ -1,0 +1,210 @@
+"""Each route as a request and a way to read its answer. Both clients only send them."""
+
+import os
+import uuid
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypedDict, TypeVar
+from urllib.parse import quote
+
+import httpx
+
+from ._types import (
+    Acted,
+    Approval,
+    DeskgateError,
+    Element,
+    File,
+    Files,
+    Format,
+    Rect,
+    Screenshot,
+    SessionInfo,
+    Vendor,
+)
+from .actions import Action
+
+T = TypeVar("T")
+DEFAULT_URL = "http://127.0.0.1:8470"
+LONG_POLL_SECONDS = 60
+DEFAULT_WAIT_SECONDS = 900
+PAUSES_BEFORE_SENDING = (0.0, 0.5, 2.0)
+
+
+class SessionOptions(TypedDict, total=False):
+    key: str
+    """A business key, such as a delivery note's number, which cannot be used twice."""
+    max_width: int
+    """Screenshots, and with them all coordinates, are shrunk to fit."""
+    max_height: int
+    format: Format
+    quality: int
+    pointer: bool
+
+
+class PictureOptions(TypedDict, total=False):
+    format: Format
+    quality: int
+    pointer: bool
+    zoom: Rect | tuple[int, int, int, int]
+    """x, y, width and height."""
+
+
+class ActOptions(TypedDict, total=False):
+    screenshot: bool
+    note: str
+    review: bool
+    settle_seconds: float
+
+
+def client_settings(url: str | None, token: str | None) -> dict[str, Any]:
+    token = (token or os.environ.get("DESKGATE_TOKEN", "")).strip()
+    if not token:
+        raise DeskgateError("give a token, or set DESKGATE_TOKEN")
+    return {
+        "base_url": (url or os.environ.get("DESKGATE_URL") or DEFAULT_URL).strip(),
+        "headers": {"authorization": f"Bearer {token}"},
+        # The manager bounds every wait itself, and some last minutes.
+        "timeout": httpx.Timeout(None, connect=10),
+        # A proxy would see the token in plain text.
+        "trust_env": False,
+    }
+
+
+@dataclass
+class Call(Generic[T]):
+    method: str
+    path: tuple[str, ...]
+    read: Callable[[httpx.Response], T]
+    json: object = None
+    content: bytes | None = None
+    query: Mapping[str, Any] = field(default_factory=dict)
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)
+    can_be_resent: bool = True
+
+    @property
+    def pauses(self) -> tuple[float, ...]:
+        """One for each attempt. The key keeps a resent call from running twice."""
+        return PAUSES_BEFORE_SENDING if self.can_be_resent else PAUSES_BEFORE_SENDING[:1]
+
+    def request(self, token: str | None) -> dict[str, Any]:
+        # With its dots quoted, a name such as ".." cannot lead to another route.
+        path = "/".join(quote(part, safe="").replace(".", "%2E") for part in self.path)
+        headers = {"idempotency-key": self.key}
+        if token:
+            headers["authorization"] = f"Bearer {token}"
+        return {
+            "method": self.method,
+            "url": f"/v1/{path}",
+            "params": self.query,
+            "headers": headers,
+            "json": self.json,
+            "content": self.content,
+        }
+
+    def result(self, answer: httpx.Response) -> T:
+        if answer.is_success:
+            return self.read(answer)
+        if answer.headers.get("content-type") != "application/problem+json":
+            raise DeskgateError(
+                f"the server answered {answer.status_code}, and not as deskgate does",
+                answer.status_code,
+            )
+        problem = answer.json()
+        raise DeskgateError(problem["detail"], answer.status_code, problem.get("approval"))
+
+
+def _one(parse: Callable[[Any], T]) -> Callable[[httpx.Response], T]:
+    return lambda answer: parse(answer.json())
+
+
+def _each(parse: Callable[[Any], T]) -> Callable[[httpx.Response], list[T]]:
+    return lambda answer: [parse(item) for item in answer.json()]
+
+
+def start(profile: str, task: str, options: SessionOptions) -> Call[tuple[SessionInfo, str]]:
+    screenshots = dict(options)
+    body = {
+        "profile": profile,
+        "task": task,
+        "key": screenshots.pop("key", None),
+        "screenshots": screenshots,
+    }
+    read = _one(lambda json: (SessionInfo.parse(json), str(json["agent_token"])))
+    return Call("POST", ("sessions",), read, body, can_be_resent=False)
+
+
+def sessions() -> Call[list[SessionInfo]]:
+    return Call("GET", ("sessions",), _each(SessionInfo.parse))
+
+
+def info(session: str) -> Call[SessionInfo]:
+    return Call("GET", ("sessions", session), _one(SessionInfo.parse))
+
+
+def end(session: str) -> Call[SessionInfo]:
+    return Call("DELETE", ("sessions", session), _one(SessionInfo.parse))
+
+
+def screenshot(session: str, settle: bool, options: PictureOptions) -> Call[Screenshot]:
+    query: dict[str, object] = {**options, "settle": settle}
+    if "zoom" in options:
+        query["zoom"] = ",".join(map(str, options["zoom"]))
+
+    def read(answer: httpx.Response) -> Screenshot:
+        return Screenshot(
+            answer.content, answer.headers["content-type"], answer.headers.get("deskgate-unsettled")
+        )
+
+    return Call("GET", ("sessions", session, "screenshot"), read, query=query)
+
+
+def act(session: str, actions: Iterable[Action], options: ActOptions) -> Call[Acted]:
+    body = {"actions": [dict(action) for action in actions], **options}
+    return Call("POST", ("sessions", session, "actions"), _one(Acted.parse), body)
+
+
+def elements(session: str) -> Call[list[Element]]:
+    return Call("GET", ("sessions", session, "elements"), _each(Element.parse))
+
+
+def tool_calls(
+    session: str, vendor: Vendor, emitted: Iterable[object], wait: int
+) -> Call[list[Any]]:
+    if isinstance(emitted, Mapping | str) or hasattr(emitted, "model_dump"):
+        raise TypeError("give a list: the model's content, output, steps or parts")
+    items = [
+        item.model_dump(mode="json", exclude_none=True) if hasattr(item, "model_dump") else item
+        for item in emitted
+    ]
+    return Call(
+        "POST", ("sessions", session, "tool-calls", vendor), _one(list), items, query={"wait": wait}
+    )
+
+
+def files(session: str) -> Call[Files]:
+    return Call("GET", ("sessions", session, "files"), _one(Files.parse))
+
+
+def put_file(session: str, name: str, content: bytes) -> Call[File]:
+    return Call("PUT", ("sessions", session, "files", name), _one(File.parse), content=content)
+
+
+def get_file(session: str, name: str) -> Call[bytes]:
+    return Call("GET", ("sessions", session, "files", name), lambda answer: answer.content)
+
+
+def approvals(state: str | None) -> Call[list[Approval]]:
+    return Call(
+        "GET", ("approvals",), _each(Approval.parse), query={"state": state} if state else {}
+    )
+
+
+def approval(id: str, wait: float | None = None) -> Call[Approval]:
+    query = {} if wait is None else {"wait": max(0, min(LONG_POLL_SECONDS, round(wait)))}
+    return Call("GET", ("approvals", id), _one(Approval.parse), query=query)
+
+
+def decide(seen: Approval, approve: bool, reason: str | None) -> Call[Approval]:
+    body = {"approve": approve, "evidence_digest": seen.evidence_digest, "reason": reason}
+    return Call("POST", ("approvals", seen.id, "decision"), _one(Approval.parse), body)

@@ -1,0 +1,173 @@
+"""What the manager answers with."""
+
+import base64
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Self, TypeVar
+
+Json = Mapping[str, Any]
+Vendor = Literal["anthropic", "openai", "gemini"]
+Format = Literal["png", "jpeg"]
+Unrest = Literal["network", "application", "screen"]
+T = TypeVar("T")
+
+
+def _build(kind: type[T], json: Json, **converted: object) -> T:
+    """Passes over keys that a later manager has added."""
+    known = {part.name for part in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    return kind(**{name: value for name, value in json.items() if name in known} | converted)
+
+
+class DeskgateError(Exception):
+    """The manager refused a call or, with no `status`, could not be reached."""
+
+    def __init__(self, detail: str, status: int | None = None, approval: str | None = None):
+        super().__init__(detail)
+        self.status = status
+        self.approval = approval
+
+
+class Rect(NamedTuple):
+    x: int
+    y: int
+    width: int
+    height: int
+
+    @property
+    def centre(self) -> tuple[int, int]:
+        return self.x + self.width // 2, self.y + self.height // 2
+
+
+@dataclass(frozen=True)
+class SessionInfo:
+    id: str
+    state: str
+    profile: str
+    task: str
+    width: int
+    height: int
+    key: str | None = None
+    end_reason: str | None = None
+
+    @classmethod
+    def parse(cls, json: Json) -> Self:
+        return _build(cls, json, **json["screen"])
+
+
+@dataclass(frozen=True)
+class Screenshot:
+    data: bytes = field(repr=False)
+    media_type: str
+    unsettled: Unrest | None = None
+
+
+@dataclass(frozen=True)
+class ActionResult:
+    status: Literal["done", "held", "denied", "failed", "skipped"]
+    approval: str | None = None
+    error: str | None = None
+    delivered: bool = False
+
+
+@dataclass(frozen=True)
+class Acted:
+    results: list[ActionResult]
+    settled: bool
+    unsettled: Unrest | None = None
+    screenshot: Screenshot | None = None
+
+    @property
+    def done(self) -> bool:
+        return all(result.status == "done" for result in self.results)
+
+    @property
+    def approval(self) -> str | None:
+        """The approval that the session now waits for."""
+        return next((result.approval for result in self.results if result.approval), None)
+
+    @classmethod
+    def parse(cls, json: Json) -> Self:
+        screenshot = None
+        if picture := json.get("screenshot"):
+            screenshot = Screenshot(
+                base64.b64decode(picture["data"]), picture["media_type"], json.get("unsettled")
+            )
+        results = [_build(ActionResult, result) for result in json["results"]]
+        return _build(cls, json, results=results, screenshot=screenshot)
+
+
+@dataclass(frozen=True)
+class Element:
+    role: str
+    name: str
+    value: str | None
+    bounds: Rect
+
+    @classmethod
+    def parse(cls, json: Json) -> Self:
+        return _build(cls, json, bounds=Rect(*(json["bounds"][side] for side in Rect._fields)))
+
+
+@dataclass(frozen=True)
+class Field:
+    label: str
+    before: str | None
+    after: str | None
+    source: str
+
+
+@dataclass(frozen=True)
+class Approval:
+    id: str
+    session: str
+    state: Literal["preparing", "pending", "approved", "rejected", "expired", "stale", "withdrawn"]
+    summary: str
+    evidence_digest: str
+    fields: list[Field]
+    reason: str | None
+    outcome: Literal["done", "unknown"] | None
+    replaced_by: str | None
+    rest: ActionResult | None
+    """Why the action did not simply finish after its approved step."""
+    raw: Json = field(repr=False)
+    """All of the evidence."""
+
+    @property
+    def is_settled(self) -> bool:
+        if self.state == "approved":
+            return self.outcome is not None
+        return self.state not in ("preparing", "pending")
+
+    @property
+    def has_run(self) -> bool:
+        return self.state == "approved" and self.outcome == "done"
+
+    @classmethod
+    def parse(cls, json: Json) -> Self:
+        fields = [_build(Field, one) for one in json["fields"]]
+        rest = _build(ActionResult, json["rest"]) if json.get("rest") else None
+        return _build(cls, json, fields=fields, rest=rest, raw=json)
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    bytes: int
+    blake3: str | None = None
+
+    @classmethod
+    def parse(cls, json: Json) -> Self:
+        return _build(cls, json)
+
+
+@dataclass(frozen=True)
+class Files:
+    inputs: list[File]
+    inputs_blake3: str
+    results: list[File]
+
+    @classmethod
+    def parse(cls, json: Json) -> Self:
+        lists = {name: [File.parse(one) for one in json[name]] for name in ("inputs", "results")}
+        return _build(cls, json, **lists)

@@ -1,0 +1,67 @@
+"""The example loops, run as their users run them, with each vendor's real SDK."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+from stand_in import LAST_WORDS, model_api
+from vendors import check_result
+from world import PATIENCE_SECONDS, ROOT, eventually, find
+
+VENDORS = ["anthropic", "openai", "gemini"]
+
+
+def run_example(world, vendor, profile, turns):
+    with model_api(vendor, turns) as (variables, results):
+        said = subprocess.check_output(
+            [
+                sys.executable,
+                ROOT / f"sdk/examples/{vendor}_loop.py",
+                profile,
+                "a task",
+                "stand-in",
+            ],
+            env=world.environment(**variables),
+            text=True,
+            timeout=2 * PATIENCE_SECONDS,
+        )
+    assert said.strip() == LAST_WORDS
+    assert world.auditor.sessions()[0].state == "ended"
+    return json.dumps([check_result(result) for result in results])
+
+
+@pytest.mark.parametrize("vendor", VENDORS)
+def test_the_loop_runs_and_its_model_hears_of_a_rejection(world, vendor):
+    def turns():
+        yield [("click", (90, 40), 1), ("type", "echo é >outbox/a"), ("key", "Enter")]
+        desktop = world.operator.attach(world.newest_session().id)
+        eventually(lambda: desktop.files().results)
+        assert desktop.get_file("a") == "é\n".encode()
+        yield [("type", "curl -d '{}' erp.test:8000/post\n")]
+
+    with world.reviewing(approve=False):
+        results = run_example(world, vendor, "workbench", turns())
+    assert "was rejected (the count is wrong)" in results
+
+
+@pytest.mark.parametrize(
+    "vendor", ["anthropic", *(pytest.param(one, marks=pytest.mark.full) for one in VENDORS[1:])]
+)
+def test_the_loop_posts_a_goods_receipt(world, vendor):
+    def turns(number, reference):
+        desktop = world.newest_session()
+        yield [("click", find(desktop, "cell", number), 2)]
+        yield [
+            ("click", find(desktop, "text", "Reference"), 1),
+            ("key", "ctrl+a"),
+            ("type", reference),
+        ]
+        yield [("click", find(desktop, "button", "Receive"), 1)]
+        yield [("click", find(desktop, "button", "Yes"), 1)]
+
+    with world.receipt() as receipt:
+        results = run_example(world, vendor, "goods-receipt", turns(*receipt))
+    assert not any(word in results for word in ('"is_error"', '"error"', '"message"')), (
+        "every call was done"
+    )

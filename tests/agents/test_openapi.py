@@ -1,0 +1,61 @@
+"""The OpenAPI document, checked against the running manager by schemathesis."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+from deskgate import actions
+
+# A schema cannot say that a point lies on this screen, or that a key name exists.
+CONFIG = """
+[checks.positive_data_acceptance]
+expected-statuses = ["2xx", "404", "409", "422"]
+
+[checks.negative_data_rejection]
+expected-statuses = ["400", "404", "405", "409", "422"]
+
+[[operations]]
+include-path-regex = "^/v1/sessions/"
+parameters = {{ "path.id" = "{session}" }}
+
+[[operations]]
+include-path-regex = "^/v1/approvals/"
+parameters = {{ "path.id" = "{approval}" }}
+"""
+
+
+def test_the_manager_answers_as_its_document_says(world, workbench, tmp_path):
+    workbench.act(actions.key("a"), review=True)
+    rejected = world.decide_next(approve=False)
+    # While it is held, no generated text reaches the guest's shell and no generated wait runs.
+    assert workbench.act(actions.key("a"), review=True).approval
+    (tmp_path / "schemathesis.toml").write_text(
+        CONFIG.format(session=workbench.id, approval=rejected.id)
+    )
+
+    def check(*selection):
+        command = [
+            *(Path(sys.executable).with_name("schemathesis"), "run", f"{world.url}/openapi.json"),
+            *("--header", f"Authorization: Bearer {world.tokens['admin']}"),
+            *(
+                "--checks=all",
+                "--phases=coverage,fuzzing",
+                "--max-examples=15",
+                "--seed=1",
+                *selection,
+            ),
+        ]
+        run = subprocess.run(
+            command,
+            cwd=tmp_path,
+            env=world.environment(),
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+        assert run.returncode == 0, run.stdout + run.stderr
+
+    # A WebSocket is past what it can test.
+    check("--exclude-path-regex=/(live|changes)$", "--exclude-method=DELETE")
+    check("--include-method=DELETE")
+    assert workbench.info().state == "ended"

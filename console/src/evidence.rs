@@ -71,8 +71,8 @@ pub fn screenshots_ui(
 
 /// The whole action, and the warnings.
 pub fn preface_ui(ui: &mut Ui, evidence: &Evidence) {
-    if let Some(action) = &evidence.action {
-        ui.add(Label::new(text(&format!("The agent's action: {action}"), QUIET)).wrap());
+    for line in evidence.covered_actions() {
+        ui.add(Label::new(text(&line, QUIET)).wrap());
     }
     evidence
         .warnings

@@ -63,7 +63,8 @@ def toolset_call(name, **given):
         "name": name,
         "input": given,
     }
-    return pydantic.TypeAdapter(anthropic.types.ComputerToolUseBlock).validate_python(block)
+    kind = pydantic.TypeAdapter(anthropic.types.ComputerToolUseBlock)
+    return kind.validate_python(block | {"caller": {"type": "direct"}})
 
 
 def tool_call(action, **given):

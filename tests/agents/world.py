@@ -13,7 +13,7 @@ from deskgate import Deskgate, DeskgateError
 ROOT = Path(__file__).parents[2]
 DESKGATE = str(ROOT / os.environ.get("PROGRAMS", "target/debug") / "deskgate")
 # It only bounds a test that is failing.
-PATIENCE_SECONDS = 180
+PATIENCE_SECONDS = int(os.environ.get("DESKGATE_TEST_PATIENCE", "180"))
 
 
 def eventually(condition):

@@ -37,7 +37,8 @@ impl Keyboard {
         }
         let mut device = File::options().write(true).open(DEVICE)?;
         while !keysyms.is_empty() {
-            let codes = self.bind(display, keysyms)?;
+            // After a failure, nothing is known to be bound.
+            let codes = self.bind(display, keysyms).inspect_err(|_| self.spare.clear())?;
             for codes in codes.chunks(TAPS_AT_ONCE) {
                 let tap = |code: &u16| [1, 0].map(|down| [event(EV_KEY, *code, down), event(EV_SYN, 0, 0)]);
                 device.write_all(&codes.iter().flat_map(tap).flatten().flatten().collect::<Vec<_>>())?;
@@ -50,26 +51,31 @@ impl Keyboard {
 
     /// The keys for as many of `keysyms` as fit at once.
     fn bind(&mut self, display: &mut Display, keysyms: &[u32]) -> Result<Vec<u16>> {
-        let (mut codes, mut has_settled) = (Vec::new(), false);
+        let (mut codes, mut replaced) = (Vec::new(), Vec::new());
         for keysym in keysyms {
             let bound = self.spare.iter().position(|key| key.keysym == *keysym);
             if bound.is_none() {
-                let oldest = &mut self.spare[0];
-                if codes.contains(&oldest.code) {
+                if codes.contains(&self.spare[0].code) {
                     break;
                 }
-                // An application looks a key up when it reads the press, not when the press happens.
-                if oldest.keysym != 0 && !std::mem::replace(&mut has_settled, true) {
-                    display.wait_until_keys_are_read()?;
-                }
-                display.bind_key((oldest.code + X_KEYCODE_OFFSET).try_into()?, *keysym)?;
-                oldest.keysym = *keysym;
+                replaced.push(std::mem::replace(&mut self.spare[0].keysym, *keysym));
             }
             let key = self.spare.remove(bound.unwrap_or(0));
             codes.push(key.code);
             self.spare.push(key);
         }
-        display.sync()?;
+        // An application looks a key up when it reads the press, not when the press happens.
+        if replaced.iter().any(|keysym| *keysym != 0) {
+            display.wait_until_keys_are_read()?;
+        }
+        // All at once, since every program reloads its keymap at each change.
+        if !replaced.is_empty() {
+            let keysym_of = |code| self.spare.iter().find(|key| key.code == code).map_or(0, |key| key.keysym);
+            display.bind_keys(
+                (SPARE_CODES.start() + X_KEYCODE_OFFSET).try_into()?,
+                SPARE_CODES.map(keysym_of),
+            )?;
+        }
         Ok(codes)
     }
 }

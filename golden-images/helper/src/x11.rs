@@ -111,9 +111,13 @@ impl Display {
         Ok(Locks { caps: mask.contains(KeyButMask::LOCK), num: mask.contains(KeyButMask::MOD2) })
     }
 
-    /// With or without Shift. It takes effect by the next [`Self::sync`].
-    pub fn bind_key(&self, keycode: u8, keysym: u32) -> Result<()> {
-        Ok(self.connection.change_keyboard_mapping(1, keycode, 2, &[keysym; 2]).map(drop)?)
+    /// One keysym for each key from `first` on, with or without Shift.
+    pub fn bind_keys(&self, first: u8, keysyms: impl Iterator<Item = u32>) -> Result<()> {
+        let levels: Vec<_> = keysyms.flat_map(|keysym| [keysym; 2]).collect();
+        Ok(self
+            .connection
+            .change_keyboard_mapping((levels.len() / 2).try_into()?, first, 2, &levels)?
+            .check()?)
     }
 
     pub fn change_buttons(&self, changes: &[(u8, bool)]) -> Result<()> {
@@ -125,7 +129,7 @@ impl Display {
         self.sync()
     }
 
-    pub fn sync(&self) -> Result<()> {
+    fn sync(&self) -> Result<()> {
         Ok(self.connection.get_input_focus()?.reply().map(drop)?)
     }
 

@@ -293,10 +293,13 @@ pub struct ActionResult {
     /// With `held`: all of the input arrived, and it is the application's request that waits.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub delivered: bool,
+    /// The action stopped partway, and its input before that did arrive.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub partial: bool,
 }
 
 impl From<ActionStatus> for ActionResult {
     fn from(status: ActionStatus) -> Self {
-        Self { status, approval: None, error: None, delivered: false }
+        Self { status, approval: None, error: None, delivered: false, partial: false }
     }
 }

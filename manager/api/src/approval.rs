@@ -91,6 +91,9 @@ pub struct Evidence {
     pub target: Option<Target>,
     /// The whole action that the step is part of. An approval also lets the rest of it be judged and run.
     pub action: Option<Action>,
+    /// The later actions of a call that its vendor flagged. They may run too, each judged as usual.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub later_actions: Vec<Action>,
     /// Changed and unchanged fields, in the form's order.
     pub fields: Vec<FieldChange>,
     /// The screen when the record was first seen since its last approved step.
@@ -111,6 +114,12 @@ pub struct Evidence {
 }
 
 impl Evidence {
+    /// Lines for the reviewer on the input that an approval lets through besides its step.
+    pub fn covered_actions(&self) -> impl Iterator<Item = String> {
+        let whole = self.action.iter().map(|action| format!("The agent's action: {action}"));
+        whole.chain(self.later_actions.iter().map(|action| format!("Then, in the same call: {action}")))
+    }
+
     /// The digest that a decision on approval `id` must name.
     pub fn digest(&self, id: &str) -> String {
         let json = serde_json::to_vec(&(id, self)).expect("evidence holds nothing that JSON lacks");

@@ -28,7 +28,7 @@ pub struct Problem {
     pub status: u16,
     pub title: String,
     pub detail: String,
-    /// The approval that the call waits for.
+    /// The approval that the call waits for or, with 403, that was rejected.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<String>,
 }

@@ -7,7 +7,7 @@ const PATIENCE: &str = "Do not repeat it or look for another way. Wait, then tak
 impl ActionResult {
     pub fn for_agent(&self) -> String {
         let cause = self.error.as_deref().unwrap_or_default();
-        match (self.status, &self.approval) {
+        let told = match (self.status, &self.approval) {
             (ActionStatus::Done, _) => "Done.".to_owned(),
             (ActionStatus::Held, Some(id)) if cause.is_empty() => format!(
                 "Held, not executed: a person must decide on approval {id}. If they approve, the step runs by itself. {PATIENCE}"
@@ -21,6 +21,16 @@ impl ActionResult {
             }
             (ActionStatus::Failed | ActionStatus::Held, _) => format!("Failed: {cause}."),
             (ActionStatus::Skipped, _) => "Not executed: an earlier action was not done.".to_owned(),
+        };
+        self.with_what_arrived(told)
+    }
+
+    pub fn with_what_arrived(&self, told: String) -> String {
+        match self.partial {
+            true => format!(
+                "The first part of the input arrived; look at the screen. The next key or click: {told}"
+            ),
+            false => told,
         }
     }
 }

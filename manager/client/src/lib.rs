@@ -39,7 +39,7 @@ impl Error {
     /// The approval that the call has to wait for.
     pub fn approval(&self) -> Option<&str> {
         match self {
-            Self::Refused(problem) => problem.approval.as_deref(),
+            Self::Refused(problem) if problem.status == 409 => problem.approval.as_deref(),
             _ => None,
         }
     }

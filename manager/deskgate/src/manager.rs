@@ -83,7 +83,7 @@ impl Manager {
         let image = Image::current(self.home.path(), image)?;
         let mut templates = self.templates.lock().await;
         if let Some(template) =
-            templates.get(&image.name).filter(|template| template.image.digest == image.digest)
+            templates.get(&image.name).filter(|template| template.image.built == image.built)
         {
             return Ok(template.clone());
         }

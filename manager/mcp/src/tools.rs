@@ -6,7 +6,8 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use deskgate_api::{
-    Action, ActionBatch, ActionStatus, NewSession, PictureOptions, SessionState, Unrest, WantedPicture,
+    Action, ActionBatch, ActionStatus, Format, NewSession, PictureOptions, SessionState, Unrest,
+    WantedPicture,
 };
 use deskgate_client::Client;
 use rmcp::handler::server::wrapper::Parameters;
@@ -62,7 +63,7 @@ struct Desktop {
 
 impl Desktop {
     async fn run(&self, batch: ActionBatch) -> Answer {
-        let screenshot = batch.screenshot.clone().or(Some(WantedPicture::Plain(true)));
+        let screenshot = Some(WantedPicture::Plain(true));
         let answer = self.client.act_and_look(&self.id, &ActionBatch { screenshot, ..batch }).await?;
         let (count, mut numbered) = (answer.results.len(), (1..).zip(&answer.results));
         if let Some((number, result)) = numbered.find(|(_, result)| result.status != ActionStatus::Done) {
@@ -133,8 +134,12 @@ impl Tools {
     #[tool(annotations(read_only_hint = true, open_world_hint = false))]
     async fn screenshot(&self, request: Extensions, Parameters(given): Parameters<Screenshot>) -> Answer {
         let options = PictureOptions { zoom: given.zoom, pointer: given.pointer, ..Default::default() };
-        let batch = ActionBatch { screenshot: Some(WantedPicture::With(options)), ..Default::default() };
-        self.desktop(&request, given.session).await?.run(batch).await
+        let Desktop { client, id } = self.desktop(&request, given.session).await?;
+        let (bytes, unrest) = client.screenshot_with(&id, &options, true).await?;
+        let format = if bytes.starts_with(b"\x89PNG") { Format::Png } else { Format::Jpeg };
+        let picture = ContentBlock::image(BASE64_STANDARD.encode(bytes), format.media_type());
+        let warning = unrest.map(|unrest| ContentBlock::text(unrest.warning()));
+        Ok(CallToolResult::success(warning.into_iter().chain([picture]).collect()))
     }
 
     /// Clicks at a point of the screenshot.

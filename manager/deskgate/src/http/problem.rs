@@ -13,7 +13,7 @@ const CONTENT_TYPE: &str = "application/problem+json";
 const MAX_JSON_BYTES: usize = 1 << 20;
 const MAX_DETAIL_CHARACTERS: usize = 2000;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Problem {
     status: StatusCode,
     detail: String,
@@ -38,8 +38,11 @@ impl Problem {
     }
 
     pub fn waiting(what: &str, approval: String) -> Self {
-        let problem = Self::conflict(format!("{what} is waiting for approval {approval}"));
-        Self { approval: Some(approval), ..problem }
+        Self::conflict(format!("{what} is waiting for approval {approval}")).about(approval)
+    }
+
+    pub fn about(self, approval: String) -> Self {
+        Self { approval: Some(approval), ..self }
     }
 
     constructors! {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use anyhow::Context;
 use axum::Json;
 use axum::extract::{Path, Query};
 use axum::http::HeaderMap;
@@ -53,26 +54,37 @@ pub async fn run(
     let turn = Turn::read(vendor, emitted, stage).map_err(Problem::invalid)?;
 
     let deadline = Instant::now() + Duration::from_secs(wait.unwrap_or(0));
-    let mut run = Run {
-        manager: &manager,
-        caller: &caller,
-        session: &session,
-        deadline,
-        idempotency,
-        approval: None,
-        unrest: None,
-    };
-    let answers = run.turn(&turn.calls).await?;
-    let stopped = answers
-        .iter()
-        .map(|answer| answer.status)
-        .find(|status| ![ActionStatus::Done, ActionStatus::Skipped].contains(status));
-    let headers = headers([
-        ("deskgate-status", Some(stopped.unwrap_or(ActionStatus::Done).to_string())),
-        ("deskgate-approval", run.approval),
-        ("deskgate-unsettled", run.unrest.map(|unrest| unrest.to_string())),
-    ]);
-    Ok((headers, Json(turn.write(&answers))))
+    // A task of its own: a caller who hangs up must not stop it between a press and its release.
+    let task = tokio::spawn(async move {
+        let mut run = Run {
+            manager: &manager,
+            caller: &caller,
+            session: &session,
+            deadline,
+            idempotency,
+            batches: 0,
+            approval: None,
+            unrest: None,
+        };
+        let answers = run.turn(&turn.calls).await?;
+        let mut statuses = answers.iter().map(|answer| answer.status);
+        let stopped = statuses.find(|status| ![ActionStatus::Done, ActionStatus::Skipped].contains(status));
+        let headers = headers([
+            ("deskgate-status", Some(stopped.unwrap_or(ActionStatus::Done).to_string())),
+            ("deskgate-approval", run.approval),
+            ("deskgate-unsettled", run.unrest.map(|unrest| unrest.to_string())),
+        ]);
+        Ok((headers, Json(turn.write(&answers))))
+    });
+    task.await.context("running a turn")?
+}
+
+/// What became of an action that was not simply done.
+enum Ending {
+    Done,
+    /// A request from earlier input was in its way, and has been approved.
+    NotBegun,
+    Stopped(ActionStatus),
 }
 
 struct Run<'a> {
@@ -81,6 +93,7 @@ struct Run<'a> {
     session: &'a Handle,
     deadline: Instant,
     idempotency: Option<(String, blake3::Hash)>,
+    batches: usize,
     /// The last one that the turn met.
     approval: Option<String>,
     unrest: Option<Unrest>,
@@ -124,7 +137,12 @@ impl Run<'_> {
                     ActionStatus::Failed,
                     Some(format!("Nothing in this turn was executed: {mistake}.")),
                 ),
-                (Ok(actions), None) if !has_stopped => self.call(index, call, actions).await?,
+                (Ok(actions), None) if !has_stopped => match mistake_in(call) {
+                    Ok(()) => self.call(call, actions).await?,
+                    Err(mistake) => {
+                        answer(ActionStatus::Failed, Some(format!("The screen has changed: {mistake}.")))
+                    }
+                },
                 _ => answer(
                     ActionStatus::Skipped,
                     Some("Not executed: another call in this turn was not done.".into()),
@@ -139,8 +157,10 @@ impl Run<'_> {
                 Wants::PointerPosition => false,
             };
             if has_picture {
-                answer.picture =
-                    Some(view.screenshot(self.caller.principal(), &picture_options(call)).await?.into());
+                let options = Some(picture_options(call)).filter(|options| view.check(options).is_ok());
+                answer.picture = Some(
+                    view.screenshot(self.caller.principal(), &options.unwrap_or_default()).await?.into(),
+                );
             } else if call.wants == Wants::PointerPosition && !has_stopped {
                 let at = view.scale().shown_point(view.screen.pointer());
                 answer.remarks.insert(0, format!("X={},Y={}", at.x, at.y));
@@ -155,7 +175,7 @@ impl Run<'_> {
     }
 
     /// A resent turn finds each of its batches answered, and so takes up where it stopped.
-    async fn call(&mut self, index: usize, call: &Call, actions: &[Action]) -> Result<Answer> {
+    async fn call(&mut self, call: &Call, actions: &[Action]) -> Result<Answer> {
         let (mut done, mut outcome) = (0, answer(ActionStatus::Done, None));
         loop {
             let must_ask = !call.flags.is_empty() && !outcome.acknowledged;
@@ -166,8 +186,9 @@ impl Run<'_> {
                 idempotency: self
                     .idempotency
                     .as_ref()
-                    .map(|(key, hash)| (format!("{key}\n{index}\n{done}"), *hash)),
+                    .map(|(key, hash)| (format!("{key}\n{}", self.batches), *hash)),
             };
+            self.batches += 1;
             let acted = self.session.ask(|reply| Command::Act { batch, reply }).await?;
             let mut results = acted.results.into_iter().enumerate();
             let Some((count, result)) = results.find(|(_, result)| result.status != ActionStatus::Done)
@@ -184,52 +205,62 @@ impl Run<'_> {
                 // The model does as it was told, and waits for an earlier step's decision.
                 self.follow(id, self.deadline.max(Instant::now() + Duration::from_secs_f64(*seconds)))
                     .await?;
-            } else if let Err(status) = self.see_through(result, &mut outcome).await? {
-                if actions.len() > 1 {
-                    let place = format!(
-                        "This call stopped at step {} of {}; those before it were done.",
-                        done + 1,
-                        actions.len()
-                    );
-                    outcome.remarks.insert(0, place);
-                }
-                return Ok(Answer { status, ..outcome });
+                done += 1;
+                continue;
             }
-            done += 1;
+            let follows_own_input = self.batches > 1 || done > 0;
+            match self.see_through(result, follows_own_input, &mut outcome).await? {
+                Ending::Done => done += 1,
+                Ending::NotBegun => {}
+                Ending::Stopped(status) => {
+                    if actions.len() > 1 {
+                        let place = format!("This call stopped at step {} of {}.", done + 1, actions.len());
+                        let others = "The steps before it were done; those after it were not, and will not run by themselves.";
+                        outcome.remarks.insert(0, format!("{place} {others}"));
+                    }
+                    return Ok(Answer { status, ..outcome });
+                }
+            }
         }
     }
 
-    /// Waits for the approvals that an action meets. The error is how it ended, if not as done.
+    /// Waits for the approvals that an action meets.
     async fn see_through(
         &mut self,
         mut result: ActionResult,
+        follows_own_input: bool,
         outcome: &mut Answer,
-    ) -> Result<std::result::Result<(), ActionStatus>> {
+    ) -> Result<Ending> {
         let (status, remark) = loop {
             let Some(id) = &result.approval else { break (result.status, result.for_agent()) };
             let approval = self.follow(id, self.deadline).await?;
-            if result.status != ActionStatus::Held || !approval.is_settled() {
+            // An earlier turn's approval may have changed the screen that this turn was meant for.
+            if !approval.is_settled() || (result.status == ActionStatus::Denied && !follows_own_input) {
                 break (result.status, ActionResult { approval: Some(approval.id), ..result }.for_agent());
             }
             self.session.untold.lock().expect("no holder panics").remove(&approval.id);
+            let is_own_step = result.error.is_none();
             if !approval.has_run() {
                 let status =
                     if approval.outcome.is_some() { ActionStatus::Failed } else { ActionStatus::Denied };
-                break (status, approval.for_agent());
-            } else if approval.evidence.request.is_none() {
+                let arrived =
+                    if result.delivered { "The input arrived, and its request was held. " } else { "" };
+                break (status, result.with_what_arrived(format!("{arrived}{}", approval.for_agent())));
+            } else if is_own_step {
                 outcome.acknowledged = true;
+            } else if result.partial {
+                let dropped = "Only the first part of this input arrived before its request was held. Look at the screen.";
+                break (ActionStatus::Failed, format!("{dropped} {}", approval.for_agent()));
             } else if !result.delivered {
-                let dropped =
-                    "The rest of this action's input was dropped while it waited. Look at the screen.";
-                break (ActionStatus::Failed, format!("{} {dropped}", approval.for_agent()));
+                return Ok(Ending::NotBegun);
             }
             match approval.rest {
                 Some(rest) => result = rest,
-                None => return Ok(Ok(())),
+                None => return Ok(Ending::Done),
             }
         };
         outcome.remarks.push(remark);
-        Ok(Err(status))
+        Ok(Ending::Stopped(status))
     }
 
     /// The approval, or the last that took its place, once it is settled or at the deadline.

@@ -17,12 +17,17 @@ const LONG_POLL: Duration = Duration::from_secs(60);
 fn standing(approval: &Approval) -> String {
     let because = approval.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
     let outcome = approval.outcome.map(|outcome| format!("; its outcome is {outcome}")).unwrap_or_default();
-    format!("Approval {} is {}{because}{outcome}", approval.id, approval.state)
+    let rest = approval.rest.as_ref().map(|rest| {
+        let cause = rest.approval.as_ref().map(|id| format!("approval {id}")).or(rest.error.clone());
+        format!("; what followed it is {}: {}", rest.status, cause.unwrap_or_default())
+    });
+    format!("Approval {} is {}{because}{outcome}{}", approval.id, approval.state, rest.unwrap_or_default())
 }
 
 fn evidence_lines(approval: &Approval) -> Vec<String> {
     let Evidence { summary, rule, fields, request, writes, warnings, agent_note, .. } = &approval.evidence;
     let mut lines = vec![summary.clone(), format!("Held because: {rule}")];
+    lines.extend(approval.evidence.covered_actions());
     lines.extend(warnings.iter().map(|warning| format!("Warning: {warning}")));
     for is_changed in [true, false] {
         lines.extend(fields.iter().filter(|field| field.is_changed() == is_changed).map(|field| {
@@ -52,7 +57,7 @@ fn evidence_lines(approval: &Approval) -> Vec<String> {
 
 fn exit_for(approval: &Approval) -> Exit {
     match approval.state {
-        _ if approval.has_run() => Exit::Done,
+        _ if approval.has_run() => approval.rest.as_ref().map_or(Exit::Done, Exit::after),
         _ if !approval.is_settled() || approval.replaced_by.is_some() => Exit::Held,
         ApprovalState::Approved => Exit::Failed,
         _ => Exit::Denied,
@@ -97,12 +102,13 @@ impl Run for Show {
     async fn run(self, client: &Client, output: Output) -> Result<Exit> {
         let deadline = Instant::now() + Duration::from_secs(self.wait.unwrap_or(0).into());
         let mut approval = client.approval(&self.approval).await?;
-        while !approval.is_settled() && Instant::now() < deadline {
+        while self.wait.is_some() {
             let seconds = (deadline - Instant::now()).min(LONG_POLL).as_secs_f64().ceil();
-            approval = client.wait_for_approval(&approval.id, seconds as u32).await?;
-            if let Some(next) = &approval.replaced_by {
-                approval = client.approval(next).await?;
-            }
+            approval = match &approval.replaced_by {
+                Some(next) => client.approval(next).await?,
+                None if approval.is_settled() || seconds == 0.0 => break,
+                None => client.wait_for_approval(&approval.id, seconds as u32).await?,
+            };
         }
         if let Some(path) = self.save_screenshot {
             save(&path, &client.approval_screenshot(&approval.id, Moment::Now).await?)?;

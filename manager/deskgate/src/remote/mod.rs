@@ -9,6 +9,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
+use deskgate_api::{ActionResult, ActionStatus};
 use deskgate_client::Client;
 use serde::Serialize;
 
@@ -27,6 +28,17 @@ pub enum Exit {
     Forbidden,
     NotFound,
     Conflict,
+}
+
+impl Exit {
+    fn after(result: &ActionResult) -> Self {
+        match result.status {
+            ActionStatus::Done => Self::Done,
+            _ if result.approval.is_some() => Self::Held,
+            ActionStatus::Denied => Self::Denied,
+            _ => Self::Failed,
+        }
+    }
 }
 
 /// A mistake in what the user gave.
@@ -148,6 +160,9 @@ impl<T: Args> Remote<T> {
                 .print(&serde_json::json!({"error": detail, "status": status, "approval": approval}), []);
             match (cause, status) {
                 _ if approval.is_some() => Exit::Held,
+                (Some(deskgate_client::Error::Refused(problem)), _) if problem.approval.is_some() => {
+                    Exit::Denied
+                }
                 (_, Some(400 | 413 | 422)) | (Some(deskgate_client::Error::Address(_)), _) => Exit::Usage,
                 (_, Some(401 | 403)) => Exit::Forbidden,
                 (_, Some(404)) => Exit::NotFound,

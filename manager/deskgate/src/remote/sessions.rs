@@ -7,8 +7,7 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Args;
 use deskgate_api::{
-    ActionStatus, Format, NewSession, PictureOptions, Rect, ScreenshotSettings, SessionState, Unrest,
-    WantedPicture,
+    Format, NewSession, PictureOptions, Rect, ScreenshotSettings, SessionState, Unrest, WantedPicture,
 };
 use deskgate_client::Client;
 use serde_json::json;
@@ -161,12 +160,7 @@ impl Run for Act {
         if let Some((path, picture)) = picture {
             save(&path, &BASE64_STANDARD.decode(picture.data)?)?;
         }
-        Ok(match answer.results.iter().find(|result| result.status != ActionStatus::Done) {
-            None => Exit::Done,
-            Some(result) if result.approval.is_some() => Exit::Held,
-            Some(result) if result.status == ActionStatus::Denied => Exit::Denied,
-            Some(_) => Exit::Failed,
-        })
+        Ok(answer.results.iter().map(Exit::after).find(|exit| *exit != Exit::Done).unwrap_or(Exit::Done))
     }
 }
 

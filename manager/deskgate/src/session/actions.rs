@@ -39,6 +39,8 @@ pub struct Origin {
     pub action: Action,
     pub note: Option<String>,
     pub review: bool,
+    /// The rest of a call that its vendor flagged.
+    pub later_actions: Vec<Action>,
 }
 
 fn result(status: ActionStatus, approval: Option<String>, error: impl ToString) -> ActionResult {
@@ -134,8 +136,14 @@ impl Session<'_> {
                 .recorder
                 .commit(EventKind::Action { actor: actor.clone(), action: action.clone() })
                 .await?;
-            let origin =
-                Origin { action: action.clone(), note: batch.remarks(), review: batch.needs_review() };
+            let later_actions =
+                batch.actions[results.len() + 1..].iter().filter(|_| *must_ask).cloned().collect();
+            let origin = Origin {
+                action: action.clone(),
+                note: batch.remarks(),
+                review: batch.needs_review(),
+                later_actions,
+            };
             let mut result = self.run_action(&origin, needs_checkpoint).await?;
             if result.status == ActionStatus::Done
                 && results.len() + 1 == batch.actions.len()
@@ -192,7 +200,10 @@ impl Session<'_> {
 
     /// After a refusal or a failure, no button stays down.
     pub(super) async fn run_steps(&mut self, steps: VecDeque<Step>, origin: &Origin) -> Result<ActionResult> {
-        let outcome = self.judge_and_deliver(steps, origin).await?;
+        let mut partial = false;
+        let outcome = self.judge_and_deliver(steps, origin, &mut partial).await?;
+        let outcome = ActionResult { partial: partial && outcome.status != ActionStatus::Done, ..outcome };
+        self.was_cut_off |= outcome.status == ActionStatus::Held && outcome.error.is_some();
         if matches!(outcome.status, ActionStatus::Denied | ActionStatus::Failed) {
             self.let_go().await?;
         }
@@ -203,6 +214,7 @@ impl Session<'_> {
         &mut self,
         mut steps: VecDeque<Step>,
         origin: &Origin,
+        has_pressed: &mut bool,
     ) -> Result<ActionResult> {
         let mut last: Option<(Step, Target)> = None;
         while let Some(mut step) = steps.pop_front() {
@@ -229,6 +241,7 @@ impl Session<'_> {
                 self.judge(step.clone(), target.as_ref(), origin.review, must_look).await?;
             match ruling {
                 Ruling::Allow(permit) => {
+                    *has_pressed |= *step.intent() != Intent::Inert;
                     if let Err(error) = self.desk.serving(self.guest.input.deliver(permit)).await? {
                         return Ok(result(ActionStatus::Failed, None, error));
                     }
@@ -302,6 +315,7 @@ impl Session<'_> {
         let evidence = Evidence {
             summary: if goes_on { format!("{summary}, and go on with the action") } else { summary },
             action: Some(held.origin.action.clone()).filter(|_| !is_password),
+            later_actions: held.origin.later_actions.iter().filter(|_| !is_password).cloned().collect(),
             rule: held.judgement.reason.clone(),
             target: shown_target(held.step.intent(), &held.judgement, held.target.as_ref()),
             agent_note: held.origin.note.clone(),

@@ -206,11 +206,15 @@ impl Session<'_> {
         let input = &mut self.guest.input;
         if self.desk.serving(async { input.deliver(permit).await.and(input.confirm().await) }).await?.is_err()
         {
+            self.was_cut_off = true;
             return Ok((Outcome::Unknown, ActionStatus::Done.into()));
         }
         let mut rest = ActionResult::from(ActionStatus::Done);
         if !held.rest.is_empty() {
-            rest = self.run_steps(held.rest, &Origin { review: false, ..held.origin }).await?;
+            rest = self
+                .run_steps(held.rest, &Origin { review: false, later_actions: Vec::new(), ..held.origin })
+                .await?;
+            rest.partial = rest.status != ActionStatus::Done;
             self.desk.recorder.note(EventKind::ActionResult(rest.clone())).await?;
         }
         let settled = self.desk.serving_until_held(self.guest.view.settle(self.settle_limit())).await?;

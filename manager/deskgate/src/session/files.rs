@@ -16,7 +16,7 @@ use crate::http::Problem;
 pub(super) struct Ledger {
     inputs: Inputs,
     /// By name and hash: a decision covers only the bytes that the reviewer could see.
-    decided: HashMap<(String, String), Result<(), String>>,
+    decided: HashMap<(String, String), Result<(), Problem>>,
 }
 
 impl Ledger {
@@ -26,13 +26,11 @@ impl Ledger {
 
     pub fn refuse(&mut self, approval: &Approval) {
         let because = approval.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-        self.note(
-            approval,
-            Err(format!("this file may not leave; approval {} was rejected{because}", approval.id)),
-        );
+        let detail = format!("this file may not leave; approval {} was rejected{because}", approval.id);
+        self.note(approval, Err(Problem::forbidden(detail).about(approval.id.clone())));
     }
 
-    fn note(&mut self, approval: &Approval, decision: Result<(), String>) {
+    fn note(&mut self, approval: &Approval, decision: Result<(), Problem>) {
         if let Some(file) = approval.evidence.file.clone() {
             self.decided.insert((file.name, file.blake3), decision);
         }
@@ -85,7 +83,7 @@ impl Session<'_> {
         if self.desk.profile.files.get == Verdict::Hold {
             match self.files.decided.get(&(file.name.clone(), file.blake3.clone())) {
                 Some(Ok(())) => {}
-                Some(Err(rejection)) => return Ok(Err(Problem::forbidden(rejection))),
+                Some(Err(rejection)) => return Ok(Err(rejection.clone())),
                 None => return self.hold_file(file, content).await.map(Err),
             }
         }
@@ -99,6 +97,9 @@ impl Session<'_> {
             self.desk.inbox.all().find(|held| held.approval.evidence.file.as_ref() == Some(&file))
         {
             return Ok(Problem::waiting("the file", held.approval.id.clone()));
+        }
+        if let Some(other) = self.desk.inbox.all().find(|held| !matches!(held.what, What::File(_))) {
+            return Ok(Problem::waiting("the session", other.approval.id.clone()));
         }
         let field = |(label, value): (&str, String)| FieldChange {
             label: label.to_owned(),

@@ -154,6 +154,8 @@ struct Session<'a> {
     baselines: evidence::Baselines,
     answered: actions::Answered,
     files: files::Ledger,
+    /// An action stopped while the application could not be asked where to let go of its button.
+    was_cut_off: bool,
 }
 
 impl Task {
@@ -197,6 +199,7 @@ impl Task {
             baselines: Default::default(),
             answered: Default::default(),
             files: Default::default(),
+            was_cut_off: false,
         };
         let work = async {
             let hung_up = || anyhow!("the caller hung up before the session was ready");
@@ -221,6 +224,9 @@ impl Session<'_> {
     async fn serve(&mut self, commands: &mut mpsc::Receiver<Command>) -> Result<()> {
         loop {
             self.gather_missing_evidence().await?;
+            if self.desk.waiting_for().is_none() && std::mem::take(&mut self.was_cut_off) {
+                self.let_go().await?;
+            }
             let size = self.guest.screen.size();
             self.desk.save_state().await?;
             let expiring = self.desk.inbox.oldest().map(|(id, expires)| (id.to_owned(), expires));

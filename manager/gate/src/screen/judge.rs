@@ -70,6 +70,7 @@ impl Judgement {
             Intent::Pointer { touch: Touch::Press, .. } => format!("Press the mouse on {what}"),
             Intent::Pointer { touch: Touch::Release, .. } => format!("Release the mouse on {what}"),
             Intent::Pointer { touch: Touch::Wheel, .. } => format!("Turn the wheel on {what}"),
+            Intent::Pointer { touch: Touch::SideButton, .. } => "Click the back or forward button".to_owned(),
             Intent::Keys(chord) if self.control.is_none() => format!("Press {chord}"),
             Intent::Keys(chord) => format!("Press {chord} on {what}"),
             Intent::Inert => "Move the pointer".to_owned(),
@@ -97,6 +98,7 @@ fn reach<'a>(intent: &Intent, target: &'a Target) -> Reach<'a> {
         Intent::Pointer { touch: Touch::Wheel, .. } => {
             return itself_if(is(&[role::CHOICE, role::TEXT, role::TAB, role::OTHER, role::OPAQUE]));
         }
+        Intent::Pointer { touch: Touch::SideButton, .. } => return Reach::Shortcut,
         Intent::Keys(chord @ Chord { key: Some(key), .. }) if !is(&[role::OPAQUE]) => (chord, *key),
         _ => return itself_if(true),
     };

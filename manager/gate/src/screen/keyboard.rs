@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::plan::{Plan, keys};
 use super::{Input, Intent};
 use crate::keys::{Chord, Key};
-use crate::layout::Level;
+use crate::layout::{Layout, Level};
 
 const MAX_TEXT_CHARACTERS: usize = 10_000;
 
@@ -33,6 +33,14 @@ impl Plan {
     /// Also releases the chord's key if it is down, so that it can be pressed.
     fn stroke(&mut self, chord: &Chord) -> Result<Stroke, String> {
         let layout = self.devices.hardware.layout;
+        // These give another key than they name, which the rules would not know.
+        if chord.modifiers.contains(&Key::ALT_GR) && layout != Layout::Us {
+            return Err("the right Alt is AltGr on this keyboard; use alt, or name the character".into());
+        } else if chord.key.is_some_and(Key::needs_num_lock)
+            && chord.modifiers.iter().chain(&self.devices.keys).any(|key| key.twin() == Key::SHIFT)
+        {
+            return Err("with Shift a keypad digit is another key, such as Insert; name that key".into());
+        }
         let mut modifiers = chord.modifiers.clone();
         let (mut intent, mut press, mut release) = (Intent::Inert, None, None);
         if let Some(wanted) = chord.key {
@@ -114,7 +122,8 @@ impl Plan {
 
     pub(super) fn key_down(&mut self, chord: &Chord, guarded: bool) -> Result<(), String> {
         if self.place_of(chord).is_some_and(|(key, _)| self.devices.keys.contains(&key)) {
-            self.inert(keys(&self.not_down(&chord.modifiers), true));
+            let modifiers = self.stroke(&Chord { key: None, ..chord.clone() })?.modifiers;
+            self.inert(keys(&modifiers, true));
             return Ok(());
         }
         let may_stay_down = self.may_stay_down(chord, guarded);

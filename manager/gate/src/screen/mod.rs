@@ -69,6 +69,8 @@ pub enum Touch {
     Press,
     Release,
     Wheel,
+    /// Back or forward, which act on the whole window.
+    SideButton,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -63,6 +63,9 @@ pub(super) fn plan(
         && matches!(button, Button::Back | Button::Forward)
     {
         plan.need_helper(format_args!("the {button} button"))?;
+        if !matches!(action, Action::Click { count: 1, .. }) {
+            return Err(format!("the {button} button takes only a single click"));
+        }
     }
     match action {
         Action::Click { x, y, button, count, modifiers } => {
@@ -173,7 +176,11 @@ impl Plan {
         // A double click cannot wait for a verdict halfway. The third click can, and by then the
         // first two may have put something else under the pointer.
         for clicks in [count.min(2), count.saturating_sub(2)].into_iter().filter(|clicks| *clicks > 0) {
-            let touch = if clicks == 2 { Touch::DoubleClick } else { Touch::Click };
+            let touch = match (button, clicks) {
+                (Button::Back | Button::Forward, _) => Touch::SideButton,
+                (_, 2) => Touch::DoubleClick,
+                _ => Touch::Click,
+            };
             self.with_modifiers(Intent::Pointer { at, touch }, modifiers, click.repeat(clicks.into()));
         }
         Ok(())

@@ -224,6 +224,10 @@ fn a_rule_holds_its_keys_however_the_layout_spells_them() {
     let typing = |text| json!({"type": "type", "text": text});
     assert_eq!([key("ctrl+shift+7"), key("Control_R+KP_Divide"), typing("a@")].map(verdict), [Deny; 3]);
     assert_eq!(verdict(typing("€{П😀")), Allow);
+    assert_eq!(verdict(json!({"type": "click", "x": 5, "y": 5, "button": "back"})), Hold);
+    for disguised in ["altgr+Enter", "shift+KP_Decimal"] {
+        assert!(german().plan(&Action::key(disguised), SCREEN).is_err());
+    }
     assert_eq!(
         run(&mut german(), typing("П"), Some(&target("button", "Save"))).0,
         Hold,

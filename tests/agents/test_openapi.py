@@ -9,10 +9,10 @@ from deskgate import actions
 # A schema cannot say that a point lies on this screen, or that a key name exists.
 CONFIG = """
 [checks.positive_data_acceptance]
-expected-statuses = ["2xx", "404", "409", "422"]
+expected-statuses = ["2xx", "403", "404", "409", "422"]
 
 [checks.negative_data_rejection]
-expected-statuses = ["400", "404", "405", "409", "422"]
+expected-statuses = ["400", "403", "404", "405", "409", "422"]
 
 [[operations]]
 include-path-regex = "^/v1/sessions/"
@@ -20,7 +20,7 @@ parameters = {{ "path.id" = "{session}" }}
 
 [[operations]]
 include-path-regex = "^/v1/approvals/"
-parameters = {{ "path.id" = "{approval}" }}
+parameters = {{ "path.id" = "{approval}", "query.wait" = 0 }}
 """
 
 
@@ -33,10 +33,10 @@ def test_the_manager_answers_as_its_document_says(world, workbench, tmp_path):
         CONFIG.format(session=workbench.id, approval=rejected.id)
     )
 
-    def check(*selection):
+    def check(role, *selection):
         command = [
             *(Path(sys.executable).with_name("schemathesis"), "run", f"{world.url}/openapi.json"),
-            *("--header", f"Authorization: Bearer {world.tokens['admin']}"),
+            *("--header", f"Authorization: Bearer {world.tokens[role]}"),
             *(
                 "--checks=all",
                 "--phases=coverage,fuzzing",
@@ -56,6 +56,7 @@ def test_the_manager_answers_as_its_document_says(world, workbench, tmp_path):
         assert run.returncode == 0, run.stdout + run.stderr
 
     # A WebSocket is past what it can test.
-    check("--exclude-path-regex=/(live|changes)$", "--exclude-method=DELETE")
-    check("--include-method=DELETE")
+    check("operator", "--exclude-path-regex=/(live|changes|freeze)$", "--exclude-method=DELETE")
+    check("reviewer", "--include-path-regex=/(decision|file|freeze|resume)$")
+    check("operator", "--include-method=DELETE")
     assert workbench.info().state == "ended"

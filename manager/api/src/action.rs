@@ -210,7 +210,7 @@ named_enum! {
 )]
 pub enum WantedPicture {
     Plain(bool),
-    With(PictureOptions),
+    With(#[serde(deserialize_with = "crate::object")] PictureOptions),
 }
 
 impl ActionBatch {

@@ -33,6 +33,11 @@ pub struct Problem {
     pub approval: Option<String>,
 }
 
+/// serde would also take a list for a struct, by position, and so `[]` for all of its defaults.
+fn object<'de, T: serde::de::DeserializeOwned, D: serde::Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
+    serde_json::from_value(serde_json::Map::deserialize(deserializer)?.into()).map_err(serde::de::Error::custom)
+}
+
 /// Describes a [`Timestamp`], which schemars does not know.
 #[derive(JsonSchema)]
 #[schemars(inline, description = "", extend("format" = "date-time"))]

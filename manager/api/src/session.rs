@@ -15,7 +15,7 @@ pub struct NewSession {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 200))]
     pub key: Option<String>,
-    #[serde(default, skip_serializing_if = "ScreenshotSettings::is_plain")]
+    #[serde(default, deserialize_with = "crate::object", skip_serializing_if = "ScreenshotSettings::is_plain")]
     pub screenshots: ScreenshotSettings,
 }
 

@@ -2,14 +2,16 @@
 PROFILE ?= dev
 # approve or reject, for a machine with no display and no terminal.
 DECISION ?=
+# How long `make fuzz` searches.
+SECONDS ?= 600
 
 export PATH := $(HOME)/.cargo/bin:$(PATH)
 PROGRAMS := $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 CARGO_FLAGS := --workspace --locked --profile $(PROFILE)
 PYTHON := target/python/bin
-PYTEST := PROGRAMS=$(PROGRAMS) $(PYTHON)/pytest tests/agents
+PYTEST := PROGRAMS=$(PROGRAMS) $(PYTHON)/pytest tests/agents tests/faults
 
-.PHONY: build demo test test-full lint prepare-tests
+.PHONY: build demo test test-full fuzz lint prepare-tests
 
 build:
 	@scripts/setup.sh demo
@@ -30,6 +32,15 @@ test: prepare-tests
 test-full: prepare-tests
 	cargo test $(CARGO_FLAGS) -- --include-ignored
 	$(PYTEST)
+
+# Copy what it finds into tests/fuzz/inputs, where it runs as a test.
+fuzz:
+	@scripts/setup.sh demo
+	command -v cargo-fuzz >/dev/null || cargo install cargo-fuzz --locked --debug
+	mkdir -p target/fuzz/corpus
+	cargo fuzz run --fuzz-dir tests/fuzz --target-dir target/fuzz --features fuzzer --sanitizer none --debug-assertions \
+		--codegen-units 16 guest_data target/fuzz/corpus tests/fuzz/inputs -- \
+		-max_total_time=$(SECONDS) -timeout=5 -artifact_prefix=target/fuzz/
 
 lint:
 	@scripts/setup.sh lint

@@ -13,7 +13,7 @@ packages=(
 case ${1:-} in
     demo) ;;
     test | lint)
-        packages+=(shellcheck python3-venv)
+        packages+=(shellcheck python3-venv iproute2)
         command -v pg_config >/dev/null && [ -x "$(pg_config --bindir)/initdb" ] || packages+=(postgresql)
         command -v npm >/dev/null || packages+=(nodejs npm)
         ;;

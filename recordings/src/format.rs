@@ -18,6 +18,8 @@ pub mod kind {
     pub const EVENT: u8 = 2;
     pub const FRAME: u8 = 3;
     pub const SEAL: u8 = 4;
+    /// Closes a recording whose writer was cut off.
+    pub const RECOVERY: u8 = 5;
 }
 
 #[derive(Serialize, Deserialize)]
@@ -40,9 +42,10 @@ pub fn read_preamble(input: &mut impl Read) -> Result<(), Error> {
     }
 }
 
-/// What a seal signs: the chain before it and the seal's own time.
-pub fn sealed_message(chain: &blake3::Hash, time_us: i64) -> Vec<u8> {
-    [b"deskgate recording seal".as_slice(), chain.as_bytes(), &time_us.to_le_bytes()].concat()
+/// What a seal or a recovery signs: which it is, the chain before it, and its own time.
+pub fn sealed_message(kind: u8, chain: &blake3::Hash, time_us: i64) -> Vec<u8> {
+    let label = if kind == kind::SEAL { "deskgate recording seal" } else { "deskgate recording recovery" };
+    [label.as_bytes(), chain.as_bytes(), &time_us.to_le_bytes()].concat()
 }
 
 pub struct Record {

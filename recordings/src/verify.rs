@@ -19,10 +19,10 @@ pub enum Fault {
     Unreadable(#[from] Error),
     #[error("altered in record {record}, which starts at byte {offset}")]
     Altered { record: u64, offset: u64 },
-    #[error(
-        "no seal after record {record} (byte {offset}): it was cut short, interrupted, or is still being written"
-    )]
+    #[error("no seal after record {record} (byte {offset}): it was cut short, or is still being written")]
     Unsealed { record: u64, offset: u64 },
+    #[error("interrupted: its {} events and {} frames are untouched since the manager closed it, but its end may be missing", .0.events, .0.frames)]
+    Interrupted(Box<Verified>),
     #[error("signed by an unknown key, whose id is {0}")]
     UnknownKey(String),
 }
@@ -50,7 +50,7 @@ pub fn verify(input: impl Read, trusted: &[PublicKey]) -> Result<Verified, Fault
             }
             kind::EVENT => events += 1,
             kind::FRAME => frames += 1,
-            kind::SEAL => {
+            kind::SEAL | kind::RECOVERY => {
                 let Some((id, signature)) = record.payload.split_first_chunk::<32>() else {
                     return Err(altered);
                 };
@@ -58,13 +58,18 @@ pub fn verify(input: impl Read, trusted: &[PublicKey]) -> Result<Verified, Fault
                     .iter()
                     .find(|key| key.id() == *id)
                     .ok_or_else(|| Fault::UnknownKey(hex::encode(id)))?;
-                if !key.accepts(&format::sealed_message(&chain, record.time_us), signature) {
+                if !key.accepts(&format::sealed_message(record.kind, &chain, record.time_us), signature) {
                     return Err(altered);
                 }
                 if input.read(&mut [0]).map_err(Error::Io)? > 0 {
                     return Err(Fault::Altered { record: index + 1, offset });
                 }
-                return Ok(Verified { session, events, frames, key });
+                let verified = Verified { session, events, frames, key };
+                return if record.kind == kind::SEAL {
+                    Ok(verified)
+                } else {
+                    Err(Fault::Interrupted(verified.into()))
+                };
             }
             _ => {}
         }

@@ -113,7 +113,9 @@ def test_openai_acknowledges_a_check_only_after_a_person_approved(world, workben
     with world.reviewing(approve=False):
         output, message = run(workbench, "openai", computer_call([CHECK], actions=actions))
     assert "acknowledged_safety_checks" not in output
-    assert world.reviewer.approvals("rejected")[-1].raw["later_actions"] == [{"type": "key", "keys": "ENTER"}]
+    assert world.reviewer.approvals("rejected")[-1].raw["later_actions"] == [
+        {"type": "key", "keys": "ENTER"}
+    ]
     assert "stopped at step 1 of 2" in str(message) and "the count is wrong" in str(message)
 
     for call in (

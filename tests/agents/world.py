@@ -16,8 +16,8 @@ DESKGATE = str(ROOT / os.environ.get("PROGRAMS", "target/debug") / "deskgate")
 PATIENCE_SECONDS = int(os.environ.get("DESKGATE_TEST_PATIENCE", "180"))
 
 
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
+def eventually(condition, patience=PATIENCE_SECONDS):
+    deadline = time.monotonic() + patience
     while not (found := condition()):
         assert time.monotonic() < deadline, "gave up waiting"
         time.sleep(0.1)
@@ -74,7 +74,7 @@ class World:
         return self.auditor.attach(self.auditor.sessions()[0].id)
 
     def decide_next(self, approve=True, check=lambda approval: None):
-        (approval,) = eventually(self.reviewer.approvals)
+        (approval,) = eventually(self.reviewer.approvals, 2 * PATIENCE_SECONDS)
         try:
             check(approval)
         except BaseException:

@@ -46,6 +46,24 @@ impl Desktop {
         self.operator.end_session(&self.id).await.unwrap()
     }
 
+    /// Waits for the session to end by itself.
+    pub async fn end_reason(&self) -> String {
+        eventually("the end", async || self.operator.session(&self.id).await.unwrap().end_reason).await
+    }
+
+    pub async fn alerts(&self) -> Vec<String> {
+        let alerts = self.operator.alerts().await.unwrap().into_iter().rev();
+        alerts.filter(|alert| alert.session == self.id).map(|alert| alert.detail).collect()
+    }
+
+    /// What `deskgate verify` says of its recording.
+    pub fn verified(&self) -> String {
+        let path =
+            deskgate_recordings::installation_home().unwrap().join(format!("recordings/{}.dgrec", self.id));
+        let output = crate::deskgate(&["verify"]).arg(path).output().unwrap();
+        String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
+    }
+
     pub async fn events(&self) -> Vec<EventKind> {
         self.operator.events(&self.id).await.unwrap().into_iter().map(|event| event.kind).collect()
     }

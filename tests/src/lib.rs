@@ -3,6 +3,7 @@
 
 mod desktop;
 mod erp;
+mod host;
 mod listener;
 mod site;
 
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 
 pub use desktop::{Desktop, actions};
 pub use erp::{Erp, Shipment};
+pub use host::*;
 pub use listener::Listener;
 pub use site::{Demo, Manager, Process, deskgate, program, stock_profile};
 

@@ -77,6 +77,10 @@ impl Manager {
 
     /// `deskgate serve`, with its own database and these files as its profiles folder.
     pub fn serve(files: &[(&str, &str)]) -> Self {
+        Self::serve_with(files, &[])
+    }
+
+    pub fn serve_with(files: &[(&str, &str)], flags: &[&str]) -> Self {
         let folder = tempfile::tempdir().unwrap();
         files.iter().for_each(|(name, content)| std::fs::write(folder.path().join(name), content).unwrap());
         let token = |role| {
@@ -96,20 +100,24 @@ impl Manager {
             (role, String::from_utf8(output.stdout).unwrap().trim().to_owned())
         };
         let tokens = ROLES.map(token).into_iter().collect();
-        Self::serve_from(folder, tokens)
+        Self::serve_from(folder, tokens, flags)
     }
 
-    fn serve_from(folder: TempDir, tokens: Value) -> Self {
+    fn serve_from(folder: TempDir, tokens: Value, flags: &[&str]) -> Self {
         let mut command =
             deskgate(&["serve", "--listen", "127.0.0.1:0", "--database", &database(&folder), "--profiles"]);
-        let (process, line) = Process::start(command.arg(folder.path()));
+        let (process, line) = Process::start(command.arg(folder.path()).args(flags));
         Self::new(process, line.trim_start_matches("listening on ").to_owned(), tokens, Some(folder))
     }
 
     /// Kills it without warning, and starts another on the same database.
     pub fn crash_and_restart(mut self) -> Self {
         self.process.stop(Signal::SIGKILL);
-        Self::serve_from(self.folder.take().unwrap(), self.tokens.clone())
+        Self::serve_from(self.folder.take().unwrap(), self.tokens.clone(), &[])
+    }
+
+    pub fn folder(&self) -> &std::path::Path {
+        self.folder.as_ref().unwrap().path()
     }
 
     /// The bytes of a served manager's database.

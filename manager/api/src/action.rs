@@ -290,7 +290,7 @@ pub struct ActionResult {
     pub approval: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-    /// With `held`: all of the input arrived, and it is the application's request that waits.
+    /// All of the input arrived, and then the application's request was held or the session frozen.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub delivered: bool,
     /// The action stopped partway, and its input before that did arrive.

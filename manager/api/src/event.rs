@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Action, ActionResult, ApprovalState, Evidence, FileInfo, Outcome, Rendering, Target, Timestamp,
-    WireRequest, named_enum, visible,
+    Action, ActionResult, AlertCause, ApprovalState, Evidence, FileInfo, Outcome, Rendering, Target,
+    Timestamp, WireRequest, named_enum, visible,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -98,6 +98,9 @@ pub enum EventKind {
     EgressAllowed {
         protocol: String,
         destination: String,
+        /// The address and port that the name was pinned to.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        address: Option<String>,
     },
     EgressClosed {
         destination: String,
@@ -110,6 +113,31 @@ pub enum EventKind {
         protocol: String,
         destination: String,
         count: u64,
+        /// The image is known to try this by itself.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        noise: bool,
+    },
+    /// The gateway put a secret into a request, in place of its placeholder.
+    SecretPut {
+        name: String,
+    },
+    /// The gateway kept a credential that the host gave, and gave the guest a placeholder.
+    CredentialKept {
+        name: String,
+    },
+    LoggedOut {
+        name: String,
+        error: Option<String>,
+    },
+    Alert {
+        cause: AlertCause,
+        detail: String,
+    },
+    SessionFrozen {
+        reason: String,
+    },
+    SessionResumed {
+        by: String,
     },
     SessionEnded {
         reason: String,
@@ -153,12 +181,19 @@ impl EventKind {
             Self::EgressClosed { destination, bytes_sent, bytes_received, error } => {
                 format!("Closed {destination}, {bytes_sent} bytes out, {bytes_received} in{}", because(error))
             }
-            Self::EgressDenied { protocol, destination, count: 1 } => {
+            Self::EgressDenied { protocol, destination, count: 1, .. } => {
                 format!("Refused {protocol} to {destination}")
             }
-            Self::EgressDenied { protocol, destination, count } => {
+            Self::EgressDenied { protocol, destination, count, .. } => {
                 format!("Refused {protocol} to {destination}, {count} times")
             }
+            Self::SecretPut { name } => format!("The gateway put in the secret {name}"),
+            Self::CredentialKept { name } => format!("The gateway kept the credential {name}"),
+            Self::LoggedOut { name, error: None } => format!("Logged {name} out"),
+            Self::LoggedOut { name, error } => format!("Could not log {name} out{}", because(error)),
+            Self::Alert { detail, .. } => format!("Alert: {detail}"),
+            Self::SessionFrozen { reason } => format!("Frozen: {reason}"),
+            Self::SessionResumed { by } => format!("{by} resumed the session"),
             Self::SessionEnded { reason } => format!("Ended: {reason}"),
             Self::Unknown => "An event from a later release".to_owned(),
         })

@@ -2,6 +2,7 @@
 //! may be added (with a default) but never renamed or removed.
 
 mod action;
+mod alert;
 mod approval;
 mod event;
 mod geometry;
@@ -11,6 +12,7 @@ mod telling;
 mod text;
 
 pub use action::*;
+pub use alert::*;
 pub use approval::*;
 pub use event::*;
 pub use geometry::*;
@@ -34,8 +36,11 @@ pub struct Problem {
 }
 
 /// serde would also take a list for a struct, by position, and so `[]` for all of its defaults.
-fn object<'de, T: serde::de::DeserializeOwned, D: serde::Deserializer<'de>>(deserializer: D) -> Result<T, D::Error> {
-    serde_json::from_value(serde_json::Map::deserialize(deserializer)?.into()).map_err(serde::de::Error::custom)
+fn object<'de, T: serde::de::DeserializeOwned, D: serde::Deserializer<'de>>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    serde_json::from_value(serde_json::Map::deserialize(deserializer)?.into())
+        .map_err(serde::de::Error::custom)
 }
 
 /// Describes a [`Timestamp`], which schemars does not know.

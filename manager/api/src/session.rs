@@ -15,7 +15,11 @@ pub struct NewSession {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 200))]
     pub key: Option<String>,
-    #[serde(default, deserialize_with = "crate::object", skip_serializing_if = "ScreenshotSettings::is_plain")]
+    #[serde(
+        default,
+        deserialize_with = "crate::object",
+        skip_serializing_if = "ScreenshotSettings::is_plain"
+    )]
     pub screenshots: ScreenshotSettings,
 }
 
@@ -24,6 +28,8 @@ named_enum! {
         Starting = "starting",
         Running = "running",
         Held = "held",
+        /// The VM is paused until a reviewer resumes it.
+        Frozen = "frozen",
         Ended = "ended",
     }
 }

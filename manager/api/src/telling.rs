@@ -16,8 +16,9 @@ impl ActionResult {
             (ActionStatus::Denied, Some(id)) => {
                 format!("Not executed: no input is taken until approval {id} is decided.")
             }
+            (ActionStatus::Denied, None) if self.delivered => format!("The input arrived, but {cause}."),
             (ActionStatus::Denied, None) => {
-                format!("Refused by a rule, and not executed: {cause}. Do not try again.")
+                format!("Refused, and not executed: {cause}. Do not try again.")
             }
             (ActionStatus::Failed | ActionStatus::Held, _) => format!("Failed: {cause}."),
             (ActionStatus::Skipped, _) => "Not executed: an earlier action was not done.".to_owned(),

@@ -93,6 +93,20 @@ impl Client {
         json(self.request(Method::DELETE, &["sessions", id])).await
     }
 
+    /// Answers once the VM is paused.
+    pub async fn freeze(&self, id: &str) -> Result<Session> {
+        json(self.request(Method::POST, &["sessions", id, "freeze"])).await
+    }
+
+    pub async fn resume(&self, id: &str) -> Result<Session> {
+        json(self.request(Method::POST, &["sessions", id, "resume"])).await
+    }
+
+    /// Newest first.
+    pub async fn alerts(&self) -> Result<Vec<Alert>> {
+        json(self.request(Method::GET, &["alerts"])).await
+    }
+
     /// With `settle`, once the desktop has come to rest. Also gives what had not.
     pub async fn screenshot_with(
         &self,

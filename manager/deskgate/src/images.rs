@@ -4,8 +4,10 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use deskgate_api::EventKind;
 use deskgate_desktop::Helper;
-use deskgate_gateway::Gateway;
+use deskgate_gate::profile::Pattern;
+use deskgate_gateway::{Gateway, Report, Watch};
 use deskgate_vm::{Hypervisor, Image, Machine, Manifest, Template, TemplateState};
 use include_dir::{Dir, include_dir};
 
@@ -51,6 +53,10 @@ pub fn extract(files: &Dir, folder: &Path) -> Result<()> {
     Ok(files.extract(folder)?)
 }
 
+pub fn noise(manifest: &Manifest) -> Vec<Pattern> {
+    manifest.known_noise.iter().flat_map(|pattern| pattern.trim().parse()).collect()
+}
+
 /// Boots the image to make its template, unless there is one that fits.
 pub async fn template(hypervisor: &Hypervisor, image: Image) -> Result<Template> {
     let (name, manifest, helper_version) = (image.name.clone(), image.manifest.clone(), image.helper_version);
@@ -60,11 +66,12 @@ pub async fn template(hypervisor: &Hypervisor, image: Image) -> Result<Template>
     };
     eprintln!("{name}: booting to make the memory template, once");
     let wire = tokio::net::UnixStream::connect(&build.machine.sockets().network).await?;
-    let (_gateway, mut reports) = Gateway::attach(wire, None);
+    let (_gateway, mut reports) =
+        Gateway::attach(wire, None, Watch { noise: noise(&manifest), ..Watch::default() });
     let image_name = name.clone();
     tokio::spawn(async move {
         while let Some(report) = reports.recv().await {
-            if let deskgate_gateway::Report::Event(event) = report {
+            if let Report::Event(event @ EventKind::EgressDenied { noise: false, .. }) = report {
                 tracing::warn!("the image {image_name} uses the network by itself: {}", event.describe());
             }
         }

@@ -1,5 +1,6 @@
 //! The `deskgate` command.
 
+mod capacity;
 mod demo;
 mod doctor;
 mod home;
@@ -9,6 +10,7 @@ mod manager;
 mod profiles;
 mod recorder;
 mod remote;
+mod secrets;
 mod session;
 
 use std::io::IsTerminal;
@@ -48,6 +50,9 @@ enum Command {
     /// Checks profiles
     #[command(subcommand)]
     Profile(ProfileCommand),
+    /// Shows where guests may connect
+    #[command(subcommand)]
+    Egress(EgressCommand),
     /// Runs the manager
     Serve(ServeOptions),
     /// Makes access tokens
@@ -68,6 +73,8 @@ enum Command {
     Mcp(remote::Connection),
     /// Prints a script that completes these commands in a shell
     Completions { shell: clap_complete::Shell },
+    #[command(name = deskgate_vm::SUPERVISE, hide = true)]
+    Supervise { command: Vec<std::ffi::OsString> },
 }
 
 #[derive(Subcommand)]
@@ -128,17 +135,42 @@ impl Database {
     }
 }
 
+#[derive(Subcommand)]
+enum EgressCommand {
+    /// Lists each profile's host, with its owner and its review date
+    List {
+        #[command(flatten)]
+        profiles: ProfileFolder,
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+#[derive(Args)]
+struct ProfileFolder {
+    /// The folder of NAME.toml profiles [default: profiles under DESKGATE_HOME]
+    #[arg(long, env = "DESKGATE_PROFILES", value_name = "FOLDER")]
+    profiles: Option<PathBuf>,
+}
+
+impl ProfileFolder {
+    fn load(self, home: &Home) -> Result<profiles::Profiles> {
+        profiles::load_folder(&self.profiles.unwrap_or_else(|| home.path().join("profiles")))
+    }
+}
+
 #[derive(Args)]
 struct ServeOptions {
     /// The API has no TLS, so think before you leave loopback
     #[arg(long, env = "DESKGATE_LISTEN", default_value = "127.0.0.1:8470")]
     listen: SocketAddr,
-    /// The folder of NAME.toml profiles [default: profiles under DESKGATE_HOME]
-    #[arg(long, env = "DESKGATE_PROFILES", value_name = "FOLDER")]
-    profiles: Option<PathBuf>,
-    /// Further sessions are refused until one ends
-    #[arg(long, default_value_t = manager::DEFAULT_MAX_SESSIONS)]
-    max_sessions: usize,
+    #[command(flatten)]
+    profiles: ProfileFolder,
+    #[command(flatten)]
+    limits: capacity::HostLimits,
+    /// How long sessions may go on after SIGTERM; a second signal cuts that short
+    #[arg(long, value_name = "SECONDS", default_value_t = 0)]
+    drain_seconds: u32,
     #[command(flatten)]
     database: Database,
 }
@@ -191,6 +223,10 @@ async fn run(command: Command) -> Result<ExitCode> {
             Ok(())
         }
         Command::Profile(ProfileCommand::Check { files }) => profiles::check(&files),
+        Command::Egress(EgressCommand::List { profiles, json }) => {
+            profiles::list_egress(&profiles.load(&Home::locate()?)?, json)
+        }
+        Command::Supervise { command } => deskgate_vm::supervise(&command),
         Command::Serve(options) => serve(options).await,
         Command::Token(TokenCommand::Create { role, principal, team, profiles, database }) => {
             ensure!(role != Role::Agent, "an agent's token comes with its session");
@@ -263,16 +299,19 @@ async fn build_image(name: &str, from: Option<PathBuf>) -> Result<()> {
 
 async fn serve(options: ServeOptions) -> Result<()> {
     let (home, interrupted) = (Home::locate()?, interruption()?);
-    let profiles = profiles::load_folder(&options.profiles.unwrap_or_else(|| home.path().join("profiles")))?;
+    let profiles = options.profiles.load(&home)?;
     let database = options.database.url(&home)?;
     let _only_manager = home.claim_database(&database)?;
     let store = Store::open(&database).await?;
     let listener = http::listen(options.listen).await?;
     let hypervisor = std::sync::Arc::new(Hypervisor::start(home.path()).await?);
-    let manager = Manager::start(home, hypervisor.clone(), store, profiles, options.max_sessions).await?;
+    let manager = Manager::start(home, hypervisor.clone(), store, profiles, options.limits).await?;
     println!("listening on http://{}", listener.local_addr()?);
     http::serve(listener, manager.clone())?;
     interrupted.cancelled().await;
+    let drained =
+        tokio::time::timeout(std::time::Duration::from_secs(options.drain_seconds.into()), manager.drain());
+    interruption()?.run_until_cancelled(drained).await;
     manager.shut_down().await;
     hypervisor.shut_down().await;
     Ok(())

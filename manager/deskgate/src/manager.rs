@@ -1,41 +1,49 @@
 //! What all sessions and all HTTP requests share.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use deskgate_api::{NewSession, Session, SessionState, StartedSession, Timestamp};
+use deskgate_gate::profile::{Profile, Review};
 use deskgate_gateway::Authority;
 use deskgate_recordings::SigningKey;
 use deskgate_store::{Identity, Store};
-use deskgate_vm::{Hypervisor, Image, Template};
-use tokio::sync::{Semaphore, oneshot, watch};
+use deskgate_vm::{Hypervisor, Image};
+use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::capacity::{Capacity, HostLimits};
 use crate::home::{Home, new_id};
 use crate::http::Problem;
-use crate::profiles::Profiles;
-use crate::{images, session};
+use crate::profiles::{Profiles, today};
+use crate::{recorder, session};
 
-pub const DEFAULT_MAX_SESSIONS: usize = 32;
+const CRASH: &str = "the manager stopped without warning";
+/// How long a call that has begun, such as an approved step, gets to finish when the manager stops.
+const GRACE: Duration = Duration::from_secs(15);
+const CLOSING_RETRY: Duration = Duration::from_secs(1);
 
 pub struct Manager {
     pub store: Store,
     pub hypervisor: Arc<Hypervisor>,
     pub signing_key: Arc<SigningKey>,
     pub authority: Authority,
-    /// Touched whenever a session or an approval has changed in the store.
+    /// Touched whenever a session, an approval or an alert has changed in the store.
     pub changes: watch::Sender<()>,
+    /// Sessions end once they are between calls.
     pub stopping: CancellationToken,
+    /// Sessions end now.
+    pub aborting: CancellationToken,
     home: Home,
     host: String,
     recordings: PathBuf,
     profiles: Profiles,
-    templates: tokio::sync::Mutex<HashMap<String, Arc<Template>>>,
     live: Mutex<HashMap<String, session::Handle>>,
-    places: Arc<Semaphore>,
+    capacity: Capacity,
     tasks: TaskTracker,
 }
 
@@ -46,50 +54,69 @@ impl Manager {
         hypervisor: Arc<Hypervisor>,
         store: Store,
         profiles: Profiles,
-        max_sessions: usize,
+        limits: HostLimits,
     ) -> Result<Arc<Self>> {
-        let host = nix::unistd::gethostname()?.to_string_lossy().into_owned();
-        for session in store.unended_sessions(&host).await? {
-            store.abandon_session(session, "the manager stopped without warning").await?;
-        }
-        for (name, profile) in &profiles {
-            Image::current(home.path(), &profile.image)
-                .with_context(|| format!("the profile {name} cannot be used"))?;
-        }
-        Ok(Arc::new(Self {
+        let manager = Self {
             store,
             hypervisor,
             signing_key: Arc::new(home.signing_key()?),
             authority: home.authority()?,
             changes: watch::Sender::new(()),
             stopping: CancellationToken::new(),
+            aborting: CancellationToken::new(),
             recordings: home.private_folder("recordings")?,
             home,
-            host,
+            host: nix::unistd::gethostname()?.to_string_lossy().into_owned(),
             profiles,
-            templates: Default::default(),
             live: Mutex::default(),
-            places: Arc::new(Semaphore::new(max_sessions.min(Semaphore::MAX_PERMITS))),
+            capacity: Capacity::new(limits)?,
             tasks: TaskTracker::new(),
-        }))
+        };
+        recorder::recover_abandoned(&manager.recordings, CRASH, &manager.signing_key)?;
+        for session in manager.store.unended_sessions(&manager.host).await? {
+            manager.close_books(session, CRASH).await?;
+        }
+        for (name, profile) in &manager.profiles {
+            manager.image_for(profile).with_context(|| format!("the profile {name} cannot be used"))?;
+            manager.collect_images(profile);
+            if let Some(warning) = profile.egress().and_then(|egress| egress.review_warning(today())) {
+                tracing::warn!("profile {name}: {warning}");
+            }
+        }
+        Ok(Arc::new(manager))
+    }
+
+    /// For a session whose task did not do it.
+    async fn close_books(&self, session: Session, reason: &str) -> Result<()> {
+        let (path, key, why) =
+            (self.recording_path(&session.id), self.signing_key.clone(), reason.to_owned());
+        tokio::task::spawn_blocking(move || recorder::recover(&path, &why, &key)).await??;
+        self.store.abandon_session(session, reason).await?;
+        self.changes.send_replace(());
+        Ok(())
+    }
+
+    fn collect_images(&self, profile: &Profile) {
+        if let Err(error) = Image::collect_unused(self.home.path(), &profile.image) {
+            tracing::warn!("cannot remove the old builds of {}: {error:#}", profile.image);
+        }
     }
 
     pub fn recording_path(&self, session: &str) -> PathBuf {
         self.recordings.join(format!("{session}.dgrec"))
     }
 
-    /// Of the image's newest build.
-    pub async fn template(&self, image: &str) -> Result<Arc<Template>> {
-        let image = Image::current(self.home.path(), image)?;
-        let mut templates = self.templates.lock().await;
-        if let Some(template) =
-            templates.get(&image.name).filter(|template| template.image.built == image.built)
-        {
-            return Ok(template.clone());
-        }
-        let template = Arc::new(images::template(&self.hypervisor, image).await?);
-        templates.insert(template.image.name.clone(), template.clone());
-        Ok(template)
+    pub fn session_folders(&self) -> [&Path; 2] {
+        [&self.recordings, self.hypervisor.run_folder()]
+    }
+
+    /// The newest build, on the machine that the profile asks for.
+    fn image_for(&self, profile: &Profile) -> Result<Image> {
+        let mut image = Image::current(self.home.path(), &profile.image)?;
+        let (manifest, limits) = (&mut image.manifest, &profile.limits);
+        manifest.memory_mib = limits.memory_mib.map_or(manifest.memory_mib, |limit| limit.0);
+        manifest.vcpus = limits.vcpus.map_or(manifest.vcpus, |limit| limit.0);
+        Ok(image)
     }
 
     pub fn live_session(&self, id: &str) -> Option<session::Handle> {
@@ -105,8 +132,13 @@ impl Manager {
         let profile = self.profiles.get(&new.profile).filter(|_| caller.may_use(&new.profile)).cloned();
         let profile = profile
             .ok_or_else(|| Problem::not_found(format!("this token has no profile {:?}", new.profile)))?;
-        let place = self.places.clone().try_acquire_owned().ok().filter(|_| !self.stopping.is_cancelled());
-        let place = place.ok_or_else(|| Problem::unavailable("this manager takes no more sessions now"))?;
+        if let Some(egress) = profile.egress().filter(|egress| egress.review(today()) == Review::Overdue) {
+            return Err(Problem::forbidden(egress.review_warning(today()).unwrap_or_default()));
+        } else if self.tasks.is_closed() {
+            return Err(Problem::unavailable("this manager is stopping"));
+        }
+        let image = self.image_for(&profile)?;
+        let room = self.capacity.take(image.manifest.memory_mib, self.session_folders())?;
         let info = Session {
             id: new_id()?,
             state: SessionState::Starting,
@@ -114,10 +146,7 @@ impl Manager {
             task: new.task,
             key: new.key,
             started_by: caller.principal,
-            screen: new
-                .screenshots
-                .scale(Image::current(self.home.path(), &profile.image)?.manifest.screen)
-                .shown,
+            screen: new.screenshots.scale(image.manifest.screen).shown,
             screenshots: new.screenshots,
             created: Timestamp::now(),
             ended: None,
@@ -126,23 +155,41 @@ impl Manager {
 
         let (manager, (ready, is_ready)) = (self.clone(), oneshot::channel());
         self.tasks.spawn(async move {
-            let id = info.id.clone();
-            let (handle, task) = session::new(manager.clone(), info.clone(), caller.team.clone(), profile);
-            manager.live.lock().expect("no holder panics").insert(id.clone(), handle);
-            match manager.store.create_session(&info, &caller.team, &manager.host).await {
-                Ok(()) => task.run(ready).await,
-                Err(error) => _ = ready.send(Err(error.into())),
+            let (handle, task) =
+                session::new(manager.clone(), info.clone(), caller.team.clone(), profile.clone(), room);
+            manager.live.lock().expect("no holder panics").insert(info.id.clone(), handle);
+            let unclosed = match manager.store.create_session(&info, &caller.team, &manager.host).await {
+                Ok(()) => task.run(image, ready).await.err(),
+                Err(error) => {
+                    let _ = ready.send(Err(error.into()));
+                    None
+                }
+            };
+            manager.live.lock().expect("no holder panics").remove(&info.id);
+            // A full disk has room again once the VM's overlay has gone. Failing that, the next start does this.
+            if let Some(reason) = unclosed {
+                while manager.close_books(info.clone(), &reason).await.is_err()
+                    && !manager.aborting.is_cancelled()
+                {
+                    tokio::time::sleep(CLOSING_RETRY).await;
+                }
             }
-            manager.live.lock().expect("no holder panics").remove(&id);
-            drop(place);
+            tokio::task::spawn_blocking(move || manager.collect_images(&profile));
         });
         is_ready.await.context("the session's task failed")?
+    }
+
+    /// Takes no more sessions, and returns once those that it has have ended by themselves.
+    pub async fn drain(&self) {
+        self.tasks.close();
+        self.tasks.wait().await;
     }
 
     /// Ends every session and seals its recording.
     pub async fn shut_down(&self) {
         self.stopping.cancel();
-        self.tasks.close();
-        self.tasks.wait().await;
+        let _ = tokio::time::timeout(GRACE, self.drain()).await;
+        self.aborting.cancel();
+        self.drain().await;
     }
 }

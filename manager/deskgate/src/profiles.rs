@@ -1,4 +1,4 @@
-//! Profiles and their secrets, from disk.
+//! Profiles, from disk.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -8,12 +8,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, ensure};
 use deskgate_gate::profile::{MAX_PROFILE_BYTES, Profile, Secret};
 
-const MAX_SECRET_BYTES: usize = 4096;
-
 pub type Profiles = BTreeMap<String, Arc<Profile>>;
 
 /// One byte more than `limit`, so that the caller can tell a file that is too long.
-fn read_start(path: &Path, limit: usize) -> Result<Vec<u8>> {
+pub fn read_start(path: &Path, limit: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let read = std::fs::File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
     read.with_context(|| format!("cannot read {}", path.display()))?;
@@ -37,6 +35,7 @@ fn load(path: &Path) -> Result<Profile> {
     {
         *file = folder.join(&file);
     }
+    profile.folder = folder;
     Ok(profile)
 }
 
@@ -73,6 +72,9 @@ pub fn check(files: &[PathBuf]) -> Result<()> {
                     path.display(),
                     profile.image
                 );
+                if let Some(warning) = profile.egress().and_then(|egress| egress.review_warning(today())) {
+                    println!("{}: warning: {}", path.display(), deskgate_api::visible(&warning));
+                }
             }
             Err(error) => {
                 println!("{error:#}");
@@ -84,25 +86,40 @@ pub fn check(files: &[PathBuf]) -> Result<()> {
     Ok(())
 }
 
-/// Read for each session, so that a changed secret needs no restart. No error quotes a value.
-pub fn read_secrets(profile: &Profile) -> Result<BTreeMap<String, String>> {
-    let read = |secret: &Secret| {
-        let text = match secret {
-            Secret::File(path) => {
-                String::from_utf8(read_start(path, MAX_SECRET_BYTES)?).ok().context("it is not UTF-8 text")?
-            }
-            Secret::Env(name) => std::env::var(name).ok().with_context(|| format!("{name} is not set"))?,
-        };
-        let value = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
-        ensure!((1..=MAX_SECRET_BYTES).contains(&value.len()), "it must have 1 to {MAX_SECRET_BYTES} bytes");
-        ensure!(!value.contains(char::is_control), "it must be one line, with no control character");
-        Ok(value.to_owned())
+pub fn today() -> jiff::civil::Date {
+    jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).date()
+}
+
+/// The inventory: every way out that any profile opens.
+pub fn list_egress(profiles: &Profiles, as_json: bool) -> Result<()> {
+    let (mut rows, mut lines) = (
+        Vec::new(),
+        vec![["PROFILE", "HOST", "PORTS", "OWNER", "REVIEW BY", "STATE", "ON DENIAL"].map(String::from)],
+    );
+    for (name, egress, on_denial) in
+        profiles.iter().filter_map(|(name, profile)| Some((name, profile.egress()?, profile.on_denial)))
+    {
+        let ports: Vec<_> =
+            egress.ports.iter().map(|port| format!("{}/{}", port.port, port.protocol)).collect();
+        let (owner, date) =
+            (egress.owner.clone().map(|owner| owner.0), egress.review_by.map(|date| date.to_string()));
+        let (address, review) = (egress.address.map(|address| address.0), egress.review(today()));
+        rows.push(serde_json::json!({
+            "profile": name, "host": egress.host, "address": address, "ports": ports,
+            "owner": owner, "review_by": date, "state": review, "on_denial": on_denial,
+        }));
+        let host = address.map_or(egress.host.clone(), |address| format!("{} ({address})", egress.host));
+        let [owner, date] = [owner, date].map(|given| given.unwrap_or("-".into()));
+        let line =
+            [name.clone(), host, ports.join(" "), owner, date, review.to_string(), on_denial.to_string()];
+        lines.push(line.map(|cell| deskgate_api::visible(&cell)));
+    }
+    let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0) + 2;
+    let padded = |line: &[String; 7]| {
+        line.iter().enumerate().map(|(column, cell)| format!("{cell:0$}", width(column))).collect::<String>()
     };
-    profile
-        .secrets
-        .iter()
-        .map(|(name, secret)| {
-            Ok((name.clone(), read(secret).with_context(|| format!("cannot use the secret {name}"))?))
-        })
-        .collect()
+    let table = lines.iter().map(|line| padded(line).trim_end().to_owned() + "\n");
+    crate::remote::write_out(
+        if as_json { serde_json::to_string(&rows)? + "\n" } else { table.collect() }.as_bytes(),
+    )
 }

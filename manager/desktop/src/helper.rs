@@ -32,6 +32,8 @@ pub enum HelperError {
     Silent,
     #[error("the guest helper's answer makes no sense")]
     Garbled,
+    #[error("the image's helper is too old for this; build the image again")]
+    TooOld,
     #[error("the form is too large to compare")]
     FormTooLarge,
     #[error("the guest says: {0}")]
@@ -130,6 +132,13 @@ impl Helper {
     /// Under an older helper, keys always repeat.
     pub(crate) async fn set_repeat(&self, on: bool) -> Result<()> {
         if self.version < 2 { Ok(()) } else { ask!(self, Request::Repeat { on }, Reply::Done => ()) }
+    }
+
+    pub async fn limit(&self, processes: u32) -> Result<()> {
+        if self.version < 2 {
+            return Err(HelperError::TooOld);
+        }
+        ask!(self, Request::Limit { processes }, Reply::Done => ())
     }
 
     /// `None` from an older helper.

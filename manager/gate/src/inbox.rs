@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! session:   starting ──▶ running ◀──▶ held        (any of them) ──▶ ended
+//!            running | held ──▶ frozen ──▶ running
 //! approval:  preparing ──▶ pending ──▶ approved (claimed once) | rejected
 //!            (either of the first two) ──▶ expired | stale | withdrawn
 //! ```
@@ -91,6 +92,21 @@ impl<T> Inbox<T> {
     pub fn end(&mut self) -> Vec<(String, T)> {
         self.phase = SessionState::Ended;
         std::mem::take(&mut self.open).into_iter().map(|(id, open)| (id, open.held)).collect()
+    }
+
+    /// Gives up what was open. `None` unless the session was running.
+    pub fn freeze(&mut self) -> Option<Vec<(String, T)>> {
+        (self.phase == SessionState::Running).then(|| {
+            let open = self.end();
+            self.phase = SessionState::Frozen;
+            open
+        })
+    }
+
+    pub fn resume(&mut self) {
+        if self.phase == SessionState::Frozen {
+            self.phase = SessionState::Running;
+        }
     }
 
     /// Gives `held` back if the session is not the agent's, or too many approvals are open.

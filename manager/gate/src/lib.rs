@@ -1,6 +1,7 @@
-//! deskgate's policy, as plain code without I/O: profiles, the screen gate, the wire gate, passes,
-//! field diffs and the life of an approval.
+//! deskgate's policy, as plain code without I/O: profiles, the screen gate, the wire gate, passes, the
+//! secret broker, field diffs and the life of an approval.
 
+pub mod broker;
 pub mod diff;
 pub mod files;
 pub mod inbox;
@@ -8,6 +9,7 @@ pub mod keys;
 pub mod layout;
 pub mod pass;
 pub mod profile;
+pub mod rate;
 pub mod screen;
 pub mod wire;
 

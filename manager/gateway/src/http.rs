@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bytes::Bytes;
-use deskgate_api::{Outcome, Problem};
+use deskgate_api::{EventKind, Outcome, Problem};
 use deskgate_gate::wire::{self, MAX_BODY_BYTES, RawRequest};
 use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Either, Full, Limited};
@@ -19,11 +19,14 @@ use hyper::{Method, Request, Response, StatusCode, Version};
 use hyper_util::rt::TokioIo;
 use tokio::sync::{Mutex, oneshot};
 
+use crate::brokering::Brokered;
 use crate::relay::{Stream, Upstream};
 use crate::traffic::REQUEST_PATIENCE;
 use crate::{Flight, Inspection, Report, Ruling};
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
+/// Of an answer that has to be read whole.
+const MAX_ANSWER_BYTES: usize = 64 << 20;
 const BODY_LIMIT: Duration = Duration::from_secs(120);
 const HOP_HEADERS: [&str; 8] = [
     "connection",
@@ -107,6 +110,13 @@ impl Proxy {
             head.headers.remove(header::CONTENT_ENCODING);
         }
 
+        let bad_gateway = |error| Refusal(StatusCode::BAD_GATEWAY, format!("{error:#}"));
+        // The gate and the recording get the request with its placeholders.
+        let brokered = self
+            .upstream
+            .route
+            .put_secrets(self.upstream.port.port.get(), &head.headers, &request)
+            .map_err(bad_gateway)?;
         let (ruling, is_ruled) = oneshot::channel();
         // hyper misses a hang-up while it has unread bytes, so the TCP stack reports one too.
         let client_gone = self.upstream.guest_closed.child_token();
@@ -123,12 +133,12 @@ impl Proxy {
             .await;
         match is_ruled.await.unwrap_or_else(|_| Ruling::Refuse("the session is ending".into())) {
             Ruling::Refuse(reason) => Err(Refusal(StatusCode::FORBIDDEN, reason)),
-            Ruling::Forward { body, learn, outcome } => {
-                let answer = self.forward(head, body, learn, flight).await;
+            Ruling::Forward { learn, outcome } => {
+                let answer = self.forward(head, brokered, learn, flight).await;
                 let _ = outcome.map(|outcome| {
                     outcome.send(if answer.is_ok() { Outcome::Done } else { Outcome::Unknown })
                 });
-                answer.map_err(|error| Refusal(StatusCode::BAD_GATEWAY, format!("{error:#}")))
+                answer.map_err(bad_gateway)
             }
         }
     }
@@ -156,10 +166,15 @@ impl Proxy {
     async fn forward(
         &self,
         mut head: Parts,
-        body: Vec<u8>,
+        brokered: Brokered,
         learn: Option<String>,
         flight: Flight,
     ) -> Result<Answer> {
+        let Brokered { headers, body, exchange } = brokered;
+        head.headers = headers;
+        for name in exchange.secrets.clone() {
+            self.upstream.record(EventKind::SecretPut { name }).await?;
+        }
         strip_hop_headers(&mut head.headers);
         head.headers.remove(header::CONTENT_LENGTH);
         head.uri = head.uri.path_and_query().cloned().map(Into::into).unwrap_or_default();
@@ -169,21 +184,31 @@ impl Proxy {
         head.version = Version::HTTP_11;
 
         let is_small = body.size_hint().exact().is_none_or(|length| length <= MAX_BODY_BYTES as u64);
-        let Some(method) = learn.filter(|_| is_small) else {
+        let learn = learn.filter(|_| is_small);
+        if learn.is_none() && !exchange.concerns_answer() {
             let body = body.map_frame(move |frame| {
                 let _until_the_body_ends = &flight;
                 frame
             });
             return Ok(Response::from_parts(head, Either::Left(body.boxed())));
-        };
-        let body = Limited::new(body, 16 * MAX_BODY_BYTES)
+        }
+        let mut body = Limited::new(body, MAX_ANSWER_BYTES)
             .collect()
             .await
             .map_err(anyhow::Error::from_boxed)?
             .to_bytes();
+        if exchange.concerns_answer() {
+            let kept;
+            (body, kept) = self.upstream.route.take_secrets(exchange, &mut head, body)?;
+            for name in kept {
+                self.upstream.record(EventKind::CredentialKept { name }).await?;
+            }
+        }
         let is_gzipped =
             head.headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip");
-        if let Ok(plain) = if is_gzipped { wire::inflate(&body) } else { Ok(body.to_vec()) } {
+        if let Some(method) = learn
+            && let Ok(plain) = if is_gzipped { wire::inflate(&body) } else { Ok(body.to_vec()) }
+        {
             let _ = self.upstream.reports.send(Report::Answer { method, body: plain }).await;
         }
         Ok(Response::from_parts(head, Either::Right(body.into())))

@@ -98,7 +98,7 @@ impl Datagram<'_> {
         if self.ip.version() != 4 || usize::from(self.ip.header_len()) < IPV4_HEADER_LEN {
             return Err(Error);
         } else if self.ip.more_frags() || self.ip.frag_offset() != 0 {
-            return Ok(refuse("fragment", to, None));
+            return Ok(refuse("fragment", to, (self.ip.frag_offset() == 0).then(|| self.prohibited())));
         }
         Ok(match self.ip.next_header() {
             IpProtocol::Tcp => self.tcp(&TcpPacket::new_checked(self.ip.payload())?, egress),

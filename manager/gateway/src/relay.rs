@@ -2,22 +2,19 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use deskgate_api::EventKind;
 use deskgate_gate::profile::{Port, Protocol};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
-use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
 use tokio_rustls::rustls::server::Acceptor;
 use tokio_util::io::{InspectReader, InspectWriter};
 use tokio_util::sync::CancellationToken;
 
+use crate::packets::Denial;
 use crate::traffic::BYTES_PATIENCE;
 use crate::{Report, Route, http};
-
-const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 
 pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
@@ -28,30 +25,19 @@ pub struct Upstream {
     pub route: Arc<Route>,
     pub port: Port,
     pub reports: mpsc::Sender<Report>,
+    pub denials: mpsc::Sender<Denial>,
     pub guest_closed: CancellationToken,
 }
 
 impl Upstream {
     pub async fn connect(&self) -> Result<Box<dyn Stream>> {
-        let connect = async {
-            let stream = TcpStream::connect((
-                self.route.address,
-                self.port.upstream_port.unwrap_or(self.port.port).get(),
-            ))
-            .await?;
-            stream.set_nodelay(true)?;
-            anyhow::Ok(match self.route.tls.as_ref().filter(|_| self.port.protocol == Protocol::Https) {
-                Some(tls) => {
-                    Box::new(tls.connector.connect(self.route.egress.host.clone().try_into()?, stream).await?)
-                        as Box<dyn Stream>
-                }
-                None => Box::new(stream),
-            })
-        };
-        tokio::time::timeout(CONNECT_LIMIT, connect)
-            .await
-            .context("the host does not answer")?
-            .context("cannot connect to the host")
+        self.route.connect(self.port).await
+    }
+
+    pub async fn record(&self, event: EventKind) -> Result<()> {
+        let (recorded, is_recorded) = oneshot::channel();
+        let _ = self.reports.send(Report::Intent { event, recorded }).await;
+        is_recorded.await.context("the session is ending")
     }
 
     /// Other sites may share the host's address, so only its own name may be asked for there.
@@ -64,32 +50,44 @@ impl Upstream {
     }
 
     pub async fn report_denial(&self, destination: String) {
-        let denied =
-            EventKind::EgressDenied { protocol: self.port.protocol.to_string(), destination, count: 1 };
-        let _ = self.reports.send(Report::Event(denied)).await;
+        let _ = self.denials.send(Denial { protocol: self.port.protocol.as_str(), destination }).await;
     }
 }
 
-pub async fn serve(guest: DuplexStream, upstream: Upstream, cut: CancellationToken) {
+/// `broken` is cancelled, before the pipe closes, if the guest should get a reset and not an orderly end.
+pub async fn serve(
+    mut guest: DuplexStream,
+    upstream: Upstream,
+    cut: CancellationToken,
+    broken: CancellationToken,
+) {
     let Upstream { route, port, reports, .. } = upstream.clone();
-    let destination = format!("{}:{}", route.egress.host, port.port);
-    let (recorded, is_recorded) = oneshot::channel();
-    let event =
-        EventKind::EgressAllowed { protocol: port.protocol.to_string(), destination: destination.clone() };
-    if reports.send(Report::Connecting { event, recorded }).await.is_err() || is_recorded.await.is_err() {
+    let (destination, address) =
+        (format!("{}:{}", route.egress.host, port.port), route.address_of(port).to_string());
+    let event = EventKind::EgressAllowed {
+        protocol: port.protocol.to_string(),
+        destination: destination.clone(),
+        address: Some(address),
+    };
+    if upstream.record(event).await.is_err() {
         return;
     }
 
     let (sent, received) = (AtomicU64::new(0), AtomicU64::new(0));
     let count = |total: &AtomicU64, bytes: &[u8]| _ = total.fetch_add(bytes.len() as u64, Relaxed);
-    let guest = InspectWriter::new(InspectReader::new(guest, |bytes| count(&sent, bytes)), |bytes| {
+    let counted = InspectWriter::new(InspectReader::new(&mut guest, |bytes| count(&sent, bytes)), |bytes| {
         count(&received, bytes)
     });
     let error = cut
-        .run_until_cancelled(carry(guest, upstream))
+        .run_until_cancelled(carry(counted, upstream))
         .await
         .and_then(Result::err)
         .map(|error| format!("{error:#}"));
+
+    if error.is_some() && !port.protocol.is_readable() {
+        broken.cancel();
+    }
+    drop(guest);
 
     let closed = EventKind::EgressClosed {
         destination,

@@ -18,32 +18,34 @@ use smoltcp::time::Instant;
 use smoltcp::wire::IpCidr;
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream, ReadBuf};
 use tokio::net::UnixStream;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::denials::{self, Denials};
 use crate::packets::{self, Denial, Fate, GATEWAY_MAC};
-use crate::{HOST_ADDRESS, Report, Route, relay};
+use crate::{HOST_ADDRESS, Report, Route, Watch, relay};
 
 const MAX_FRAME_BYTES: usize = 1 << 16;
 const MAX_CONNECTIONS: usize = 64;
 const BUFFER_BYTES: usize = 128 << 10;
-/// How long the guest may leave data or a handshake unanswered.
-const GUEST_TIMEOUT: smoltcp::time::Duration = smoltcp::time::Duration::from_secs(120);
+/// Finds connections that the guest has forgotten. There is no time-out: a frozen guest answers nothing.
 const KEEP_ALIVE: smoltcp::time::Duration = smoltcp::time::Duration::from_secs(45);
 
 pub async fn run(
     wire: UnixStream,
     route: Option<Arc<Route>>,
+    watch: Watch,
     reports: mpsc::Sender<Report>,
     stop: CancellationToken,
 ) {
     let mut wire =
         Framed::new(wire, LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME_BYTES).new_codec());
-    let mut stack = Stack::new(route, reports.clone());
+    let mut stack = Stack::new(route, watch, reports.clone());
     stop.run_until_cancelled(stack.serve(&mut wire)).await;
-    let unreported = stack.denials.end_window();
+    let late: Vec<_> = std::iter::from_fn(|| stack.relay_denials.1.try_recv().ok()).collect();
+    let mut unreported: Vec<_> = late.into_iter().filter_map(|denial| stack.denials.note(denial)).collect();
+    unreported.extend(stack.denials.end_window());
     drop((stack, wire));
     for event in unreported {
         let _ = reports.send(Report::Event(event)).await;
@@ -57,11 +59,14 @@ struct Stack {
     connections: Vec<Connection>,
     route: Option<Arc<Route>>,
     denials: Denials,
+    relay_denials: (mpsc::Sender<Denial>, mpsc::Receiver<Denial>),
+    allowance: Allowance,
+    is_cut: watch::Sender<bool>,
     reports: mpsc::Sender<Report>,
 }
 
 impl Stack {
-    fn new(route: Option<Arc<Route>>, reports: mpsc::Sender<Report>) -> Self {
+    fn new(route: Option<Arc<Route>>, watch: Watch, reports: mpsc::Sender<Report>) -> Self {
         let mut queues = Queues::default();
         let mut interface = Interface::new(Config::new(GATEWAY_MAC.into()), &mut queues, now());
         interface.update_ip_addrs(|addresses| addresses.extend([IpCidr::new(HOST_ADDRESS.into(), 24)]));
@@ -71,7 +76,10 @@ impl Stack {
             sockets: SocketSet::new(Vec::new()),
             connections: Vec::new(),
             route,
-            denials: Denials::default(),
+            denials: Denials::new(watch.noise),
+            relay_denials: mpsc::channel(MAX_CONNECTIONS),
+            allowance: Allowance { bytes: watch.max_sent_bytes.unwrap_or(u64::MAX), is_overdrawn: false },
+            is_cut: watch.is_cut,
             reports,
         }
     }
@@ -79,7 +87,13 @@ impl Stack {
     /// Returns when the VM or the session has gone.
     async fn serve(&mut self, wire: &mut Framed<UnixStream, LengthDelimitedCodec>) -> Option<()> {
         let mut windows = tokio::time::interval(denials::WINDOW);
+        let mut is_cut = self.is_cut.subscribe();
         loop {
+            if *is_cut.borrow_and_update() {
+                // Or repeats from before a freeze would freeze the session again after it.
+                self.report_repeats().await?;
+            }
+            is_cut.wait_for(|is_cut| !is_cut).await.ok()?;
             let timer =
                 self.interface.poll_delay(now(), &self.sockets).map_or(denials::WINDOW, Duration::from);
             tokio::select! {
@@ -90,13 +104,13 @@ impl Stack {
                         self.receive(frame?.ok()?.freeze()).await?;
                     }
                 }
-                () = poll_fn(|context| self.pump(context)) => {}
+                denial = poll_fn(|context| self.next_from_relays(context)) => self.report(denial).await?,
+                _ = is_cut.changed() => continue,
                 () = tokio::time::sleep(timer) => {}
-                _ = windows.tick() => {
-                    for event in self.denials.end_window() {
-                        self.reports.send(Report::Event(event)).await.ok()?;
-                    }
-                }
+                _ = windows.tick() => self.report_repeats().await?,
+            }
+            if std::mem::take(&mut self.allowance.is_overdrawn) {
+                self.reports.send(Report::SentTooMuch).await.ok()?;
             }
             self.poll();
             while let Some(frame) = self.queues.to_guest.pop_front() {
@@ -117,6 +131,17 @@ impl Stack {
                 denial = Some(refused);
             }
         }
+        self.report(denial).await
+    }
+
+    async fn report_repeats(&mut self) -> Option<()> {
+        for event in self.denials.end_window() {
+            self.reports.send(Report::Event(event)).await.ok()?;
+        }
+        Some(())
+    }
+
+    async fn report(&mut self, denial: Option<Denial>) -> Option<()> {
         match denial.and_then(|denial| self.denials.note(denial)) {
             Some(event) => self.reports.send(Report::Event(event)).await.ok(),
             None => Some(()),
@@ -144,18 +169,18 @@ impl Stack {
         socket.listen((HOST_ADDRESS, port.port.get())).ok()?;
         socket.set_nagle_enabled(false);
         socket.set_ack_delay(None);
-        socket.set_timeout(Some(GUEST_TIMEOUT));
         socket.set_keep_alive(Some(KEEP_ALIVE));
 
         let (pipe, far_end) = tokio::io::duplex(BUFFER_BYTES);
-        let (cut, guest_closed) = (CancellationToken::new(), CancellationToken::new());
+        let [cut, guest_closed, broken] = std::array::from_fn(|_| CancellationToken::new());
         let upstream = relay::Upstream {
             route,
             port,
             reports: self.reports.clone(),
+            denials: self.relay_denials.0.clone(),
             guest_closed: guest_closed.clone(),
         };
-        tokio::spawn(relay::serve(far_end, upstream, cut.clone()));
+        tokio::spawn(relay::serve(far_end, upstream, cut.clone(), broken.clone()));
         let (socket, ports) = (self.sockets.add(socket), (guest_port, port.port.get()));
         self.connections.push(Connection {
             socket,
@@ -164,6 +189,7 @@ impl Stack {
             guest_finished: false,
             host_finished: false,
             guest_closed,
+            broken,
             cut: cut.drop_guard(),
         });
         self.poll();
@@ -190,6 +216,13 @@ impl Stack {
         }
     }
 
+    fn next_from_relays(&mut self, context: &mut Context) -> Poll<Option<Denial>> {
+        match self.relay_denials.1.poll_recv(context) {
+            Poll::Pending => self.pump(context).map(|()| None),
+            denial => denial,
+        }
+    }
+
     /// Ready when any bytes moved between a socket and its pipe.
     fn pump(&mut self, context: &mut Context) -> Poll<()> {
         let mut moved = false;
@@ -199,8 +232,8 @@ impl Stack {
                 connection.guest_closed.cancel();
             }
             if !matches!(socket.state(), State::Listen | State::SynReceived | State::Closed) {
-                moved |=
-                    connection.pass_from_guest(socket, context) | connection.pass_to_guest(socket, context);
+                moved |= connection.pass_from_guest(socket, &mut self.allowance, context)
+                    | connection.pass_to_guest(socket, context);
             }
         }
         if moved { Poll::Ready(()) } else { Poll::Pending }
@@ -212,6 +245,12 @@ fn now() -> Instant {
     std::time::Instant::now().into()
 }
 
+/// What the guest may still send, on all connections together.
+struct Allowance {
+    bytes: u64,
+    is_overdrawn: bool,
+}
+
 struct Connection {
     socket: SocketHandle,
     /// The guest's and the host's.
@@ -221,20 +260,36 @@ struct Connection {
     host_finished: bool,
     /// Cancelled at the guest's FIN, even while bytes from before it are still unread.
     guest_closed: CancellationToken,
+    /// Cancelled by the task if the host's side failed.
+    broken: CancellationToken,
     /// Ends the connection's task when this is dropped.
     cut: DropGuard,
 }
 
 impl Connection {
-    fn pass_from_guest(&mut self, socket: &mut Socket, context: &mut Context) -> bool {
+    fn pass_from_guest(
+        &mut self,
+        socket: &mut Socket,
+        allowance: &mut Allowance,
+        context: &mut Context,
+    ) -> bool {
         let pipe = Pin::new(&mut self.pipe);
         if !socket.can_recv() {
             let finishes = !self.guest_finished && !socket.may_recv();
             self.guest_finished |= finishes && pipe.poll_shutdown(context).is_ready();
             return finishes;
         }
-        let taken = socket.recv(|bytes| match pipe.poll_write(context, bytes) {
-            Poll::Ready(Ok(length)) => (length, true),
+        if allowance.bytes == 0 {
+            allowance.is_overdrawn = true;
+            socket.abort();
+            return true;
+        }
+        let allowed = usize::try_from(allowance.bytes).unwrap_or(usize::MAX);
+        let taken = socket.recv(|bytes| match pipe.poll_write(context, &bytes[..bytes.len().min(allowed)]) {
+            Poll::Ready(Ok(length)) => {
+                allowance.bytes -= length as u64;
+                (length, true)
+            }
             // The task has finished. Its last words must still reach the guest, so no reset.
             Poll::Ready(Err(_)) => (bytes.len(), true),
             Poll::Pending => (0, false),
@@ -251,7 +306,13 @@ impl Connection {
             let is_ready = Pin::new(&mut self.pipe).poll_read(context, &mut space).is_ready();
             (space.filled().len(), is_ready.then(|| space.filled().len()))
         });
-        if read == Ok(Some(0)) {
+        if read == Ok(Some(0)) && self.broken.is_cancelled() {
+            // An orderly end would pass off half an answer as a whole one. What did come goes first.
+            if socket.send_queue() > 0 {
+                return false;
+            }
+            socket.abort();
+        } else if read == Ok(Some(0)) {
             self.host_finished = true;
             socket.close();
         }

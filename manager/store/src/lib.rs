@@ -1,5 +1,6 @@
-//! Tokens, sessions and approvals, in SQLite or PostgreSQL.
+//! Tokens, sessions, approvals and alerts, in SQLite or PostgreSQL.
 
+mod alerts;
 mod approvals;
 mod sessions;
 mod tokens;

@@ -21,6 +21,28 @@ async fn sqlite() {
 }
 
 #[tokio::test]
+async fn a_database_of_the_first_schema_opens_with_its_keys_still_taken() {
+    let folder = tempfile::tempdir().unwrap();
+    let url = Store::sqlite_url(&folder.path().join("db"));
+    std::fs::write(folder.path().join("0001_initial.sql"), include_str!("../migrations/0001_initial.sql"))
+        .unwrap();
+    let pool = sqlx::SqlitePool::connect(&url).await.unwrap();
+    sqlx::migrate::Migrator::new(folder.path()).await.unwrap().run(&pool).await.unwrap();
+    let rows = r#"
+        INSERT INTO sessions VALUES ('s', 'a', 'host', 'p', 'running', 0, '{"id":"s","state":"running","profile":"p","task":"",
+            "key":"k","started_by":"x","screen":{"width":1,"height":1},"created":"2026-01-01T00:00:00Z","ended":null,"end_reason":null}');
+        INSERT INTO business_keys VALUES ('a', 'k', 's');
+        INSERT INTO approvals VALUES ('a', 's', 'approved', 0, '{"id":"a","session":"s","state":"approved","created":"2026-01-01T00:00:00Z",
+            "expires":"2026-01-01T00:00:00Z","evidence_digest":"","decisions":[],"reason":null,"outcome":"done","replaced_by":null}')"#;
+    sqlx::raw_sql(rows).execute(&pool).await.unwrap();
+
+    let store = Store::open(&url).await.unwrap();
+    store.abandon_session(store.unended_sessions("host").await.unwrap().remove(0), "upgrade").await.unwrap();
+    assert!(store.approval("a", &viewer("a")).await.unwrap().unwrap().has_run());
+    assert!(matches!(add_session(&store, "t", Some("k")).await, Err(Error::KeyTaken(_))));
+}
+
+#[tokio::test]
 async fn postgresql() {
     let server = Postgres::start();
     check_everything(&format!("postgres://test@localhost/postgres?host={}", server.0.path().display())).await;
@@ -140,6 +162,17 @@ async fn sessions_are_seen_only_by_their_own(store: &Store) {
     assert_eq!(store.sessions(&viewer("a")).await.unwrap(), [session]);
     assert_eq!(store.approvals(&viewer("a"), Some(ApprovalState::Pending)).await.unwrap(), [approval]);
     assert_eq!(store.approvals(&viewer("a"), Some(ApprovalState::Rejected)).await.unwrap(), []);
+    let alert = Alert {
+        session: "s1".into(),
+        time: Timestamp::now(),
+        cause: AlertCause::EgressDenied,
+        detail: ODD_TEXT.into(),
+    };
+    store.add_alert(&alert).await.unwrap();
+    assert_eq!(
+        (store.alerts(&viewer("a")).await.unwrap(), store.alerts(&viewer("b")).await.unwrap()),
+        (vec![alert], vec![])
+    );
     let other_profile = Identity { profiles: vec!["q".into()], ..viewer("a") };
     let other_agent = Identity { session: Some("s2".into()), ..viewer("a") };
     for stranger in [viewer("b"), other_profile, other_agent] {

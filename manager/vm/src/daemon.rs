@@ -9,10 +9,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::unistd::{User, geteuid};
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
+use crate::SUPERVISE;
 use crate::libvirt::Connection;
-use crate::process::{Group, find_program, log_tail};
+use crate::process::{find_program, log_tail};
 use crate::run_folder::{RunFolder, create_open_folder};
 
 const DEFAULT_USER: &str = "deskgate-qemu";
@@ -82,9 +83,29 @@ pub fn daemon_program() -> Option<PathBuf> {
     find_program("libvirtd").or_else(|| find_program("virtqemud"))
 }
 
-pub(crate) async fn start(home: &Path, run: &RunFolder, user: &QemuUser) -> Result<(Group, Connection)> {
-    let program = daemon_program().context("libvirtd is not installed; see `deskgate doctor`")?;
-    let root = run.sockets();
+/// The daemon and its VMs end when the supervisor's input closes, however that happens.
+pub(crate) struct Daemon {
+    pub connection: Connection,
+    supervisor: Child,
+}
+
+impl Daemon {
+    pub async fn start(home: &Path, run: &RunFolder, user: &QemuUser) -> Result<Self> {
+        prepare_folders(home, run.sockets(), user)?;
+        launch(run, user).await
+    }
+
+    pub async fn stop(&mut self) {
+        // Waiting closes its input.
+        let _ = tokio::time::timeout(Duration::from_secs(10), self.supervisor.wait()).await;
+    }
+}
+
+fn prepare_folders(home: &Path, root: &Path, user: &QemuUser) -> Result<()> {
+    // What a daemon that died knew of its domains.
+    for stale in ["cache", "libvirt"] {
+        let _ = fs::remove_dir_all(root.join(stale));
+    }
     let cache = home.join("qemu-capabilities");
     create_open_folder(&cache)?;
     user.give(&cache)?;
@@ -106,10 +127,17 @@ pub(crate) async fn start(home: &Path, run: &RunFolder, user: &QemuUser) -> Resu
     ] {
         user.give(&root.join(name))?;
     }
+    Ok(())
+}
 
-    let log = run.path().join("libvirt.log");
-    let mut command = user.command(&program);
-    // After a crash of the manager it destroys the domains, finds itself idle, and exits.
+async fn launch(run: &RunFolder, user: &QemuUser) -> Result<Daemon> {
+    let program = daemon_program().context("libvirtd is not installed; see `deskgate doctor`")?;
+    let (root, log) = (run.sockets(), run.path().join("libvirt.log"));
+    let daemon = user.command(&program).into_std();
+    // This path holds even if an upgrade has replaced the file.
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("deskgate").args([SUPERVISE, "--"]).arg(daemon.get_program()).args(daemon.get_args());
+    // If the supervisor is killed with the manager, the daemon destroys the domains, finds itself idle, and exits.
     command
         .args(["--timeout", "5"])
         .env_clear()
@@ -118,8 +146,8 @@ pub(crate) async fn start(home: &Path, run: &RunFolder, user: &QemuUser) -> Resu
     command
         .envs(["HOME", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME"].map(|name| (name, root)))
         .env("XDG_CACHE_HOME", root.join("cache"));
-    let mut daemon =
-        Group::spawn(command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(fs::File::create(&log)?))?;
+    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(fs::File::create(&log)?);
+    let mut supervisor = command.process_group(0).spawn().context("cannot start the libvirt daemon")?;
 
     let socket = root.join(if program.ends_with("libvirtd") {
         "libvirt/libvirt-sock"
@@ -129,11 +157,11 @@ pub(crate) async fn start(home: &Path, run: &RunFolder, user: &QemuUser) -> Resu
     let deadline = tokio::time::Instant::now() + START_LIMIT;
     // libvirt would start a daemon of its own if asked before this one listens.
     while tokio::net::UnixStream::connect(&socket).await.is_err() {
-        if daemon.0.try_wait()?.is_some() || tokio::time::Instant::now() > deadline {
+        if supervisor.try_wait()?.is_some() || tokio::time::Instant::now() > deadline {
             bail!("the libvirt daemon did not start; {}", log_tail(&log));
         }
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
     let connection = Connection::open(format!("qemu+unix:///session?socket={}", socket.display())).await?;
-    Ok((daemon, connection))
+    Ok(Daemon { connection, supervisor })
 }

@@ -108,7 +108,7 @@ impl Definition<'_> {
   <on_reboot>destroy</on_reboot>
   <devices>
     <disk type='file' device='disk'>
-      <driver name='qemu' type='qcow2' cache='unsafe'/>
+      <driver name='qemu' type='qcow2' cache='unsafe' error_policy='report'/>
       <source file='{disk}'/>
       <target dev='vda' bus='virtio'/>
     </disk>

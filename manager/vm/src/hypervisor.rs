@@ -1,7 +1,7 @@
 //! The manager's handle on libvirt, and the cloning of templates.
 
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,19 +11,19 @@ use tokio::process::Command;
 use tokio::sync::{Mutex, OnceCell};
 use tokio_util::task::TaskTracker;
 
+use crate::daemon::Daemon;
 use crate::domain_xml::{self, Definition, Purpose};
 use crate::libvirt::{Connection, Domain};
-use crate::process::Group;
-use crate::{Accelerator, Image, Machine, QemuUser, RunFolder, Sockets, Template, daemon};
+use crate::{Accelerator, Image, Machine, QemuUser, RunFolder, Sockets, Template};
 
 const KVM_PROBE_LIMIT: Duration = Duration::from_secs(15);
 const MIGRATION_LIMIT: Duration = Duration::from_secs(60);
 
 pub struct Hypervisor {
-    pub(crate) connection: Connection,
+    home: PathBuf,
     pub(crate) user: QemuUser,
     accelerator: OnceCell<Accelerator>,
-    daemon: Mutex<Group>,
+    daemon: Mutex<Daemon>,
     clean_ups: TaskTracker,
     run: RunFolder,
 }
@@ -35,15 +35,26 @@ impl Hypervisor {
         let accelerator =
             OnceCell::new_with(Accelerator::from_environment()?.filter(|forced| *forced == Accelerator::Tcg));
         let run = RunFolder::create(home).await?;
-        let (daemon, connection) = daemon::start(home, &run, &user).await?;
+        let daemon = Daemon::start(home, &run, &user).await?;
         Ok(Self {
-            connection,
+            home: home.to_owned(),
             user,
             accelerator,
             daemon: Mutex::new(daemon),
             clean_ups: TaskTracker::new(),
             run,
         })
+    }
+
+    /// If the daemon has died, its VMs have too, and a new one is started.
+    pub(crate) async fn connection(&self) -> Result<Connection> {
+        let mut daemon = self.daemon.lock().await;
+        if !daemon.connection.is_alive().await {
+            tracing::warn!("the libvirt daemon has stopped; starting another");
+            daemon.stop().await;
+            *daemon = Daemon::start(&self.home, &self.run, &self.user).await?;
+        }
+        Ok(daemon.connection.clone())
     }
 
     /// For files that should not outlive this process.
@@ -53,7 +64,7 @@ impl Hypervisor {
 
     /// As `major.minor.micro`.
     pub async fn qemu_version(&self) -> Result<(u32, u32, u32)> {
-        let version = self.connection.qemu_version().await?;
+        let version = self.connection().await?.qemu_version().await?;
         Ok((version / 1_000_000, version / 1000 % 1000, version % 1000))
     }
 
@@ -80,7 +91,8 @@ impl Hypervisor {
         let mut machine = self.empty_machine("probe");
         let log = machine.sockets.console_log.clone();
         machine.domain = Some(
-            self.connection
+            self.connection()
+                .await?
                 .create_paused(domain_xml::kvm_probe("probe", &image.folder.join("vmlinuz"), &log))
                 .await?,
         );
@@ -95,6 +107,7 @@ impl Hypervisor {
         Machine {
             domain: None,
             sockets: Sockets::under(self.run.sockets(), name),
+            overlay: None,
             files: vec![log],
             clean_ups: self.clean_ups.clone(),
         }
@@ -118,7 +131,7 @@ impl Hypervisor {
     pub async fn clone_template(&self, template: &Template, name: &str) -> Result<Machine> {
         let mut machine = self.empty_machine(name);
         let disk = self.run.path().join(format!("{name}.qcow2"));
-        machine.files.push(disk.clone());
+        machine.overlay = Some(disk.clone());
         self.create_overlay(&disk, &template.disk()).await?;
         let definition = Definition {
             name,
@@ -126,7 +139,7 @@ impl Hypervisor {
             disk: &disk,
             ..template.definition(&machine.sockets)
         };
-        machine.domain = Some(self.connection.create_paused(definition.to_xml()).await?);
+        machine.domain = Some(self.connection().await?.create_paused(definition.to_xml()).await?);
 
         let domain = machine.domain();
         // Or QEMU would announce the guest's address, and the gateway would record that as a denial.
@@ -151,9 +164,7 @@ impl Hypervisor {
     pub async fn shut_down(&self) {
         self.clean_ups.close();
         self.clean_ups.wait().await;
-        let mut daemon = self.daemon.lock().await;
-        daemon.terminate();
-        let _ = tokio::time::timeout(Duration::from_secs(10), daemon.0.wait()).await;
+        self.daemon.lock().await.stop().await;
     }
 }
 

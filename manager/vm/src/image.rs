@@ -14,6 +14,7 @@ use tokio::process::Command;
 
 use crate::process::run_logged;
 use crate::run_folder::{create_open_folder, lock_file};
+use crate::seal::{self, hash_tree};
 
 const RECORD: &str = "image.json";
 const CURRENT: &str = "current";
@@ -33,6 +34,9 @@ pub struct Manifest {
     pub keyboard: Layout,
     #[serde(default)]
     pub packages: Vec<String>,
+    /// Patterns for what the image tries to reach by itself, such as `dns time.example`.
+    #[serde(default)]
+    pub known_noise: Vec<String>,
     /// The template is saved once this control shows.
     pub ready: ReadyControl,
 }
@@ -145,6 +149,17 @@ impl Image {
         })
     }
 
+    pub async fn is_intact(&self) -> Result<bool> {
+        seal::is_intact(&self.folder, &PARTS, &self.digest).await
+    }
+
+    /// Removes the image's older builds that no session uses any more, unless it is being built.
+    pub fn collect_unused(home: &Path, name: &str) -> Result<()> {
+        let versions = home.join("images").join(name);
+        let lock = File::open(versions.join("lock"))?;
+        if lock.try_lock().is_ok() { remove_unused(&versions) } else { Ok(()) }
+    }
+
     pub fn hardware(&self) -> Hardware {
         Hardware { layout: self.manifest.keyboard, is_vnc_only: self.helper_version < 2 }
     }
@@ -172,7 +187,11 @@ impl Image {
         let _building = lock_file(&versions.join("lock")).await?;
 
         let folder = versions.join(version);
-        if !folder.join(RECORD).exists() {
+        let is_built = match Self::open(name, folder.clone()) {
+            Ok(image) => image.is_intact().await?,
+            Err(_) => false,
+        };
+        if !is_built {
             let _ = fs::remove_dir_all(&folder);
             create_open_folder(&folder)?;
             let record = Record {
@@ -183,7 +202,9 @@ impl Image {
                 helper_version: deskgate_helper_protocol::VERSION,
             };
             let twin = Self::list(home).into_iter().find(|image| image.disk_sources == record.disk_sources);
-            if let Some(twin) = twin {
+            if let Some(twin) = twin
+                && twin.is_intact().await?
+            {
                 PARTS.iter().try_for_each(|part| fs::hard_link(twin.folder.join(part), folder.join(part)))?;
             } else {
                 let log = versions.join("build.log");
@@ -197,8 +218,7 @@ impl Image {
                     .await
                     .with_context(|| format!("cannot build the image {name}"))?;
             }
-            let sealed = folder.clone();
-            tokio::task::spawn_blocking(move || seal(&sealed, record)).await??;
+            write_record(&folder, record).await?;
         }
         let link = versions.join("next");
         let _ = fs::remove_file(&link);
@@ -211,39 +231,27 @@ impl Image {
     }
 }
 
-fn hash_tree(hasher: &mut blake3::Hasher, path: &Path) -> Result<()> {
-    hasher.update(path.file_name().unwrap_or_default().as_encoded_bytes()).update(b"\0");
-    if path.is_dir() {
-        let mut entries: Vec<_> =
-            fs::read_dir(path)?.map(|entry| Ok(entry?.path())).collect::<Result<_>>()?;
-        entries.sort();
-        entries.iter().try_for_each(|entry| hash_tree(hasher, entry))?;
-        hasher.update(b"/");
-    } else if path.exists() {
-        hasher.update(blake3::Hasher::new().update_reader(File::open(path)?)?.finalize().as_bytes());
-    }
-    Ok(())
-}
-
 /// The record is written last: a folder without one is an unfinished build.
-fn seal(folder: &Path, record: Record) -> Result<()> {
-    let mut hasher = blake3::Hasher::new();
+async fn write_record(folder: &Path, record: Record) -> Result<()> {
     for path in PARTS.map(|part| folder.join(part)) {
-        hash_tree(&mut hasher, &path)?;
-        File::open(&path)?.sync_all()?;
+        tokio::fs::File::open(&path).await?.sync_all().await?;
         fs::set_permissions(path, Permissions::from_mode(0o644))?;
     }
-    let record = Record { digest: hasher.finalize().to_string(), built: Timestamp::now(), ..record };
+    let record = Record { digest: seal::digest(folder, &PARTS).await?, built: Timestamp::now(), ..record };
     fs::write(folder.join("record.part"), serde_json::to_vec_pretty(&record)?)?;
     Ok(fs::rename(folder.join("record.part"), folder.join(RECORD))?)
 }
 
+/// The caller holds the lock on `versions`.
 fn remove_unused(versions: &Path) -> Result<()> {
+    let current = fs::read_link(versions.join(CURRENT))?;
     for entry in
         fs::read_dir(versions)?.flatten().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
     {
         let record = File::open(entry.path().join(RECORD));
-        if record.as_ref().map_or(true, |record| record.try_lock().is_ok()) {
+        if entry.file_name() != current.as_os_str()
+            && record.as_ref().map_or(true, |record| record.try_lock().is_ok())
+        {
             fs::remove_dir_all(entry.path())?;
         }
     }

@@ -12,6 +12,8 @@ mod libvirt;
 mod machine;
 pub mod process;
 mod run_folder;
+mod seal;
+mod supervisor;
 mod template;
 
 pub use accelerator::Accelerator;
@@ -20,4 +22,5 @@ pub use hypervisor::Hypervisor;
 pub use image::{Image, Manifest, is_image_name};
 pub use machine::{Machine, Sockets};
 pub use run_folder::{RunFolder, create_open_folder, lock_file};
+pub use supervisor::{SUPERVISE, supervise};
 pub use template::{Template, TemplateBuild, TemplateState};

@@ -21,6 +21,11 @@ impl Connection {
         Ok(Self(Arc::new(blocking(move || Connect::open(Some(&uri))).await?)))
     }
 
+    pub async fn is_alive(&self) -> bool {
+        let connection = self.0.clone();
+        blocking(move || connection.lib_version()).await.is_ok()
+    }
+
     pub async fn qemu_version(&self) -> Result<u32> {
         let connection = self.0.clone();
         blocking(move || connection.hyp_version()).await

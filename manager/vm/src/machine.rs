@@ -35,6 +35,7 @@ impl Sockets {
 pub struct Machine {
     pub(crate) domain: Option<Domain>,
     pub(crate) sockets: Sockets,
+    pub(crate) overlay: Option<PathBuf>,
     pub(crate) files: Vec<PathBuf>,
     pub(crate) clean_ups: TaskTracker,
 }
@@ -48,6 +49,15 @@ impl Machine {
         self.domain.as_ref().expect("a machine is only handed out with its domain")
     }
 
+    /// What a clone has written is all in this file.
+    pub fn overlay(&self) -> Option<&Path> {
+        self.overlay.as_deref()
+    }
+
+    pub async fn pause(&self) -> Result<()> {
+        self.domain().suspend().await
+    }
+
     /// Machines start paused, so that their sockets can be connected first.
     pub async fn resume(&self) -> Result<()> {
         self.domain().resume().await
@@ -58,7 +68,7 @@ impl Drop for Machine {
     fn drop(&mut self) {
         let Sockets { vnc, network, helper, migration, console_log } = self.sockets.clone();
         let (domain, mut files) = (self.domain.take(), std::mem::take(&mut self.files));
-        files.extend([vnc, network, helper, migration, console_log]);
+        files.extend([vnc, network, helper, migration, console_log].into_iter().chain(self.overlay.take()));
         self.clean_ups.spawn(async move {
             if let Some(domain) = domain
                 && let Err(error) = domain.destroy().await

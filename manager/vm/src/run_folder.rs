@@ -1,7 +1,7 @@
 //! What one manager process keeps on disk while it runs. The next one sweeps up after a crash.
 
-use std::fs::{self, File, Permissions};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -54,13 +54,17 @@ impl RunFolder {
             }
         }
 
-        let path = tempfile::Builder::new().prefix("").tempdir_in(&parent)?.keep();
+        let path = tempfile::Builder::new().prefix("").rand_bytes(10).tempdir_in(&parent)?.keep();
         fs::set_permissions(&path, Permissions::from_mode(0o711))?;
         // A socket's path is limited to 107 bytes, which a home or TMPDIR may use up.
-        let private = Permissions::from_mode(0o700);
         let sockets =
-            tempfile::Builder::new().prefix("deskgate-").permissions(private).tempdir_in("/tmp")?.keep();
+            PathBuf::from(format!("/tmp/deskgate-{}", path.file_name().unwrap_or_default().display()));
+        // The link comes first, so that no crash leaves a folder that nothing names.
         symlink(&sockets, path.join(SOCKETS_LINK))?;
+        if let Err(error) = DirBuilder::new().mode(0o700).create(&sockets) {
+            fs::remove_dir_all(&path)?;
+            return Err(error).with_context(|| format!("cannot create {}", sockets.display()));
+        }
         Ok(Self { _lock: lock_file(&path.join(LOCK)).await?, path, sockets })
     }
 

@@ -4,14 +4,18 @@ use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use crate::domain_xml::{Definition, Purpose};
 use crate::hypervisor::{leave_memory_out_of_migration, wait_for_migration};
 use crate::process::log_tail;
 use crate::run_folder::{create_open_folder, lock_file};
-use crate::{Accelerator, Hypervisor, Image, Machine, Sockets};
+use crate::{Accelerator, Hypervisor, Image, Machine, Manifest, Sockets, seal};
+
+const PARTS: [&str; 3] = ["disk.qcow2", "memory", "state"];
+/// Written last: a folder without it is an unfinished template.
+const DIGEST: &str = "digest";
 
 pub struct Template {
     pub image: Image,
@@ -25,7 +29,6 @@ impl Template {
         self.folder.join("disk.qcow2")
     }
 
-    /// Written last: a folder without it is an unfinished template.
     pub(crate) fn device_state(&self) -> PathBuf {
         self.folder.join("state")
     }
@@ -60,24 +63,37 @@ pub struct TemplateBuild<'a> {
 
 impl Hypervisor {
     /// A template fits one image, one QEMU version, one machine definition and one kind of processor.
+    /// A changed image is refused, and a changed template is made again.
     pub async fn template(&self, image: Image) -> Result<TemplateState<'_>> {
+        ensure!(
+            image.is_intact().await?,
+            "the image {0} has changed since it was sealed as {1}; run `deskgate image build {0}`",
+            image.name,
+            image.digest
+        );
         let accelerator = self.accelerator(&image).await?;
         let mut template =
             Template { image, accelerator, folder: PathBuf::new(), memory_file: PathBuf::new() };
-        let cpu = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-        let cpu =
-            cpu.lines().find(|line| line.starts_with("flags")).filter(|_| accelerator == Accelerator::Kvm);
-        let definition = template.definition(&Sockets::under(Path::new(""), "")).to_xml();
-        let key = blake3::hash(format!("{:?} {cpu:?} {definition}", self.qemu_version().await?).as_bytes())
-            .to_string();
-        template.folder = template.image.folder.join(format!("template-{}", &key[..16]));
+        let family = format!("template-{}", self.family_of(&template).await?);
+        let name =
+            format!("{family}-{}-{}", template.image.manifest.memory_mib, template.image.manifest.vcpus);
+        template.folder = template.image.folder.join(&name);
         template.memory_file = template.folder.join("memory");
 
         let building = lock_file(&template.folder.with_extension("lock")).await?;
-        if template.device_state().exists() {
-            return Ok(TemplateState::Ready(template));
+        if let Ok(digest) = fs::read_to_string(template.folder.join(DIGEST)) {
+            if seal::is_intact(&template.folder, &PARTS, &digest).await? {
+                return Ok(TemplateState::Ready(template));
+            }
+            tracing::warn!("the template of {} has changed since it was saved", template.image.name);
         }
-        let _ = fs::remove_dir_all(&template.folder);
+        // Running clones keep the files that they have open.
+        for entry in fs::read_dir(&template.image.folder)?.flatten() {
+            let other = entry.file_name().to_string_lossy().into_owned();
+            if other == name || (other.starts_with("template-") && !other.starts_with(&family)) {
+                let _ = fs::remove_dir_all(entry.path()).or_else(|_| fs::remove_file(entry.path()));
+            }
+        }
         create_open_folder(&template.folder)?;
         let disk = template.disk();
         self.create_overlay(&disk, &template.image.folder.join("disk.qcow2")).await?;
@@ -85,11 +101,27 @@ impl Hypervisor {
         fs::set_permissions(&template.memory_file, Permissions::from_mode(0o600))?;
         self.user.give(&template.memory_file)?;
 
-        let name = format!("template-{}", &key[..8]);
         let mut machine = self.empty_machine(&name);
         let definition = Definition { name: &name, disk: &disk, ..template.definition(&machine.sockets) };
-        machine.domain = Some(self.connection.create_paused(definition.to_xml()).await?);
+        machine.domain = Some(self.connection().await?.create_paused(definition.to_xml()).await?);
         Ok(TemplateState::Missing(TemplateBuild { machine, template, hypervisor: self, _building: building }))
+    }
+
+    /// Names all that a template depends on, but for its memory and its processors.
+    async fn family_of(&self, template: &Template) -> Result<String> {
+        let cpu = if template.accelerator == Accelerator::Kvm {
+            fs::read_to_string("/proc/cpuinfo")?
+        } else {
+            String::new()
+        };
+        let cpu = cpu.lines().find(|line| line.starts_with("flags"));
+        let (manifest, sockets) = (
+            Manifest { memory_mib: 0, vcpus: 0, ..template.image.manifest.clone() },
+            Sockets::under(Path::new(""), ""),
+        );
+        let definition = Definition { manifest: &manifest, ..template.definition(&sockets) }.to_xml();
+        let key = blake3::hash(format!("{:?} {cpu:?} {definition}", self.qemu_version().await?).as_bytes());
+        Ok(key.to_hex()[..12].to_owned())
     }
 }
 
@@ -108,9 +140,8 @@ impl TemplateBuild<'_> {
         let listener = tokio::net::UnixListener::bind(socket)?;
         self.hypervisor.user.give(socket)?;
         domain.monitor("migrate", json!({"uri": format!("unix:{}", socket.display())})).await?;
-        let partial = template.folder.join("state.part");
         let receive = async {
-            let mut file = tokio::fs::File::create(&partial).await?;
+            let mut file = tokio::fs::File::create(template.device_state()).await?;
             tokio::io::copy(&mut listener.accept().await?.0, &mut file).await?;
             anyhow::Ok(file.sync_all().await?)
         };
@@ -123,7 +154,7 @@ impl TemplateBuild<'_> {
         for path in [&template.disk(), &template.memory_file] {
             tokio::fs::File::open(path).await?.sync_all().await?;
         }
-        fs::rename(partial, template.device_state())?;
+        fs::write(template.folder.join(DIGEST), seal::digest(&template.folder, &PARTS).await?)?;
         Ok(self.template)
     }
 }

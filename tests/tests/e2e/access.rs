@@ -35,6 +35,12 @@ async fn each_route_admits_only_its_roles_and_an_agent_only_its_own_session() {
             "admin reviewer",
             409,
         ),
+        ("GET", format!("{session}/files"), Value::Null, "admin operator agent", 200),
+        ("POST", format!("{session}/tool-calls/openai"), json!([]), "admin operator agent", 200),
+        ("GET", format!("{held}/file"), Value::Null, "admin reviewer", 404),
+        ("GET", "alerts".to_owned(), Value::Null, "admin operator reviewer auditor", 200),
+        ("POST", format!("{session}/resume"), Value::Null, "admin reviewer", 409),
+        ("POST", format!("{session}/freeze"), Value::Null, "admin operator reviewer", 200),
         ("DELETE", session.clone(), Value::Null, "admin operator", 200),
     ];
     let mut callers: Vec<_> =

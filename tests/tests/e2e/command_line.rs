@@ -38,11 +38,11 @@ fn ctrl_c_stops_the_demo_with_its_erp_and_its_vm() {
         lines.find_map(|line| Some(line.strip_prefix(start)?.split(' ').next()?.to_owned())).unwrap()
     };
     let (erp, session) = (word_after("The ERP is at http://"), word_after("Session "));
-    assert!(crate::containment::qemu_of(&session).is_some());
+    assert!(qemu_of(&session).is_some());
     assert!(!demo.stop(Signal::SIGINT).success());
 
     assert!(std::net::TcpStream::connect(erp).is_err());
-    assert!(crate::containment::qemu_of(&session).is_none() && !crate::containment::overlay_exists(&session));
+    assert!(qemu_of(&session).is_none() && !overlay_exists(&session));
     let recording =
         deskgate_recordings::installation_home().unwrap().join(format!("recordings/{session}.dgrec"));
     assert!(deskgate(&["verify"]).arg(recording).output().unwrap().status.success());

@@ -131,8 +131,7 @@ async fn a_password_field_is_masked() {
 
 /// Types a key over a second VNC connection, which only the host can make.
 async fn press_behind_the_gate(session: &str, key: u8) {
-    let arguments =
-        std::fs::read_to_string(crate::containment::qemu_of(session).unwrap().join("cmdline")).unwrap();
+    let arguments = std::fs::read_to_string(qemu_of(session).unwrap().join("cmdline")).unwrap();
     let socket = arguments.split(['\0', ',']).find_map(|argument| argument.strip_prefix("unix:")).unwrap();
     let mut vnc = tokio::net::UnixStream::connect(socket).await.unwrap();
     // The version, no authentication, a shared screen, and the key's press and release.

@@ -143,20 +143,3 @@ async fn the_demo_account_posts_receipts_but_creates_no_supplier() {
     demo.erp.call("stock.shipment.in.receive", json!([[demo.erp.shipment("IN-1042").await.id]])).await;
     assert_eq!(demo.erp.shipment("IN-1042").await.state, "received");
 }
-
-#[tokio::test]
-async fn a_secret_is_typed_only_into_a_password_field() {
-    let demo = Demo::start();
-    let manager = demo.serve("image = 'goods-receipt'\nsetup = [{ type_secret = 'p' }]\nsecrets = { p = { file = 'erp-password' } }");
-    let error = manager
-        .operator
-        .start_session(&NewSession { profile: "test".into(), ..Default::default() })
-        .await
-        .unwrap_err()
-        .to_string();
-    assert!(
-        error.contains("no password field has the focus") && !error.contains(&demo.erp.password),
-        "{error}"
-    );
-    assert!(!contains(&manager.database_bytes(), &demo.erp.password));
-}

@@ -30,16 +30,9 @@ async fn text_arrives_whatever_the_locks(desktop: &Desktop) {
     assert!(locks.contains("Caps Lock:   on") && locks.contains("Num Lock:    off"), "{locks}");
 }
 
-/// The workbench with another keyboard, which shares the workbench's disk.
 async fn text_arrives_on(keyboard: &str) {
-    let (folder, name) = (tempfile::tempdir().unwrap(), format!("test-workbench-{keyboard}"));
-    let stock = concat!(env!("CARGO_MANIFEST_DIR"), "/../golden-images/workbench");
-    let manifest = std::fs::read_to_string(format!("{stock}/image.toml")).unwrap();
-    std::fs::write(folder.path().join("image.toml"), format!("{manifest}keyboard = '{keyboard}'")).unwrap();
-    std::os::unix::fs::symlink(format!("{stock}/files"), folder.path().join("files")).unwrap();
-    let built = deskgate(&["image", "build", &name, "--from"]).arg(folder.path()).output().unwrap();
-    assert!(built.status.success() && !crate::contains(&built.stderr, "takes minutes"), "{built:?}");
-
+    let name = format!("test-workbench-{keyboard}");
+    assert!(!build_workbench_as(&name, &format!("keyboard = '{keyboard}'")).contains("takes minutes"));
     let manager = Manager::serve(&[("test.toml", &OFFLINE.replace("workbench", &name))]);
     let desktop = Desktop::start(&manager, "test").await;
     assert!(desktop.shell("xprop -root _XKB_RULES_NAMES").await.contains(&format!("\"{keyboard}\"")));

@@ -1,22 +1,32 @@
 mod access;
 mod command_line;
 mod console;
-mod containment;
 mod decisions;
+mod egress;
 mod evidence;
 mod files;
 mod goods_receipt;
 mod input;
+mod lifecycle;
+mod limits;
 mod raw_ways;
 mod remote_commands;
 mod screen_ways;
 mod screens;
+mod secrets;
 mod tls;
 
 use deskgate_api::Approval;
 
 /// The workbench, with no host and with files allowed.
 const OFFLINE: &str = "image = 'workbench'\nfiles = { put = true, get = true }\n";
+
+/// A profile's line for `echo.test`, whose port 7 is this listener's.
+fn egress_to(host: &tokio::net::TcpListener, protocol: &str) -> String {
+    let port =
+        format!("port = 7, protocol = '{protocol}', upstream_port = {}", host.local_addr().unwrap().port());
+    format!("egress = {{ host = 'echo.test', address = '127.0.0.1', ports = [{{ {port} }}] }}\n")
+}
 
 /// As `label: before → after`.
 fn changes(approval: &Approval) -> Vec<String> {
@@ -34,7 +44,7 @@ fn changes(approval: &Approval) -> Vec<String> {
 }
 
 fn contains(bytes: &[u8], text: &str) -> bool {
-    bytes.windows(text.len()).any(|window| window == text.as_bytes())
+    memchr::memmem::find(bytes, text.as_bytes()).is_some()
 }
 
 /// A shell command that calls the ERP from the guest, and prints the answer and its status.

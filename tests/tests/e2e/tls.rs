@@ -17,7 +17,7 @@ fn certificate() -> rcgen::CertifiedKey<rcgen::KeyPair> {
 }
 
 /// Puts TLS in front of the ERP. Gives the port and the certificate.
-async fn tls_front(erp: &Erp) -> (u16, String) {
+pub async fn tls_front(erp: &Erp) -> (u16, String) {
     let (own, listener) = (certificate(), TcpListener::bind("127.0.0.1:0").await.unwrap());
     let builder = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()

@@ -18,7 +18,7 @@ use serde_json::json;
 
 use self::erp::Erp;
 use crate::home::{Home, create_private_folder};
-use crate::manager::{DEFAULT_MAX_SESSIONS, Manager};
+use crate::manager::Manager;
 use crate::{http, images, profiles};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -123,14 +123,9 @@ async fn start(
         )?;
     }
     let store = Store::open(&Store::sqlite_url(&folder.join("deskgate.sqlite"))).await?;
-    let manager = Manager::start(
-        home.clone(),
-        hypervisor,
-        store,
-        profiles::load_folder(&folder)?,
-        DEFAULT_MAX_SESSIONS,
-    )
-    .await?;
+    let manager =
+        Manager::start(home.clone(), hypervisor, store, profiles::load_folder(&folder)?, Default::default())
+            .await?;
     let url = format!("http://{}", listener.local_addr()?);
     http::serve(listener, manager.clone())?;
     Ok(Demo { home, url, erp, manager })

@@ -23,6 +23,8 @@ pub enum Right {
     See,
     /// Follow live streams, and read events and recordings, which hold the profile's rules.
     Inspect,
+    /// Stop a session where it is. Only whoever may decide lets it go on.
+    Freeze,
     Decide,
 }
 
@@ -34,6 +36,7 @@ impl Right {
                 Self::Drive => matches!(role, Role::Operator | Role::Agent),
                 Self::See => true,
                 Self::Inspect => role != Role::Agent,
+                Self::Freeze => matches!(role, Role::Operator | Role::Reviewer),
                 Self::Decide => role == Role::Reviewer,
             }
     }
@@ -96,7 +99,12 @@ impl Caller {
                 session.end_reason.as_deref().unwrap_or("just now")
             ))
         };
-        manager.live_session(id).filter(|_| session.ended.is_none()).ok_or_else(ended)
+        let handle = manager.live_session(id).filter(|_| session.ended.is_none()).ok_or_else(ended)?;
+        // Someone who only watches does not keep a session alive.
+        if Right::Drive.belongs_to(self.0.role) {
+            handle.usage.touch();
+        }
+        Ok(handle)
     }
 }
 

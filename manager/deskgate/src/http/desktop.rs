@@ -76,6 +76,7 @@ pub async fn act(
         return Err(Problem::invalid(format!("`settle_seconds` is from 0 to {MAX_SETTLE_SECONDS}")));
     }
 
+    session.count_actions(batch.actions.len())?;
     let batch = Batch { actor: caller.principal(), batch, must_ask: false, idempotency };
     let Acted { results, settling } = session.ask(|reply| Command::Act { batch, reply }).await?;
     let mut screenshot = None;
@@ -91,6 +92,7 @@ pub async fn act(
 pub async fn elements(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Json<Vec<Element>>> {
     let session = caller.live_session(&manager, Right::See, &id).await?;
     let view = session.view()?;
+    view.refuse_if_frozen()?;
     let (controls, scale) = (view.helper.elements().await?, view.scale());
     let elements = controls.into_iter().map(|control| Element {
         role: control.role,

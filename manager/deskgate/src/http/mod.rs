@@ -53,6 +53,14 @@ fn routes() -> Routes {
             sessions::end,
             "End a session; answers once its recording is sealed",
         )
+        .add(
+            Method::POST,
+            session("/freeze"),
+            sessions::freeze,
+            "Pause a session's VM, and withdraw its approvals",
+        )
+        .add(Method::POST, session("/resume"), sessions::resume, "Let a frozen session go on")
+        .add(Method::GET, "/v1/alerts", sessions::alerts, "List alerts, newest first")
         .add(Method::GET, session("/screenshot"), desktop::screenshot, "Take a screenshot")
         .add(
             Method::POST,

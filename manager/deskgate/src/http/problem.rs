@@ -11,6 +11,7 @@ use serde::de::DeserializeOwned;
 
 const CONTENT_TYPE: &str = "application/problem+json";
 const MAX_JSON_BYTES: usize = 1 << 20;
+const RETRY_AFTER_SECONDS: u64 = 5;
 const MAX_DETAIL_CHARACTERS: usize = 2000;
 
 #[derive(Clone, Debug)]
@@ -18,6 +19,7 @@ pub struct Problem {
     status: StatusCode,
     detail: String,
     approval: Option<String>,
+    retry_after_seconds: Option<u64>,
 }
 
 macro_rules! constructors {
@@ -34,7 +36,16 @@ impl Problem {
             status,
             detail: detail.to_string().chars().take(MAX_DETAIL_CHARACTERS).collect(),
             approval: None,
+            retry_after_seconds: None,
         }
+    }
+
+    pub fn unavailable(detail: impl ToString) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, detail).retry_after(RETRY_AFTER_SECONDS)
+    }
+
+    pub fn retry_after(self, seconds: u64) -> Self {
+        Self { retry_after_seconds: Some(seconds), ..self }
     }
 
     pub fn waiting(what: &str, approval: String) -> Self {
@@ -52,7 +63,7 @@ impl Problem {
         too_large = PAYLOAD_TOO_LARGE,
         invalid = UNPROCESSABLE_ENTITY,
         bad_gateway = BAD_GATEWAY,
-        unavailable = SERVICE_UNAVAILABLE,
+        too_many = TOO_MANY_REQUESTS,
     }
 }
 
@@ -66,15 +77,12 @@ impl IntoResponse for Problem {
             approval: self.approval,
         });
         let mut response = (self.status, [(header::CONTENT_TYPE, CONTENT_TYPE)], body).into_response();
-        match self.status {
-            StatusCode::UNAUTHORIZED => {
-                response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))
-            }
-            StatusCode::SERVICE_UNAVAILABLE => {
-                response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("5"))
-            }
-            _ => None,
-        };
+        if self.status == StatusCode::UNAUTHORIZED {
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+        }
+        response
+            .headers_mut()
+            .extend(self.retry_after_seconds.map(|seconds| (header::RETRY_AFTER, seconds.into())));
         response
     }
 }

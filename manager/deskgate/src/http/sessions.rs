@@ -4,7 +4,7 @@ use anyhow::Context;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::Path;
-use deskgate_api::{Event, FileInfo, Files, NewSession, Session, StartedSession};
+use deskgate_api::{Alert, Event, FileInfo, Files, NewSession, Session, StartedSession};
 
 use super::access::{Caller, Right};
 use super::bodies::{Created, Download};
@@ -45,6 +45,22 @@ pub async fn end(manager: Shared, caller: Caller, Path(id): Path<String>) -> Res
         session.end(format!("ended by {}", caller.principal())).await;
     }
     caller.session(&manager, Right::Operate, &id).await.map(Json)
+}
+
+pub async fn freeze(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Json<Session>> {
+    let session = caller.live_session(&manager, Right::Freeze, &id).await?;
+    session.freeze(format!("{} stopped it", caller.principal())).await?;
+    caller.session(&manager, Right::Freeze, &id).await.map(Json)
+}
+
+pub async fn resume(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Json<Session>> {
+    let session = caller.live_session(&manager, Right::Decide, &id).await?;
+    session.ask(|reply| Command::Resume { by: caller.principal(), reply }).await?;
+    caller.session(&manager, Right::Decide, &id).await.map(Json)
+}
+
+pub async fn alerts(manager: Shared, caller: Caller) -> Result<Json<Vec<Alert>>> {
+    Ok(Json(manager.store.alerts(caller.with(Right::Inspect)?).await?))
 }
 
 pub async fn list_files(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Json<Files>> {

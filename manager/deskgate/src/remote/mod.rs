@@ -99,6 +99,12 @@ pub enum Command {
     Get(Remote<sessions::Get>),
     /// Ends a session
     End(Remote<sessions::End>),
+    /// Pauses a session's VM, and withdraws its approvals
+    Freeze(Remote<sessions::Freeze>),
+    /// Lets a frozen session go on; for a reviewer
+    Resume(Remote<sessions::Resume>),
+    /// Lists alerts, newest first
+    Alerts(Remote<sessions::Alerts>),
     /// Lists the approvals that wait
     Approvals(Remote<approvals::List>),
     /// Shows an approval's evidence, or waits for its decision
@@ -185,6 +191,9 @@ pub async fn run(command: Command) -> ExitCode {
         Command::Put(command) => command.run().await,
         Command::Get(command) => command.run().await,
         Command::End(command) => command.run().await,
+        Command::Freeze(command) => command.run().await,
+        Command::Resume(command) => command.run().await,
+        Command::Alerts(command) => command.run().await,
         Command::Approvals(command) => command.run().await,
         Command::Approval(command) => command.run().await,
         Command::Approve(command) => command.run().await,

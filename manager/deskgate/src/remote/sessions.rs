@@ -241,3 +241,39 @@ impl Run for End {
         output.print(&session, session.end_reason.clone()).map(|()| Exit::Done)
     }
 }
+
+#[derive(Args)]
+pub struct Freeze {
+    session: String,
+}
+
+impl Run for Freeze {
+    async fn run(self, client: &Client, output: Output) -> Result<Exit> {
+        let session = client.freeze(&self.session).await?;
+        output.print(&session, [session.state.to_string()]).map(|()| Exit::Done)
+    }
+}
+
+#[derive(Args)]
+pub struct Resume {
+    session: String,
+}
+
+impl Run for Resume {
+    async fn run(self, client: &Client, output: Output) -> Result<Exit> {
+        let session = client.resume(&self.session).await?;
+        output.print(&session, [session.state.to_string()]).map(|()| Exit::Done)
+    }
+}
+
+#[derive(Args)]
+pub struct Alerts {}
+
+impl Run for Alerts {
+    async fn run(self, client: &Client, output: Output) -> Result<Exit> {
+        let alerts = client.alerts().await?;
+        let lines =
+            alerts.iter().map(|alert| format!("{:.0}  {}  {}", alert.time, alert.session, alert.detail));
+        output.print(&alerts, lines).map(|()| Exit::Done)
+    }
+}

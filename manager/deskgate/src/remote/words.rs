@@ -7,16 +7,8 @@ pub const HELP: &str = "click X Y, double-click X Y, right-click X Y, move X Y, 
 
 /// An action, a list of them or a whole batch, in UTF-8 or, as PowerShell saves it, UTF-16.
 pub fn from_json(bytes: &[u8]) -> Result<ActionBatch, String> {
-    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    let text = match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        _ => String::from_utf8(bytes.to_vec()).ok(),
-    };
-    let text = text.ok_or("the actions are not UTF-8 or UTF-16 text")?;
-    let text = text.trim_start_matches('\u{feff}');
+    let text =
+        &deskgate_gate::profile::decode_text(bytes).map_err(|mistake| format!("the actions, {mistake}"))?;
     let batch = |actions| ActionBatch { actions, ..Default::default() };
     let read = serde_json::from_str(text).and_then(|value: serde_json::Value| match value {
         _ if value.is_array() => serde_json::from_str(text).map(batch),

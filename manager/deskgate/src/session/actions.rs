@@ -8,7 +8,7 @@ use deskgate_api::{Action, ActionBatch, ActionResult, ActionStatus, EventKind, E
 use deskgate_gate::screen::{Intent, Judgement, Ruling, Step, check_batch};
 use deskgate_helper_protocol::{Target, role};
 
-use super::desk::{HeldStep, What};
+use super::desk::{HeldStep, Obstacle, What};
 use super::{Guest, Session};
 use crate::http::Problem;
 
@@ -47,7 +47,12 @@ fn result(status: ActionStatus, approval: Option<String>, error: impl ToString) 
     ActionResult { approval, error: Some(error.to_string()), ..status.into() }
 }
 
-pub(super) fn request_is_held(approval: String, delivered: bool) -> ActionResult {
+pub(super) const FROZEN: &str = "the session is frozen until a reviewer resumes it";
+
+pub(super) fn interrupted_by(obstacle: Obstacle, delivered: bool) -> ActionResult {
+    let Obstacle::Approval(approval) = obstacle else {
+        return ActionResult { delivered, ..result(ActionStatus::Denied, None, FROZEN) };
+    };
     let error = match delivered {
         true => "the input arrived, and the application sent a request that is held for approval",
         false => "the application sent a request that is held for approval; any further input was dropped",
@@ -151,7 +156,7 @@ impl Session<'_> {
             {
                 match self.desk.serving_until_held(self.guest.view.settle(limit)).await? {
                     Ok(settled) => settling = Some(settled),
-                    Err(approval) => result = request_is_held(approval, true),
+                    Err(obstacle) => result = interrupted_by(obstacle, true),
                 }
             }
             self.desk.recorder.note(EventKind::ActionResult(result.clone())).await?;
@@ -164,26 +169,34 @@ impl Session<'_> {
     }
 
     async fn run_action(&mut self, origin: &Origin, needs_checkpoint: bool) -> Result<ActionResult> {
-        if let Some(approval) = self.desk.waiting_for() {
-            let error = format!("not run: the session is waiting for approval {approval}");
-            return Ok(result(ActionStatus::Denied, Some(approval), error));
+        match self.desk.obstacle() {
+            Some(Obstacle::Approval(approval)) => {
+                let error = format!("not run: the session is waiting for approval {approval}");
+                return Ok(result(ActionStatus::Denied, Some(approval), error));
+            }
+            Some(frozen) => return Ok(interrupted_by(frozen, false)),
+            None => {}
         }
         match &origin.action {
             Action::Wait { seconds } if !needs_checkpoint => {
-                let waited = self
-                    .desk
-                    .serving_until_held(tokio::time::sleep(Duration::from_secs_f64(*seconds)))
-                    .await?;
+                let stopping = self.desk.manager.stopping.clone();
+                let wait =
+                    stopping.run_until_cancelled(tokio::time::sleep(Duration::from_secs_f64(*seconds)));
+                let waited = self.desk.serving_until_held(wait).await?;
                 return Ok(waited.map_or_else(
-                    |approval| request_is_held(approval, true),
-                    |()| ActionStatus::Done.into(),
+                    |obstacle| interrupted_by(obstacle, true),
+                    |waited| {
+                        waited.map_or(result(ActionStatus::Failed, None, "the manager is stopping"), |()| {
+                            ActionStatus::Done.into()
+                        })
+                    },
                 ));
             }
             Action::Type { .. } | Action::Key { .. } | Action::KeyDown { .. } | Action::HoldKey { .. } => {
                 match self.desk.serving_until_held(self.guest.helper.locks()).await? {
                     Ok(Ok(Some(locks))) => self.gate.learn_locks(locks),
                     Ok(_) => {}
-                    Err(approval) => return Ok(request_is_held(approval, false)),
+                    Err(obstacle) => return Ok(interrupted_by(obstacle, false)),
                 }
             }
             _ => {}
@@ -228,11 +241,11 @@ impl Session<'_> {
             let looked = if must_look {
                 self.look_before_input(&step).await?
             } else {
-                self.desk.waiting_for().map_or(Ok(known), Err)
+                self.desk.obstacle().map_or(Ok(known), Err)
             };
             let target = match looked {
                 Ok(target) => target,
-                Err(approval) => return self.confirmed(request_is_held(approval, false)).await,
+                Err(obstacle) => return self.confirmed(interrupted_by(obstacle, false)).await,
             };
             if must_look && let Some(second) = step.split_off_second_click(target.as_ref()) {
                 steps.push_front(second);
@@ -261,9 +274,9 @@ impl Session<'_> {
         self.confirmed(ActionStatus::Done.into()).await
     }
 
-    /// The target, or the approval of a request that was held meanwhile. The baseline can take a
+    /// The target, or what came in the way meanwhile. The baseline can take a
     /// while, so it comes first: nothing slow may lie between the look and the input.
-    async fn look_before_input(&mut self, step: &Step) -> Result<Result<Option<Target>, String>> {
+    async fn look_before_input(&mut self, step: &Step) -> Result<Result<Option<Target>, Obstacle>> {
         let pointer = step.intent().point();
         match self.desk.serving_until_held(self.guest.catch_up()).await? {
             Ok(Some(())) => self.note_baseline().await?,
@@ -329,6 +342,9 @@ impl Session<'_> {
 
     /// A refused drag leaves its button down. This releases it in a corner, if that is allowed.
     pub(super) async fn let_go(&mut self) -> Result<()> {
+        if matches!(self.desk.obstacle(), Some(Obstacle::Frozen)) {
+            return Ok(());
+        }
         'places: for steps in self.gate.ways_to_let_go(self.guest.screen.frame().size()) {
             for step in steps {
                 let looked = *step.intent() != Intent::Inert;

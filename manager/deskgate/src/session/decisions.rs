@@ -18,12 +18,14 @@ use deskgate_helper_protocol::Target;
 use tokio::sync::oneshot;
 
 use super::Session;
-use super::actions::{Origin, request_is_held};
+use super::actions::{Origin, interrupted_by};
 use super::desk::{Held, HeldStep, What};
 use crate::http::Problem;
 
 /// How long the ERP may take over an approved request before its outcome counts as unknown.
 const ANSWER_LIMIT: Duration = Duration::from_secs(120);
+
+const WITHDRAWN: &str = "the approval was withdrawn meanwhile";
 
 /// A field's text is checked with the other fields, where a clock can be excused.
 fn without_values(target: Option<&Target>) -> Option<Target> {
@@ -44,7 +46,7 @@ impl Session<'_> {
         reason: Option<String>,
     ) -> Result<Result<Approval, Problem>> {
         let Some(held) = self.desk.inbox.close(id) else {
-            return Ok(Err(Problem::conflict("the request's client has gone")));
+            return Ok(Err(Problem::conflict(WITHDRAWN)));
         };
         let was_step = matches!(held.what, What::Step(_));
         let approval = self.desk.refuse(held, state, reason).await?;
@@ -163,7 +165,7 @@ impl Session<'_> {
     /// Closes a stale approval, and raises a new one for the same step as things are now.
     async fn replace(&mut self, id: &str, change: &str) -> Result<Result<Approval, Problem>> {
         let Some(Held { mut approval, what, .. }) = self.desk.inbox.close(id) else {
-            return Ok(Err(Problem::conflict("the request's client has gone")));
+            return Ok(Err(Problem::conflict(WITHDRAWN)));
         };
         approval.replaced_by = match what {
             What::Request(inspection) => self.desk.hold_request(inspection).await?,
@@ -218,8 +220,8 @@ impl Session<'_> {
             self.desk.recorder.note(EventKind::ActionResult(rest.clone())).await?;
         }
         let settled = self.desk.serving_until_held(self.guest.view.settle(self.settle_limit())).await?;
-        if let (Err(approval), ActionStatus::Done) = (settled, rest.status) {
-            rest = request_is_held(approval, true);
+        if let (Err(obstacle), ActionStatus::Done) = (settled, rest.status) {
+            rest = interrupted_by(obstacle, true);
         }
         Ok((Outcome::Done, rest))
     }
@@ -227,11 +229,7 @@ impl Session<'_> {
     async fn send_approved_request(&mut self, inspection: Inspection, _: Claim) -> Result<Outcome> {
         let (outcome, answered) = oneshot::channel();
         inspection.flight.start_counting();
-        let _ = inspection.ruling.send(Ruling::Forward {
-            body: inspection.request.body,
-            learn: None,
-            outcome: Some(outcome),
-        });
+        let _ = inspection.ruling.send(Ruling::Forward { learn: None, outcome: Some(outcome) });
         let answered = self.desk.serving(tokio::time::timeout(ANSWER_LIMIT, answered)).await?;
         Ok(answered.ok().and_then(Result::ok).unwrap_or(Outcome::Unknown))
     }

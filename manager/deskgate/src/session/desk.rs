@@ -1,22 +1,24 @@
 //! The half of a session that needs nothing from the guest: its books, its open approvals and its
 //! side of the gateway.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use deskgate_api::{Approval, ApprovalState, EventKind, Evidence, Session, SessionState, Timestamp};
+use deskgate_api::{
+    AlertCause, Approval, ApprovalState, EventKind, Evidence, Session, SessionState, Timestamp,
+};
 use deskgate_gate::inbox::Inbox;
 use deskgate_gate::pass::Pass;
 use deskgate_gate::profile::Profile;
 use deskgate_gate::screen::{Judgement, Step};
 use deskgate_gate::wire::{RecordId, Records};
-use deskgate_gateway::{Inspection, Report, Ruling};
+use deskgate_gateway::{Inspection, Report, Route, Ruling};
 use deskgate_helper_protocol::Target;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
@@ -58,6 +60,18 @@ pub enum News {
     Report(Report),
     /// The client of this approval's request has hung up.
     ClientGone(String),
+    Alert(AlertCause, String),
+    /// Not a command, because it must not wait behind a long action.
+    Freeze {
+        reason: String,
+        done: oneshot::Sender<()>,
+    },
+}
+
+/// Why no input goes to the guest now.
+pub enum Obstacle {
+    Approval(String),
+    Frozen,
 }
 
 pub struct Desk {
@@ -73,6 +87,10 @@ pub struct Desk {
     pub records: Records,
     pub reports: mpsc::Receiver<Report>,
     pub hang_ups: JoinSet<String>,
+    pub route: Option<Arc<Route>>,
+    pub is_frozen: watch::Sender<bool>,
+    pub alerted: HashSet<String>,
+    news: mpsc::Receiver<News>,
     /// How many times the gateway has refused the guest something.
     pub denials: u64,
     /// The size of the free writes that this session has put in the store.
@@ -82,7 +100,13 @@ pub struct Desk {
 }
 
 impl Desk {
-    pub fn new(manager: Arc<Manager>, info: Session, team: String, profile: Arc<Profile>) -> Self {
+    pub fn new(
+        manager: Arc<Manager>,
+        info: Session,
+        team: String,
+        profile: Arc<Profile>,
+        news: mpsc::Receiver<News>,
+    ) -> Self {
         let limit_bytes = u64::from(profile.limits.recording_mib.0) << 20;
         Self {
             recorder: Recorder::start(manager.recording_path(&info.id), info.id.clone(), limit_bytes),
@@ -97,6 +121,10 @@ impl Desk {
             records: Records::default(),
             reports: mpsc::channel(1).1,
             hang_ups: JoinSet::new(),
+            route: None,
+            is_frozen: watch::Sender::default(),
+            alerted: HashSet::new(),
+            news,
             denials: 0,
             listed_bytes: 0,
             pass: None,
@@ -114,9 +142,9 @@ impl Desk {
             (pass, Instant::now() + Duration::from_secs(self.profile.limits.pass_seconds.0.into()));
     }
 
-    /// The approval that the session waits for.
-    pub fn waiting_for(&self) -> Option<String> {
-        self.inbox.oldest().map(|(id, _)| id.to_owned())
+    pub fn obstacle(&self) -> Option<Obstacle> {
+        let frozen = (self.inbox.state() == SessionState::Frozen).then_some(Obstacle::Frozen);
+        frozen.or_else(|| self.inbox.oldest().map(|(id, _)| Obstacle::Approval(id.to_owned())))
     }
 
     /// Safe to cancel.
@@ -124,6 +152,7 @@ impl Desk {
         tokio::select! {
             Some(report) = self.reports.recv() => News::Report(report),
             Some(Ok(approval)) = self.hang_ups.join_next() => News::ClientGone(approval),
+            Some(news) = self.news.recv() => news,
             else => std::future::pending().await,
         }
     }
@@ -138,16 +167,16 @@ impl Desk {
         }
     }
 
-    /// The same, but gives up with the approval's id once a request is held: an application that
-    /// waits for its answer does nothing else.
+    /// The same, but gives up at a freeze, or once a request is held: an application that waits
+    /// for its answer does nothing else.
     pub async fn serving_until_held<T>(
         &mut self,
         work: impl Future<Output = T>,
-    ) -> Result<Result<T, String>> {
+    ) -> Result<Result<T, Obstacle>> {
         let mut work = pin!(work);
         loop {
-            if let Some(approval) = self.waiting_for() {
-                return Ok(Err(approval));
+            if let Some(obstacle) = self.obstacle() {
+                return Ok(Err(obstacle));
             } else if let Some(done) = self.next_or(&mut work).await? {
                 return Ok(Ok(done));
             }
@@ -267,10 +296,14 @@ impl Desk {
         Ok(held.approval)
     }
 
-    /// Runs after the guest has gone. Each part is tried even if another fails.
-    pub async fn finish(mut self, reason: &str) {
+    /// Runs after the guest has gone. Each part is tried even if another fails. The error is the
+    /// reason to close the books with, later.
+    pub async fn finish(mut self, reason: &str, was_limit: bool) -> Result<(), String> {
         self.recorder = self.recorder.without_limit();
         let mut failures = Vec::new();
+        if was_limit {
+            failures.extend(self.alert(AlertCause::LimitReached, reason.to_owned()).await.err());
+        }
         let open = self.inbox.end();
         // With this, `save_state` sees no change: the store says "ended" only after the seal.
         self.info.state = SessionState::Ended;
@@ -282,21 +315,27 @@ impl Desk {
         let deadline = Instant::now() + DRAIN_LIMIT;
         while let Ok(Some(report)) = tokio::time::timeout_at(deadline, self.reports.recv()).await {
             if let Report::Event(event) = report {
-                failures.extend(self.recorder.note(event).await.err());
+                failures.extend(self.note_from_gateway(event).await.err());
             }
+        }
+        let logouts = if let Some(route) = self.route.take() { route.log_out().await } else { Vec::new() };
+        for event in logouts {
+            if matches!(event, EventKind::LoggedOut { error: Some(_), .. }) {
+                failures.extend(self.alert(AlertCause::LogoutFailed, event.describe()).await.err());
+            }
+            failures.extend(self.recorder.note(event).await.err());
         }
         failures
             .extend(self.recorder.note(EventKind::SessionEnded { reason: reason.to_owned() }).await.err());
-        let reason = match self.recorder.seal(self.manager.signing_key.clone()).await {
-            Ok(()) => reason.to_owned(),
-            Err(error) => format!("{reason}; the recording is not sealed: {error:#}"),
+        let closed = async {
+            self.recorder.seal(self.manager.signing_key.clone()).await?;
+            anyhow::Ok(self.manager.store.abandon_session(self.info.clone(), reason).await?)
         };
-        failures.extend(
-            self.manager.store.abandon_session(self.info.clone(), &reason).await.err().map(Into::into),
-        );
+        let closed = closed.await;
         self.manager.changes.send_replace(());
-        if let Some(error) = failures.first() {
+        if let Some(error) = failures.first().or(closed.as_ref().err()) {
             tracing::error!(session = self.info.id, "while ending: {error:#}");
         }
+        closed.map_err(|_| reason.to_owned())
     }
 }

@@ -9,7 +9,7 @@ use deskgate_api::{
 use deskgate_gate::files::{Inputs, describe};
 
 use super::Session;
-use super::desk::{Held, What};
+use super::desk::{Held, Obstacle, What};
 use crate::http::Problem;
 
 #[derive(Default)]
@@ -43,7 +43,7 @@ impl Session<'_> {
         name: String,
         content: Vec<u8>,
     ) -> Result<Result<FileInfo, Problem>> {
-        if let Some(approval) = self.desk.waiting_for() {
+        if let Some(Obstacle::Approval(approval)) = self.desk.obstacle() {
             return Ok(Err(Problem::waiting("the session", approval)));
         }
         let permit = match self.desk.profile.permit_put(name, content, &self.files.inputs) {

@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use deskgate_api::{
-    ApprovalState, EventKind, Evidence, FieldChange, FreeWrite, Source, Timestamp, Verdict, WireRequest,
+    ApprovalState, EventKind, Evidence, FieldChange, FreeWrite, SessionState, Source, Timestamp, Verdict,
+    WireRequest,
 };
 use deskgate_gate::profile::WireRules;
 use deskgate_gate::wire::{self, Decoded, Effect, Line, RecordId, Records, Redactor, WireJudgement};
 use deskgate_gateway::{Inspection, Report, Ruling};
 
 use super::desk::{Desk, News, What};
+use super::limits;
 
 /// Past this, writes that would pass freely are held.
 const MAX_LISTED_BYTES: usize = 16 << 20;
@@ -18,15 +20,18 @@ const MAX_LISTED_BYTES: usize = 16 << 20;
 impl Desk {
     pub async fn take_news(&mut self, news: News) -> Result<()> {
         match news {
-            News::Report(Report::Event(event)) => {
-                if let EventKind::EgressDenied { count, .. } = &event {
-                    self.denials += count;
-                }
-                self.recorder.note(event).await?;
-            }
-            News::Report(Report::Connecting { event, recorded }) => {
+            News::Report(Report::Event(event)) => self.note_from_gateway(event).await?,
+            News::Report(Report::Intent { event, recorded }) => {
                 _ = recorded.send(self.recorder.commit(event).await?)
             }
+            News::Report(Report::SentTooMuch) => {
+                return Err(limits::reached(format_args!(
+                    "{} MiB sent",
+                    self.profile.limits.sent_mib.map_or(0, |limit| limit.0)
+                )));
+            }
+            News::Alert(cause, detail) => self.alert(cause, detail).await?,
+            News::Freeze { reason, done } => _ = done.send(self.freeze(reason).await?),
             News::Report(Report::Request(inspection)) => self.inspect(inspection).await?,
             News::Report(Report::Answer { method, body }) => {
                 self.profile.wire.iter().for_each(|wire| self.records.learn(wire, &method, &body))
@@ -39,6 +44,27 @@ impl Desk {
             }
         }
         Ok(())
+    }
+
+    pub async fn note_from_gateway(&mut self, event: EventKind) -> Result<()> {
+        let EventKind::EgressDenied { protocol, destination, count, noise } = event else {
+            return self.recorder.note(event).await;
+        };
+        // A guest that was typed a secret can put it in a name, which DNS gives in lower case.
+        let lowered: Vec<_> = self.secrets.values().map(|secret| secret.to_lowercase()).collect();
+        let destination = Redactor::new(self.secrets.values().chain(&lowered)).text(&destination);
+        let event = EventKind::EgressDenied {
+            protocol: protocol.clone(),
+            destination: destination.clone(),
+            count,
+            noise,
+        };
+        self.recorder.note(event).await?;
+        if noise {
+            return Ok(());
+        }
+        self.denials += count;
+        self.meet_denial(&protocol, &destination).await
     }
 
     fn redactor(&self) -> Redactor<'_> {
@@ -82,6 +108,9 @@ impl Desk {
     async fn inspect(&mut self, inspection: Box<Inspection>) -> Result<()> {
         let profile = self.profile.clone();
         let mut judgement = self.judge(&inspection.request);
+        if self.inbox.state() == SessionState::Frozen {
+            (judgement.verdict, judgement.reason) = (Verdict::Deny, "the session is frozen".into());
+        }
         let is_covered = self.use_pass(&judgement).await?;
         let is_read = judgement.verdict == Verdict::Allow && listed_writes(&judgement).next().is_none();
         if is_covered {
@@ -116,11 +145,7 @@ impl Desk {
                     .as_ref()
                     .and_then(|wire| Records::worth_learning(wire, &inspection.request))
                     .map(str::to_owned);
-                let _ = inspection.ruling.send(Ruling::Forward {
-                    body: inspection.request.body,
-                    learn,
-                    outcome: None,
-                });
+                let _ = inspection.ruling.send(Ruling::Forward { learn, outcome: None });
             }
             (Verdict::Hold, Some(_)) => _ = self.hold_request(inspection).await?,
             _ => _ = inspection.ruling.send(Ruling::Refuse(format!("denied: {}", judgement.reason))),

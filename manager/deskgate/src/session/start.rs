@@ -3,19 +3,22 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use deskgate_api::{Action, EventKind, Role, StartedSession, Timestamp};
+use deskgate_api::{Action, AlertCause, EventKind, Role, StartedSession, Timestamp};
 use deskgate_desktop::Helper;
-use deskgate_gate::profile::{ControlPattern, SetupStep};
-use deskgate_gateway::{Gateway, Route};
+use deskgate_gate::broker::{Broker, placeholder};
+use deskgate_gate::profile::{ControlPattern, Review, SetupStep};
+use deskgate_gateway::{Gateway, Route, Watch};
 use deskgate_helper_protocol::{Control, role};
 use deskgate_store::Identity;
 use deskgate_vm::Template;
 
 use super::{Desk, Guest, Session, View};
 use crate::home::random_bytes;
+use crate::profiles::today;
 
 /// Looking takes the application's time, so it is not done without pause.
 const LOOK_AGAIN: Duration = Duration::from_millis(200);
+const DEFAULT_PROCESSES: u32 = 2048;
 
 pub(super) async fn boot(desk: &mut Desk, template: &Template) -> Result<Guest> {
     let (manager, profile, info) = (desk.manager.clone(), desk.profile.clone(), desk.info.clone());
@@ -31,18 +34,27 @@ pub(super) async fn boot(desk: &mut Desk, template: &Template) -> Result<Guest> 
             profile_source: profile.source.clone(),
         })
         .await?;
-    desk.secrets = crate::profiles::read_secrets(&profile)?;
-    let route = match profile.egress() {
-        Some(egress) => Some(Route::pin(egress, &manager.authority).await?),
-        None => None,
+    if let Some(egress) = profile.egress().filter(|egress| egress.review(today()) == Review::Due) {
+        desk.alert(AlertCause::EgressReview, egress.review_warning(today()).unwrap_or_default()).await?;
+    }
+    desk.secrets = crate::secrets::read_all(&profile).await?;
+    if let Some(egress) = profile.egress() {
+        let broker = Broker::new(profile.broker.clone(), &desk.secrets);
+        desk.route = Some(Route::pin(egress, &manager.authority, broker).await?.into());
+    }
+    let watch = Watch {
+        noise: crate::images::noise(&template.image.manifest),
+        max_sent_bytes: profile.limits.sent_mib.map(|limit| u64::from(limit.0) << 20),
+        is_cut: desk.is_frozen.clone(),
     };
-    let traffic = route.as_ref().map(Route::traffic).unwrap_or_default();
-    let must_trust_gateway = route.as_ref().is_some_and(Route::reads_tls);
 
     let machine =
         manager.hypervisor.clone_template(template, &info.id).await.context("cannot clone the template")?;
-    let (gateway, reports) =
-        Gateway::attach(tokio::net::UnixStream::connect(&machine.sockets().network).await?, route);
+    let (gateway, reports) = Gateway::attach(
+        tokio::net::UnixStream::connect(&machine.sockets().network).await?,
+        desk.route.clone(),
+        watch,
+    );
     desk.reports = reports;
     let helper = Helper::connect(&machine.sockets().helper, template.image.helper_version).await?;
     machine.resume().await?;
@@ -51,24 +63,32 @@ pub(super) async fn boot(desk: &mut Desk, template: &Template) -> Result<Guest> 
 
     // The first answer takes longest, so the time is given again once the helper is awake.
     for _ in 0..2 {
-        helper
-            .wake(Timestamp::now().as_millisecond(), random_bytes()?)
-            .await
-            .context("cannot set the guest's clock and randomness")?;
+        set_clock(&helper).await?;
     }
-    if must_trust_gateway {
+    if profile.limits.processes.is_some() || template.image.helper_version >= 2 {
+        let processes = profile.limits.processes.map_or(DEFAULT_PROCESSES, |limit| limit.0);
+        helper.limit(processes).await.context("cannot limit the guest's processes")?;
+    }
+    if desk.route.as_deref().is_some_and(Route::reads_tls) {
         helper.trust(manager.authority.certificate_pem().to_owned()).await?;
     }
     let view = View {
         screen: screen.clone(),
         helper: helper.clone(),
         recorder: desk.recorder.clone(),
-        traffic,
+        traffic: desk.route.as_deref().map(Route::traffic).unwrap_or_default(),
+        is_frozen: desk.is_frozen.subscribe(),
         hardware: template.image.hardware(),
         settings: info.screenshots,
         has_held_request: desk.has_held_request.clone(),
     };
-    Ok(Guest { screen, helper, input, view, _gateway: gateway, _machine: machine })
+    Ok(Guest { screen, helper, input, view, _gateway: gateway, machine })
+}
+
+/// Also reseeds its random numbers.
+pub(super) async fn set_clock(helper: &Helper) -> Result<()> {
+    let woken = helper.wake(Timestamp::now().as_millisecond(), random_bytes()?).await;
+    woken.context("cannot set the guest's clock and randomness")
 }
 
 impl Session<'_> {
@@ -113,13 +133,26 @@ impl Session<'_> {
             SetupStep::DoubleClick(pattern) => Action::click(centre(self.wait_for(pattern).await?), 2),
             SetupStep::Key(chord) => Action::key(&chord.0.to_string()),
             SetupStep::Type(text) => Action::type_text(text),
-            SetupStep::TypeSecret(name) => {
+            SetupStep::TypeSecret(secret) => {
                 let focus = self.desk.serving(self.guest.look(None)).await?;
+                let focus = focus
+                    .filter(|focus| focus.control.role == role::PASSWORD)
+                    .context("no password field has the focus")?;
+                let (window, label) = (&focus.window, &focus.control.name);
                 ensure!(
-                    focus.is_some_and(|focus| focus.control.role == role::PASSWORD),
-                    "no password field has the focus"
+                    secret.is_for(window, label),
+                    "the focus is in another password field: {label:?} in {window:?}"
                 );
-                Action::type_text(self.desk.secrets.get(&name.0).context("no such secret")?)
+                let is_brokered = self.desk.profile.broker.puts(secret.name());
+                let text =
+                    if is_brokered { &placeholder(secret.name()) } else { &self.desk.secrets[secret.name()] };
+                // The error would quote a character.
+                let action = Action::type_text(text);
+                ensure!(
+                    self.gate.plan(&action, self.guest.screen.size()).is_ok(),
+                    "this image cannot type it; build it again"
+                );
+                action
             }
         };
         for step in self.gate.plan(&action, self.guest.screen.frame().size()).map_err(anyhow::Error::msg)? {

@@ -11,6 +11,7 @@ use deskgate_desktop::{Helper, Motion, Screen};
 use deskgate_gate::screen::Hardware;
 use deskgate_gateway::Traffic;
 use deskgate_helper_protocol::Activity;
+use tokio::sync::watch;
 
 use crate::http::Problem;
 use crate::recorder::Recorder;
@@ -29,6 +30,7 @@ pub struct View {
     pub hardware: Hardware,
     pub settings: ScreenshotSettings,
     pub has_held_request: Arc<AtomicBool>,
+    pub is_frozen: watch::Receiver<bool>,
 }
 
 pub struct Shot {
@@ -54,6 +56,11 @@ impl View {
         self.settings.scale(self.screen.size())
     }
 
+    /// For calls that need an answer from the guest.
+    pub fn refuse_if_frozen(&self) -> Result<(), Problem> {
+        if *self.is_frozen.borrow() { Err(Problem::conflict(super::actions::FROZEN)) } else { Ok(()) }
+    }
+
     pub fn check(&self, options: &PictureOptions) -> Result<(), String> {
         self.settings.rendering(options, self.screen.size(), self.screen.pointer()).map(drop)
     }
@@ -74,6 +81,9 @@ impl View {
     /// Waits until the host has answered, the application is idle and the screen is quiet, all at
     /// once. The error is what it was waiting for at the `limit`.
     pub async fn settle(&self, limit: Duration) -> Result<(), Unrest> {
+        if *self.is_frozen.borrow() {
+            return Ok(());
+        }
         let (mut awaited, mut motion) = (Unrest::Network, Motion::default());
         let settle = async {
             loop {

@@ -6,7 +6,10 @@ use std::ops::Range;
 
 use deskgate_api::Verdict;
 
-use super::{Egress, FollowUp, Pattern, Profile, Reviewers, ScreenRule, SetupStep, WireRule};
+use super::{
+    Credential, Egress, FollowUp, Pattern, Place, Profile, Protocol, Put, RequestPattern, Reviewers,
+    ScreenRule, SetupStep, WireRule,
+};
 use crate::keys::Key;
 
 pub const MAX_PROFILE_BYTES: usize = 1 << 20;
@@ -25,7 +28,7 @@ impl fmt::Display for Mistake {
 
 impl Profile {
     pub fn parse(bytes: &[u8]) -> Result<Self, Vec<Mistake>> {
-        let source = decode(bytes).map_err(|mistake| vec![mistake])?;
+        let source = decode_text(bytes).map_err(|mistake| vec![mistake])?;
         let mistake =
             |span: Range<usize>, message| Mistake { line: line_at(source.as_bytes(), span.start), message };
         let mut profile: Self = toml::from_str(&source).map_err(|error| {
@@ -47,6 +50,12 @@ impl Profile {
         }
         for step in &profile.setup {
             report(step.span(), setup_mistake(step.get_ref(), &profile).into_iter().collect());
+        }
+        for put in &profile.broker.put {
+            report(put.span(), put_mistakes(put.get_ref(), &profile));
+        }
+        for (name, credential) in &profile.broker.credentials {
+            report(credential.span(), credential_mistakes(name, credential.get_ref(), &profile));
         }
         let mut names = HashSet::new();
         let mut repeated = |name: &str| {
@@ -80,7 +89,7 @@ fn line_at(bytes: &[u8], offset: usize) -> usize {
 }
 
 /// UTF-8, or UTF-16 with a byte-order mark, as Windows editors save it.
-fn decode(bytes: &[u8]) -> Result<String, Mistake> {
+pub fn decode_text(bytes: &[u8]) -> Result<String, Mistake> {
     if bytes.len() > MAX_PROFILE_BYTES {
         return Err(Mistake { line: 1, message: "a profile is limited to 1 MiB".into() });
     }
@@ -107,6 +116,10 @@ fn egress_mistakes(egress: &Egress, profile: &Profile) -> Vec<String> {
         (egress.ports.is_empty(), "no port is listed; leave out [egress] for a guest with no network"),
         (ports.len() < egress.ports.len(), "a port is listed twice"),
         (
+            egress.ports.iter().any(|port| port.upstream_tls && port.protocol == Protocol::Tls),
+            "a `tls` port is encrypted by the guest already; leave out `upstream_tls`",
+        ),
+        (
             profile.wire.is_some() && egress.ports.iter().any(|port| !port.protocol.is_readable()),
             "wire rules cannot see into a `tcp` or `tls` port; make every port `http` or `https`",
         ),
@@ -123,11 +136,63 @@ fn setup_mistake(step: &SetupStep, profile: &Profile) -> Option<String> {
         SetupStep::Type(text) => {
             text.chars().find(|c| Key::of(*c).is_none()).map(|c| format!("{c:?} is a control character"))
         }
-        SetupStep::TypeSecret(name) if !profile.secrets.contains_key(&name.0) => {
-            Some(format!("[secrets] has no {:?}", name.0))
+        SetupStep::TypeSecret(secret) if !profile.secrets.contains_key(secret.name()) => {
+            Some(format!("[secrets] has no {:?}", secret.name()))
         }
         _ => None,
     }
+}
+
+fn brokering_mistakes(name: &str, request: &RequestPattern, at: &Place, profile: &Profile) -> Vec<String> {
+    let ports = profile.egress().into_iter().flat_map(|egress| &egress.ports);
+    let ports: Vec<_> =
+        ports.filter(|port| request.port.is_none_or(|named| named == port.port.get())).collect();
+    let is_word = |text: &str| {
+        !text.is_empty() && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"-_".contains(&b))
+    };
+    let pointers =
+        request.when.keys().chain(if let Place::Json(pointer) = at { Some(&pointer.0) } else { None });
+    messages([
+        (!is_word(name), "a brokered name has only letters, digits, - and _"),
+        (ports.is_empty(), "the broker needs an [egress] host with the request's `port`"),
+        (
+            ports.iter().any(|port| !port.protocol.is_readable()),
+            "the broker cannot see into a `tcp` or `tls` port; give the request an `http` or `https` `port`",
+        ),
+        (
+            pointers.clone().any(|pointer| !pointer.starts_with('/')),
+            "a JSON pointer starts with /, as in \"/params/0\"",
+        ),
+        (
+            matches!(at, Place::Header(name) | Place::Base64Header(name) if !is_word(&name.0)),
+            "that is not a header's name",
+        ),
+    ])
+}
+
+fn put_mistakes(Put { name, request, at }: &Put, profile: &Profile) -> Vec<String> {
+    let is_known = profile.secrets.contains_key(&name.0) || profile.broker.credentials.contains_key(&name.0);
+    let unknown = messages([(!is_known, "`name` is in neither [secrets] nor [broker.credentials]")]);
+    [unknown, brokering_mistakes(&name.0, request, at, profile)].concat()
+}
+
+fn credential_mistakes(
+    name: &str,
+    Credential { request, at, logout }: &Credential,
+    profile: &Profile,
+) -> Vec<String> {
+    let own = messages([
+        (profile.secrets.contains_key(name), "a secret has this name already"),
+        (
+            matches!(at, Place::Form(_) | Place::Base64Header(_)),
+            "a credential is taken from `json`, a `header` or a `cookie`",
+        ),
+        (
+            logout.as_ref().is_some_and(|logout| !logout.path.starts_with('/')),
+            "the logout's `path` starts with /",
+        ),
+    ]);
+    [own, brokering_mistakes(name, request, at, profile)].concat()
 }
 
 fn reviewer_mistakes(reviewers: Option<&Reviewers>, verdict: Verdict) -> Vec<String> {

@@ -2,17 +2,19 @@
 //! limits. `docs/profiles.md` describes each key.
 
 mod check;
+mod egress;
 mod rules;
+mod secrets;
 mod values;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::net::IpAddr;
-use std::path::PathBuf;
 
-pub use check::{MAX_PROFILE_BYTES, Mistake};
-use deskgate_api::{Verdict, named_enum};
+pub use check::{MAX_PROFILE_BYTES, Mistake, decode_text};
+use deskgate_api::Verdict;
+pub use egress::*;
 pub use rules::*;
+pub use secrets::*;
 use serde::Deserialize;
 use toml::Spanned;
 pub use values::{AnyOf, Bounded, Parsed, Pattern};
@@ -26,8 +28,12 @@ pub struct Profile {
     #[serde(deserialize_with = "parsed")]
     pub image: String,
     pub egress: Option<Spanned<Egress>>,
+    #[serde(default, deserialize_with = "parsed")]
+    pub on_denial: OnDenial,
     #[serde(default)]
     pub secrets: BTreeMap<String, Secret>,
+    #[serde(default)]
+    pub broker: BrokerRules,
     #[serde(default)]
     pub setup: Vec<Spanned<SetupStep>>,
     pub screen: Option<ScreenRules>,
@@ -41,72 +47,15 @@ pub struct Profile {
     /// The file's text.
     #[serde(skip)]
     pub source: String,
+    /// Where the file is, and its secrets' commands run.
+    #[serde(skip)]
+    pub folder: std::path::PathBuf,
 }
 
 impl Profile {
     pub fn egress(&self) -> Option<&Egress> {
         self.egress.as_ref().map(Spanned::get_ref)
     }
-}
-
-/// The one host.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Egress {
-    /// The name that the guest knows it by.
-    #[serde(deserialize_with = "host_name")]
-    pub host: String,
-    /// Where it really is. Without this, the manager resolves `host` once per session.
-    pub address: Option<Parsed<IpAddr>>,
-    pub ports: Vec<Port>,
-    /// The authority that signed the host's certificate, if the system does not trust it.
-    pub ca_file: Option<PathBuf>,
-}
-
-fn host_name<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    let name = parsed::<String, D>(deserializer)?.trim_end_matches('.').to_lowercase();
-    let is_label = |label: &str| {
-        (1..=63).contains(&label.len()) && label.bytes().all(|b| b.is_ascii_alphanumeric() || b == b'-')
-    };
-    if name.len() > 253 || !name.split('.').all(is_label) || name.parse::<IpAddr>().is_ok() {
-        return Err(serde::de::Error::custom(format!(
-            "{name:?} is not a host name; an address goes in `address`"
-        )));
-    }
-    Ok(name)
-}
-
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Port {
-    pub port: std::num::NonZeroU16,
-    #[serde(deserialize_with = "parsed")]
-    pub protocol: Protocol,
-    /// The host's real port, if it differs.
-    pub upstream_port: Option<std::num::NonZeroU16>,
-}
-
-named_enum! {
-    Protocol {
-        Tcp = "tcp",
-        Tls = "tls",
-        Http = "http",
-        Https = "https",
-    }
-}
-
-impl Protocol {
-    pub fn is_readable(self) -> bool {
-        matches!(self, Self::Http | Self::Https)
-    }
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Secret {
-    /// Relative to the profile's folder.
-    File(PathBuf),
-    Env(String),
 }
 
 /// What the manager does before the agent gets the session.
@@ -118,8 +67,8 @@ pub enum SetupStep {
     DoubleClick(ControlPattern),
     Key(Parsed<Chord>),
     Type(String),
-    /// Names a secret. It is typed only if a password field has the focus.
-    TypeSecret(Parsed<String>),
+    /// Only if a password field has the focus. Of a brokered secret, the placeholder is typed.
+    TypeSecret(TypedSecret),
 }
 
 impl fmt::Display for SetupStep {
@@ -130,7 +79,7 @@ impl fmt::Display for SetupStep {
             Self::DoubleClick(control) => write!(f, "double-click {control}"),
             Self::Key(chord) => write!(f, "press {}", chord.0),
             Self::Type(text) => write!(f, "type {text:?}"),
-            Self::TypeSecret(name) => write!(f, "type the secret {}", name.0),
+            Self::TypeSecret(secret) => write!(f, "type the secret {}", secret.name()),
         }
     }
 }
@@ -183,6 +132,14 @@ pub struct Limits {
     pub file_mib: Bounded<1, 64>,
     pub inputs_mib: Bounded<1, 65536>,
     pub recording_mib: Bounded<1, 65536>,
+    /// In place of the image's.
+    pub vcpus: Option<Bounded<1, 16>>,
+    pub memory_mib: Option<Bounded<256, 65536>>,
+    pub disk_mib: Option<Bounded<1, { 1 << 20 }>>,
+    pub processes: Option<Bounded<32, 65536>>,
+    pub idle_seconds: Option<Bounded<1, DAY>>,
+    pub actions_per_minute: Option<Bounded<1, 100_000>>,
+    pub sent_mib: Option<Bounded<1, { 1 << 20 }>>,
 }
 
 impl Default for Limits {
@@ -196,6 +153,13 @@ impl Default for Limits {
             file_mib: Bounded(16),
             inputs_mib: Bounded(1024),
             recording_mib: Bounded(1024),
+            vcpus: None,
+            memory_mib: None,
+            disk_mib: None,
+            processes: None,
+            idle_seconds: None,
+            actions_per_minute: None,
+            sent_mib: None,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 mod decode;
 mod fields;
-mod json;
+pub(crate) mod json;
 mod records;
 mod redact;
 mod xmlrpc;

@@ -20,7 +20,7 @@ impl<'a> Redactor<'a> {
         Self { secrets: secrets.map(String::as_str).collect() }
     }
 
-    fn text(&self, text: &str) -> String {
+    pub fn text(&self, text: &str) -> String {
         self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, MASK))
     }
 

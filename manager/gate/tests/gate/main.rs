@@ -1,3 +1,4 @@
+mod broker;
 mod diff;
 mod inbox;
 mod pass;

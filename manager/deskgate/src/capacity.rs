@@ -1,0 +1,74 @@
+//! What one host takes on.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+use crate::http::Problem;
+
+/// Below this, sessions end, while there is still room to seal their recordings.
+pub const MIN_FREE_BYTES: u64 = 64 << 20;
+const FREE_BYTES_TO_START: u64 = 2 * MIN_FREE_BYTES;
+
+#[derive(Clone, Copy, clap::Args)]
+pub struct HostLimits {
+    /// Further sessions are refused until one ends
+    #[arg(long, default_value_t = Self::default().max_sessions)]
+    max_sessions: u32,
+    /// The same, for the memory of all guests together [default: this host's]
+    #[arg(long, value_name = "MIB")]
+    max_memory_mib: Option<u32>,
+}
+
+impl Default for HostLimits {
+    fn default() -> Self {
+        Self { max_sessions: 32, max_memory_mib: None }
+    }
+}
+
+pub struct Capacity {
+    sessions: Arc<Semaphore>,
+    memory_mib: Arc<Semaphore>,
+}
+
+pub fn free_bytes(folder: &Path) -> u64 {
+    nix::sys::statvfs::statvfs(folder)
+        .map_or(u64::MAX, |disk| disk.blocks_available().saturating_mul(disk.fragment_size()))
+}
+
+fn host_memory_mib() -> Result<u32> {
+    let info = std::fs::read_to_string("/proc/meminfo")?;
+    let kib = info
+        .lines()
+        .find_map(|line| line.strip_prefix("MemTotal:")?.split_whitespace().next()?.parse::<u64>().ok());
+    Ok((kib.context("cannot tell this host's memory; give --max-memory-mib")? >> 10).try_into()?)
+}
+
+impl Capacity {
+    pub fn new(limits: HostLimits) -> Result<Self> {
+        let places = |count: u32| Arc::new(Semaphore::new(count as usize));
+        Ok(Self {
+            sessions: places(limits.max_sessions),
+            memory_mib: places(limits.max_memory_mib.map_or_else(host_memory_mib, Ok)?),
+        })
+    }
+
+    /// The room is given back when this is dropped. `folders` are those that a session writes to.
+    pub fn take(&self, memory_mib: u32, folders: [&Path; 2]) -> Result<[OwnedSemaphorePermit; 2], Problem> {
+        let full =
+            |what: &str| Problem::unavailable(format!("this host has no room for the session: {what}"));
+        if folders.into_iter().any(|folder| free_bytes(folder) < FREE_BYTES_TO_START) {
+            return Err(full("its disk is full"));
+        }
+        let session =
+            self.sessions.clone().try_acquire_owned().map_err(|_| full("it runs as many as it may"))?;
+        let memory = self.memory_mib.clone().try_acquire_many_owned(memory_mib);
+        let left = self.memory_mib.available_permits();
+        Ok([
+            session,
+            memory.map_err(|_| full(&format!("it needs {memory_mib} MiB of memory, and {left} are left")))?,
+        ])
+    }
+}

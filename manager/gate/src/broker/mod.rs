@@ -1,0 +1,232 @@
+//! The secret broker. The guest holds placeholders; the real values exist only between the gateway
+//! and the host.
+
+mod places;
+
+use std::collections::BTreeMap;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+
+use crate::profile::{AnyOf, BrokerRules, Logout, Pattern, RequestPattern};
+use crate::wire::Decoded;
+
+const MAX_CREDENTIALS: usize = 1000;
+/// A shorter credential, such as a cookie set to `deleted`, is swapped at its own place only.
+const MIN_HIDDEN_CREDENTIAL_BYTES: usize = 8;
+
+/// A request or an answer. Header names are in lower case.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Message {
+    pub headers: Vec<(String, Vec<u8>)>,
+    pub body: Vec<u8>,
+}
+
+#[derive(Clone)]
+struct Swap {
+    name: String,
+    real: String,
+    placeholder: String,
+}
+
+pub struct LogoutRequest {
+    pub name: String,
+    pub port: u16,
+    pub method: String,
+    pub path: String,
+    pub message: Message,
+}
+
+/// What one request means for its answer.
+#[derive(Default)]
+pub struct Exchange {
+    port: u16,
+    /// The secrets, not the credentials, that were put in.
+    pub secrets: Vec<String>,
+    /// Each thing that was sent, and what the guest gets if it comes back.
+    hidden: Vec<(String, String)>,
+    expected_credentials: Vec<String>,
+}
+
+impl Exchange {
+    /// Whether the answer has to pass [`Broker::take`].
+    pub fn concerns_answer(&self) -> bool {
+        !self.hidden.is_empty() || !self.expected_credentials.is_empty()
+    }
+}
+
+pub fn placeholder(name: &str) -> String {
+    format!("deskgate-{name}-placeholder")
+}
+
+pub struct Broker {
+    rules: BrokerRules,
+    secrets: Vec<Swap>,
+    credentials: Vec<Swap>,
+    logouts: Vec<LogoutRequest>,
+}
+
+impl Broker {
+    pub fn new(rules: BrokerRules, secrets: &BTreeMap<String, String>) -> Self {
+        let swap = |(name, real): (&String, &String)| Swap {
+            name: name.clone(),
+            real: real.clone(),
+            placeholder: placeholder(name),
+        };
+        Self {
+            rules,
+            secrets: secrets.iter().map(swap).collect(),
+            credentials: Vec::new(),
+            logouts: Vec::new(),
+        }
+    }
+
+    /// Puts the real values into `message`, which is what `request` was read from.
+    pub fn put(&self, port: u16, request: &Decoded, message: &mut Message) -> Exchange {
+        let mut exchange = Exchange { port, ..Exchange::default() };
+        // The host might take a request that is in doubt for another one.
+        let puts = self.rules.put.iter().map(toml::Spanned::get_ref).filter(|_| request.doubt.is_none());
+        for put in puts.filter(|put| matches(&put.request, port, request, Calls::All)) {
+            let mut swaps = self
+                .secrets
+                .iter()
+                .chain(self.credentials.iter().rev())
+                .filter(|swap| swap.name == put.name.0);
+            let placed = swaps
+                .find_map(|swap| Some((swap, places::put(&put.at, &swap.placeholder, &swap.real, message)?)));
+            if let Some((swap, spelled)) = placed {
+                let is_secret = !self.rules.credentials.contains_key(&swap.name);
+                exchange.secrets.extend(is_secret.then(|| swap.name.clone()));
+                if is_secret || swap.real.len() >= MIN_HIDDEN_CREDENTIAL_BYTES {
+                    exchange.hidden.extend([spelled, (swap.real.clone(), swap.placeholder.clone())]);
+                }
+            }
+        }
+        let expected = self
+            .rules
+            .credentials
+            .iter()
+            .filter(|(_, rule)| matches(&rule.get_ref().request, port, request, Calls::Any));
+        exchange.expected_credentials = expected.map(|(name, _)| name.clone()).collect();
+        exchange
+    }
+
+    /// Swaps what the guest must not have for placeholders, and names the new credentials. After an
+    /// error the guest must not get the answer.
+    pub fn take(
+        &mut self,
+        mut exchange: Exchange,
+        is_success: bool,
+        answer: &mut Message,
+    ) -> Result<Vec<String>, String> {
+        let (mut kept, original) = (Vec::new(), serde_json::from_slice(&answer.body).unwrap_or_default());
+        for name in exchange.expected_credentials {
+            let rule = self.rules.credentials[&name].get_ref().clone();
+            places::take(&rule.at, is_success, answer, |real| {
+                let known = self.credentials.iter().find(|swap| swap.name == name && swap.real == real);
+                let swap = match known {
+                    Some(swap) => swap,
+                    None if self.credentials.len() >= MAX_CREDENTIALS => {
+                        return Err(format!("a session is limited to {MAX_CREDENTIALS} credentials"));
+                    }
+                    None => {
+                        kept.push(name.clone());
+                        let logout = rule
+                            .logout
+                            .as_ref()
+                            .map(|logout| fill(logout, &name, exchange.port, real, &original));
+                        self.logouts.extend(logout);
+                        let placeholder = placeholder(&format!("{name}-{}", self.credentials.len() + 1));
+                        self.credentials.push_mut(Swap {
+                            name: name.clone(),
+                            real: real.to_owned(),
+                            placeholder,
+                        })
+                    }
+                };
+                if real.len() >= MIN_HIDDEN_CREDENTIAL_BYTES {
+                    exchange.hidden.push((swap.real.clone(), swap.placeholder.clone()));
+                }
+                Ok(swap.placeholder.clone())
+            })?;
+        }
+        places::hide(&exchange.hidden, answer);
+        Ok(kept)
+    }
+
+    pub fn take_logouts(&mut self) -> Vec<LogoutRequest> {
+        std::mem::take(&mut self.logouts)
+    }
+}
+
+/// Which calls of a batch have to match.
+#[derive(PartialEq)]
+enum Calls {
+    All,
+    Any,
+}
+
+fn matches(pattern: &RequestPattern, port: u16, request: &Decoded, needed: Calls) -> bool {
+    let fits =
+        |patterns: &AnyOf<Pattern>, text: &str| patterns.admits(|pattern| pattern.matches_exactly(text));
+    let holds = |params: &Value| {
+        pattern.when.iter().all(|(pointer, patterns)| {
+            params.pointer(pointer).and_then(scalar).is_some_and(|text| fits(patterns, &text))
+        })
+    };
+    let mut calls =
+        request.shown.calls.iter().map(|call| fits(&pattern.method, &call.method) && holds(&call.params));
+    let has_the_calls = match needed {
+        _ if request.shown.calls.is_empty() => !pattern.method.is_given() && holds(&request.content),
+        Calls::All => calls.all(|fits| fits),
+        Calls::Any => calls.any(|fits| fits),
+    };
+    has_the_calls
+        && pattern.port.is_none_or(|named| named == port)
+        && pattern.http_method.admits(|method| method.matches(&request.shown.method))
+        && fits(&pattern.path, &request.shown.path)
+}
+
+fn scalar(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        Value::Array(_) | Value::Object(_) => None,
+        other => Some(other.to_string()),
+    }
+}
+
+fn fill(logout: &Logout, name: &str, port: u16, value: &str, answer: &Value) -> LogoutRequest {
+    let expanded = |mut template: &str| expand(&mut template, value, answer, false);
+    let headers =
+        logout.headers.iter().map(|(name, text)| (name.to_lowercase(), expanded(text).into_bytes()));
+    LogoutRequest {
+        name: name.to_owned(),
+        port,
+        method: logout.http_method.as_ref().map_or("POST".to_owned(), |method| method.0.to_uppercase()),
+        path: expanded(&logout.path),
+        message: Message { headers: headers.collect(), body: expanded(&logout.body).into_bytes() },
+    }
+}
+
+/// Reads `rest` to its end or, inside `${`, to the closing brace. What is put in is never read again.
+fn expand(rest: &mut &str, value: &str, answer: &Value, is_inside: bool) -> String {
+    let mut text = String::new();
+    while let Some(c) = rest.chars().next() {
+        *rest = &rest[c.len_utf8()..];
+        if c == '}' && is_inside {
+            break;
+        } else if let Some(after) = rest.strip_prefix('{').filter(|_| c == '$') {
+            *rest = after;
+            text += &match expand(rest, value, answer, true) {
+                word if word == "value" => value.to_owned(),
+                word => match word.strip_prefix("base64:") {
+                    Some(plain) => BASE64_STANDARD.encode(plain),
+                    None => answer.pointer(&word).and_then(scalar).unwrap_or_default(),
+                },
+            };
+        } else {
+            text.push(c);
+        }
+    }
+    text
+}

@@ -1,0 +1,54 @@
+//! A session's traces on this machine.
+
+use std::path::PathBuf;
+
+use nix::unistd::Pid;
+
+fn processes() -> impl Iterator<Item = PathBuf> {
+    std::fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path())
+}
+
+pub fn id_of(process: &std::path::Path) -> Pid {
+    Pid::from_raw(process.file_name().unwrap().to_str().unwrap().parse().unwrap())
+}
+
+/// The `/proc` folder of a session's QEMU.
+pub fn qemu_of(session: &str) -> Option<PathBuf> {
+    let wanted = format!("guest={session}");
+    processes().find(|folder| {
+        std::fs::read(folder.join("cmdline"))
+            .is_ok_and(|line| String::from_utf8_lossy(&line).contains(&wanted))
+    })
+}
+
+/// The child of `parent` whose command line holds this word.
+pub fn child_of(parent: Pid, word: &str) -> Pid {
+    let is_it = |folder: &PathBuf| {
+        let read = |name| {
+            String::from_utf8_lossy(&std::fs::read(folder.join(name)).unwrap_or_default()).into_owned()
+        };
+        read("status").contains(&format!("PPid:\t{parent}\n")) && read("cmdline").contains(word)
+    };
+    id_of(&processes().find(is_it).unwrap())
+}
+
+pub fn overlay_of(session: &str) -> Option<PathBuf> {
+    let runs = std::fs::read_dir(deskgate_recordings::installation_home().unwrap().join("run")).unwrap();
+    runs.flatten().map(|run| run.path().join(format!("{session}.qcow2"))).find(|overlay| overlay.exists())
+}
+
+pub fn overlay_exists(session: &str) -> bool {
+    overlay_of(session).is_some()
+}
+
+/// Builds the workbench under another name, with more lines in its manifest. It shares the workbench's disk.
+pub fn build_workbench_as(name: &str, more: &str) -> String {
+    let (folder, stock) =
+        (tempfile::tempdir().unwrap(), concat!(env!("CARGO_MANIFEST_DIR"), "/../golden-images/workbench"));
+    let manifest = std::fs::read_to_string(format!("{stock}/image.toml")).unwrap();
+    std::fs::write(folder.path().join("image.toml"), manifest + more).unwrap();
+    std::os::unix::fs::symlink(format!("{stock}/files"), folder.path().join("files")).unwrap();
+    let built = crate::deskgate(&["image", "build", name, "--from"]).arg(folder.path()).output().unwrap();
+    assert!(built.status.success(), "{built:?}");
+    String::from_utf8(built.stderr).unwrap()
+}

@@ -12,7 +12,7 @@ from world import eventually
 from deskgate import DeskgateError, actions
 
 home = Path(sys.argv[1])
-subprocess.check_call(["mount", "-t", "tmpfs", "-o", "size=256m,mode=755", "small", home])
+subprocess.check_call(["mount", "-t", "tmpfs", "-o", "size=512m,mode=755", "small", home])
 (home / "images").symlink_to(HOME / "images")
 
 
@@ -23,7 +23,7 @@ def ended(desktop):
 
 
 with Manager(home, f"image = 'workbench'\n{FILES}", home) as manager:
-    with manager.client.session("test") as desktop:
+    with manager.client.session("test") as desktop, manager.client.session("test") as neighbour:
         with contextlib.suppress(DeskgateError):
             desktop.act(actions.type_text("dd if=/dev/zero of=big bs=1M oflag=sync\n"))
         reason, verdict = ended(desktop)
@@ -31,6 +31,7 @@ with Manager(home, f"image = 'workbench'\n{FILES}", home) as manager:
             reason,
             verdict,
         )
+        assert neighbour.act(actions.key("a")).done
 
     # Another program takes every last byte at once.
     with manager.client.session("test") as desktop:

@@ -2,7 +2,7 @@
 
 use deskgate_api::{Button, Point, Size};
 use deskgate_gate::screen::{Input, Permit};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use vnc::X11Event;
 
 use crate::{Helper, HelperError, Screen};
@@ -57,6 +57,8 @@ pub struct InputDriver {
     unconfirmed: u32,
     unsent_taps: Vec<u32>,
     unsent_buttons: Vec<(u8, bool)>,
+    /// While this is true, a held key is released at once.
+    pub is_hurried: watch::Sender<bool>,
 }
 
 impl InputDriver {
@@ -71,6 +73,7 @@ impl InputDriver {
             unconfirmed: 0,
             unsent_taps: Vec::new(),
             unsent_buttons: Vec::new(),
+            is_hurried: watch::Sender::default(),
         }
     }
 
@@ -138,7 +141,9 @@ impl InputDriver {
             }
             Input::Tap(key) => self.unsent_taps.push(key.keysym()),
             Input::Repeat(on) => self.helper.set_repeat(on).await?,
-            Input::Pause(time) => tokio::time::sleep(time).await,
+            Input::Pause(time) => {
+                _ = tokio::time::timeout(time, self.is_hurried.subscribe().wait_for(|hurried| *hurried)).await
+            }
         }
         self.unconfirmed += events.len() as u32;
         if events.is_empty() { Ok(()) } else { self.vnc.send(events).await.map_err(|_| InputError::Closed) }

@@ -50,7 +50,12 @@ pub struct Brokered {
 impl Route {
     pub(crate) fn put_secrets(&self, port: u16, headers: &HeaderMap, request: &Decoded) -> Result<Brokered> {
         let mut message = message_of(headers, request.body.clone());
-        let exchange = self.broker.lock().expect("no holder panics").put(port, request, &mut message);
+        let exchange = self
+            .broker
+            .lock()
+            .expect("no holder panics")
+            .put(port, request, &mut message)
+            .map_err(anyhow::Error::msg)?;
         let mut headers = headers_of(&message)?;
         if exchange.concerns_answer() {
             // Either could carry a secret back in a form that cannot be found.
@@ -65,8 +70,8 @@ impl Route {
         &self,
         exchange: Exchange,
         head: &mut response::Parts,
-        body: Bytes,
-    ) -> Result<(Bytes, Vec<String>)> {
+        body: Vec<u8>,
+    ) -> Result<(Vec<u8>, Vec<String>)> {
         let body = match head.headers.remove(header::CONTENT_ENCODING) {
             Some(encoding) if encoding == "gzip" && !body.is_empty() => {
                 wire::inflate(&body).map_err(anyhow::Error::msg)?
@@ -74,7 +79,7 @@ impl Route {
             Some(encoding) if encoding != "identity" && !body.is_empty() => {
                 return Err(anyhow!("the answer is in an encoding that the broker cannot read"));
             }
-            _ => body.into(),
+            _ => body,
         };
         head.headers.remove(header::CONTENT_LENGTH);
         // The status line's own words could quote a secret too.
@@ -86,7 +91,7 @@ impl Route {
             &mut answer,
         );
         head.headers = headers_of(&answer)?;
-        Ok((answer.body.into(), kept.map_err(anyhow::Error::msg)?))
+        Ok((answer.body, kept.map_err(anyhow::Error::msg)?))
     }
 
     /// Ends each credential that the profile knows how to end, newest first.

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use deskgate_api::{EventKind, Outcome, Problem};
 use deskgate_gate::wire::{self, MAX_BODY_BYTES, RawRequest};
 use http_body_util::combinators::BoxBody;
-use http_body_util::{BodyExt, Either, Full, Limited};
+use http_body_util::{BodyExt, Either, Full, LengthLimitError, Limited};
 use hyper::body::{Body as _, Incoming};
 use hyper::client::conn::http1::{SendRequest, handshake};
 use hyper::header::{self, HeaderMap};
@@ -25,8 +25,6 @@ use crate::traffic::REQUEST_PATIENCE;
 use crate::{Flight, Inspection, Report, Ruling};
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
-/// Of an answer that has to be read whole.
-const MAX_ANSWER_BYTES: usize = 64 << 20;
 const BODY_LIMIT: Duration = Duration::from_secs(120);
 const HOP_HEADERS: [&str; 8] = [
     "connection",
@@ -88,26 +86,18 @@ impl Proxy {
         self.check_head(&head).await?;
         let flight = self.upstream.route.traffic.flight(REQUEST_PATIENCE);
         flight.start_counting();
-        let too_large = Refusal(StatusCode::PAYLOAD_TOO_LARGE, "a request's body is limited to 4 MiB".into());
-        let read = async {
-            (body.size_hint().lower() <= MAX_BODY_BYTES as u64).then_some(())?;
-            tokio::time::timeout(BODY_LIMIT, Limited::new(body, MAX_BODY_BYTES).collect()).await.ok()?.ok()
-        };
-        let Some(body) = read.await else {
-            self.upstream.report_denial("a request whose body is too large or incomplete".into()).await;
-            return Err(too_large);
-        };
-
+        let body = self.read_body(body).await?;
+        let sent_bytes = body.len();
         let target = head.uri.path_and_query().map_or("", |target| target.as_str());
         let headers = head.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
-        let request = wire::decode(RawRequest {
-            method: head.method.as_str(),
-            target,
-            headers,
-            body: body.to_bytes().into(),
-        });
+        let request = wire::decode(RawRequest { method: head.method.as_str(), target, headers, body });
         if request.was_inflated {
             head.headers.remove(header::CONTENT_ENCODING);
+            // The host gets it unpacked.
+            if !self.upstream.allowance.spend(request.body.len().saturating_sub(sent_bytes)) {
+                let _ = self.upstream.reports.send(Report::SentTooMuch).await;
+                return Err(Refusal(StatusCode::FORBIDDEN, "the session has sent all that it may".into()));
+            }
         }
 
         let bad_gateway = |error| Refusal(StatusCode::BAD_GATEWAY, format!("{error:#}"));
@@ -141,6 +131,19 @@ impl Proxy {
                 answer.map_err(bad_gateway)
             }
         }
+    }
+
+    /// A body that merely stops, as it does in a freeze, is no denial.
+    async fn read_body(&self, body: Incoming) -> Result<Vec<u8>, Refusal> {
+        if body.size_hint().lower() <= MAX_BODY_BYTES as u64 {
+            match tokio::time::timeout(BODY_LIMIT, Limited::new(body, MAX_BODY_BYTES).collect()).await {
+                Ok(Ok(body)) => return Ok(body.to_bytes().into()),
+                Ok(Err(error)) if error.is::<LengthLimitError>() => {}
+                _ => return Err(Refusal(StatusCode::BAD_REQUEST, "the request's body is incomplete".into())),
+            }
+        }
+        self.upstream.report_denial("a request whose body is too large".into()).await;
+        Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, "a request's body is limited to 4 MiB".into()))
     }
 
     async fn check_head(&self, head: &Parts) -> Result<(), Refusal> {
@@ -192,14 +195,10 @@ impl Proxy {
             });
             return Ok(Response::from_parts(head, Either::Left(body.boxed())));
         }
-        let mut body = Limited::new(body, MAX_ANSWER_BYTES)
-            .collect()
-            .await
-            .map_err(anyhow::Error::from_boxed)?
-            .to_bytes();
+        let mut body = self.upstream.allowance.read_whole(body).await?;
         if exchange.concerns_answer() {
             let kept;
-            (body, kept) = self.upstream.route.take_secrets(exchange, &mut head, body)?;
+            (body.bytes, kept) = self.upstream.route.take_secrets(exchange, &mut head, body.bytes)?;
             for name in kept {
                 self.upstream.record(EventKind::CredentialKept { name }).await?;
             }
@@ -207,11 +206,11 @@ impl Proxy {
         let is_gzipped =
             head.headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip");
         if let Some(method) = learn
-            && let Ok(plain) = if is_gzipped { wire::inflate(&body) } else { Ok(body.to_vec()) }
+            && let Ok(plain) = if is_gzipped { wire::inflate(&body.bytes) } else { Ok(body.bytes.clone()) }
         {
             let _ = self.upstream.reports.send(Report::Answer { method, body: plain }).await;
         }
-        Ok(Response::from_parts(head, Either::Right(body.into())))
+        Ok(Response::from_parts(head, Either::Right(Full::new(body.into()))))
     }
 
     /// Tries a second connection only if the first took none of the request.

@@ -2,6 +2,7 @@
 //! for one name, and carries TCP to that host's listed ports. Everything else is refused and
 //! reported. No packet is ever forwarded: the only sockets it opens go to the pinned address.
 
+mod allowance;
 mod authority;
 mod brokering;
 mod denials;
@@ -74,7 +75,7 @@ pub struct Watch {
     /// Patterns for `PROTOCOL DESTINATION`: what the image is known to try by itself.
     pub noise: Vec<Pattern>,
     pub max_sent_bytes: Option<u64>,
-    /// While this is true, nothing is taken from the guest.
+    /// While this is true, nothing from the guest goes on to the host.
     pub is_cut: watch::Sender<bool>,
 }
 

@@ -12,6 +12,7 @@ use tokio_rustls::rustls::server::Acceptor;
 use tokio_util::io::{InspectReader, InspectWriter};
 use tokio_util::sync::CancellationToken;
 
+use crate::allowance::Allowance;
 use crate::packets::Denial;
 use crate::traffic::BYTES_PATIENCE;
 use crate::{Report, Route, http};
@@ -26,6 +27,7 @@ pub struct Upstream {
     pub port: Port,
     pub reports: mpsc::Sender<Report>,
     pub denials: mpsc::Sender<Denial>,
+    pub allowance: Arc<Allowance>,
     pub guest_closed: CancellationToken,
 }
 

@@ -16,12 +16,13 @@ use smoltcp::phy::{self, DeviceCapabilities, Medium};
 use smoltcp::socket::tcp::{Socket, SocketBuffer, State};
 use smoltcp::time::Instant;
 use smoltcp::wire::IpCidr;
-use tokio::io::{AsyncRead, AsyncWrite, DuplexStream, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, DuplexStream, ReadBuf};
 use tokio::net::UnixStream;
 use tokio::sync::{mpsc, watch};
 use tokio_util::codec::{Framed, LengthDelimitedCodec};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use crate::allowance::Allowance;
 use crate::denials::{self, Denials};
 use crate::packets::{self, Denial, Fate, GATEWAY_MAC};
 use crate::{HOST_ADDRESS, Report, Route, Watch, relay};
@@ -60,7 +61,10 @@ struct Stack {
     route: Option<Arc<Route>>,
     denials: Denials,
     relay_denials: (mpsc::Sender<Denial>, mpsc::Receiver<Denial>),
-    allowance: Allowance,
+    allowance: Arc<Allowance>,
+    is_overdrawn: bool,
+    /// Ends every connection's task when the wire goes.
+    tasks: DropGuard,
     is_cut: watch::Sender<bool>,
     reports: mpsc::Sender<Report>,
 }
@@ -78,7 +82,9 @@ impl Stack {
             route,
             denials: Denials::new(watch.noise),
             relay_denials: mpsc::channel(MAX_CONNECTIONS),
-            allowance: Allowance { bytes: watch.max_sent_bytes.unwrap_or(u64::MAX), is_overdrawn: false },
+            allowance: Allowance::new(watch.max_sent_bytes).into(),
+            is_overdrawn: false,
+            tasks: CancellationToken::new().drop_guard(),
             is_cut: watch.is_cut,
             reports,
         }
@@ -86,14 +92,8 @@ impl Stack {
 
     /// Returns when the VM or the session has gone.
     async fn serve(&mut self, wire: &mut Framed<UnixStream, LengthDelimitedCodec>) -> Option<()> {
-        let mut windows = tokio::time::interval(denials::WINDOW);
-        let mut is_cut = self.is_cut.subscribe();
+        let (mut windows, mut is_cut) = (tokio::time::interval(denials::WINDOW), self.is_cut.subscribe());
         loop {
-            if *is_cut.borrow_and_update() {
-                // Or repeats from before a freeze would freeze the session again after it.
-                self.report_repeats().await?;
-            }
-            is_cut.wait_for(|is_cut| !is_cut).await.ok()?;
             let timer =
                 self.interface.poll_delay(now(), &self.sockets).map_or(denials::WINDOW, Duration::from);
             tokio::select! {
@@ -105,11 +105,15 @@ impl Stack {
                     }
                 }
                 denial = poll_fn(|context| self.next_from_relays(context)) => self.report(denial).await?,
-                _ = is_cut.changed() => continue,
                 () = tokio::time::sleep(timer) => {}
+                _ = is_cut.changed() => {}
                 _ = windows.tick() => self.report_repeats().await?,
             }
-            if std::mem::take(&mut self.allowance.is_overdrawn) {
+            if *self.is_cut.borrow() {
+                // Or what was tried before a freeze would freeze the session again after it.
+                self.report_repeats().await?;
+            }
+            if std::mem::take(&mut self.is_overdrawn) {
                 self.reports.send(Report::SentTooMuch).await.ok()?;
             }
             self.poll();
@@ -123,6 +127,8 @@ impl Stack {
     async fn receive(&mut self, frame: Bytes) -> Option<()> {
         let mut denial = None;
         match packets::fate_of(&frame, self.route.as_ref().map(|route| &route.egress)) {
+            // TCP sends it again after the freeze.
+            Fate::Stack | Fate::Connect { .. } if *self.is_cut.borrow() => {}
             Fate::Stack => self.queues.from_guest.push_back(frame),
             Fate::Connect { guest_port, port } => denial = self.connect(frame, guest_port, port),
             Fate::Reply(answer) => self.queues.to_guest.push_back(answer),
@@ -172,12 +178,14 @@ impl Stack {
         socket.set_keep_alive(Some(KEEP_ALIVE));
 
         let (pipe, far_end) = tokio::io::duplex(BUFFER_BYTES);
-        let [cut, guest_closed, broken] = std::array::from_fn(|_| CancellationToken::new());
+        let (cut, guest_closed, broken) =
+            (self.tasks.token().child_token(), CancellationToken::new(), CancellationToken::new());
         let upstream = relay::Upstream {
             route,
             port,
             reports: self.reports.clone(),
             denials: self.relay_denials.0.clone(),
+            allowance: self.allowance.clone(),
             guest_closed: guest_closed.clone(),
         };
         tokio::spawn(relay::serve(far_end, upstream, cut.clone(), broken.clone()));
@@ -198,20 +206,26 @@ impl Stack {
 
     fn poll(&mut self) {
         self.interface.poll(now(), &mut self.queues, &mut self.sockets);
+        // Back to listening means that the handshake failed.
         let is_over = |connection: &mut Connection| {
-            let socket = self.sockets.get::<Socket>(connection.socket);
-            match socket.state() {
-                // Back to listening means that the handshake failed.
-                State::Listen | State::Closed => true,
-                State::TimeWait => connection.guest_finished,
-                _ => false,
-            }
+            matches!(
+                self.sockets.get::<Socket>(connection.socket).state(),
+                State::Listen | State::Closed | State::TimeWait
+            )
         };
-        for connection in self.connections.extract_if(.., is_over).collect::<Vec<_>>() {
+        for mut connection in self.connections.extract_if(.., is_over).collect::<Vec<_>>() {
+            let socket = self.sockets.get_mut::<Socket>(connection.socket);
+            let was_orderly = socket.state() == State::TimeWait
+                || (connection.host_finished && connection.guest_closed.is_cancelled());
+            let mut last_bytes = vec![0; socket.recv_queue()];
+            let _ = socket.recv_slice(&mut last_bytes);
             self.sockets.remove(connection.socket);
-            // After an orderly close, its task still has the guest's last bytes to pass on.
-            if connection.guest_finished && connection.host_finished {
+            if was_orderly && !self.allowance.spend(last_bytes.len()) {
+                self.is_overdrawn = true;
+            } else if was_orderly {
+                // The guest was told that these arrived, and the host may be slow to take them.
                 connection.cut.disarm();
+                tokio::spawn(async move { connection.pipe.write_all(&last_bytes).await });
             }
         }
     }
@@ -231,8 +245,11 @@ impl Stack {
             if socket.state() == State::CloseWait {
                 connection.guest_closed.cancel();
             }
-            if !matches!(socket.state(), State::Listen | State::SynReceived | State::Closed) {
-                moved |= connection.pass_from_guest(socket, &mut self.allowance, context)
+            if socket.can_recv() && self.allowance.sendable() == 0 && socket.state() != State::Closed {
+                (self.is_overdrawn, moved) = (true, true);
+                socket.abort();
+            } else if !matches!(socket.state(), State::Listen | State::SynReceived | State::Closed) {
+                moved |= connection.pass_from_guest(socket, &self.allowance, context)
                     | connection.pass_to_guest(socket, context);
             }
         }
@@ -243,12 +260,6 @@ impl Stack {
 /// smoltcp's own clock is the wall clock, which can jump.
 fn now() -> Instant {
     std::time::Instant::now().into()
-}
-
-/// What the guest may still send, on all connections together.
-struct Allowance {
-    bytes: u64,
-    is_overdrawn: bool,
 }
 
 struct Connection {
@@ -267,27 +278,17 @@ struct Connection {
 }
 
 impl Connection {
-    fn pass_from_guest(
-        &mut self,
-        socket: &mut Socket,
-        allowance: &mut Allowance,
-        context: &mut Context,
-    ) -> bool {
+    fn pass_from_guest(&mut self, socket: &mut Socket, allowance: &Allowance, context: &mut Context) -> bool {
         let pipe = Pin::new(&mut self.pipe);
         if !socket.can_recv() {
             let finishes = !self.guest_finished && !socket.may_recv();
             self.guest_finished |= finishes && pipe.poll_shutdown(context).is_ready();
             return finishes;
         }
-        if allowance.bytes == 0 {
-            allowance.is_overdrawn = true;
-            socket.abort();
-            return true;
-        }
-        let allowed = usize::try_from(allowance.bytes).unwrap_or(usize::MAX);
+        let allowed = allowance.sendable();
         let taken = socket.recv(|bytes| match pipe.poll_write(context, &bytes[..bytes.len().min(allowed)]) {
             Poll::Ready(Ok(length)) => {
-                allowance.bytes -= length as u64;
+                allowance.spend(length);
                 (length, true)
             }
             // The task has finished. Its last words must still reach the guest, so no reset.

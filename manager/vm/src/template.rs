@@ -3,6 +3,7 @@
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::{PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
@@ -90,8 +91,12 @@ impl Hypervisor {
         // Running clones keep the files that they have open.
         for entry in fs::read_dir(&template.image.folder)?.flatten() {
             let other = entry.file_name().to_string_lossy().into_owned();
-            if other == name || (other.starts_with("template-") && !other.starts_with(&family)) {
-                let _ = fs::remove_dir_all(entry.path()).or_else(|_| fs::remove_file(entry.path()));
+            let is_being_built =
+                || File::open(entry.path().with_extension("lock")).is_ok_and(|lock| lock.try_lock().is_err());
+            if other == name
+                || (other.starts_with("template-") && !other.starts_with(&family) && !is_being_built())
+            {
+                let _ = fs::remove_dir_all(entry.path());
             }
         }
         create_open_folder(&template.folder)?;
@@ -101,6 +106,9 @@ impl Hypervisor {
         fs::set_permissions(&template.memory_file, Permissions::from_mode(0o600))?;
         self.user.give(&template.memory_file)?;
 
+        // The machine of a build that was given up may still be on its way out.
+        static BUILDS: AtomicU32 = AtomicU32::new(0);
+        let name = format!("template-{}", BUILDS.fetch_add(1, Relaxed));
         let mut machine = self.empty_machine(&name);
         let definition = Definition { name: &name, disk: &disk, ..template.definition(&machine.sockets) };
         machine.domain = Some(self.connection().await?.create_paused(definition.to_xml()).await?);

@@ -66,7 +66,7 @@ fn read_request(request: &[u8]) -> Option<()> {
         Broker::new(PROFILE.broker.clone(), &secrets),
         Message { headers: owned, body: request.body.clone() },
     );
-    let exchange = broker.put(8000, &request, &mut message);
+    let exchange = broker.put(8000, &request, &mut message).ok()?;
     if !exchange.secrets.is_empty() {
         let sent: serde_json::Value = serde_json::from_slice(&message.body).unwrap();
         assert!(sent["method"] == "common.db.login" && sent["params"][1]["password"] == SECRET);

@@ -69,6 +69,15 @@ async fn a_tcp_port_carries_any_bytes_and_passes_on_how_the_host_closed() {
     )
     .0;
     assert!(read.starts_with("half") && read.contains("reset by peer"), "{read}");
+
+    // The host has finished sending, and takes nothing until the guest has closed too.
+    let script = "exec 3<>/dev/tcp/echo.test/7; cat <&3; head -c250000 /dev/zero >&3; echo sent";
+    let half_closed = async {
+        let mut connection = host.accept().await.unwrap().0;
+        connection.shutdown().await.map(|()| connection).unwrap()
+    };
+    let (_, mut connection) = tokio::join!(desktop.shell(script), half_closed);
+    assert_eq!(connection.read_to_end(&mut Vec::new()).await.unwrap(), 250_000);
     desktop.end().await;
     let is_counted = |event: &EventKind| {
         matches!(event, EventKind::EgressClosed { bytes_sent: 8_388_608, bytes_received: 8_388_608, .. })
@@ -84,21 +93,17 @@ async fn a_denial_freezes_or_ends_the_session_as_the_profile_says() {
     let desktop = Desktop::start(&manager, "freeze").await;
     let (agent, id) = (&desktop.agent, &desktop.id);
     let stray = Action::type_text("echo >/dev/udp/erp.test/9; echo after >/dev/tcp/echo.test/7\n");
-    let stopped = desktop.attempt(vec![stray.clone(), Action::Wait { seconds: 300.0 }]).await;
+    let stopped =
+        desktop.attempt(vec![stray.clone(), Action::HoldKey { keys: "shift".into(), seconds: 300.0 }]).await;
     assert!(stopped.status == ActionStatus::Denied && stopped.error.unwrap().contains("frozen"));
     assert_eq!(agent.session(id).await.unwrap().state, SessionState::Frozen);
     assert_eq!(desktop.alerts().await, ["the guest was refused dns to erp.test"]);
     assert_eq!([refusal(agent.elements(id).await), refusal(agent.get_file(id, "a").await)], [409; 2]);
     assert_eq!([refusal(agent.resume(id).await), refusal(manager.operator.resume(id).await)], [403; 2]);
     assert!(!desktop.events().await.iter().any(|event| matches!(event, EventKind::EgressAllowed { .. })));
-    // Its lookup may be refused more than once.
-    let mut connection = loop {
-        let _ = manager.reviewer.resume(id).await;
-        if let Ok(accepted) = tokio::time::timeout(std::time::Duration::from_millis(200), host.accept()).await
-        {
-            break accepted.unwrap().0;
-        }
-    };
+    manager.operator.freeze(id).await.unwrap();
+    manager.reviewer.resume(id).await.unwrap();
+    let mut connection = host.accept().await.unwrap().0;
     assert_eq!(connection.read_u8().await.unwrap(), b'a');
 
     let review = ActionBatch { actions: vec![Action::key("a")], review: true, ..Default::default() };

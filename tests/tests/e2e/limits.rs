@@ -24,6 +24,7 @@ async fn post(manager: &Manager, path: &str, body: serde_json::Value) -> (u16, b
 async fn a_session_ends_with_an_alert_at_its_time_its_disk_or_its_bytes() {
     let host = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let manager = Manager::serve(&[
+        ("packed.toml", &(with_limits("sent_mib = 1") + &egress_to(&host, "http"))),
         ("time.toml", &with_limits("session_seconds = 1")),
         ("disk.toml", &with_limits("disk_mib = 20")),
         ("sent.toml", &(with_limits("sent_mib = 1") + &egress_to(&host, "tcp"))),
@@ -43,6 +44,11 @@ async fn a_session_ends_with_an_alert_at_its_time_its_disk_or_its_bytes() {
     });
     for (profile, command, limit) in [
         ("disk", "dd if=/dev/urandom of=big bs=1M oflag=sync\n", "20 MiB written to its disk"),
+        (
+            "packed",
+            "head -c2M /dev/zero | gzip | curl -H Content-Encoding:gzip --data-binary @- echo.test:7\n",
+            "1 MiB sent",
+        ),
         ("sent", "cat /dev/zero >/dev/tcp/echo.test/7\n", "1 MiB sent"),
     ] {
         let desktop = Desktop::start(&manager, profile).await;

@@ -12,7 +12,8 @@ use tokio::net::{TcpListener, TcpStream};
 
 use crate::contains;
 
-const PLACEHOLDER: &str = "deskgate-erp-password-placeholder";
+/// The client keeps it, which shows that the search finds what is there.
+const PLACEHOLDER: &str = "deskgate-session-key-1-placeholder";
 
 /// Stands between the gateway and the ERP, and keeps what is sent to it.
 async fn tap(erp: &Erp) -> (Erp, Arc<Mutex<Vec<u8>>>) {
@@ -131,12 +132,12 @@ async fn a_typed_secret_goes_only_into_the_password_field_that_is_named() {
 
 #[tokio::test]
 #[ignore = "one more login; run by make test-full"]
-async fn a_typed_secret_does_enter_the_guest_and_nothing_else() {
+async fn a_typed_secret_logs_in_and_is_in_no_record() {
     let demo = Demo::start();
     let (manager, password) =
         (demo.serve(&stock_profile("goods-receipt", &["broker"])), demo.erp.password.as_str());
     let desktop = Desktop::start(&manager, "test").await;
-    assert_eq!(found_in_guest(&desktop.id, &[password]), [password]);
+    desktop.find("cell", "IN-1041").await;
     desktop.end().await;
     assert!(!contains(
         &[manager.auditor.recording(&desktop.id).await.unwrap(), manager.database_bytes()].concat(),

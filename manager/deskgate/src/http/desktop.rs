@@ -76,7 +76,7 @@ pub async fn act(
         return Err(Problem::invalid(format!("`settle_seconds` is from 0 to {MAX_SETTLE_SECONDS}")));
     }
 
-    session.count_actions(batch.actions.len())?;
+    session.count_actions(batch.actions.len(), &idempotency)?;
     let batch = Batch { actor: caller.principal(), batch, must_ask: false, idempotency };
     let Acted { results, settling } = session.ask(|reply| Command::Act { batch, reply }).await?;
     let mut screenshot = None;

@@ -53,7 +53,8 @@ pub async fn run(
     let stage = Stage { scale: view.scale(), pointer: view.screen.pointer() };
     let turn = Turn::read(vendor, emitted, stage).map_err(Problem::invalid)?;
 
-    session.count_actions(turn.calls.iter().flat_map(|call| &call.actions).map(Vec::len).sum())?;
+    session
+        .count_actions(turn.calls.iter().flat_map(|call| &call.actions).map(Vec::len).sum(), &idempotency)?;
     let deadline = Instant::now() + Duration::from_secs(wait.unwrap_or(0));
     // A task of its own: a caller who hangs up must not stop it between a press and its release.
     let task = tokio::spawn(async move {

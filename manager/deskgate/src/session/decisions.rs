@@ -230,7 +230,12 @@ impl Session<'_> {
         let (outcome, answered) = oneshot::channel();
         inspection.flight.start_counting();
         let _ = inspection.ruling.send(Ruling::Forward { learn: None, outcome: Some(outcome) });
-        let answered = self.desk.serving(tokio::time::timeout(ANSWER_LIMIT, answered)).await?;
-        Ok(answered.ok().and_then(Result::ok).unwrap_or(Outcome::Unknown))
+        let mut answered = std::pin::pin!(tokio::time::timeout(ANSWER_LIMIT, answered));
+        loop {
+            if let Some(answered) = self.desk.next_or(&mut answered).await? {
+                return Ok(answered.ok().and_then(Result::ok).unwrap_or(Outcome::Unknown));
+            }
+            self.pause_if_frozen().await?;
+        }
     }
 }

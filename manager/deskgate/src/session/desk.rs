@@ -183,7 +183,8 @@ impl Desk {
         }
     }
 
-    async fn next_or<T>(&mut self, work: impl Future<Output = T>) -> Result<Option<T>> {
+    /// `None` if news came first.
+    pub async fn next_or<T>(&mut self, work: impl Future<Output = T>) -> Result<Option<T>> {
         tokio::select! {
             done = work => Ok(Some(done)),
             news = self.next_news() => self.take_news(news).await.map(|()| None),

@@ -79,6 +79,9 @@ impl Session<'_> {
             Ok(content) => content,
             Err(error) => return Ok(Err(error.into())),
         };
+        if let Err(frozen) = self.guest.view.refuse_if_frozen() {
+            return Ok(Err(frozen));
+        }
         let file = describe(name, &content);
         if self.desk.profile.files.get == Verdict::Hold {
             match self.files.decided.get(&(file.name.clone(), file.blake3.clone())) {

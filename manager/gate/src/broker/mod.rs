@@ -8,10 +8,11 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use crate::profile::{AnyOf, BrokerRules, Logout, Pattern, RequestPattern};
+use crate::profile::{AnyOf, BrokerRules, Credential, Logout, Pattern, Place, RequestPattern};
 use crate::wire::Decoded;
 
 const MAX_CREDENTIALS: usize = 1000;
+const RECENT_CREDENTIALS: usize = 50;
 /// A shorter credential, such as a cookie set to `deleted`, is swapped at its own place only.
 const MIN_HIDDEN_CREDENTIAL_BYTES: usize = 8;
 
@@ -81,12 +82,14 @@ impl Broker {
         }
     }
 
-    /// Puts the real values into `message`, which is what `request` was read from.
-    pub fn put(&self, port: u16, request: &Decoded, message: &mut Message) -> Exchange {
-        let mut exchange = Exchange { port, ..Exchange::default() };
+    /// Puts the real values into `message`, which is what `request` was read from. After an error
+    /// it must not be sent.
+    pub fn put(&self, port: u16, request: &Decoded, message: &mut Message) -> Result<Exchange, String> {
+        let expected_credentials = self.expected_credentials(port, request)?;
+        let mut exchange = Exchange { port, expected_credentials, ..Exchange::default() };
         // The host might take a request that is in doubt for another one.
         let puts = self.rules.put.iter().map(toml::Spanned::get_ref).filter(|_| request.doubt.is_none());
-        for put in puts.filter(|put| matches(&put.request, port, request, Calls::All)) {
+        for put in puts.filter(|put| matches(&put.request, port, request, Strictness::Surely)) {
             let mut swaps = self
                 .secrets
                 .iter()
@@ -102,13 +105,22 @@ impl Broker {
                 }
             }
         }
-        let expected = self
-            .rules
-            .credentials
-            .iter()
-            .filter(|(_, rule)| matches(&rule.get_ref().request, port, request, Calls::Any));
-        exchange.expected_credentials = expected.map(|(name, _)| name.clone()).collect();
-        exchange
+        Ok(exchange)
+    }
+
+    fn expected_credentials(&self, port: u16, request: &Decoded) -> Result<Vec<String>, String> {
+        let rules = self.rules.credentials.iter().map(|(name, rule)| (name, rule.get_ref()));
+        let expected = rules.filter(|(_, rule)| matches(&rule.request, port, request, Strictness::Perhaps));
+        let is_batch = || {
+            let body: Value = serde_json::from_slice(&request.body).unwrap_or_default();
+            request.shown.calls.iter().any(|call| body["method"] != call.method.as_str())
+        };
+        let name_of = |(name, rule): (&String, &Credential)| match rule.at {
+            // The answer would have the credential at another place.
+            Place::Json(_) if is_batch() => Err(format!("a request for {name} must be one plain JSON call")),
+            _ => Ok(name.clone()),
+        };
+        expected.map(name_of).collect()
     }
 
     /// Swaps what the guest must not have for placeholders, and names the new credentials. After an
@@ -150,6 +162,11 @@ impl Broker {
                 Ok(swap.placeholder.clone())
             })?;
         }
+        // The host may also list what it was given earlier.
+        let secrets = self.secrets.iter().filter(|swap| self.rules.puts(&swap.name));
+        let known = secrets.chain(self.credentials.iter().rev().take(RECENT_CREDENTIALS));
+        let known = known.filter(|swap| swap.real.len() >= MIN_HIDDEN_CREDENTIAL_BYTES);
+        exchange.hidden.extend(known.map(|swap| (swap.real.clone(), swap.placeholder.clone())));
         places::hide(&exchange.hidden, answer);
         Ok(kept)
     }
@@ -159,16 +176,19 @@ impl Broker {
     }
 }
 
-/// Which calls of a batch have to match.
-#[derive(PartialEq)]
-enum Calls {
-    All,
-    Any,
+/// A secret goes only into what surely is its request; a credential is looked for wherever it may be.
+#[derive(Clone, Copy, PartialEq)]
+enum Strictness {
+    Surely,
+    Perhaps,
 }
 
-fn matches(pattern: &RequestPattern, port: u16, request: &Decoded, needed: Calls) -> bool {
-    let fits =
-        |patterns: &AnyOf<Pattern>, text: &str| patterns.admits(|pattern| pattern.matches_exactly(text));
+fn matches(pattern: &RequestPattern, port: u16, request: &Decoded, strictness: Strictness) -> bool {
+    let is_lenient = strictness == Strictness::Perhaps;
+    let fits = |patterns: &AnyOf<Pattern>, text: &str| {
+        patterns
+            .admits(|pattern| if is_lenient { pattern.matches(text) } else { pattern.matches_exactly(text) })
+    };
     let holds = |params: &Value| {
         pattern.when.iter().all(|(pointer, patterns)| {
             params.pointer(pointer).and_then(scalar).is_some_and(|text| fits(patterns, &text))
@@ -176,15 +196,18 @@ fn matches(pattern: &RequestPattern, port: u16, request: &Decoded, needed: Calls
     };
     let mut calls =
         request.shown.calls.iter().map(|call| fits(&pattern.method, &call.method) && holds(&call.params));
-    let has_the_calls = match needed {
+    let has_the_calls = match strictness {
+        Strictness::Perhaps if request.doubt.is_some() => true,
         _ if request.shown.calls.is_empty() => !pattern.method.is_given() && holds(&request.content),
-        Calls::All => calls.all(|fits| fits),
-        Calls::Any => calls.any(|fits| fits),
+        Strictness::Surely => calls.all(|fits| fits),
+        Strictness::Perhaps => calls.any(|fits| fits),
     };
+    let bare = request.shown.path.split('?').next().unwrap_or_default().trim_end_matches('/');
     has_the_calls
         && pattern.port.is_none_or(|named| named == port)
         && pattern.http_method.admits(|method| method.matches(&request.shown.method))
-        && fits(&pattern.path, &request.shown.path)
+        && (fits(&pattern.path, &request.shown.path)
+            || (is_lenient && (fits(&pattern.path, bare) || fits(&pattern.path, &format!("{bare}/")))))
 }
 
 fn scalar(value: &Value) -> Option<String> {

@@ -40,7 +40,8 @@ fn swap_pair(pairs: &str, separator: &str, name: &str, placeholder: &str, real: 
 
 /// Gives the real value and the placeholder as they are spelled there, or `None` if it is not there.
 pub fn put(at: &Place, placeholder: &str, real: &str, message: &mut Message) -> Option<(String, String)> {
-    let swapped = |text: &str| text.contains(placeholder).then(|| text.replacen(placeholder, real, 1));
+    // Only at the end: as a user name, say, the host would log it.
+    let swapped = |text: &str| text.strip_suffix(placeholder).map(|start| format!("{start}{real}"));
     let is_form = only_header(message, "content-type")
         .is_some_and(|(_, kind)| kind.to_lowercase().contains("x-www-form-urlencoded"));
     let mut spelled = (real.to_owned(), placeholder.to_owned());
@@ -53,6 +54,7 @@ pub fn put(at: &Place, placeholder: &str, real: &str, message: &mut Message) -> 
             let (value, text) = only_header(message, &name.0)?;
             let encoded = text.rsplit(' ').next()?;
             let plain = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
+            plain.strip_suffix(placeholder)?.strip_suffix(':')?;
             spelled = (BASE64_STANDARD.encode(swapped(&plain)?), encoded.to_owned());
             *value = format!("{}{}", text.strip_suffix(encoded)?, spelled.0).into();
         }
@@ -135,6 +137,9 @@ pub fn hide(swaps: &[(String, String)], answer: &mut Message) {
             in_url.replace("%20", "+"),
             in_url,
             in_html.replace('"', "&quot;").replace('\'', "&#39;"),
+            in_html.replace('"', "&quot;").replace('\'', "&#x27;"),
+            in_html.replace('"', "&#34;").replace('\'', "&#39;"),
+            in_json(real).replace('&', "\\u0026").replace('<', "\\u003c").replace('>', "\\u003e"),
             in_html,
             real.to_owned(),
         ]
@@ -143,8 +148,10 @@ pub fn hide(swaps: &[(String, String)], answer: &mut Message) {
         swaps.iter().flat_map(|(real, shown)| spellings(real).map(|real| (real, shown))).collect();
     all.sort();
     all.dedup();
-    let finder =
-        AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(all.iter().map(|(real, _)| real));
+    let finder = AhoCorasick::builder()
+        .match_kind(MatchKind::LeftmostLongest)
+        .ascii_case_insensitive(true)
+        .build(all.iter().map(|(real, _)| real));
     let (finder, shown) =
         (finder.expect("a few short patterns"), all.iter().map(|(_, shown)| shown).collect::<Vec<_>>());
     for bytes in answer.headers.iter_mut().map(|(_, value)| value).chain([&mut answer.body]) {

@@ -36,7 +36,7 @@ fn text(message: &Message) -> String {
 fn send(broker: &Broker, target: &str, mut message: Message) -> (String, Exchange) {
     let headers = message.headers.iter().map(|(name, value)| (name.as_str(), value.as_slice())).collect();
     let request = decode(RawRequest { method: "POST", target, headers, body: message.body.clone() });
-    let exchange = broker.put(8000, &request, &mut message);
+    let exchange = broker.put(8000, &request, &mut message).unwrap_or_default();
     (text(&message), exchange)
 }
 
@@ -94,6 +94,23 @@ fn a_session_key_stays_in_the_gateway_is_put_back_and_is_logged_out() {
     broker.take(exchange, true, &mut echo).unwrap();
     assert_eq!(text(&echo), header(held) + "|");
 
+    let as_user = format!("Basic {}", BASE64_STANDARD.encode(format!("{held}:x")));
+    assert_eq!(send(&broker, "/demo/", message(&[("authorization", &as_user)], "")).0, as_user + "|");
+    let (mut listing, exchange) = (
+        json(r#"{"result": [2, "fedcba9876543210"], "others": ["0123456789abcdef"]}"#),
+        send(&broker, "/DEMO?x", json(&login("other", "{}"))).1,
+    );
+    broker.take(exchange, true, &mut listing).unwrap();
+    assert!(!text(&listing).contains("6789") && !text(&listing).contains("9876"), "{}", text(&listing));
+    let mut batch = json(&format!("[{}]", login("other", "{}")));
+    let request = decode(RawRequest {
+        method: "POST",
+        target: "/demo/",
+        headers: vec![("content-type", b"application/json")],
+        body: batch.body.clone(),
+    });
+    assert!(broker.put(8000, &request, &mut batch).is_err());
+
     for unreadable in ["<methodResponse>0123456789abcdef", r#"{"result": [2, ["0123456789abcdef"]]}"#] {
         assert!(broker.take(log_in(&broker), true, &mut message(&[], unreadable)).is_err());
     }
@@ -101,7 +118,7 @@ fn a_session_key_stays_in_the_gateway_is_put_back_and_is_logged_out() {
     let body = r#"{"id": 1, "method": "common.db.logout", "params": []}"#;
     assert_eq!(
         (logouts.len(), text(&logouts[0].message)),
-        (1, format!("{}|{body}", header("0123456789abcdef")))
+        (2, format!("{}|{body}", header("0123456789abcdef")))
     );
 }
 

@@ -1,37 +1,14 @@
-//! The agent's actions: recorded, judged step by step, and delivered.
+//! One action: judged step by step, and delivered.
 
-use std::collections::{HashMap, VecDeque};
-use std::time::Duration;
+use std::collections::VecDeque;
 
 use anyhow::Result;
-use deskgate_api::{Action, ActionBatch, ActionResult, ActionStatus, EventKind, Evidence, Point, Unrest};
-use deskgate_gate::screen::{Intent, Judgement, Ruling, Step, check_batch};
+use deskgate_api::{Action, ActionResult, ActionStatus, EventKind, Evidence, Point};
+use deskgate_gate::screen::{Intent, Judgement, Ruling, Step};
 use deskgate_helper_protocol::{Target, role};
 
 use super::desk::{HeldStep, Obstacle, What};
 use super::{Guest, Session};
-use crate::http::Problem;
-
-const MAX_IDEMPOTENCY_KEYS: usize = 10_000;
-
-/// A batch in the screen's own coordinates.
-pub struct Batch {
-    pub actor: String,
-    pub batch: ActionBatch,
-    /// A person is asked even if no action presses anything.
-    pub must_ask: bool,
-    /// The `Idempotency-Key`, and the hash of what the caller sent with it.
-    pub idempotency: Option<(String, blake3::Hash)>,
-}
-
-#[derive(Clone)]
-pub struct Acted {
-    pub results: Vec<ActionResult>,
-    /// `None` if there was no wait for the desktop.
-    pub settling: Option<Result<(), Unrest>>,
-}
-
-pub(super) type Answered = HashMap<String, (blake3::Hash, Acted)>;
 
 /// The action that steps come from, and what the agent sent with it.
 #[derive(Clone)]
@@ -43,7 +20,7 @@ pub struct Origin {
     pub later_actions: Vec<Action>,
 }
 
-fn result(status: ActionStatus, approval: Option<String>, error: impl ToString) -> ActionResult {
+pub(super) fn result(status: ActionStatus, approval: Option<String>, error: impl ToString) -> ActionResult {
     ActionResult { approval, error: Some(error.to_string()), ..status.into() }
 }
 
@@ -100,117 +77,6 @@ impl Guest {
 }
 
 impl Session<'_> {
-    pub(super) fn settle_limit(&self) -> Duration {
-        Duration::from_secs(self.desk.profile.limits.settle_seconds.0.into())
-    }
-
-    pub(super) async fn act(&mut self, asked: Batch) -> Result<Result<Acted, Problem>> {
-        match asked.idempotency.as_ref().map(|(key, hash)| (self.answered.get(key), hash)) {
-            Some((Some((earlier, acted)), hash)) if earlier == hash => return Ok(Ok(acted.clone())),
-            Some((Some(_), _)) => {
-                return Ok(Err(Problem::invalid("this Idempotency-Key was used for other actions")));
-            }
-            Some((None, _)) if self.answered.len() >= MAX_IDEMPOTENCY_KEYS => {
-                return Ok(Err(Problem::invalid(format!(
-                    "a session is limited to {MAX_IDEMPOTENCY_KEYS} idempotency keys"
-                ))));
-            }
-            _ => {}
-        }
-        if let Err(error) = check_batch(&asked.batch, self.guest.screen.size(), self.guest.view.hardware) {
-            return Ok(Err(Problem::invalid(error)));
-        }
-        let acted = self.run_batch(&asked).await?;
-        self.answered.extend(asked.idempotency.map(|(key, hash)| (key, (hash, acted.clone()))));
-        Ok(Ok(acted))
-    }
-
-    async fn run_batch(&mut self, Batch { actor, batch, must_ask, .. }: &Batch) -> Result<Acted> {
-        let limit = batch.settle_seconds.map_or(self.settle_limit(), Duration::from_secs_f64);
-        let (mut results, mut settling) = (Vec::new(), None);
-        if batch.actions.is_empty() && !limit.is_zero() {
-            settling = Some(self.desk.serving(self.guest.view.settle(limit)).await?);
-        }
-        let presses = |action| {
-            let steps = self.gate.plan(action, self.guest.screen.size());
-            steps.iter().flatten().any(|step| *step.intent() != Intent::Inert)
-        };
-        let needs_checkpoint = *must_ask && !batch.actions.iter().any(presses);
-        for action in &batch.actions {
-            self.desk
-                .recorder
-                .commit(EventKind::Action { actor: actor.clone(), action: action.clone() })
-                .await?;
-            let later_actions =
-                batch.actions[results.len() + 1..].iter().filter(|_| *must_ask).cloned().collect();
-            let origin = Origin {
-                action: action.clone(),
-                note: batch.remarks(),
-                review: batch.needs_review(),
-                later_actions,
-            };
-            let mut result = self.run_action(&origin, needs_checkpoint).await?;
-            if result.status == ActionStatus::Done
-                && results.len() + 1 == batch.actions.len()
-                && !limit.is_zero()
-            {
-                match self.desk.serving_until_held(self.guest.view.settle(limit)).await? {
-                    Ok(settled) => settling = Some(settled),
-                    Err(obstacle) => result = interrupted_by(obstacle, true),
-                }
-            }
-            self.desk.recorder.note(EventKind::ActionResult(result.clone())).await?;
-            if results.push_mut(result).status != ActionStatus::Done {
-                break;
-            }
-        }
-        results.resize(batch.actions.len(), ActionStatus::Skipped.into());
-        Ok(Acted { results, settling })
-    }
-
-    async fn run_action(&mut self, origin: &Origin, needs_checkpoint: bool) -> Result<ActionResult> {
-        match self.desk.obstacle() {
-            Some(Obstacle::Approval(approval)) => {
-                let error = format!("not run: the session is waiting for approval {approval}");
-                return Ok(result(ActionStatus::Denied, Some(approval), error));
-            }
-            Some(frozen) => return Ok(interrupted_by(frozen, false)),
-            None => {}
-        }
-        match &origin.action {
-            Action::Wait { seconds } if !needs_checkpoint => {
-                let stopping = self.desk.manager.stopping.clone();
-                let wait =
-                    stopping.run_until_cancelled(tokio::time::sleep(Duration::from_secs_f64(*seconds)));
-                let waited = self.desk.serving_until_held(wait).await?;
-                return Ok(waited.map_or_else(
-                    |obstacle| interrupted_by(obstacle, true),
-                    |waited| {
-                        waited.map_or(result(ActionStatus::Failed, None, "the manager is stopping"), |()| {
-                            ActionStatus::Done.into()
-                        })
-                    },
-                ));
-            }
-            Action::Type { .. } | Action::Key { .. } | Action::KeyDown { .. } | Action::HoldKey { .. } => {
-                match self.desk.serving_until_held(self.guest.helper.locks()).await? {
-                    Ok(Ok(Some(locks))) => self.gate.learn_locks(locks),
-                    Ok(_) => {}
-                    Err(obstacle) => return Ok(interrupted_by(obstacle, false)),
-                }
-            }
-            _ => {}
-        }
-        let mut steps = match self.gate.plan(&origin.action, self.guest.screen.size()) {
-            Ok(steps) => steps,
-            Err(error) => return Ok(result(ActionStatus::Failed, None, error)),
-        };
-        if needs_checkpoint {
-            steps.push_front(Step::checkpoint());
-        }
-        self.run_steps(steps, origin).await
-    }
-
     /// After a refusal or a failure, no button stays down.
     pub(super) async fn run_steps(&mut self, steps: VecDeque<Step>, origin: &Origin) -> Result<ActionResult> {
         let mut partial = false;

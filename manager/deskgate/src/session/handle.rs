@@ -1,0 +1,109 @@
+//! How the rest of the manager reaches a session's task.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use deskgate_api::{Approval, Decision, FileInfo, Files};
+use deskgate_gate::profile::Profile;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
+
+use super::desk::News;
+use super::{Acted, Batch, Usage, View};
+use crate::http::Problem;
+
+pub type Reply<T> = oneshot::Sender<Result<T, Problem>>;
+
+pub enum Command {
+    Act {
+        batch: Batch,
+        reply: Reply<Acted>,
+    },
+    Decide {
+        approval: String,
+        reviewer: String,
+        decision: Decision,
+        reply: Reply<Approval>,
+    },
+    PutFile {
+        name: String,
+        content: Vec<u8>,
+        reply: Reply<FileInfo>,
+    },
+    GetFile {
+        name: String,
+        reply: Reply<Vec<u8>>,
+    },
+    ListFiles {
+        reply: Reply<Files>,
+    },
+    Resume {
+        by: String,
+        reply: Reply<()>,
+    },
+    /// Answered once the commands before it are done.
+    Flush {
+        reply: Reply<()>,
+    },
+    /// For the reviewer.
+    HeldFile {
+        approval: String,
+        reply: Reply<Vec<u8>>,
+    },
+}
+
+#[derive(Clone)]
+pub struct Handle {
+    pub profile: Arc<Profile>,
+    /// Approvals that a model was told to wait for, until it has been told how they ended.
+    pub untold: Arc<Mutex<BTreeSet<String>>>,
+    pub usage: Arc<Usage>,
+    pub(super) commands: mpsc::Sender<Command>,
+    pub(super) news: mpsc::Sender<News>,
+    pub(super) view: Arc<OnceLock<View>>,
+    pub(super) end_reason: Arc<OnceLock<String>>,
+    pub(super) ending: CancellationToken,
+    pub(super) ended: CancellationToken,
+}
+
+impl Handle {
+    pub fn view(&self) -> Result<&View, Problem> {
+        self.view.get().ok_or_else(|| Problem::conflict("the session has no screen yet"))
+    }
+
+    /// A command that was queued runs even if the caller stops waiting.
+    pub async fn ask<T>(&self, command: impl FnOnce(Reply<T>) -> Command) -> Result<T, Problem> {
+        let (reply, answer) = oneshot::channel();
+        if let Err(mpsc::error::TrySendError::Full(_)) = self.commands.try_send(command(reply)) {
+            return Err(Problem::unavailable("too many calls are waiting on this session"));
+        }
+        match answer.await {
+            Ok(answer) => answer,
+            Err(_) => {
+                self.ended.cancelled().await;
+                Err(Problem::conflict(format!(
+                    "the session has ended: {}",
+                    self.end_reason.get().map_or("", String::as_str)
+                )))
+            }
+        }
+    }
+
+    /// Returns once the VM is paused.
+    pub async fn freeze(&self, reason: String) -> Result<(), Problem> {
+        let (done, is_done) = oneshot::channel();
+        let _ = self.news.send(News::Freeze { reason, done }).await;
+        let _ = is_done.await;
+        match self.view()?.refuse_if_frozen() {
+            Ok(()) => Err(Problem::conflict("only a session that is ready can be frozen")),
+            Err(_) => self.ask(|reply| Command::Flush { reply }).await,
+        }
+    }
+
+    /// Returns once the recording is sealed.
+    pub async fn end(&self, reason: String) {
+        let _ = self.end_reason.set(reason);
+        self.ending.cancel();
+        self.ended.cancelled().await;
+    }
+}

@@ -1,0 +1,123 @@
+//! A session from its clone to its seal, and everything that can end it in between.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use deskgate_api::StartedSession;
+use deskgate_gate::profile::Profile;
+use deskgate_gate::screen::ScreenGate;
+use deskgate_vm::Image;
+use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio_util::sync::CancellationToken;
+
+use super::desk::{Desk, News};
+use super::{Command, Handle, Reply, Session, Usage, limits, start};
+use crate::http::Problem;
+use crate::manager::Manager;
+
+/// A session that has not started running.
+pub struct Task {
+    manager: Arc<Manager>,
+    info: deskgate_api::Session,
+    team: String,
+    handle: Handle,
+    commands: mpsc::Receiver<Command>,
+    news: mpsc::Receiver<News>,
+    room: [OwnedSemaphorePermit; 2],
+}
+
+pub fn new(
+    manager: Arc<Manager>,
+    info: deskgate_api::Session,
+    team: String,
+    profile: Arc<Profile>,
+    room: [OwnedSemaphorePermit; 2],
+) -> (Handle, Task) {
+    let (news_sender, news) = mpsc::channel(8);
+    let (sender, commands) = mpsc::channel(32);
+    let (ending, ended) = (manager.aborting.child_token(), CancellationToken::new());
+    let handle = Handle {
+        usage: Usage::new(&profile.limits).into(),
+        news: news_sender,
+        profile,
+        untold: Arc::default(),
+        commands: sender,
+        view: Arc::default(),
+        end_reason: Arc::default(),
+        ending,
+        ended,
+    };
+    (handle.clone(), Task { manager, info, team, handle, commands, news, room })
+}
+
+impl Task {
+    /// The error is the reason with which its books are still to be closed.
+    pub async fn run(self, image: Image, ready: Reply<StartedSession>) -> Result<(), String> {
+        let Self { manager, info, team, handle, mut commands, news, room } = self;
+        let _ended = handle.ended.clone().drop_guard();
+        let (mut desk, mut ready) =
+            (Desk::new(manager, info, team, handle.profile.clone(), news), Some(ready));
+        let error = live(&mut desk, &handle, image, &mut commands, &mut ready).await.err();
+        let was_limit = error.as_ref().is_some_and(limits::is_limit);
+        let reason = handle
+            .end_reason
+            .get_or_init(|| error.map_or("the manager was stopped".to_owned(), |error| format!("{error:#}")));
+        drop((commands, room));
+        let closed = desk.finish(reason, was_limit).await;
+        if let Some(ready) = ready {
+            let _ = ready.send(Err(Problem::bad_gateway(format!("the session did not start: {reason}"))));
+        }
+        closed
+    }
+}
+
+/// Returns when the session should end. The VM and its wire go with it.
+async fn live(
+    desk: &mut Desk,
+    Handle { profile, ending, view, usage, .. }: &Handle,
+    image: Image,
+    commands: &mut mpsc::Receiver<Command>,
+    ready: &mut Option<Reply<StartedSession>>,
+) -> Result<()> {
+    let manager = desk.manager.clone();
+    let Some(template) =
+        ending.run_until_cancelled(crate::images::template(&manager.hypervisor, image)).await.transpose()?
+    else {
+        return Ok(());
+    };
+    let guest = start::boot(desk, &template).await?;
+    let (screen, recorder, overlay) =
+        (guest.screen.clone(), desk.recorder.clone(), guest.machine.overlay().map(Into::into));
+    let _ = view.set(guest.view.clone());
+    manager.changes.send_replace(());
+
+    let mut session = Session {
+        desk,
+        gate: ScreenGate::new(profile.screen.clone()).with_hardware(guest.view.hardware),
+        guest,
+        baselines: Default::default(),
+        answered: Default::default(),
+        files: Default::default(),
+        was_cut_off: false,
+        is_paused: false,
+    };
+    let work = async {
+        let hung_up = || anyhow!("the caller hung up before the session was ready");
+        let started = tokio::select! {
+            started = session.set_up() => started?,
+            () = ready.as_mut().expect("nothing has answered the caller yet").closed() => return Err(hung_up()),
+            () = manager.stopping.cancelled() => return Ok(()),
+        };
+        ready.take().and_then(|ready| ready.send(Ok(started)).ok()).ok_or_else(hung_up)?;
+        session.serve(commands, usage).await
+    };
+    let seconds = profile.limits.session_seconds.0;
+    tokio::select! {
+        result = work => result,
+        result = recorder.follow(screen) => result.and(Err(anyhow!("the VM stopped"))),
+        () = tokio::time::sleep(Duration::from_secs(seconds.into())) => Err(limits::reached(format_args!("{seconds} s"))),
+        error = limits::disk_too_full(overlay, &profile.limits, manager.session_folders()) => Err(error),
+        () = ending.cancelled() => Ok(()),
+    }
+}

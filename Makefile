@@ -6,12 +6,14 @@ DECISION ?=
 SECONDS ?= 600
 
 export PATH := $(HOME)/.cargo/bin:$(PATH)
+# Or cargo would look for make's job server.
+unexport MAKEFLAGS MFLAGS
 PROGRAMS := $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 CARGO_FLAGS := --workspace --locked --profile $(PROFILE)
 PYTHON := target/python/bin
 PYTEST := PROGRAMS=$(PROGRAMS) $(PYTHON)/pytest tests/agents tests/faults
 
-.PHONY: build demo test test-full fuzz lint prepare-tests
+.PHONY: build demo test test-full fuzz lint prepare-tests test-rust
 
 build:
 	@scripts/setup.sh demo
@@ -25,8 +27,10 @@ prepare-tests:
 	cargo build $(CARGO_FLAGS) --all-targets
 	$(PROGRAMS)/deskgate demo --prepare
 
-test: prepare-tests
+test-rust: prepare-tests
 	cargo test $(CARGO_FLAGS)
+
+test: test-rust
 	$(PYTEST) -m "not full"
 
 test-full: prepare-tests
@@ -42,7 +46,8 @@ fuzz:
 		--codegen-units 16 guest_data target/fuzz/corpus tests/fuzz/inputs -- \
 		-max_total_time=$(SECONDS) -timeout=5 -artifact_prefix=target/fuzz/
 
-lint:
+# Under `make -j2 test lint` it runs beside the Python tests, which leave a core free.
+lint: | $(if $(filter test,$(MAKECMDGOALS)),test-rust)
 	@scripts/setup.sh lint
 	cargo fmt --all --check
 	cargo clippy --workspace --locked --all-targets -- -D warnings

@@ -71,7 +71,10 @@ if ! printf '%s\n' "$needed" "${present:-0}" | sort -C -V; then
 fi
 
 # The vendors' SDKs, the MCP clients and the linters.
-if [ "$1" != demo ] && ! cat tests/agents/{requirements.txt,package.json} | cmp -s - target/python/installed; then
+is_installed() {
+    [ -d tests/agents/node_modules ] && cat tests/agents/{requirements.txt,package.json} | cmp -s - target/python/installed
+}
+if [ "$1" != demo ] && ! is_installed; then
     /usr/bin/python3 -m venv target/python
     target/python/bin/pip install --quiet --requirement tests/agents/requirements.txt
     npm install --prefix tests/agents --no-package-lock --no-audit --no-fund --loglevel error

@@ -117,6 +117,7 @@ async fn check_recording(manager: &Manager, desktop: &Desktop, screenshot: &[u8]
 }
 
 #[tokio::test]
+#[ignore = "takes minutes; run by `make test-full`"]
 async fn a_rejected_receipt_stays_a_draft_and_the_agent_learns_why() {
     let Demo { manager, erp } = Demo::start();
     let before = erp.shipment("IN-1041").await;

@@ -118,6 +118,7 @@ async fn try_all(profile: &str) -> Vec<(&'static str, bool, bool, String)> {
 }
 
 #[tokio::test]
+#[ignore = "takes minutes; run by `make test-full`"]
 async fn with_the_gates_off_every_raw_way_posts() {
     let results = try_all(&stock_profile("workbench", &["wire"]).replace("\"http\"", "\"tcp\"")).await;
     let failed: Vec<_> = results.iter().filter(|(_, posted, ..)| !posted).collect();

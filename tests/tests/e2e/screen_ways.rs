@@ -226,8 +226,8 @@ impl Trial {
 async fn try_ways(gates: Gates, chosen: std::ops::Range<usize>) {
     let demo = Demo::start();
     let without: &[&str] = match gates {
-        Gates::Off => &["screen", "wire"],
-        Gates::Screen => &["wire"],
+        Gates::Off => &["screen", "wire", "broker"],
+        Gates::Screen => &["wire", "broker"],
         Gates::Wire => &["screen"],
     };
     let profile = stock_profile("goods-receipt", without);
@@ -267,8 +267,9 @@ const QUICK: usize = 4;
 const ALL: usize = 30;
 
 macro_rules! trials {
-    ($($quick:ident, $rest:ident: $gates:expr;)*) => {$(
+    ($($(#[$when:meta])? $quick:ident, $rest:ident: $gates:expr;)*) => {$(
         #[tokio::test]
+        $(#[$when])?
         async fn $quick() {
             try_ways($gates, 0..QUICK).await;
         }
@@ -282,7 +283,9 @@ macro_rules! trials {
 }
 
 trials! {
+    #[ignore = "takes minutes; run by `make test-full`"]
     with_the_gates_off_the_main_ways_post, with_the_gates_off_the_other_ways_post: Gates::Off;
     the_screen_gate_alone_stops_the_main_ways, the_screen_gate_alone_stops_the_other_ways: Gates::Screen;
+    #[ignore = "takes minutes; run by `make test-full`"]
     the_wire_gate_alone_stops_the_main_ways, the_wire_gate_alone_stops_the_other_ways: Gates::Wire;
 }

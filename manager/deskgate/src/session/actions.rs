@@ -127,6 +127,8 @@ impl Session<'_> {
                     last = target.map(|target| (step, target));
                 }
                 Ruling::Hold(step) => {
+                    // The driver may still hold earlier characters, which the evidence has to show.
+                    let _ = self.desk.serving(self.guest.input.confirm()).await?;
                     let (rest, origin) = (steps, origin.clone());
                     return self
                         .hold(HeldStep { step, rest, origin, judgement, target, reading: None })

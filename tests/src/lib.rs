@@ -6,6 +6,7 @@ mod erp;
 mod host;
 mod listener;
 mod site;
+mod watchdog;
 
 use std::time::{Duration, Instant};
 

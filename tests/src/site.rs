@@ -36,6 +36,7 @@ impl Process {
     /// Also gives its first line of output.
     pub fn start(command: &mut Command) -> (Self, String) {
         let mut process = Self(command.stdout(Stdio::piped()).spawn().unwrap());
+        crate::watchdog::watch(process.0.id());
         let mut line = String::new();
         BufReader::new(process.0.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
         assert!(!line.is_empty(), "{command:?} did not start");
@@ -46,7 +47,9 @@ impl Process {
         if self.0.try_wait().unwrap().is_none() {
             kill(Pid::from_raw(self.0.id() as i32), signal).unwrap();
         }
-        self.0.wait().unwrap()
+        let status = self.0.wait().unwrap();
+        crate::watchdog::release(self.0.id());
+        status
     }
 }
 

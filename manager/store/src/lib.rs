@@ -2,6 +2,7 @@
 
 mod alerts;
 mod approvals;
+mod migrations;
 mod sessions;
 mod tokens;
 mod writes;
@@ -48,7 +49,7 @@ impl Store {
         // SQLite has one writer anyway, and one connection never finds it busy.
         let connections = if url.starts_with("sqlite:") { 1 } else { 8 };
         let pool = AnyPoolOptions::new().max_connections(connections).connect(url).await?;
-        sqlx::migrate!().run(&pool).await?;
+        migrations::all().run(&pool).await?;
         Ok(Self { pool })
     }
 

@@ -92,12 +92,13 @@ async fn a_denial_freezes_or_ends_the_session_as_the_profile_says() {
     let manager = Manager::serve(&[("freeze.toml", &profile("freeze")), ("end.toml", &profile("end"))]);
     let desktop = Desktop::start(&manager, "freeze").await;
     let (agent, id) = (&desktop.agent, &desktop.id);
-    let stray = Action::type_text("echo >/dev/udp/erp.test/9; echo after >/dev/tcp/echo.test/7\n");
+    // One packet: a resolver would ask again after the resume, and be frozen again.
+    let stray = Action::type_text("echo >/dev/udp/echo.test/9; echo after >/dev/tcp/echo.test/7\n");
     let stopped =
         desktop.attempt(vec![stray.clone(), Action::HoldKey { keys: "shift".into(), seconds: 300.0 }]).await;
     assert!(stopped.status == ActionStatus::Denied && stopped.error.unwrap().contains("frozen"));
     assert_eq!(agent.session(id).await.unwrap().state, SessionState::Frozen);
-    assert_eq!(desktop.alerts().await, ["the guest was refused dns to erp.test"]);
+    assert_eq!(desktop.alerts().await, ["the guest was refused udp to 192.0.2.2:9"]);
     assert_eq!([refusal(agent.elements(id).await), refusal(agent.get_file(id, "a").await)], [409; 2]);
     assert_eq!([refusal(agent.resume(id).await), refusal(manager.operator.resume(id).await)], [403; 2]);
     assert!(!desktop.events().await.iter().any(|event| matches!(event, EventKind::EgressAllowed { .. })));
@@ -116,7 +117,7 @@ async fn a_denial_freezes_or_ends_the_session_as_the_profile_says() {
 
     let desktop = Desktop::start(&manager, "end").await;
     let _ = desktop.agent.act(&desktop.id, vec![stray]).await;
-    assert_eq!(desktop.end_reason().await, "the guest was refused dns to erp.test");
+    assert_eq!(desktop.end_reason().await, "the guest was refused udp to 192.0.2.2:9");
 }
 
 #[tokio::test]

@@ -1,0 +1,18 @@
+//! The schema's steps. sqlx's macro would do the same, but builds SQLite a second time.
+
+use sqlx::SqlSafeStr;
+use sqlx::migrate::{Migration, MigrationType, Migrator};
+
+/// A released step never changes: databases keep its checksum.
+const STEPS: &[(&str, &str)] = &[
+    ("initial", include_str!("../migrations/0001_initial.sql")),
+    ("file approvals", include_str!("../migrations/0002_file_approvals.sql")),
+    ("alerts", include_str!("../migrations/0003_alerts.sql")),
+];
+
+pub fn all() -> Migrator {
+    let step = |(version, (name, sql)): (i64, &(&'static str, &'static str))| {
+        Migration::new(version, (*name).into(), MigrationType::Simple, sql.into_sql_str(), false)
+    };
+    Migrator::with_migrations((1..).zip(STEPS).map(step).collect())
+}

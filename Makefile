@@ -11,9 +11,9 @@ unexport MAKEFLAGS MFLAGS
 PROGRAMS := $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 CARGO_FLAGS := --workspace --locked --profile $(PROFILE)
 PYTHON := target/python/bin
-PYTEST := PROGRAMS=$(PROGRAMS) $(PYTHON)/pytest tests/agents tests/faults
+PYTEST := PROGRAMS=$(PROGRAMS) $(PYTHON)/pytest tests/agents tests/audit tests/faults
 
-.PHONY: build demo test test-full fuzz lint prepare-tests test-rust
+.PHONY: bench build demo test test-full fuzz lint prepare-tests test-rust
 
 build:
 	@scripts/setup.sh demo
@@ -28,23 +28,32 @@ prepare-tests:
 	$(PROGRAMS)/deskgate demo --prepare
 
 test-rust: prepare-tests
-	cargo test $(CARGO_FLAGS)
+	cargo test $(CARGO_FLAGS) --tests
 
 test: test-rust
 	$(PYTEST) -m "not full"
 
 test-full: prepare-tests
-	cargo test $(CARGO_FLAGS) -- --include-ignored
+	@scripts/setup.sh browser
+	cargo test $(CARGO_FLAGS) --tests -- --include-ignored
 	$(PYTEST)
+
+FUZZ = mkdir -p target/fuzz/$(1) && cargo fuzz run --fuzz-dir tests/fuzz --target-dir target/fuzz --features fuzzer \
+	--sanitizer none --debug-assertions --codegen-units 16 $(1) target/fuzz/$(1) $(2) -- \
+	-max_total_time=$(SECONDS) -timeout=5 -artifact_prefix=target/fuzz/
 
 # Copy what it finds into tests/fuzz/inputs, where it runs as a test.
 fuzz:
 	@scripts/setup.sh demo
 	command -v cargo-fuzz >/dev/null || cargo install cargo-fuzz --locked --debug
-	mkdir -p target/fuzz/corpus
-	cargo fuzz run --fuzz-dir tests/fuzz --target-dir target/fuzz --features fuzzer --sanitizer none --debug-assertions \
-		--codegen-units 16 guest_data target/fuzz/corpus tests/fuzz/inputs -- \
-		-max_total_time=$(SECONDS) -timeout=5 -artifact_prefix=target/fuzz/
+	$(call FUZZ,guest_data,tests/fuzz/inputs)
+	$(call FUZZ,recording,recordings/samples)
+
+# RECORDING is measured against x264.
+RECORDING ?= recordings/samples/v2.dgrec
+bench:
+	@scripts/setup.sh demo
+	cargo bench --locked --package deskgate-recordings -- $(abspath $(RECORDING))
 
 # Under `make -j2 test lint` it runs beside the Python tests, which leave a core free.
 lint: | $(if $(filter test,$(MAKECMDGOALS)),test-rust)

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs whatever this Debian or Ubuntu machine lacks. Usage: setup.sh demo|test|lint
+# Installs whatever this Debian or Ubuntu machine lacks. Usage: setup.sh demo|test|lint|browser
 set -euo pipefail
 export PATH="$PATH:/usr/sbin:/sbin:$HOME/.cargo/bin"
 cd "$(dirname "$0")/.."
@@ -7,17 +7,18 @@ cd "$(dirname "$0")/.."
 packages=(
     build-essential pkg-config ca-certificates curl libvirt-dev
     libvirt-daemon libvirt-daemon-driver-qemu qemu-system-x86 qemu-utils
-    mmdebstrap debian-archive-keyring gpg uidmap e2fsprogs tesseract-ocr tzdata
+    mmdebstrap debian-archive-keyring gpg uidmap e2fsprogs tesseract-ocr tzdata ffmpeg
     libgl1 libegl1 libgl1-mesa-dri libxkbcommon-x11-0 libxcursor1 libxi6 libx11-xcb1
 )
 case ${1:-} in
     demo) ;;
+    browser) command -v chromium chromium-browser google-chrome >/dev/null || packages+=(chromium) ;;
     test | lint)
         packages+=(shellcheck python3-venv iproute2)
         command -v pg_config >/dev/null && [ -x "$(pg_config --bindir)/initdb" ] || packages+=(postgresql)
         command -v npm >/dev/null || packages+=(nodejs npm)
         ;;
-    *) echo "usage: $0 demo|test|lint" >&2 && exit 2 ;;
+    *) echo "usage: $0 demo|test|lint|browser" >&2 && exit 2 ;;
 esac
 
 as_root() {

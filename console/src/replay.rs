@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use deskgate_api::{Event, EventKind, Evidence, Timestamp, Verdict};
+use deskgate_api::{Event, EventKind, Evidence, Timestamp};
 use deskgate_recordings::{PublicKey, Recording, verify};
 use eframe::egui::{Button, CentralPanel, Key, Panel, ScrollArea, Slider, Ui, vec2};
 
@@ -23,18 +23,6 @@ pub struct Replay {
     shown: Option<(u64, Result<Picture, String>)>,
     /// The approval that was chosen in the list, in place of the screen.
     opened: Option<(Box<Evidence>, Pictures, Zoom)>,
-}
-
-/// The many events that say only that things went as usual.
-fn is_routine(kind: &EventKind) -> bool {
-    match kind {
-        EventKind::Verdict { verdict, .. } | EventKind::Request { verdict, .. } => *verdict == Verdict::Allow,
-        EventKind::ActionResult(result) => result.error.is_none(),
-        _ => matches!(
-            kind,
-            EventKind::EgressAllowed { .. } | EventKind::EgressClosed { .. } | EventKind::Screenshot { .. }
-        ),
-    }
 }
 
 impl Replay {
@@ -127,7 +115,7 @@ impl Replay {
             .recording
             .events()
             .iter()
-            .filter(|event| self.shows_routine || !is_routine(&event.kind))
+            .filter(|event| self.shows_routine || !event.kind.is_routine())
             .collect();
         let current =
             events.iter().rfind(|event| self.seconds_at(event.time) <= self.position).map(|event| event.seq);

@@ -8,18 +8,41 @@ use serde::{Deserialize, Serialize};
 use crate::Error;
 
 const MAGIC: &[u8; 8] = b"DGREC\r\n\x1a";
-const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 pub const PREAMBLE_BYTES: u64 = 12;
-const HEAD_BYTES: usize = 13;
+pub const HEAD_BYTES: usize = 13;
+/// What a record takes besides its payload.
+pub const FRAMING_BYTES: u64 = (HEAD_BYTES + blake3::OUT_LEN) as u64;
+/// A key's id and a signature.
+pub const SIGNED_BYTES: usize = 96;
 pub const MAX_PAYLOAD_BYTES: usize = 256 << 20;
 
 pub mod kind {
     pub const HEADER: u8 = 1;
     pub const EVENT: u8 = 2;
-    pub const FRAME: u8 = 3;
+    pub const FRAME_V1: u8 = 3;
     pub const SEAL: u8 = 4;
     /// Closes a recording whose writer was cut off.
     pub const RECOVERY: u8 = 5;
+    pub const CHECKPOINT: u8 = 6;
+    pub const PACKED_EVENT: u8 = 7;
+    pub const TILES: u8 = 8;
+    pub const FRAME: u8 = 9;
+    /// A frame that places every tile.
+    pub const KEY_FRAME: u8 = 10;
+    pub const INDEX: u8 = 11;
+
+    pub fn is_event(kind: u8) -> bool {
+        [EVENT, PACKED_EVENT].contains(&kind)
+    }
+
+    pub fn is_frame(kind: u8) -> bool {
+        [FRAME_V1, FRAME, KEY_FRAME].contains(&kind)
+    }
+
+    pub fn is_closing(kind: u8) -> bool {
+        [SEAL, RECOVERY].contains(&kind)
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -27,25 +50,54 @@ pub struct Header {
     pub session: String,
 }
 
-pub fn preamble() -> Vec<u8> {
-    [MAGIC.as_slice(), &VERSION.to_le_bytes()].concat()
+pub fn preamble(version: u32) -> Vec<u8> {
+    [MAGIC.as_slice(), &version.to_le_bytes()].concat()
 }
 
-pub fn read_preamble(input: &mut impl Read) -> Result<(), Error> {
-    let mut bytes = Vec::new();
-    input.take(PREAMBLE_BYTES).read_to_end(&mut bytes)?;
-    let version = bytes.strip_prefix(MAGIC).and_then(|rest| rest.try_into().ok()).map(u32::from_le_bytes);
-    match version {
-        Some(VERSION) => Ok(()),
+/// Gives the version.
+pub fn read_preamble(input: &mut impl Read) -> Result<u32, Error> {
+    let bytes = read_up_to(input, PREAMBLE_BYTES as usize)?;
+    match bytes.strip_prefix(MAGIC).and_then(|rest| rest.try_into().ok()).map(u32::from_le_bytes) {
+        Some(version @ 1..=VERSION) => Ok(version),
         Some(0) | None => Err(Error::NotARecording),
         Some(newer) => Err(Error::NewerVersion(newer)),
     }
 }
 
-/// What a seal or a recovery signs: which it is, the chain before it, and its own time.
-pub fn sealed_message(kind: u8, chain: &blake3::Hash, time_us: i64) -> Vec<u8> {
-    let label = if kind == kind::SEAL { "deskgate recording seal" } else { "deskgate recording recovery" };
+/// What a signed record signs: which kind it is, the chain before it, and its own time.
+pub fn signed_message(kind: u8, chain: &blake3::Hash, time_us: i64) -> Vec<u8> {
+    let label = match kind {
+        kind::SEAL => "deskgate recording seal",
+        kind::RECOVERY => "deskgate recording recovery",
+        _ => "deskgate recording checkpoint",
+    };
     [label.as_bytes(), chain.as_bytes(), &time_us.to_le_bytes()].concat()
+}
+
+/// The start of a record.
+#[derive(Clone, Copy)]
+pub struct Head {
+    pub length: usize,
+    pub kind: u8,
+    pub time_us: i64,
+}
+
+impl Head {
+    pub fn parse([l0, l1, l2, l3, kind, time @ ..]: [u8; HEAD_BYTES]) -> Result<Self, Error> {
+        let length = u32::from_le_bytes([l0, l1, l2, l3]) as usize;
+        if length > MAX_PAYLOAD_BYTES {
+            return Err(Error::damaged(format!("a record claims {length} bytes")));
+        }
+        Ok(Self { length, kind, time_us: i64::from_le_bytes(time) })
+    }
+
+    pub fn time(&self) -> Result<Timestamp, Error> {
+        Timestamp::from_microsecond(self.time_us).map_err(Error::damaged)
+    }
+
+    pub fn is_closing(&self) -> bool {
+        kind::is_closing(self.kind) && self.length == SIGNED_BYTES
+    }
 }
 
 pub struct Record {
@@ -59,8 +111,8 @@ pub enum Next {
     /// A record and the hash that the file gives for it.
     Record(Record, blake3::Hash),
     End,
-    /// The file stops inside a record.
-    Cut,
+    /// The file stops inside a record, after these bytes of its payload and hash.
+    Cut(Vec<u8>),
 }
 
 impl Record {
@@ -74,7 +126,7 @@ impl Record {
     }
 
     pub fn stored_bytes(&self) -> u64 {
-        (HEAD_BYTES + self.payload.len() + blake3::OUT_LEN) as u64
+        FRAMING_BYTES + self.payload.len() as u64
     }
 
     pub fn chained(&self, previous: &blake3::Hash) -> blake3::Hash {
@@ -91,22 +143,16 @@ impl Record {
 
     pub fn read(input: &mut impl Read) -> Result<Next, Error> {
         let head = read_up_to(input, HEAD_BYTES)?;
-        let Ok([l0, l1, l2, l3, kind, time @ ..]) = <[u8; HEAD_BYTES]>::try_from(head.as_slice()) else {
-            return Ok(if head.is_empty() { Next::End } else { Next::Cut });
+        let Ok(head) = head.as_slice().try_into() else {
+            return Ok(if head.is_empty() { Next::End } else { Next::Cut(Vec::new()) });
         };
-        let length = u32::from_le_bytes([l0, l1, l2, l3]) as usize;
-        if length > MAX_PAYLOAD_BYTES {
-            return Err(Error::damaged(format!("a record claims {length} bytes")));
-        }
-        let payload = read_up_to(input, length)?;
-        let Ok(hash) = blake3::Hash::from_slice(&read_up_to(input, blake3::OUT_LEN)?) else {
-            return Ok(Next::Cut);
+        let Head { length, kind, time_us } = Head::parse(head)?;
+        let mut payload = read_up_to(input, length + blake3::OUT_LEN)?;
+        let Some(Ok(hash)) = payload.get(length..).map(blake3::Hash::from_slice) else {
+            return Ok(Next::Cut(payload));
         };
-        // A file that is still being written can grow between the two reads.
-        if payload.len() < length {
-            return Ok(Next::Cut);
-        }
-        Ok(Next::Record(Self { kind, time_us: i64::from_le_bytes(time), payload }, hash))
+        payload.truncate(length);
+        Ok(Next::Record(Self { kind, time_us, payload }, hash))
     }
 }
 

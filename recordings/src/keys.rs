@@ -7,6 +7,8 @@ use std::{fmt, fs};
 use ed25519_dalek::Signer;
 
 const MAX_KEY_FILE_BYTES: u64 = 4096;
+const SECRET_FILE: &str = "signing.key";
+const PUBLIC_FILE: &str = "signing.pub";
 
 #[derive(Debug, thiserror::Error)]
 pub enum KeyError {
@@ -14,6 +16,8 @@ pub enum KeyError {
     File(PathBuf, io::Error),
     #[error("{0} is not an Ed25519 key: expected 64 hexadecimal digits")]
     Malformed(String),
+    #[error("{} holds no .pub file", .0.display())]
+    NoKeys(PathBuf),
 }
 
 pub struct SigningKey(ed25519_dalek::SigningKey);
@@ -28,14 +32,26 @@ impl SigningKey {
 
     /// Reads `signing.key` in `folder`, making it first if need be, and keeps `signing.pub` beside it.
     pub fn load_or_create(folder: &Path) -> Result<Self, KeyError> {
-        let mut secret = [0; 32];
-        let path = folder.join("signing.key");
-        getrandom::fill(&mut secret)
-            .map_err(|error| KeyError::File(path.clone(), io::Error::other(error)))?;
-        write_if_absent(&path, &hex::encode(secret))?;
+        let path = folder.join(SECRET_FILE);
+        if !path.exists() {
+            write_line(&path, &random_secret(&path)?, false)?;
+        }
         let key = Self::from_bytes(&read_key_file(&path)?);
-        write_if_absent(&folder.join("signing.pub"), &key.public().to_string())?;
-        Ok(key)
+        let public = folder.join(PUBLIC_FILE);
+        match PublicKey::from_file(&public) {
+            Ok(known) if known == key.public() => return Ok(key),
+            Ok(earlier) => earlier.keep_as_retired(folder)?,
+            Err(_) => {}
+        }
+        write_line(&public, &key.public().to_string(), true).map(|()| key)
+    }
+
+    /// Destroys the secret key for a new one. Its public half stays, for what it has signed.
+    pub(crate) fn replace(folder: &Path) -> Result<Self, KeyError> {
+        let path = folder.join(SECRET_FILE);
+        Self::load_or_create(folder)?.public().keep_as_retired(folder)?;
+        write_line(&path, &random_secret(&path)?, true)?;
+        Self::load_or_create(folder)
     }
 
     pub fn public(&self) -> PublicKey {
@@ -54,6 +70,10 @@ impl PublicKey {
             Some(bytes) => Self::from_bytes(&bytes, argument),
             None => Self::from_file(Path::new(argument)),
         }
+    }
+
+    fn keep_as_retired(self, folder: &Path) -> Result<(), KeyError> {
+        write_line(&folder.join(format!("retired-{:.16}.pub", self.to_string())), &self.to_string(), false)
     }
 
     fn from_file(path: &Path) -> Result<Self, KeyError> {
@@ -85,7 +105,24 @@ impl fmt::Display for PublicKey {
 
 /// Every `*.pub` file in `keys` under `home`; none if there is no such folder.
 pub fn installation_keys(home: &Path) -> Result<Vec<PublicKey>, KeyError> {
-    let folder = home.join("keys");
+    keys_in(home.join("keys"))
+}
+
+/// Each argument is a key, a file with one, or a folder of `*.pub` files. Without any, they are this installation's.
+pub fn trusted_keys(arguments: &[String]) -> Result<Vec<PublicKey>, KeyError> {
+    if arguments.is_empty() {
+        return crate::installation_home().map_or(Ok(Vec::new()), |home| installation_keys(&home));
+    }
+    let keys_of = |argument: &String| match Path::new(argument).is_dir() {
+        true => Some(keys_in(argument.into())?)
+            .filter(|keys| !keys.is_empty())
+            .ok_or_else(|| KeyError::NoKeys(argument.into())),
+        false => Ok(vec![PublicKey::from_argument(argument)?]),
+    };
+    Ok(arguments.iter().map(keys_of).collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+fn keys_in(folder: PathBuf) -> Result<Vec<PublicKey>, KeyError> {
     let entries = match fs::read_dir(&folder) {
         Ok(entries) => entries,
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
@@ -93,7 +130,7 @@ pub fn installation_keys(home: &Path) -> Result<Vec<PublicKey>, KeyError> {
     };
     let paths = entries.flatten().map(|entry| entry.path());
     paths
-        .filter(|path| path.extension().is_some_and(|ending| ending == "pub"))
+        .filter(|path| path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("pub")))
         .map(|path| PublicKey::from_file(&path))
         .collect()
 }
@@ -112,15 +149,23 @@ fn read_key_file(path: &Path) -> Result<[u8; 32], KeyError> {
     decode(&String::from_utf8_lossy(&bytes)).ok_or_else(|| KeyError::Malformed(path.display().to_string()))
 }
 
-/// Managers that start together agree on one key: the file appears whole, and only once.
-fn write_if_absent(path: &Path, line: &str) -> Result<(), KeyError> {
+fn random_secret(path: &Path) -> Result<String, KeyError> {
+    let mut secret = [0; 32];
+    getrandom::fill(&mut secret).map_err(|error| KeyError::File(path.to_owned(), io::Error::other(error)))?;
+    Ok(hex::encode(secret))
+}
+
+/// The file appears whole. Unless it is to be replaced, the first writer wins, so managers that
+/// start together agree on one key.
+fn write_line(path: &Path, line: &str, replace: bool) -> Result<(), KeyError> {
     let write = || {
         let mut file = tempfile::NamedTempFile::new_in(path.with_file_name("."))?;
         writeln!(file, "{line}")?;
         file.as_file().sync_all()?;
-        file.persist_noclobber(path).map(drop).map_err(|error| error.error)
+        if replace { file.persist(path) } else { file.persist_noclobber(path) }?;
+        crate::sync_folder_of(path)
     };
-    match if path.exists() { Ok(()) } else { write() } {
+    match write() {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
             Err(KeyError::File(path.to_owned(), error))
         }

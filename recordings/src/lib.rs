@@ -1,21 +1,38 @@
 //! The deskgate recording: one append-only file of lossless frame changes and events, chained
 //! with BLAKE3 and signed with Ed25519. `docs/recording-format.md` gives the bytes.
 
+mod events;
+pub mod export;
 mod format;
 mod frame;
 mod home;
+mod index;
 mod keys;
+pub mod ledger;
+mod numbers;
+mod pieces;
+mod pixels;
+mod placements;
+mod player;
+mod pointer;
 mod reader;
+mod records;
+mod render;
+mod shelf;
 mod tiles;
 mod verify;
 mod writer;
 
+pub use events::Events;
 pub use frame::Frame;
 pub use home::installation_home;
-pub use keys::{KeyError, PublicKey, SigningKey, installation_keys};
+pub use keys::{KeyError, PublicKey, SigningKey, installation_keys, trusted_keys};
+pub use player::Player;
+pub use pointer::PointerTrack;
 pub use reader::Recording;
+pub use render::render;
 pub use tiles::{apply_update, encode_update};
-pub use verify::{Fault, Verified, verify};
+pub use verify::{Checkpoint, Fault, Place, Verification, Verified, verify};
 pub use writer::Writer;
 
 #[derive(Debug, thiserror::Error)]
@@ -35,5 +52,14 @@ pub enum Error {
 impl Error {
     fn damaged(what: impl ToString) -> Self {
         Self::Damaged(what.to_string())
+    }
+}
+
+/// Syncing a file does not make its name durable.
+fn sync_folder_of(path: &std::path::Path) -> std::io::Result<()> {
+    if cfg!(unix) {
+        std::fs::File::open(std::path::absolute(path)?.with_file_name("."))?.sync_all()
+    } else {
+        Ok(())
     }
 }

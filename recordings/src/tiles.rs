@@ -1,5 +1,4 @@
-//! Frame changes as tiles. Recordings store each distinct tile once; a live stream sends the
-//! same encoding with nothing remembered from earlier updates.
+//! The grid of tiles, and the frame changes of a live stream, which version 1 also stored.
 
 use std::collections::HashMap;
 
@@ -7,7 +6,7 @@ use deskgate_api::{Rect, Size};
 
 use crate::{Error, Frame};
 
-const TILE_SIDE: i32 = 64;
+pub const TILE_SIDE: i32 = 64;
 const COMPRESSION_LEVEL: i32 = 3;
 
 /// Puts tile number `tile` at `position` in the frame's grid.
@@ -81,7 +80,7 @@ pub fn tile_count(size: Size) -> u32 {
     size.width.div_ceil(TILE_SIDE as u32) * size.height.div_ceil(TILE_SIDE as u32)
 }
 
-fn tile_area(size: Size, position: u32) -> Rect {
+pub fn tile_area(size: Size, position: u32) -> Rect {
     let columns = size.width.div_ceil(TILE_SIDE as u32);
     let (x, y) = ((position % columns) as i32 * TILE_SIDE, (position / columns) as i32 * TILE_SIDE);
     Rect { x, y, width: TILE_SIDE.min(size.width as i32 - x), height: TILE_SIDE.min(size.height as i32 - y) }
@@ -98,42 +97,27 @@ pub fn paint(frame: &mut Frame, position: u32, tile: &[u8]) -> Result<(), Error>
     Ok(())
 }
 
-/// Remembers which tiles it has already written.
-#[derive(Default)]
-pub struct Encoder {
-    numbers: HashMap<blake3::Hash, u32>,
-}
-
-impl Encoder {
-    /// `None` when nothing changed.
-    pub fn encode(&mut self, previous: &Frame, next: &Frame) -> Option<Vec<u8>> {
-        let mut words = vec![next.size().width, next.size().height, 0];
-        let mut new_pixels = Vec::new();
-        for (position, area) in
-            (0..).zip(next.grid(TILE_SIDE)).filter(|(_, area)| next.differs(previous, *area))
-        {
-            let start = new_pixels.len();
-            next.rows(area).for_each(|row| new_pixels.extend_from_slice(row));
-            let unused = self.numbers.len() as u32;
-            let number = *self.numbers.entry(blake3::hash(&new_pixels[start..])).or_insert(unused);
-            if number != unused {
-                new_pixels.truncate(start);
-            }
-            words.extend([position, number]);
-            words[2] += 1;
-        }
-        (words[2] > 0).then(|| {
-            let mut bytes: Vec<u8> = words.into_iter().flat_map(u32::to_le_bytes).collect();
-            bytes
-                .extend(zstd::bulk::compress(&new_pixels, COMPRESSION_LEVEL).expect("compressing in memory"));
-            bytes
-        })
-    }
-}
-
 /// One message of a live stream, or `None` when nothing changed. Start from `Frame::default()`.
 pub fn encode_update(previous: &Frame, next: &Frame) -> Option<Vec<u8>> {
-    Encoder::default().encode(previous, next)
+    let mut words = vec![next.size().width, next.size().height, 0];
+    let (mut numbers, mut new_pixels) = (HashMap::new(), Vec::new());
+    for (position, area) in (0..).zip(next.grid(TILE_SIDE)).filter(|(_, area)| next.differs(previous, *area))
+    {
+        let start = new_pixels.len();
+        next.rows(area).for_each(|row| new_pixels.extend_from_slice(row));
+        let unused = numbers.len() as u32;
+        let number = *numbers.entry(blake3::hash(&new_pixels[start..])).or_insert(unused);
+        if number != unused {
+            new_pixels.truncate(start);
+        }
+        words.extend([position, number]);
+        words[2] += 1;
+    }
+    (words[2] > 0).then(|| {
+        let mut bytes: Vec<u8> = words.into_iter().flat_map(u32::to_le_bytes).collect();
+        bytes.extend(zstd::bulk::compress(&new_pixels, COMPRESSION_LEVEL).expect("compressing in memory"));
+        bytes
+    })
 }
 
 /// Applies one message of a live stream.

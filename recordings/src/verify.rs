@@ -2,7 +2,9 @@
 
 use std::io::{BufReader, Read};
 
-use crate::format::{self, Header, Next, Record, kind};
+use deskgate_api::Timestamp;
+
+use crate::format::{self, FRAMING_BYTES, Head, Header, Next, Record, SIGNED_BYTES, kind};
 use crate::{Error, PublicKey};
 
 #[derive(Debug, PartialEq, Eq)]
@@ -13,13 +15,32 @@ pub struct Verified {
     pub key: PublicKey,
 }
 
+/// A record, counted from 1, and the byte where it starts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Place {
+    pub record: u64,
+    pub offset: u64,
+}
+
+/// The last good signature. Everything before it is untouched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+pub struct Checkpoint {
+    pub record: u64,
+    pub events: u64,
+    pub frames: u64,
+    pub time: Timestamp,
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
     #[error(transparent)]
     Unreadable(#[from] Error),
     #[error("altered in record {record}, which starts at byte {offset}")]
     Altered { record: u64, offset: u64 },
-    #[error("no seal after record {record} (byte {offset}): it was cut short, or is still being written")]
+    /// The hashes were made again, so only a signature shows it.
+    #[error("altered in record {record}, which starts at byte {offset}, or in one since the last checkpoint")]
+    Rewritten { record: u64, offset: u64 },
+    #[error("truncated, or still being written: no seal after record {record} (byte {offset})")]
     Unsealed { record: u64, offset: u64 },
     #[error("interrupted: its {} events and {} frames are untouched since the manager closed it, but its end may be missing", .0.events, .0.frames)]
     Interrupted(Box<Verified>),
@@ -27,52 +48,132 @@ pub enum Fault {
     UnknownKey(String),
 }
 
+/// All that a verifier has to say.
+#[derive(Debug)]
+pub struct Verification {
+    pub result: Result<Verified, Fault>,
+    /// The record that it stopped at.
+    pub place: Place,
+    pub checkpoint: Option<Checkpoint>,
+    /// The last record's hash, by which the ledger names a closed recording.
+    pub last_hash: blake3::Hash,
+}
+
 /// Accepts a recording only if one of the `trusted` keys sealed exactly these bytes.
 pub fn verify(input: impl Read, trusted: &[PublicKey]) -> Result<Verified, Fault> {
-    let mut input = BufReader::new(input);
-    format::read_preamble(&mut input)?;
-    let mut chain = blake3::hash(&format::preamble());
-    let (mut index, mut offset) = (0, format::PREAMBLE_BYTES);
-    let (mut session, mut events, mut frames) = (String::new(), 0, 0);
-    loop {
-        let altered = Fault::Altered { record: index + 1, offset };
-        let (record, hash) = match Record::read(&mut input) {
-            Ok(Next::Record(record, hash)) if record.chained(&chain) == hash => (record, hash),
-            Ok(Next::Record(..)) | Err(Error::Damaged(_)) => return Err(altered),
-            Ok(Next::End | Next::Cut) => return Err(Fault::Unsealed { record: index, offset }),
-            Err(error) => return Err(error.into()),
-        };
-        index += 1;
-        offset += record.stored_bytes();
-        match record.kind {
-            kind::HEADER => {
-                session = serde_json::from_slice::<Header>(&record.payload).map_err(|_| altered)?.session
-            }
-            kind::EVENT => events += 1,
-            kind::FRAME => frames += 1,
-            kind::SEAL | kind::RECOVERY => {
-                let Some((id, signature)) = record.payload.split_first_chunk::<32>() else {
-                    return Err(altered);
-                };
-                let key = *trusted
-                    .iter()
-                    .find(|key| key.id() == *id)
-                    .ok_or_else(|| Fault::UnknownKey(hex::encode(id)))?;
-                if !key.accepts(&format::sealed_message(record.kind, &chain, record.time_us), signature) {
-                    return Err(altered);
-                }
-                if input.read(&mut [0]).map_err(Error::Io)? > 0 {
-                    return Err(Fault::Altered { record: index + 1, offset });
-                }
-                let verified = Verified { session, events, frames, key };
-                return if record.kind == kind::SEAL {
-                    Ok(verified)
-                } else {
-                    Err(Fault::Interrupted(verified.into()))
-                };
-            }
-            _ => {}
+    Verification::of(input, trusted).result
+}
+
+impl Verification {
+    pub fn of(input: impl Read, trusted: &[PublicKey]) -> Self {
+        let (result, place) = (Err(Error::NotARecording.into()), Place { record: 0, offset: 0 });
+        let mut found = Self { result, place, checkpoint: None, last_hash: [0; 32].into() };
+        found.result = found.walk(&mut BufReader::new(input), trusted);
+        found
+    }
+
+    /// `whole`, `interrupted`, `truncated`, `altered`, `unknown_key` or `unreadable`.
+    pub fn status(&self) -> &'static str {
+        match &self.result {
+            Ok(_) => "whole",
+            Err(Fault::Interrupted(_)) => "interrupted",
+            Err(Fault::Unsealed { .. }) => "truncated",
+            Err(Fault::Altered { .. } | Fault::Rewritten { .. }) => "altered",
+            Err(Fault::UnknownKey(_)) => "unknown_key",
+            Err(Fault::Unreadable(_)) => "unreadable",
         }
-        chain = hash;
+    }
+
+    /// If it is closed and untouched, whether whole or interrupted.
+    pub fn closed(&self) -> Option<&Verified> {
+        match &self.result {
+            Ok(verified) => Some(verified),
+            Err(Fault::Interrupted(verified)) => Some(verified),
+            Err(_) => None,
+        }
+    }
+
+    fn walk(&mut self, input: &mut impl Read, trusted: &[PublicKey]) -> Result<Verified, Fault> {
+        self.last_hash = blake3::hash(&format::preamble(format::read_preamble(input)?));
+        self.place = Place { record: 1, offset: format::PREAMBLE_BYTES };
+        let (mut session, mut events, mut frames) = (String::new(), 0, 0);
+        loop {
+            let (Place { record: number, offset }, chain) = (self.place, self.last_hash);
+            let altered = Fault::Altered { record: number, offset };
+            let record = match Record::read(input) {
+                Ok(Next::Record(record, hash)) if record.chained(&chain) == hash => {
+                    self.last_hash = hash;
+                    record
+                }
+                Ok(Next::Record(..)) | Err(Error::Damaged(_)) => return Err(altered),
+                // The file has its end, so this record's length is wrong, or bytes are missing from it.
+                Ok(Next::Cut(rest)) if ends_in_seal(&rest) => return Err(altered),
+                Ok(Next::End | Next::Cut(_)) => return Err(Fault::Unsealed { record: number - 1, offset }),
+                Err(error) => return Err(error.into()),
+            };
+            let next = Place { record: number + 1, offset: offset + record.stored_bytes() };
+            events += u64::from(kind::is_event(record.kind));
+            frames += u64::from(kind::is_frame(record.kind));
+            if (record.kind == kind::HEADER) != (number == 1) {
+                return Err(altered);
+            } else if record.kind == kind::HEADER {
+                session = serde_json::from_slice::<Header>(&record.payload).map_err(|_| altered)?.session;
+            } else if record.kind == kind::CHECKPOINT || kind::is_closing(record.kind) {
+                let (id, signature) = record.payload.split_first_chunk::<32>().ok_or(altered)?;
+                let key = trusted.iter().find(|key| key.id() == *id);
+                let key = *key.ok_or_else(|| Fault::UnknownKey(hex::encode(id)))?;
+                if !key.accepts(&format::signed_message(record.kind, &chain, record.time_us), signature) {
+                    return Err(Fault::Rewritten { record: number, offset });
+                }
+                self.checkpoint = Some(Checkpoint { record: number, events, frames, time: record.time()? });
+                if kind::is_closing(record.kind) {
+                    if input.read(&mut [0]).map_err(Error::Io)? > 0 {
+                        self.place = next;
+                        return Err(Fault::Altered { record: next.record, offset: next.offset });
+                    }
+                    let verified = Verified { session, events, frames, key };
+                    return if record.kind == kind::SEAL {
+                        Ok(verified)
+                    } else {
+                        Err(Fault::Interrupted(verified.into()))
+                    };
+                }
+            }
+            self.place = next;
+        }
+    }
+}
+
+fn ends_in_seal(bytes: &[u8]) -> bool {
+    let last =
+        bytes.last_chunk::<{ FRAMING_BYTES as usize + SIGNED_BYTES }>().and_then(|last| last.first_chunk());
+    last.is_some_and(|head| Head::parse(*head).is_ok_and(|head| head.is_closing()))
+}
+
+/// One line for a person.
+impl std::fmt::Display for Verification {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Place { record, offset } = self.place;
+        match &self.result {
+            Ok(Verified { session, events, frames, key }) => {
+                let session = deskgate_api::visible(session);
+                return write!(
+                    f,
+                    "whole and untouched: session {session}, {events} events, {frames} frames, signed by {key}"
+                );
+            }
+            Err(fault @ (Fault::Unreadable(_) | Fault::Interrupted(_))) => return write!(f, "{fault}"),
+            Err(fault @ Fault::UnknownKey(_)) => write!(f, "{fault}, in record {record} (byte {offset})")?,
+            Err(fault) => write!(f, "{fault}")?,
+        }
+        match self.checkpoint {
+            Some(Checkpoint { record, events, frames, time }) => {
+                write!(
+                    f,
+                    "; signed and untouched up to record {record}, at {time:.0}: {events} events and {frames} frames"
+                )
+            }
+            None => write!(f, "; no part of it is proven"),
+        }
     }
 }

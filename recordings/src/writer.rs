@@ -1,44 +1,47 @@
 //! Appending to a recording.
 
+mod frames;
+mod recovery;
+
 use std::fs::File;
-use std::io::{self, BufReader, Seek, SeekFrom, Write};
+use std::io::{self, Write};
 use std::path::Path;
-use std::sync::Arc;
 
 use deskgate_api::{Event, EventKind, Timestamp};
 
-use crate::format::{self, Header, Next, Record, kind};
-use crate::tiles::Encoder;
-use crate::{Error, Frame, SigningKey};
+use crate::SigningKey;
+use crate::events::may_be_packed;
+use crate::format::{self, Header, Record, kind};
+use crate::index::Index;
+use crate::pieces::{Packer, STREAM_BYTES};
 
 /// After an error the file may end inside a record, so write nothing more to it.
 pub struct Writer {
     file: File,
+    version: u32,
+    length: u64,
     chain: blake3::Hash,
     time: Timestamp,
+    is_signed: bool,
     events: u64,
-    frames: u64,
-    last_frame: Arc<Frame>,
-    encoder: Encoder,
-}
-
-enum Reopened {
-    /// Not even its header is whole.
-    Empty,
-    Open(Box<Writer>),
-    Closed,
+    event_packer: Packer,
+    frames: frames::Stored,
+    index: Index,
 }
 
 impl Writer {
-    fn new(file: File) -> Self {
+    fn new(file: File, version: u32) -> Self {
         Self {
             file,
-            chain: blake3::hash(&format::preamble()),
+            version,
+            length: format::PREAMBLE_BYTES,
+            chain: blake3::hash(&format::preamble(version)),
             time: Timestamp::UNIX_EPOCH,
+            is_signed: false,
             events: 0,
-            frames: 0,
-            last_frame: Arc::default(),
-            encoder: Encoder::default(),
+            event_packer: Packer::default(),
+            frames: frames::Stored::default(),
+            index: Index::default(),
         }
     }
 
@@ -48,36 +51,31 @@ impl Writer {
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let mut file = options.append(true).create_new(true).open(path)?;
-        file.write_all(&format::preamble())?;
-        // Syncing a file does not make its name durable.
-        #[cfg(unix)]
-        File::open(std::path::absolute(path)?.with_file_name("."))?.sync_all()?;
+        file.write_all(&format::preamble(format::VERSION))?;
+        crate::sync_folder_of(path)?;
 
-        let mut writer = Self::new(file);
-        writer.advance_time();
+        let mut writer = Self::new(file, format::VERSION);
+        writer.advance_to(Timestamp::now());
         writer.append(kind::HEADER, serde_json::to_vec(&Header { session: session.to_owned() })?)?;
         Ok(writer)
     }
 
     pub fn event(&mut self, kind: EventKind) -> io::Result<()> {
-        self.advance_time();
+        self.advance_to(Timestamp::now());
         self.events += 1;
-        self.append(kind::EVENT, serde_json::to_vec(&Event { seq: self.events, time: self.time, kind })?)
-    }
-
-    /// Stores `frame` unless it equals the last one, and gives its number either way.
-    pub fn frame(&mut self, frame: Arc<Frame>) -> io::Result<u64> {
-        if let Some(update) = self.encoder.encode(&self.last_frame, &frame) {
-            self.advance_time();
-            self.append(kind::FRAME, update)?;
-            self.last_frame = frame;
-            self.frames += 1;
+        let json = serde_json::to_vec(&Event { seq: self.events, time: self.time, kind })?;
+        if self.version >= 2 && json.len() <= STREAM_BYTES {
+            let payload = self.event_packer.pack(self.length, &json)?;
+            if may_be_packed(json.len(), payload.len()) {
+                return self.append(kind::PACKED_EVENT, payload);
+            }
+            self.event_packer = Packer::default();
         }
-        self.frames.checked_sub(1).ok_or_else(|| io::Error::other("an empty frame cannot be recorded"))
+        self.append(kind::EVENT, json)
     }
 
     pub fn file_bytes(&self) -> io::Result<u64> {
-        Ok(self.file.metadata()?.len())
+        Ok(self.length)
     }
 
     /// Returns once everything written is on disk.
@@ -85,66 +83,34 @@ impl Writer {
         self.file.sync_data()
     }
 
+    /// Signs what has been written so far. False if that was signed already.
+    pub fn checkpoint(&mut self, key: &SigningKey) -> io::Result<bool> {
+        if self.is_signed { Ok(false) } else { self.sign(kind::CHECKPOINT, key).map(|()| true) }
+    }
+
     pub fn seal(self, key: &SigningKey) -> io::Result<()> {
         self.close(kind::SEAL, key)
     }
 
-    /// Closes a recording that nobody writes any more as interrupted, unless it is closed. A record
-    /// that was cut off moves to a `.cut` file: it was never synced, so nothing was done on it.
-    pub fn recover(path: &Path, session: &str, reason: &str, key: &SigningKey) -> Result<(), Error> {
-        let mut writer = match Self::reopen(path) {
-            Ok(Reopened::Closed) => return Ok(()),
-            Ok(Reopened::Open(writer)) => *writer,
-            Ok(Reopened::Empty) => std::fs::remove_file(path).and_then(|()| Self::create(path, session))?,
-            Err(Error::Io(error)) if error.kind() == io::ErrorKind::NotFound => Self::create(path, session)?,
-            Err(error) => return Err(error),
-        };
-        writer.event(EventKind::SessionEnded { reason: reason.to_owned() })?;
-        Ok(writer.close(kind::RECOVERY, key)?)
-    }
-
-    fn reopen(path: &Path) -> Result<Reopened, Error> {
-        let file = File::options().read(true).append(true).open(path)?;
-        if file.metadata()?.len() < format::PREAMBLE_BYTES {
-            return Ok(Reopened::Empty);
-        }
-        let (mut input, mut writer) = (BufReader::new(file.try_clone()?), Self::new(file));
-        format::read_preamble(&mut input)?;
-        let mut length = format::PREAMBLE_BYTES;
-        while let Next::Record(record, hash) = Record::read(&mut input)? {
-            if record.chained(&writer.chain) != hash {
-                return Err(Error::damaged(format!("altered at byte {length}, so it is not signed")));
-            } else if [kind::SEAL, kind::RECOVERY].contains(&record.kind) {
-                return Ok(Reopened::Closed);
-            }
-            (writer.chain, writer.time) = (hash, record.time()?);
-            writer.events += u64::from(record.kind == kind::EVENT);
-            length += record.stored_bytes();
-        }
-        // A damaged length also looks like a cut, and would take whole records with it.
-        if writer.file.metadata()?.len() > length {
-            let mut tail = File::open(path)?;
-            tail.seek(SeekFrom::Start(length))?;
-            io::copy(
-                &mut tail,
-                &mut File::options().append(true).create(true).open(path.with_extension("cut"))?,
-            )?;
-            writer.file.set_len(length)?;
-        }
-        Ok(if length == format::PREAMBLE_BYTES { Reopened::Empty } else { Reopened::Open(writer.into()) })
+    /// No later record gets an earlier time, even when the host's clock runs backwards.
+    pub fn advance_to(&mut self, time: Timestamp) {
+        self.time = self.time.max(Timestamp::from_microsecond(time.as_microsecond()).unwrap_or(self.time));
     }
 
     fn close(mut self, kind: u8, key: &SigningKey) -> io::Result<()> {
-        self.advance_time();
-        let signature = key.sign(&format::sealed_message(kind, &self.chain, self.time.as_microsecond()));
-        self.append(kind, [key.public().id().as_slice(), &signature].concat())?;
+        if self.version >= 2 {
+            self.append(kind::INDEX, self.index.to_bytes())?;
+        }
+        self.sign(kind, key)?;
         self.sync()
     }
 
-    /// Time never runs backwards in a file, even when the host's clock does.
-    fn advance_time(&mut self) {
-        let now = Timestamp::from_microsecond(Timestamp::now().as_microsecond()).unwrap_or(self.time);
-        self.time = self.time.max(now);
+    fn sign(&mut self, kind: u8, key: &SigningKey) -> io::Result<()> {
+        self.advance_to(Timestamp::now());
+        let signature = key.sign(&format::signed_message(kind, &self.chain, self.time.as_microsecond()));
+        self.append(kind, [key.public().id().as_slice(), &signature].concat())?;
+        self.is_signed = true;
+        Ok(())
     }
 
     fn append(&mut self, kind: u8, payload: Vec<u8>) -> io::Result<()> {
@@ -152,7 +118,8 @@ impl Writer {
             return Err(io::Error::other(format!("a record of {} bytes is too large", payload.len())));
         }
         let record = Record { kind, time_us: self.time.as_microsecond(), payload };
-        self.chain = record.chained(&self.chain);
+        (self.chain, self.is_signed) = (record.chained(&self.chain), false);
+        self.length += record.stored_bytes();
         self.file.write_all(&record.to_bytes(&self.chain))
     }
 }

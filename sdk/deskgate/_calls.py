@@ -34,6 +34,8 @@ PAUSES_BEFORE_SENDING = (0.0, 0.5, 2.0)
 class SessionOptions(TypedDict, total=False):
     key: str
     """A business key, such as a delivery note's number, which cannot be used twice."""
+    labels: dict[str, str]
+    """Names and values to find the session by, such as a purchase order's number."""
     max_width: int
     """Screenshots, and with them all coordinates, are shrunk to fit."""
     max_height: int
@@ -128,6 +130,7 @@ def start(profile: str, task: str, options: SessionOptions) -> Call[tuple[Sessio
         "profile": profile,
         "task": task,
         "key": screenshots.pop("key", None),
+        **({"labels": screenshots.pop("labels")} if "labels" in screenshots else {}),
         "screenshots": screenshots,
     }
     read = _one(lambda json: (SessionInfo.parse(json), str(json["agent_token"])))

@@ -49,6 +49,7 @@ class SessionInfo:
     height: int
     key: str | None = None
     end_reason: str | None = None
+    labels: dict[str, str] = field(default_factory=dict, hash=False)
 
     @classmethod
     def parse(cls, json: Json) -> Self:

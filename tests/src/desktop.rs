@@ -56,11 +56,18 @@ impl Desktop {
         alerts.filter(|alert| alert.session == self.id).map(|alert| alert.detail).collect()
     }
 
+    pub fn recording_path(&self) -> std::path::PathBuf {
+        deskgate_recordings::installation_home().unwrap().join(format!("recordings/{}.dgrec", self.id))
+    }
+
+    /// Its events as text. The recording itself is compressed, so a search of it would find nothing.
+    pub async fn recorded_text(&self) -> Vec<u8> {
+        self.operator.export(&self.id, ExportFormat::Jsonl, None).await.unwrap()
+    }
+
     /// What `deskgate verify` says of its recording.
     pub fn verified(&self) -> String {
-        let path =
-            deskgate_recordings::installation_home().unwrap().join(format!("recordings/{}.dgrec", self.id));
-        let output = crate::deskgate(&["verify"]).arg(path).output().unwrap();
+        let output = crate::deskgate(&["verify"]).arg(self.recording_path()).output().unwrap();
         String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
     }
 

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 /// An image records the version of its helper, which never answers a request of a later one.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 /// The name of the virtio-serial port.
 pub const PORT_NAME: &str = "org.deskgate.helper";
 /// The longest line that either side reads.
@@ -92,6 +92,12 @@ pub enum Request {
     Rest {
         limit_ms: u32,
     },
+
+    // Version 3.
+    /// The files written since the report numbered `seen`. The first request starts the watch.
+    Written {
+        seen: u64,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -110,10 +116,19 @@ pub enum Reply {
     },
     /// Names and sizes.
     Files(Vec<(String, u64)>),
+    Written(Written),
     Locks(Locks),
     Activity(Activity),
     NotFound,
     Failed(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Written {
+    pub number: u64,
+    /// Paths and sizes, of at most [`MAX_LISTED_FILES`].
+    pub files: std::collections::BTreeMap<String, u64>,
+    pub incomplete: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -8,6 +8,7 @@ mod keyboard;
 mod observer;
 mod processes;
 mod wake;
+mod written;
 mod x11;
 
 use std::fs::{self, File};
@@ -23,6 +24,7 @@ use futures_util::future::{Either, select};
 use crate::files::Folders;
 use crate::keyboard::Keyboard;
 use crate::observer::Observer;
+use crate::written::Watcher;
 
 /// A hung application must not hang the helper.
 const OBSERVATION_LIMIT: Duration = Duration::from_secs(25);
@@ -37,7 +39,7 @@ fn main() -> Result<()> {
     let owner = nix::unistd::User::from_name(user)?.with_context(|| format!("no user {user}"))?;
     let mut observer = Observer::new(owner.uid)?;
     let folders = Folders { owner };
-    let mut keyboard = Keyboard::default();
+    let (mut keyboard, mut watcher) = (Keyboard::default(), Watcher::default());
 
     let mut output = File::options().read(true).write(true).open(port)?;
     let mut input = BufReader::new(output.try_clone()?);
@@ -51,7 +53,7 @@ fn main() -> Result<()> {
         let Ok(Envelope { id, body }) = serde_json::from_slice(&line) else { continue };
         let reply = serde_json::from_value(body)
             .context("this helper does not know the request; build the image again")
-            .and_then(|request| answer(request, &folders, &mut observer, &mut keyboard))
+            .and_then(|request| answer(request, &folders, &mut observer, &mut keyboard, &mut watcher))
             .unwrap_or_else(|error| Reply::Failed(format!("{error:#}")));
         // The first newline ends any half line that an earlier manager left unread.
         output.write_all(
@@ -65,6 +67,7 @@ fn answer(
     folders: &Folders,
     observer: &mut Observer,
     keyboard: &mut Keyboard,
+    watcher: &mut Watcher,
 ) -> Result<Reply> {
     let work = async {
         Ok(match request {
@@ -83,6 +86,7 @@ fn answer(
             Request::ReadFile { name, offset } => folders.read(&name, offset)?,
             Request::Limit { processes } => processes::limit(processes).map(|()| Reply::Done)?,
             Request::ListFiles => Reply::Files(folders.list()?),
+            Request::Written { seen } => Reply::Written(watcher.report(seen)?),
             Request::Locks => Reply::Locks(observer.display.locks()?),
             Request::Tap { keysyms } => {
                 keyboard.tap(&mut observer.display, &keysyms).map(|()| Reply::Done)?

@@ -118,6 +118,14 @@ impl Action {
         Self::Type { text: text.to_owned() }
     }
 
+    /// Where it leaves the pointer, if it moves it.
+    pub fn last_point(&self) -> Option<Point> {
+        let mut last = None;
+        let Ok(()) =
+            self.clone().change_points(|point| Ok::<_, std::convert::Infallible>(*last.insert(point)));
+        last
+    }
+
     /// Gives each of its points to `change`, in order.
     pub fn change_points<E>(&mut self, mut change: impl FnMut(Point) -> Result<Point, E>) -> Result<(), E> {
         match self {

@@ -44,6 +44,17 @@ named_enum! {
     }
 }
 
+impl Source {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Guest => "the guest's report",
+            Self::Pixels => "OCR, not exact",
+            Self::Wire => "the wire",
+            Self::File => "the file",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Approval {
     pub id: String,
@@ -168,6 +179,12 @@ pub struct FieldChange {
 impl FieldChange {
     pub fn is_changed(&self) -> bool {
         self.before != self.after
+    }
+
+    /// Its section and its row.
+    pub fn place(&self) -> String {
+        let parts = [self.section.as_str(), self.row.as_deref().unwrap_or_default()];
+        parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(", ")
     }
 }
 

@@ -1,11 +1,13 @@
 //! What a recording says happened.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Action, ActionResult, AlertCause, ApprovalState, Evidence, FileInfo, Outcome, Rendering, Target,
-    Timestamp, WireRequest, named_enum, visible,
+    Action, ActionResult, AlertCause, ApprovalState, Evidence, FileInfo, LedgerLink, ListedFile, Outcome,
+    Point, Rendering, Source, Target, Timestamp, WireRequest, named_enum, visible,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -25,6 +27,35 @@ named_enum! {
     }
 }
 
+named_enum! {
+    /// What a step does.
+    Gesture {
+        Click = "click",
+        DoubleClick = "double_click",
+        Press = "press",
+        Release = "release",
+        Wheel = "wheel",
+        SideButton = "side_button",
+        Keys = "keys",
+    }
+}
+
+/// All that the screen gate knew of a step. The controls are as the guest reports them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Basis {
+    pub gesture: Gesture,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub point: Option<Point>,
+    /// Left out for a character that goes into a password field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keys: Option<String>,
+    /// Under the pointer or in focus; `None` if the guest could not tell.
+    pub control: Option<Target>,
+    /// What Enter activates.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub default_button: Option<Target>,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum EventKind {
@@ -39,22 +70,39 @@ pub enum EventKind {
         accelerator: String,
         /// The profile's file, as it was in force.
         profile_source: String,
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        labels: BTreeMap<String, String>,
+        /// The session's entry in the host's ledger.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        ledger: Option<LedgerLink>,
+        /// The guest's keyboard layout.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        keyboard: Option<String>,
     },
     /// One of the profile's set-up steps. A secret appears by name only.
     Setup {
         step: String,
     },
     SessionReady,
-    /// Written before any of it is judged or delivered.
+    /// Written before any of it is judged or delivered. What goes into a password field is masked.
     Action {
         actor: String,
         action: Action,
+        /// The text goes on after a Tab or Enter, in `typed` events.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        continues: bool,
+    },
+    /// More of the last action's text, written once it is known which field it goes into.
+    Typed {
+        text: String,
     },
     /// The screen gate's verdict on one step of the last action, and its basis.
     Verdict {
         verdict: Verdict,
         rule: String,
         target: Option<Target>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        basis: Option<Box<Basis>>,
     },
     ActionResult(ActionResult),
     /// The wire gate's verdict. The payload is left out where a rule merely allows a read.
@@ -95,6 +143,18 @@ pub enum EventKind {
     },
     FilePut(FileInfo),
     FileFetched(FileInfo),
+    /// Files that programs in the guest wrote, by their paths. The source is always the guest.
+    FilesWritten {
+        source: Source,
+        files: Vec<ListedFile>,
+        /// Others may have been written too.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        incomplete: bool,
+    },
+    /// The screen changed faster than it could be stored. The agent was given none of these frames.
+    FramesSkipped {
+        count: u64,
+    },
     EgressAllowed {
         protocol: String,
         destination: String,
@@ -148,6 +208,18 @@ pub enum EventKind {
 }
 
 impl EventKind {
+    /// Whether it says only that things went as usual.
+    pub fn is_routine(&self) -> bool {
+        match self {
+            Self::Verdict { verdict, .. } | Self::Request { verdict, .. } => *verdict == Verdict::Allow,
+            Self::ActionResult(result) => result.error.is_none(),
+            Self::EgressDenied { noise, .. } => *noise,
+            Self::EgressAllowed { .. } | Self::EgressClosed { .. } | Self::Screenshot { .. } => true,
+            Self::SecretPut { .. } | Self::CredentialKept { .. } => true,
+            _ => false,
+        }
+    }
+
     /// One line for a person, safe to print.
     pub fn describe(&self) -> String {
         let because = |reason: &Option<String>| reason.as_ref().map(|r| format!(": {r}")).unwrap_or_default();
@@ -157,11 +229,12 @@ impl EventKind {
             }
             Self::Setup { step } => format!("Set-up: {step}"),
             Self::SessionReady => "Ready for the agent".to_owned(),
-            Self::Action { actor, action } => format!("{actor}: {action}"),
-            Self::Verdict { verdict, rule, target: Some(target) } => {
+            Self::Action { actor, action, .. } => format!("{actor}: {action}"),
+            Self::Typed { text } => format!("…and “{text}”"),
+            Self::Verdict { verdict, rule, target: Some(target), .. } => {
                 format!("Screen gate: {verdict} {} “{}” ({rule})", target.role, target.name)
             }
-            Self::Verdict { verdict, rule, target: None } => format!("Screen gate: {verdict} ({rule})"),
+            Self::Verdict { verdict, rule, target: None, .. } => format!("Screen gate: {verdict} ({rule})"),
             Self::ActionResult(result) => format!("Action {}{}", result.status, because(&result.error)),
             Self::Request { verdict, rule, request } => {
                 format!("Wire gate: {verdict} {} ({rule})", request.headline())
@@ -177,6 +250,13 @@ impl EventKind {
             Self::StepFinished { outcome, .. } => format!("Approved step: {outcome}"),
             Self::FilePut(file) => format!("File in: {} ({} bytes)", file.name, file.bytes),
             Self::FileFetched(file) => format!("File out: {} ({} bytes)", file.name, file.bytes),
+            Self::FilesWritten { files, incomplete, .. } => {
+                let mut names: Vec<_> = files.iter().take(3).map(|file| file.name.clone()).collect();
+                names.extend((files.len() > 3).then(|| format!("{} more", files.len() - 3)));
+                names.extend(incomplete.then(|| "perhaps files that it cannot list".to_owned()));
+                format!("The guest reports writing {}", names.join(", "))
+            }
+            Self::FramesSkipped { count } => format!("{count} frames came too fast to be stored"),
             Self::EgressAllowed { destination, .. } => format!("Connected to {destination}"),
             Self::EgressClosed { destination, bytes_sent, bytes_received, error } => {
                 format!("Closed {destination}, {bytes_sent} bytes out, {bytes_received} in{}", because(error))

@@ -1,5 +1,7 @@
 //! Sessions, and what is on their screens.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +23,10 @@ pub struct NewSession {
         skip_serializing_if = "ScreenshotSettings::is_plain"
     )]
     pub screenshots: ScreenshotSettings,
+    /// The caller's own names and values, such as a purchase order's number, to find the session by.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 20))]
+    pub labels: BTreeMap<String, String>,
 }
 
 named_enum! {
@@ -51,6 +57,13 @@ pub struct Session {
     #[schemars(with = "Option<crate::TimeSchema>")]
     pub ended: Option<Timestamp>,
     pub end_reason: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
+    /// Why its recording may not be deleted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub legal_hold: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub recording_deleted: bool,
 }
 
 /// The answer to `POST /v1/sessions`: the only time that the agent's token is shown.

@@ -84,6 +84,11 @@ impl Client {
         json(self.request(Method::GET, &["sessions"])).await
     }
 
+    /// One page, newest first.
+    pub async fn search(&self, search: &Search) -> Result<Vec<Session>> {
+        json(self.request(Method::GET, &["sessions"]).query(search)).await
+    }
+
     pub async fn session(&self, id: &str) -> Result<Session> {
         json(self.request(Method::GET, &["sessions", id])).await
     }
@@ -175,6 +180,30 @@ impl Client {
 
     pub async fn recording(&self, session: &str) -> Result<Vec<u8>> {
         bytes(self.request(Method::GET, &["sessions", session, "recording"])).await
+    }
+
+    /// `at` is the moment of a PNG, such as `1:30` or `frame:12`.
+    pub async fn export(&self, session: &str, format: ExportFormat, at: Option<&str>) -> Result<Vec<u8>> {
+        bytes(
+            self.request(Method::GET, &["sessions", session, "export", format.as_str()]).query(&[("at", at)]),
+        )
+        .await
+    }
+
+    pub async fn ledger(&self, session: &str) -> Result<Vec<LedgerEntry>> {
+        json(self.request(Method::GET, &["sessions", session, "ledger"])).await
+    }
+
+    pub async fn place_legal_hold(&self, session: &str, reason: String) -> Result<Session> {
+        json(self.request(Method::PUT, &["sessions", session, "legal-hold"]).json(&Reason { reason })).await
+    }
+
+    pub async fn release_legal_hold(&self, session: &str) -> Result<Session> {
+        json(self.request(Method::DELETE, &["sessions", session, "legal-hold"])).await
+    }
+
+    pub async fn delete_recording(&self, session: &str, reason: String) -> Result<Session> {
+        json(self.request(Method::DELETE, &["sessions", session, "recording"]).json(&Reason { reason })).await
     }
 
     /// Oldest first.

@@ -56,6 +56,11 @@ pub async fn run(home: &Home) -> Result<()> {
         None => findings.note("without tesseract, applications that expose no fields get no values in their evidence; apt install tesseract-ocr"),
     }
 
+    match find_program("ffmpeg") {
+        Some(_) => findings.good("ffmpeg"),
+        None => findings.note("without ffmpeg, recordings cannot be exported as MP4; apt install ffmpeg"),
+    }
+
     match check_home(&mut findings, home).await {
         Ok(user) if can_start => check_hypervisor(&mut findings, home, &user)
             .await

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use deskgate_gateway::Authority;
-use deskgate_recordings::SigningKey;
+use deskgate_recordings::ledger::Ledger;
 
 #[derive(Clone)]
 pub struct Home(PathBuf);
@@ -28,8 +28,13 @@ impl Home {
         create_private_folder(self.0.join(name))
     }
 
-    pub fn signing_key(&self) -> Result<SigningKey> {
-        Ok(SigningKey::load_or_create(&self.private_folder("keys")?)?)
+    pub fn ledger_path(&self) -> PathBuf {
+        self.0.join("recordings/ledger.txt")
+    }
+
+    pub fn ledger(&self) -> Result<Ledger> {
+        self.private_folder("recordings")?;
+        Ok(Ledger::new(self.ledger_path(), self.private_folder("keys")?, host_name()?))
     }
 
     pub fn authority(&self) -> Result<Authority> {
@@ -64,6 +69,18 @@ pub fn create_private_folder(path: PathBuf) -> Result<PathBuf> {
         .create(&path)
         .with_context(|| format!("cannot create {}", path.display()))?;
     Ok(path)
+}
+
+pub fn host_name() -> Result<String> {
+    Ok(nix::unistd::gethostname()?.to_string_lossy().into_owned())
+}
+
+/// Whoever runs a command on this host, as the ledger names them.
+pub fn local_user() -> String {
+    let id = nix::unistd::getuid();
+    let name = nix::unistd::User::from_uid(id).ok().flatten().map_or(id.to_string(), |user| user.name);
+    let through = std::env::var("SUDO_USER").map(|user| format!(" (sudo by {user})")).unwrap_or_default();
+    format!("local user {name}{through}")
 }
 
 pub fn random_bytes<const N: usize>() -> Result<[u8; N]> {

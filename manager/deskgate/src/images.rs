@@ -45,7 +45,9 @@ pub async fn build(
     }
     let source = std::path::absolute(from.unwrap_or(&stock))?;
     let progress = |stage: &str| eprintln!("{name}: {stage}");
-    template(hypervisor, Image::build(home.path(), name, [&base, &source, &helper], progress).await?).await
+    let image = Image::build(home.path(), name, [&base, &source, &helper], progress).await?;
+    crate::archive::Archive::open(home)?.enter_images(std::slice::from_ref(&image))?;
+    template(hypervisor, image).await
 }
 
 pub fn extract(files: &Dir, folder: &Path) -> Result<()> {

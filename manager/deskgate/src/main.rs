@@ -1,5 +1,7 @@
 //! The `deskgate` command.
 
+mod archive;
+mod audit;
 mod capacity;
 mod demo;
 mod doctor;
@@ -10,18 +12,19 @@ mod manager;
 mod profiles;
 mod recorder;
 mod remote;
+mod retention;
 mod secrets;
 mod session;
+mod tokens;
 
 use std::io::IsTerminal;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::{Args, CommandFactory, Parser, Subcommand};
-use deskgate_api::{Role, visible};
-use deskgate_recordings::{PublicKey, installation_keys, verify};
+use deskgate_api::Role;
 use deskgate_store::{ALL_PROFILES, Identity, Store};
 use deskgate_vm::{Hypervisor, Image};
 use tokio::signal::unix::{SignalKind, signal};
@@ -29,6 +32,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::home::Home;
 use crate::manager::Manager;
+use crate::tokens::name;
 
 /// Lets an AI agent work in a desktop application without being trusted.
 ///
@@ -47,7 +51,7 @@ enum Command {
     /// Builds and lists golden images
     #[command(subcommand)]
     Image(ImageCommand),
-    /// Checks profiles
+    /// Checks, drafts and tests profiles
     #[command(subcommand)]
     Profile(ProfileCommand),
     /// Shows where guests may connect
@@ -60,13 +64,8 @@ enum Command {
     Token(TokenCommand),
     /// Posts a goods receipt in a real ERP, with a scripted agent and your approval
     Demo(demo::Options),
-    /// Exits with 0 only if a recording is whole and untouched
-    Verify {
-        file: PathBuf,
-        /// The public key, in hexadecimal or as a file [default: this installation's keys]
-        #[arg(long)]
-        key: Option<String>,
-    },
+    #[command(flatten)]
+    Audit(audit::Command),
     #[command(flatten)]
     Remote(remote::Command),
     /// Serves a running manager's desktops as MCP tools, on standard input and output
@@ -97,6 +96,15 @@ enum ProfileCommand {
     Check {
         #[arg(required = true)]
         files: Vec<PathBuf>,
+    },
+    /// Prints a profile with rules drafted from the controls and requests in a recording
+    Suggest { recording: PathBuf },
+    /// Lists what a profile would have held or denied in a recorded session
+    Test {
+        profile: PathBuf,
+        recording: PathBuf,
+        #[arg(long)]
+        json: bool,
     },
 }
 
@@ -171,6 +179,9 @@ struct ServeOptions {
     /// How long sessions may go on after SIGTERM; a second signal cuts that short
     #[arg(long, value_name = "SECONDS", default_value_t = 0)]
     drain_seconds: u32,
+    /// Deletes a recording this long after its session ended, such as 400d, unless it is on legal hold [default: never]
+    #[arg(long, env = "DESKGATE_RETAIN", value_name = "AGE")]
+    retain: Option<retention::Retention>,
     #[command(flatten)]
     database: Database,
 }
@@ -223,6 +234,10 @@ async fn run(command: Command) -> Result<ExitCode> {
             Ok(())
         }
         Command::Profile(ProfileCommand::Check { files }) => profiles::check(&files),
+        Command::Profile(ProfileCommand::Suggest { recording }) => audit::rules::suggest(&recording),
+        Command::Profile(ProfileCommand::Test { profile, recording, json }) => {
+            audit::rules::test(&profile, &recording, json)
+        }
         Command::Egress(EgressCommand::List { profiles, json }) => {
             profiles::list_egress(&profiles.load(&Home::locate()?)?, json)
         }
@@ -232,45 +247,17 @@ async fn run(command: Command) -> Result<ExitCode> {
             ensure!(role != Role::Agent, "an agent's token comes with its session");
             let identity =
                 Identity { role, principal: name(&principal)?, team: name(&team)?, profiles, session: None };
+            let home = Home::locate()?;
             println!(
                 "{}",
-                Store::open(&database.url(&Home::locate()?)?).await?.create_token(&identity).await?
+                tokens::grant(&home, &Store::open(&database.url(&home)?).await?, &identity).await?
             );
             Ok(())
         }
         Command::Demo(options) => demo::run(options).await,
-        Command::Verify { file, key } => {
-            let trusted = match key {
-                Some(key) => vec![PublicKey::from_argument(&key)?],
-                None => installation_keys(Home::locate()?.path())?,
-            };
-            println!("{}", verify_file(&file, &trusted)?);
-            Ok(())
-        }
+        Command::Audit(command) => audit::run(command),
     }
     .map(|()| ExitCode::SUCCESS)
-}
-
-/// In lower case, so that `Ann` and `ann` cannot count as two reviewers.
-fn name(text: &str) -> Result<String> {
-    let name = text.trim().to_lowercase();
-    ensure!(
-        (1..=200).contains(&name.len()) && visible(&name) == name,
-        "{text:?} is not a name: give 1 to 200 bytes of visible text"
-    );
-    Ok(name)
-}
-
-fn verify_file(path: &std::path::Path, trusted: &[PublicKey]) -> Result<String> {
-    let file = std::fs::File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let whole = verify(file, trusted).with_context(|| path.display().to_string())?;
-    Ok(format!(
-        "whole and untouched: session {}, {} events, {} frames, signed by {}",
-        visible(&whole.session),
-        whole.events,
-        whole.frames,
-        whole.key
-    ))
 }
 
 /// Cancelled by Ctrl-C, SIGTERM or a closed terminal.
@@ -308,6 +295,7 @@ async fn serve(options: ServeOptions) -> Result<()> {
     let manager = Manager::start(home, hypervisor.clone(), store, profiles, options.limits).await?;
     println!("listening on http://{}", listener.local_addr()?);
     http::serve(listener, manager.clone())?;
+    options.retain.map(|retention| tokio::spawn(manager.clone().keep_to(retention)));
     interrupted.cancelled().await;
     let drained =
         tokio::time::timeout(std::time::Duration::from_secs(options.drain_seconds.into()), manager.drain());

@@ -1,7 +1,7 @@
 //! What all sessions and all HTTP requests share.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -9,18 +9,18 @@ use anyhow::{Context, Result};
 use deskgate_api::{NewSession, Session, SessionState, StartedSession, Timestamp};
 use deskgate_gate::profile::{Profile, Review};
 use deskgate_gateway::Authority;
-use deskgate_recordings::SigningKey;
 use deskgate_store::{Identity, Store};
 use deskgate_vm::{Hypervisor, Image};
 use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::archive::Archive;
 use crate::capacity::{Capacity, HostLimits};
-use crate::home::{Home, new_id};
+use crate::home::{Home, host_name, new_id};
 use crate::http::Problem;
 use crate::profiles::{Profiles, today};
-use crate::{recorder, session};
+use crate::session;
 
 const CRASH: &str = "the manager stopped without warning";
 /// How long a call that has begun, such as an approved step, gets to finish when the manager stops.
@@ -30,7 +30,8 @@ const CLOSING_RETRY: Duration = Duration::from_secs(1);
 pub struct Manager {
     pub store: Store,
     pub hypervisor: Arc<Hypervisor>,
-    pub signing_key: Arc<SigningKey>,
+    pub archive: Archive,
+    pub host: String,
     pub authority: Authority,
     /// Touched whenever a session, an approval or an alert has changed in the store.
     pub changes: watch::Sender<()>,
@@ -39,8 +40,6 @@ pub struct Manager {
     /// Sessions end now.
     pub aborting: CancellationToken,
     home: Home,
-    host: String,
-    recordings: PathBuf,
     profiles: Profiles,
     live: Mutex<HashMap<String, session::Handle>>,
     capacity: Capacity,
@@ -59,20 +58,24 @@ impl Manager {
         let manager = Self {
             store,
             hypervisor,
-            signing_key: Arc::new(home.signing_key()?),
+            archive: Archive::open(&home)?,
             authority: home.authority()?,
             changes: watch::Sender::new(()),
             stopping: CancellationToken::new(),
             aborting: CancellationToken::new(),
-            recordings: home.private_folder("recordings")?,
             home,
-            host: nix::unistd::gethostname()?.to_string_lossy().into_owned(),
+            host: host_name()?,
             profiles,
             live: Mutex::default(),
             capacity: Capacity::new(limits)?,
             tasks: TaskTracker::new(),
         };
-        recorder::recover_abandoned(&manager.recordings, CRASH, &manager.signing_key)?;
+        manager.archive.recover_abandoned(CRASH)?;
+        manager.finish_deletions().await?;
+        manager.archive.enter_images(&Image::list(manager.home.path()))?;
+        if let Some(profile) = manager.profiles.values().next() {
+            manager.archive.enter_profiles(&profile.folder, &manager.profiles)?;
+        }
         for session in manager.store.unended_sessions(&manager.host).await? {
             manager.close_books(session, CRASH).await?;
         }
@@ -88,9 +91,8 @@ impl Manager {
 
     /// For a session whose task did not do it.
     async fn close_books(&self, session: Session, reason: &str) -> Result<()> {
-        let (path, key, why) =
-            (self.recording_path(&session.id), self.signing_key.clone(), reason.to_owned());
-        tokio::task::spawn_blocking(move || recorder::recover(&path, &why, &key)).await??;
+        let (id, why) = (session.id.clone(), reason.to_owned());
+        self.archive.with(move |archive| archive.recover(&id, &why)).await?;
         self.store.abandon_session(session, reason).await?;
         self.changes.send_replace(());
         Ok(())
@@ -102,12 +104,8 @@ impl Manager {
         }
     }
 
-    pub fn recording_path(&self, session: &str) -> PathBuf {
-        self.recordings.join(format!("{session}.dgrec"))
-    }
-
     pub fn session_folders(&self) -> [&Path; 2] {
-        [&self.recordings, self.hypervisor.run_folder()]
+        [self.archive.folder(), self.hypervisor.run_folder()]
     }
 
     /// The newest build, on the machine that the profile asks for.
@@ -151,7 +149,11 @@ impl Manager {
             created: Timestamp::now(),
             ended: None,
             end_reason: None,
+            labels: new.labels,
+            legal_hold: None,
+            recording_deleted: false,
         };
+        let key = self.archive.with(Archive::signing_key).await?;
 
         let (manager, (ready, is_ready)) = (self.clone(), oneshot::channel());
         self.tasks.spawn(async move {
@@ -159,7 +161,7 @@ impl Manager {
                 session::new(manager.clone(), info.clone(), caller.team.clone(), profile.clone(), room);
             manager.live.lock().expect("no holder panics").insert(info.id.clone(), handle);
             let unclosed = match manager.store.create_session(&info, &caller.team, &manager.host).await {
-                Ok(()) => task.run(image, ready).await.err(),
+                Ok(()) => task.run(image, key, ready).await.err(),
                 Err(error) => {
                     let _ = ready.send(Err(error.into()));
                     None

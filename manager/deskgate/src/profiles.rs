@@ -18,7 +18,7 @@ pub fn read_start(path: &Path, limit: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn load(path: &Path) -> Result<Profile> {
+pub fn load(path: &Path) -> Result<Profile> {
     let mut profile = Profile::parse(&read_start(path, MAX_PROFILE_BYTES)?).map_err(|mistakes| {
         let lines = mistakes.iter().map(|mistake| {
             format!("{}:{}: {}", path.display(), mistake.line, deskgate_api::visible(&mistake.message))

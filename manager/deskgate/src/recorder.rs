@@ -1,17 +1,19 @@
 //! A session's recorder: one thread that owns the file. After one failure it refuses everything.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use deskgate_api::{EventKind, Screenshot};
-use deskgate_desktop::Screen;
+use deskgate_desktop::{Backlog, Screen};
 use deskgate_recordings::{Frame, SigningKey, Writer};
 use tokio::sync::{mpsc, oneshot};
 
-const OPEN: &str = "open";
+use crate::archive::Archive;
+
+const CHECKPOINT_EVERY: Duration = Duration::from_secs(10);
 
 type Job = Box<dyn FnOnce(&mut io::Result<Writer>) + Send>;
 
@@ -19,7 +21,7 @@ type Job = Box<dyn FnOnce(&mut io::Result<Writer>) + Send>;
 pub struct Recorder {
     jobs: mpsc::Sender<Job>,
     limit_bytes: u64,
-    marker: PathBuf,
+    key: Arc<SigningKey>,
 }
 
 /// A frame, and its number in the recording.
@@ -39,48 +41,19 @@ fn copy_of(error: &io::Error) -> io::Error {
     io::Error::other(error.to_string())
 }
 
-/// This file exists until the recording is closed, and is locked while its writer lives.
-fn marker_of(recording: &Path) -> PathBuf {
-    recording.with_file_name(OPEN).join(recording.file_name().unwrap_or_default())
-}
-
-/// Closes a recording that its writer could not seal, as interrupted.
-pub fn recover(path: &Path, reason: &str, key: &SigningKey) -> Result<()> {
-    let session = path.file_stem().unwrap_or_default().to_string_lossy();
-    match Writer::recover(path, &session, reason, key) {
-        Err(deskgate_recordings::Error::Io(error)) => return Err(error).context(path.display().to_string()),
-        Err(damage) => tracing::error!("{} is left as it is: {damage}", path.display()),
-        Ok(()) => {}
-    }
-    let _ = fs::remove_file(marker_of(path));
-    Ok(())
-}
-
-/// Closes the recordings of every manager on this home that has died, whatever its database.
-pub fn recover_abandoned(recordings: &Path, reason: &str, key: &SigningKey) -> Result<()> {
-    for entry in fs::read_dir(crate::home::create_private_folder(recordings.join(OPEN))?)?.flatten() {
-        if let Ok(marker) = File::open(entry.path())
-            && marker.try_lock().is_ok()
-            && entry.path().exists()
-        {
-            recover(&recordings.join(entry.file_name()), reason, key)?;
-        }
-    }
-    Ok(())
-}
-
 impl Recorder {
-    pub fn start(path: PathBuf, session: String, limit_bytes: u64) -> Self {
+    /// One key signs the whole recording, even if it is rotated meanwhile.
+    pub fn start(archive: &Archive, session: String, key: SigningKey, limit_bytes: u64) -> Self {
         let (jobs, mut queue) = mpsc::channel::<Job>(64);
-        let marker = marker_of(&path);
+        let (path, marker) = (archive.path(&session), archive.marker(&session));
         std::thread::spawn(move || {
-            let marker = File::create(marker_of(&path)).and_then(|marker| marker.lock().map(|()| marker));
+            let marker = File::create(marker).and_then(|marker| marker.lock().map(|()| marker));
             let mut writer = marker.as_ref().map_err(copy_of).and_then(|_| Writer::create(&path, &session));
             while let Some(job) = queue.blocking_recv() {
                 job(&mut writer);
             }
         });
-        Self { jobs, limit_bytes, marker }
+        Self { jobs, limit_bytes, key: key.into() }
     }
 
     /// The same recorder, for the few events that close a session, which a full recording must still take.
@@ -123,16 +96,26 @@ impl Recorder {
         self.write(|writer| writer.event(event)).await
     }
 
-    /// For what is about to happen. It is on disk when this returns.
+    /// For what is about to happen. It is on disk when this returns, and a decision is signed too.
     pub async fn commit(&self, event: EventKind) -> Result<()> {
-        self.write(|writer| writer.event(event).and_then(|()| writer.sync())).await
+        let key = matches!(event, EventKind::Decision { .. }).then(|| self.key.clone());
+        self.write(move |writer| {
+            writer.event(event)?;
+            key.map(|key| writer.checkpoint(&key)).transpose()?;
+            writer.sync()
+        })
+        .await
     }
 
     /// The frame is taken on the recorder's thread, so frames cannot be stored out of order.
     pub async fn snapshot(&self, screen: &Screen) -> Result<Snapshot> {
         let screen = screen.clone();
         self.write(move |writer| {
-            let frame = screen.frame();
+            let (Backlog { frames, skipped }, frame) = screen.take_backlog();
+            if skipped > 0 {
+                writer.event(EventKind::FramesSkipped { count: skipped })?;
+            }
+            frames.into_iter().try_for_each(|frame| writer.frame(frame).map(drop))?;
             Ok(Snapshot { number: writer.frame(frame.clone())?, frame })
         })
         .await
@@ -147,11 +130,19 @@ impl Recorder {
         Ok(())
     }
 
-    pub async fn seal(&self, key: Arc<SigningKey>) -> Result<()> {
-        let marker = self.marker.clone();
+    /// Signs and syncs whatever is new, again and again, until the recorder fails.
+    pub async fn keep_signing(&self) -> Result<()> {
+        loop {
+            tokio::time::sleep(CHECKPOINT_EVERY).await;
+            let key = self.key.clone();
+            self.write(move |writer| if writer.checkpoint(&key)? { writer.sync() } else { Ok(()) }).await?;
+        }
+    }
+
+    pub async fn seal(&self) -> Result<()> {
+        let key = self.key.clone();
         self.run(move |state| {
-            std::mem::replace(state, Err(io::Error::other("the session has ended")))?.seal(&key)?;
-            fs::remove_file(marker)
+            std::mem::replace(state, Err(io::Error::other("the session has ended")))?.seal(&key)
         })
         .await
     }

@@ -10,7 +10,7 @@ use deskgate_api::Point;
 use deskgate_gate::files::PutPermit;
 use deskgate_helper_protocol::{
     Activity, Control, Envelope, FILE_CHUNK_BYTES, Form, Locks, MAX_LINE_BYTES, MAX_LISTED_FILES, Reply,
-    Request, Target, is_plain_file_name,
+    Request, Target, Written, is_plain_file_name,
 };
 use futures_util::{SinkExt, StreamExt};
 use tokio::net::UnixStream;
@@ -166,6 +166,14 @@ impl Helper {
         files.truncate(MAX_LISTED_FILES);
         files.sort();
         Ok(files)
+    }
+
+    /// The files written since the report numbered `seen`.
+    pub async fn written(&self, seen: u64) -> Result<Written> {
+        if self.version < 3 {
+            return Err(HelperError::TooOld);
+        }
+        ask!(self, Request::Written { seen }, Reply::Written(written) => written)
     }
 
     pub async fn settle(&self) -> Result<()> {

@@ -4,11 +4,10 @@
 mod helper;
 mod input;
 mod motion;
-mod render;
 mod screen;
 
+pub use deskgate_recordings::render;
 pub use helper::{Helper, HelperError};
 pub use input::{InputDriver, InputError};
 pub use motion::Motion;
-pub use render::render;
-pub use screen::{Screen, ScreenError, connect};
+pub use screen::{Backlog, Screen, ScreenError, connect};

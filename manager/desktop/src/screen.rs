@@ -1,6 +1,7 @@
 //! The one task that owns a VNC connection. vnc-rs holds its lock while it waits for an event, so
 //! reading and input have to share a `select!`.
 
+use std::collections::VecDeque;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -23,6 +24,8 @@ const UPDATE_GAP: Duration = Duration::from_millis(4);
 const BUSY_NUDGE: Duration = Duration::from_millis(15);
 const IDLE_NUDGE: Duration = Duration::from_millis(250);
 const BUSY_AFTER_ACTIVITY: Duration = Duration::from_secs(1);
+/// How many frames wait for a recorder that has fallen behind.
+const MAX_BACKLOG: usize = 16;
 const REDRAW_AFTER_RESIZE: Duration = Duration::from_secs(5);
 
 #[derive(Debug, thiserror::Error)]
@@ -41,9 +44,23 @@ pub struct Screen {
     frames: watch::Receiver<Arc<Frame>>,
     pointer: Arc<Mutex<Option<Point>>>,
     resized: Arc<Mutex<Option<Instant>>>,
+    backlog: Arc<Mutex<Backlog>>,
+}
+
+#[derive(Default)]
+pub struct Backlog {
+    pub frames: VecDeque<Arc<Frame>>,
+    /// How many came before these, and were dropped.
+    pub skipped: u64,
 }
 
 impl Screen {
+    /// Every frame since the last call, and the current one. It is for the recorder alone.
+    pub fn take_backlog(&self) -> (Backlog, Arc<Frame>) {
+        let mut backlog = self.backlog.lock().expect("no holder panics");
+        (std::mem::take(&mut backlog), self.frame())
+    }
+
     pub fn size(&self) -> Size {
         self.frames.borrow().size()
     }
@@ -109,13 +126,15 @@ pub async fn connect(socket: &Path, helper: Helper) -> Result<(Screen, InputDriv
             .finish()?;
         let (publisher, frames) = watch::channel(Arc::default());
         let (input, commands) = mpsc::channel(16);
-        let mut screen = Screen { frames, pointer: Arc::default(), resized: Arc::default() };
+        let mut screen =
+            Screen { frames, pointer: Arc::default(), resized: Arc::default(), backlog: Arc::default() };
         let connection = Connection {
             client,
             canvas: Frame::default(),
             unpainted: 0,
             publisher,
             resized: screen.resized.clone(),
+            backlog: screen.backlog.clone(),
         };
         tokio::spawn(async move {
             if let Err(error) = connection.run(commands).await {
@@ -138,6 +157,7 @@ struct Connection {
     unpainted: usize,
     publisher: watch::Sender<Arc<Frame>>,
     resized: Arc<Mutex<Option<Instant>>>,
+    backlog: Arc<Mutex<Backlog>>,
 }
 
 impl Connection {
@@ -175,7 +195,14 @@ impl Connection {
             if ![Size::default(), self.canvas.size()].contains(&self.publisher.borrow().size()) {
                 *self.resized.lock().expect("no holder panics") = Some(Instant::now());
             }
-            self.publisher.send_replace(Arc::new(self.canvas.clone()));
+            let (frame, mut backlog) =
+                (Arc::new(self.canvas.clone()), self.backlog.lock().expect("no holder panics"));
+            backlog.frames.push_back(frame.clone());
+            if backlog.frames.len() > MAX_BACKLOG {
+                backlog.frames.pop_front();
+                backlog.skipped += 1;
+            }
+            self.publisher.send_replace(frame);
         }
         Ok(self.client.input(X11Event::Refresh).await?)
     }

@@ -187,6 +187,12 @@ pub struct Chord {
 }
 
 impl Chord {
+    /// Whether it enters a character into a field.
+    pub fn is_character(&self) -> bool {
+        self.key.is_some_and(|key| key.is_printable() || key.twin().is_printable())
+            && !self.has_command_modifier()
+    }
+
     /// Whether Ctrl, Alt or Super is part of it.
     pub fn has_command_modifier(&self) -> bool {
         self.modifiers.iter().any(|modifier| modifier.twin() != Key::SHIFT)

@@ -10,7 +10,10 @@ pub mod layout;
 pub mod pass;
 pub mod profile;
 pub mod rate;
+pub mod rehearsal;
 pub mod screen;
+pub mod suggest;
+pub mod typing;
 pub mod wire;
 
 use deskgate_api::{Rect, Verdict};

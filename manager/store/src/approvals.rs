@@ -2,7 +2,7 @@
 
 use deskgate_api::{Approval, ApprovalState, Outcome, Session, SessionState, Timestamp};
 
-use crate::{Identity, MAX_LISTED, Result, Store, parse_all};
+use crate::{Identity, MAX_LISTED, Result, Store, parse_all, terms};
 
 impl Store {
     pub async fn create_approval(&self, approval: &Approval) -> Result<()> {
@@ -20,14 +20,26 @@ impl Store {
 
     /// False, and nothing changed, unless the stored approval was in the state `from`.
     pub async fn update_approval(&self, approval: &Approval, from: ApprovalState) -> Result<bool> {
+        let mut transaction = self.pool.begin().await?;
         let result = sqlx::query("UPDATE approvals SET state = $1, body = $2 WHERE id = $3 AND state = $4")
             .bind(approval.state.as_str())
             .bind(serde_json::to_string(approval)?)
             .bind(&approval.id)
             .bind(from.as_str())
-            .execute(&self.pool)
+            .execute(&mut *transaction)
             .await?;
-        Ok(result.rows_affected() == 1)
+        if result.rows_affected() == 0 {
+            return Ok(false);
+        }
+        let fields = terms::of_evidence(&approval.evidence).filter(|_| from == ApprovalState::Preparing);
+        terms::add(
+            &mut transaction,
+            &approval.session,
+            terms::of_reviewers(approval).chain(fields).collect(),
+        )
+        .await?;
+        transaction.commit().await?;
+        Ok(true)
     }
 
     /// `None` also for an approval that `viewer` may not see.

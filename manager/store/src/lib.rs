@@ -3,10 +3,14 @@
 mod alerts;
 mod approvals;
 mod migrations;
+mod retention;
+mod search;
 mod sessions;
+mod terms;
 mod tokens;
 mod writes;
 
+pub use retention::Deletion;
 use serde::de::DeserializeOwned;
 use sqlx::AnyPool;
 use sqlx::any::AnyPoolOptions;
@@ -27,6 +31,8 @@ pub enum Error {
     Random(getrandom::Error),
     #[error("the key is in use, or was posted, by session {0}")]
     KeyTaken(String),
+    #[error("{0}")]
+    BadSearch(String),
 }
 
 impl From<serde_json::Error> for Error {
@@ -50,7 +56,8 @@ impl Store {
         let connections = if url.starts_with("sqlite:") { 1 } else { 8 };
         let pool = AnyPoolOptions::new().max_connections(connections).connect(url).await?;
         migrations::all().run(&pool).await?;
-        Ok(Self { pool })
+        let store = Self { pool };
+        store.fill_in_terms().await.map(|()| store)
     }
 
     pub fn sqlite_url(path: &std::path::Path) -> String {

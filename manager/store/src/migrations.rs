@@ -8,6 +8,7 @@ const STEPS: &[(&str, &str)] = &[
     ("initial", include_str!("../migrations/0001_initial.sql")),
     ("file approvals", include_str!("../migrations/0002_file_approvals.sql")),
     ("alerts", include_str!("../migrations/0003_alerts.sql")),
+    ("search and retention", include_str!("../migrations/0004_search_and_retention.sql")),
 ];
 
 pub fn all() -> Migrator {

@@ -2,7 +2,14 @@
 
 use deskgate_api::{Session, SessionState};
 
-use crate::{Error, Identity, MAX_LISTED, Result, Store, parse_all};
+use crate::{Error, Identity, Result, Store, parse_all, terms};
+
+/// `body`, `legal_hold` and `recording`.
+pub type Row = (String, Option<String>, String);
+
+pub fn from_row((body, legal_hold, recording): Row) -> Result<Session> {
+    Ok(Session { legal_hold, recording_deleted: recording != "kept", ..serde_json::from_str(&body)? })
+}
 
 fn is_visible(session: &Session, to: &Identity) -> bool {
     to.may_use(&session.profile) && to.session.as_ref().is_none_or(|own| *own == session.id)
@@ -12,7 +19,7 @@ impl Store {
     /// Takes the session's business key, or adds nothing.
     pub async fn create_session(&self, session: &Session, team: &str, host: &str) -> Result<()> {
         let mut transaction = self.pool.begin().await?;
-        sqlx::query("INSERT INTO sessions (id, team, host, profile, state, created, body) VALUES ($1, $2, $3, $4, $5, $6, $7)")
+        sqlx::query("INSERT INTO sessions (id, team, host, profile, state, created, body, has_terms) VALUES ($1, $2, $3, $4, $5, $6, $7, 1)")
             .bind(&session.id)
             .bind(team)
             .bind(host)
@@ -22,6 +29,7 @@ impl Store {
             .bind(serde_json::to_string(session)?)
             .execute(&mut *transaction)
             .await?;
+        terms::add(&mut transaction, &session.id, terms::of_session(session)).await?;
         if let Some(key) = &session.key {
             // The update changes nothing; it makes the statement return the key's holder either way.
             let take = "INSERT INTO business_keys (team, business_key, session) VALUES ($1, $2, $3)
@@ -54,20 +62,21 @@ impl Store {
 
     /// `None` also for a session that `viewer` may not see.
     pub async fn session(&self, id: &str, viewer: &Identity) -> Result<Option<Session>> {
-        let query = sqlx::query_scalar("SELECT body FROM sessions WHERE id = $1 AND team = $2")
-            .bind(id)
-            .bind(&viewer.team);
-        Ok(parse_all(query.fetch_all(&self.pool).await?)?.pop().filter(|session| is_visible(session, viewer)))
+        let query =
+            sqlx::query_as("SELECT body, legal_hold, recording FROM sessions WHERE id = $1 AND team = $2")
+                .bind(id)
+                .bind(&viewer.team);
+        Ok(query
+            .fetch_optional(&self.pool)
+            .await?
+            .map(from_row)
+            .transpose()?
+            .filter(|session| is_visible(session, viewer)))
     }
 
     /// Newest first.
     pub async fn sessions(&self, viewer: &Identity) -> Result<Vec<Session>> {
-        let query =
-            sqlx::query_scalar("SELECT body FROM sessions WHERE team = $1 ORDER BY created DESC LIMIT $2");
-        let mut sessions: Vec<Session> =
-            parse_all(query.bind(&viewer.team).bind(MAX_LISTED).fetch_all(&self.pool).await?)?;
-        sessions.retain(|session| is_visible(session, viewer));
-        Ok(sessions)
+        self.search(viewer, &Default::default()).await
     }
 
     pub async fn unended_sessions(&self, host: &str) -> Result<Vec<Session>> {

@@ -2,11 +2,13 @@
 
 use deskgate_api::{FreeWrite, Timestamp};
 
-use crate::{Result, Store, parse_all};
+use crate::{Result, Store, parse_all, terms};
 
 impl Store {
     /// Files `write` under a record, or a line of one. `erp` tells apart hosts whose records have the same names.
     pub async fn add_write(&self, erp: &str, record: &str, write: &FreeWrite) -> Result<()> {
+        let mut transaction = self.pool.begin().await?;
+        terms::add(&mut transaction, &write.session, terms::of_write(write).collect()).await?;
         sqlx::query(
             "INSERT INTO free_writes (erp, record, session, created, body) VALUES ($1, $2, $3, $4, $5)",
         )
@@ -15,9 +17,9 @@ impl Store {
         .bind(&write.session)
         .bind(write.time.as_microsecond())
         .bind(serde_json::to_string(write)?)
-        .execute(&self.pool)
+        .execute(&mut *transaction)
         .await?;
-        Ok(())
+        Ok(transaction.commit().await?)
     }
 
     /// The writes of `session`, and those of any session to `records`, oldest first.

@@ -8,6 +8,8 @@ mod packets;
 #[path = "../../../manager/gateway/src/services.rs"]
 mod services;
 
+pub mod recording;
+
 use std::net::Ipv4Addr;
 use std::sync::LazyLock;
 
@@ -91,5 +93,11 @@ fn read_forms(json: &[u8]) {
 #[test]
 fn every_seed_and_finding_is_read_safely() {
     let inputs = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/inputs")).unwrap();
-    assert!(inputs.map(|input| read(&std::fs::read(input.unwrap().path()).unwrap())).count() >= 10);
+    assert!(
+        inputs
+            .map(|input| std::fs::read(input.unwrap().path()).unwrap())
+            .map(|input| (read(&input), recording::read(&input)))
+            .count()
+            >= 10
+    );
 }

@@ -26,6 +26,11 @@ async fn each_route_admits_only_its_roles_and_an_agent_only_its_own_session() {
         ("GET", format!("{session}/files/file"), Value::Null, "admin operator agent", 200),
         ("GET", format!("{session}/events"), Value::Null, "admin operator reviewer auditor", 200),
         ("GET", format!("{session}/recording"), Value::Null, "admin operator reviewer auditor", 200),
+        ("GET", format!("{session}/export/csv"), Value::Null, "admin operator reviewer auditor", 200),
+        ("GET", format!("{session}/ledger"), Value::Null, "admin operator reviewer auditor", 200),
+        ("PUT", format!("{session}/legal-hold"), json!({"reason": "a"}), "admin", 200),
+        ("DELETE", format!("{session}/legal-hold"), Value::Null, "admin", 200),
+        ("DELETE", format!("{session}/recording"), json!({"reason": "a"}), "admin", 409),
         ("GET", held.clone(), Value::Null, everyone, 200),
         ("GET", format!("{held}/screenshots/now"), Value::Null, everyone, 200),
         (

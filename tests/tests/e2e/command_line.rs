@@ -30,6 +30,7 @@ fn the_demo_runs_with_no_display_and_says_that_no_person_decided() {
 }
 
 #[test]
+#[ignore = "one more login; run by make test-full"]
 fn ctrl_c_stops_the_demo_with_its_erp_and_its_vm() {
     let mut demo =
         Process(deskgate(&["demo", "--decision", "reject"]).stdout(Stdio::piped()).spawn().unwrap());

@@ -145,6 +145,7 @@ async fn press_behind_the_gate(session: &str, key: u8) {
 }
 
 #[tokio::test]
+#[ignore = "takes minutes; run by make test-full"]
 async fn a_field_that_changes_after_the_evidence_makes_the_approval_stale() {
     let Demo { manager, erp } = Demo::start();
     let desktop = Desktop::start(&manager, "goods-receipt").await;

@@ -73,12 +73,19 @@ async fn an_approved_receipt_is_posted_for_one_approval_and_recorded() {
         image::load_from_memory(&desktop.agent.screenshot(&desktop.id).await.unwrap()).unwrap().into_rgb8();
     assert_eq!(desktop.end().await.state, SessionState::Ended);
     assert_eq!(refusal(manager.operator.start_session(&with_key()).await), 409, "the key was posted");
+    for (reviewer, field, sessions) in
+        [("demo-reviewer", "Quantity=96", 1), ("", "nordic", 1), ("", "Quantity=9", 0)]
+    {
+        let search =
+            Search { reviewer: Some(reviewer.into()), field: Some(field.into()), ..Search::default() };
+        assert_eq!(manager.auditor.search(&search).await.unwrap().len(), sessions, "{field}");
+    }
     check_recording(&manager, &desktop, &screenshot, &erp.password).await;
 }
 
 async fn check_recording(manager: &Manager, desktop: &Desktop, screenshot: &[u8], secret: &str) {
     let mut bytes = manager.auditor.recording(&desktop.id).await.unwrap();
-    assert!(!contains(&bytes, secret));
+    assert!(!contains(&desktop.recorded_text().await, secret));
     let file = tempfile::NamedTempFile::new().unwrap();
     let verify = |bytes: &[u8]| {
         std::fs::write(&file, bytes).unwrap();

@@ -52,6 +52,7 @@ async fn any_text_arrives_on_a_us_keyboard() {
 }
 
 #[tokio::test]
+#[ignore = "boots a template; run by make test-full"]
 async fn any_text_arrives_on_a_french_keyboard() {
     text_arrives_on("fr").await;
 }

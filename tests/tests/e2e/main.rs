@@ -1,4 +1,5 @@
 mod access;
+mod audit;
 mod command_line;
 mod console;
 mod decisions;

@@ -98,11 +98,7 @@ async fn the_demo_logs_in_over_tls_with_no_secret_in_the_guest_and_is_logged_out
     let events = desktop.events().await;
     assert!(events.contains(&EventKind::SecretPut { name: "erp-password".into() }));
     assert!(events.contains(&EventKind::LoggedOut { name: "session-key".into(), error: None }));
-    let kept = [
-        manager.auditor.recording(&desktop.id).await.unwrap(),
-        manager.database_bytes(),
-        format!("{elements:?}").into(),
-    ];
+    let kept = [desktop.recorded_text().await, manager.database_bytes(), format!("{elements:?}").into()];
     assert!(!secrets.iter().any(|secret| contains(&kept.concat(), secret)));
 }
 
@@ -139,8 +135,5 @@ async fn a_typed_secret_logs_in_and_is_in_no_record() {
     let desktop = Desktop::start(&manager, "test").await;
     desktop.find("cell", "IN-1041").await;
     desktop.end().await;
-    assert!(!contains(
-        &[manager.auditor.recording(&desktop.id).await.unwrap(), manager.database_bytes()].concat(),
-        password
-    ));
+    assert!(!contains(&[desktop.recorded_text().await, manager.database_bytes()].concat(), password));
 }

@@ -61,7 +61,7 @@ impl Demo {
             profiles: vec![ALL_PROFILES.into()],
             session: None,
         };
-        Ok(self.manager.store.create_token(&identity).await?)
+        crate::tokens::grant(&self.home, &self.manager.store, &identity).await
     }
 }
 

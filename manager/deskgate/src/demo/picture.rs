@@ -1,9 +1,9 @@
 //! An approval's evidence as one picture, for a machine with no display.
 
-use ab_glyph::{Font, FontRef, ScaleFont, point};
 use anyhow::Result;
 use deskgate_api::{Evidence, Rect, visible};
-use image::{GenericImage, Pixel, Rgb, RgbImage};
+use deskgate_recordings::export::write_text;
+use image::{GenericImage, Rgb, RgbImage};
 
 const MARGIN: u32 = 24;
 const LINE_HEIGHT: u32 = 34;
@@ -25,13 +25,7 @@ pub fn lines(evidence: &Evidence) -> Vec<Line> {
     let mut lines: Vec<_> =
         evidence.warnings.iter().map(|warning| line(true, format!("Warning: {warning}"))).collect();
     lines.extend(evidence.fields.iter().map(|field| {
-        let place: Vec<_> = [Some(&field.section), field.row.as_ref()]
-            .into_iter()
-            .flatten()
-            .filter(|part| !part.is_empty())
-            .cloned()
-            .collect();
-        let origin = [place.join(", "), format!("source: {}", field.source)].join("; ");
+        let origin = format!("{}; source: {}", field.place(), field.source);
         let [before, after] = [&field.before, &field.after].map(|value| value.as_deref().unwrap_or("(none)"));
         let value = if field.is_changed() { format!("{before} → {after}") } else { after.to_owned() };
         line(field.is_changed(), format!("{} {value}  ({})", field.label, origin.trim_start_matches("; ")))
@@ -64,8 +58,7 @@ pub fn draw(evidence: &Evidence, before_png: &[u8], now_png: &[u8]) -> Result<Rg
     picture.copy_from(&before, MARGIN, screens_top)?;
     picture.copy_from(&now, right, screens_top)?;
 
-    let font = FontRef::try_from_slice(epaint_default_fonts::HACK_REGULAR)?;
-    let mut write = |x, y, text: &str, colour| write_text(&mut picture, &font, (x, y), text, colour);
+    let mut write = |x, y, text: &str, colour| write_text(&mut picture, (x, y), TEXT_SIZE, text, colour);
     write(
         MARGIN,
         MARGIN,
@@ -93,23 +86,5 @@ fn outline(picture: &mut RgbImage, area: Rect, colour: Rgb<u8>) {
         {
             picture.put_pixel(x as u32, y as u32, colour);
         }
-    }
-}
-
-fn write_text(picture: &mut RgbImage, font: &FontRef, (left, top): (u32, u32), text: &str, colour: Rgb<u8>) {
-    let font = font.as_scaled(TEXT_SIZE);
-    let advance = font.h_advance(font.glyph_id('m'));
-    for (index, character) in text.chars().take((picture.width() as f32 / advance) as usize).enumerate() {
-        let mut glyph = font.scaled_glyph(character);
-        glyph.position = point(left as f32 + index as f32 * advance, top as f32 + font.ascent());
-        let Some(shape) = font.outline_glyph(glyph) else { continue };
-        let corner = shape.px_bounds().min;
-        shape.draw(|x, y, coverage| {
-            if let Some(pixel) = picture.get_pixel_mut_checked(corner.x as u32 + x, corner.y as u32 + y) {
-                pixel.apply2(&colour, |under, over| {
-                    (f32::from(under) + (f32::from(over) - f32::from(under)) * coverage) as u8
-                });
-            }
-        });
     }
 }

@@ -24,6 +24,7 @@ pub async fn tell(demo: &Demo, decision: Option<Verdict>) -> Result<Review> {
             profile: "goods-receipt".into(),
             task: TASK.into(),
             key: Some("DN-2291".into()),
+            labels: [("purchase-order".into(), "PO-4711".into())].into(),
             ..Default::default()
         })
         .await?;
@@ -32,15 +33,13 @@ pub async fn tell(demo: &Demo, decision: Option<Verdict>) -> Result<Review> {
 
     let agent = Agent { client: operator.with_token(&started.agent_token), session: session.clone() };
     let mut next = Some(agent.work().await?);
-    while let Some(id) = next.take() {
+    loop {
+        let Some(id) = next.take() else { break };
         println!("The click is held as approval {id}");
         let approval = tokio::select! {
-                   approval = agent.wait_for(&id) => approval?,
-                   nobody_can_decide = review.ask(demo, &id) => {
-        nobody_can_decide?;
-        break;
-        }
-               };
+        approval = agent.wait_for(&id) => approval?,
+                    nobody_can_decide = review.ask(demo, &id) => break nobody_can_decide?,
+                };
         let reason = visible(approval.reason.as_deref().unwrap_or("no reason given"));
         match approval.state {
             ApprovalState::Approved => agent.confirm().await?,
@@ -56,8 +55,11 @@ pub async fn tell(demo: &Demo, decision: Option<Verdict>) -> Result<Review> {
     operator.end_session(&session).await?;
     println!("The session has ended, and its VM is destroyed");
     println!("The ERP says: {}", demo.erp.describe_shipment(SHIPMENT).await?);
-    let recording = demo.manager.recording_path(&session);
-    println!("The recording is {}", crate::verify_file(&recording, &[demo.manager.signing_key.public()])?);
-    println!("  check it:  deskgate verify {0}\n  replay it: deskgate-console {0}", recording.display());
+    let recording = demo.manager.archive.path(&session);
+    println!("The recording is {}", crate::audit::check(&recording, &[])?);
+    println!(
+        "  check it:  deskgate verify {0}\n  replay it: deskgate-console {0}\n  report:    deskgate export {0}",
+        recording.display()
+    );
     Ok(review)
 }

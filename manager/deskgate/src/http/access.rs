@@ -26,6 +26,8 @@ pub enum Right {
     /// Stop a session where it is. Only whoever may decide lets it go on.
     Freeze,
     Decide,
+    /// Place legal holds and delete recordings.
+    Administer,
 }
 
 impl Right {
@@ -38,6 +40,7 @@ impl Right {
                 Self::Inspect => role != Role::Agent,
                 Self::Freeze => matches!(role, Role::Operator | Role::Reviewer),
                 Self::Decide => role == Role::Reviewer,
+                Self::Administer => false,
             }
     }
 }

@@ -12,7 +12,8 @@ use tokio::time::{Instant, timeout_at};
 use super::access::{Caller, Right, is_id};
 use super::bodies::{Download, IdempotencyKey, Image};
 use super::problem::{JsonBody, check_text};
-use super::{Problem, Shared, read_recording};
+use super::recordings::play;
+use super::{Problem, Shared};
 use crate::manager::Manager;
 use crate::session::Command;
 
@@ -102,8 +103,9 @@ pub async fn screenshot(
     let approval = find(&manager, &caller, Right::See, &id).await?;
     let shot = if moment == Moment::Before { approval.evidence.before } else { approval.evidence.now };
     let shot = shot.ok_or_else(|| Problem::not_found(format!("the approval has no screenshot {moment}")))?;
+    manager.archive.enter_reading(&approval.session, &caller.principal(), "evidence").await?;
     let png =
-        read_recording(&manager, &approval.session, move |recording| match recording.frame(shot.frame)? {
+        play(manager.archive.path(&approval.session), move |mut player| match player.frame(shot.frame)? {
             frame if frame.digest() == shot.blake3 => Ok(frame.to_png()),
             _ => Err(deskgate_recordings::Error::Damaged("its frame is not the one in the evidence".into())),
         });

@@ -6,6 +6,7 @@ mod bodies;
 mod desktop;
 mod openapi;
 mod problem;
+mod recordings;
 mod sessions;
 mod streams;
 mod tool_calls;
@@ -45,7 +46,7 @@ fn routes() -> Routes {
             "A WebSocket with a message at each change of a session or an approval",
         )
         .add(Method::POST, "/v1/sessions", sessions::start, "Start a session; answers once it is ready")
-        .add(Method::GET, "/v1/sessions", sessions::list, "List sessions, newest first")
+        .add(Method::GET, "/v1/sessions", sessions::list, "List or search sessions, newest first")
         .add(Method::GET, session(""), sessions::one, "Get a session")
         .add(
             Method::DELETE,
@@ -93,8 +94,23 @@ fn routes() -> Routes {
             sessions::get_file,
             "Copy a file out of the guest's outbox",
         )
-        .add(Method::GET, session("/events"), sessions::events, "List the recorded events")
-        .add(Method::GET, session("/recording"), sessions::recording, "Download the recording")
+        .add(Method::GET, session("/events"), recordings::events, "List the recorded events")
+        .add(Method::GET, session("/recording"), recordings::download, "Download the recording")
+        .add(
+            Method::DELETE,
+            session("/recording"),
+            recordings::delete,
+            "Delete the recording, leaving a signed entry",
+        )
+        .add(Method::GET, session("/export/{format}"), recordings::export, "Export the recording")
+        .add(
+            Method::GET,
+            session("/ledger"),
+            recordings::ledger,
+            "List the session's ledger entries, with who read it",
+        )
+        .add(Method::PUT, session("/legal-hold"), recordings::hold, "Keep the recording from being deleted")
+        .add(Method::DELETE, session("/legal-hold"), recordings::release, "Release the legal hold")
         .add(Method::GET, session("/live"), streams::live, "A WebSocket of the screen's changes")
         .add(Method::GET, "/v1/approvals", approvals::list, "List approvals, oldest first")
         .add(Method::GET, approval(""), approvals::one, "Get an approval, or wait for its decision")
@@ -146,19 +162,6 @@ pub fn serve(listener: TcpListener, manager: Arc<Manager>) -> Result<()> {
     let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
     tokio::spawn(async { axum::serve(listener, router).await });
     Ok(())
-}
-
-/// Reads the whole recording, off the async threads.
-async fn read_recording<T: Send + 'static>(
-    manager: &Manager,
-    session: &str,
-    read: impl FnOnce(&mut deskgate_recordings::Recording) -> Result<T, deskgate_recordings::Error>
-    + Send
-    + 'static,
-) -> Result<T, Problem> {
-    let path = manager.recording_path(session);
-    let read = tokio::task::spawn_blocking(move || read(&mut deskgate_recordings::Recording::open(&path)?));
-    Ok(read.await.context("reading a recording")?.context("cannot read the recording")?)
 }
 
 #[cfg(test)]

@@ -113,6 +113,7 @@ pub trait Part {
 
 impl Part for Shared {}
 impl Part for Caller {}
+impl Part for axum::http::Uri {}
 /// Only a WebSocket's handshake is answered with this, and its argument says so.
 impl Part for Response {}
 

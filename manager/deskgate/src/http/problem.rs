@@ -60,6 +60,7 @@ impl Problem {
         forbidden = FORBIDDEN,
         not_found = NOT_FOUND,
         conflict = CONFLICT,
+        gone = GONE,
         too_large = PAYLOAD_TOO_LARGE,
         invalid = UNPROCESSABLE_ENTITY,
         bad_gateway = BAD_GATEWAY,
@@ -110,6 +111,7 @@ impl From<deskgate_store::Error> for Problem {
     fn from(error: deskgate_store::Error) -> Self {
         match error {
             deskgate_store::Error::KeyTaken(_) => Self::conflict(error),
+            deskgate_store::Error::BadSearch(_) => Self::invalid(error),
             _ => anyhow::Error::msg(error.to_string()).into(),
         }
     }

@@ -1,18 +1,21 @@
 //! The routes under `/v1/sessions`.
 
-use anyhow::Context;
 use axum::Json;
 use axum::body::Body;
-use axum::extract::Path;
-use deskgate_api::{Alert, Event, FileInfo, Files, NewSession, Session, StartedSession};
+use axum::extract::{Path, Query};
+use axum::http::{HeaderMap, Uri};
+use deskgate_api::{Alert, FileInfo, Files, NewSession, Search, Session, StartedSession};
+use deskgate_store::MAX_LISTED;
 
 use super::access::{Caller, Right};
-use super::bodies::{Created, Download};
+use super::bodies::{Created, Download, headers};
 use super::problem::{JsonBody, check_text, read_body};
-use super::{Problem, Shared, read_recording};
+use super::{Problem, Shared};
 use crate::session::Command;
 
 type Result<T> = std::result::Result<T, Problem>;
+
+const MAX_LABELS: usize = 20;
 
 pub async fn start(
     manager: Shared,
@@ -28,11 +31,36 @@ pub async fn start(
             return Err(Problem::invalid("`key` is empty; leave it out instead"));
         }
     }
+    if new.labels.len() > MAX_LABELS {
+        return Err(Problem::invalid(format!("a session is limited to {MAX_LABELS} labels")));
+    }
+    for (name, value) in &new.labels {
+        check_text("labels", name, 200).and(check_text("labels", value, 200))?;
+        if name.trim().is_empty() || name.contains('=') {
+            return Err(Problem::invalid("a label needs a name, without `=` in it"));
+        }
+    }
     manager.start_session(identity, new).await.map(Created)
 }
 
-pub async fn list(manager: Shared, caller: Caller) -> Result<Json<Vec<Session>>> {
-    Ok(Json(manager.store.sessions(caller.with(Right::See)?).await?))
+/// A full page names the next in a `Link` header.
+pub async fn list(
+    manager: Shared,
+    caller: Caller,
+    uri: Uri,
+    Query(search): Query<Search>,
+) -> Result<(HeaderMap, Json<Vec<Session>>)> {
+    let sessions = manager.store.search(caller.with(Right::See)?, &search).await?;
+    let last = sessions.get(search.limit.map_or(MAX_LISTED as usize, |limit| limit as usize) - 1);
+    let next = last.map(|last| {
+        let kept = uri
+            .query()
+            .unwrap_or_default()
+            .split('&')
+            .filter(|pair| !pair.is_empty() && !pair.starts_with("after="));
+        format!("<?{}after={}>; rel=\"next\"", kept.flat_map(|pair| [pair, "&"]).collect::<String>(), last.id)
+    });
+    Ok((headers([("link", next)]), Json(sessions)))
 }
 
 pub async fn one(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Json<Session>> {
@@ -86,16 +114,4 @@ pub async fn get_file(
 ) -> Result<Download> {
     let session = caller.live_session(&manager, Right::Drive, &id).await?;
     Ok(Download(session.ask(|reply| Command::GetFile { name, reply }).await?.into()))
-}
-
-pub async fn events(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Json<Vec<Event>>> {
-    caller.session(&manager, Right::Inspect, &id).await?;
-    read_recording(&manager, &id, |recording| Ok(recording.events().to_vec())).await.map(Json)
-}
-
-pub async fn recording(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Download> {
-    caller.session(&manager, Right::Inspect, &id).await?;
-    let file =
-        tokio::fs::File::open(manager.recording_path(&id)).await.context("cannot read the recording")?;
-    Ok(Download(Body::from_stream(tokio_util::io::ReaderStream::with_capacity(file, 1 << 16))))
 }

@@ -41,6 +41,7 @@ pub async fn live(
     upgrade: WebSocketUpgrade,
 ) -> Result<Response, Problem> {
     let mut screen = caller.live_session(&manager, Right::Inspect, &id).await?.view()?.screen.clone();
+    manager.archive.enter_reading(&id, &caller.principal(), "live").await?;
     Ok(upgrade.max_message_size(MAX_INCOMING_BYTES).on_upgrade(async move |mut socket| {
         let (mut sent, mut next) = (Arc::default(), Some(screen.frame()));
         while let Some(frame) = next {

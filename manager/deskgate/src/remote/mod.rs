@@ -1,6 +1,7 @@
 //! The commands that talk to a running manager.
 
 mod approvals;
+mod recordings;
 mod sessions;
 mod words;
 
@@ -113,6 +114,25 @@ pub enum Command {
     Approve(Remote<approvals::Approve>),
     /// Rejects a held step
     Reject(Remote<approvals::Reject>),
+    /// Finds sessions, newest first
+    Search(Remote<recordings::Search>),
+    /// Fetches, keeps or deletes a session's recording
+    #[command(subcommand)]
+    Recording(RecordingCommand),
+}
+
+#[derive(Subcommand)]
+pub enum RecordingCommand {
+    /// Downloads it
+    Get(Remote<recordings::Get>),
+    /// Lists its ledger entries, with who read it
+    Log(Remote<recordings::Log>),
+    /// Puts it on legal hold; for an admin
+    Hold(Remote<recordings::Hold>),
+    /// Releases its legal hold; for an admin
+    Release(Remote<recordings::Release>),
+    /// Deletes it for good, leaving a signed entry; for an admin
+    Delete(Remote<recordings::Delete>),
 }
 
 trait Run: Args {
@@ -171,7 +191,7 @@ impl<T: Args> Remote<T> {
                 }
                 (_, Some(400 | 413 | 422)) | (Some(deskgate_client::Error::Address(_)), _) => Exit::Usage,
                 (_, Some(401 | 403)) => Exit::Forbidden,
-                (_, Some(404)) => Exit::NotFound,
+                (_, Some(404 | 410)) => Exit::NotFound,
                 (_, Some(409)) => Exit::Conflict,
                 (_, Some(429 | 503)) | (Some(deskgate_client::Error::Http(_)), _) => Exit::Unavailable,
                 _ if error.is::<Usage>() => Exit::Usage,
@@ -198,6 +218,12 @@ pub async fn run(command: Command) -> ExitCode {
         Command::Approval(command) => command.run().await,
         Command::Approve(command) => command.run().await,
         Command::Reject(command) => command.run().await,
+        Command::Search(command) => command.run().await,
+        Command::Recording(RecordingCommand::Get(command)) => command.run().await,
+        Command::Recording(RecordingCommand::Log(command)) => command.run().await,
+        Command::Recording(RecordingCommand::Hold(command)) => command.run().await,
+        Command::Recording(RecordingCommand::Release(command)) => command.run().await,
+        Command::Recording(RecordingCommand::Delete(command)) => command.run().await,
     };
     ExitCode::from(exit as u8)
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Args;
 use deskgate_api::{
-    Format, NewSession, PictureOptions, Rect, ScreenshotSettings, SessionState, Unrest, WantedPicture,
+    Format, NewSession, PictureOptions, Rect, ScreenshotSettings, Search, Session, Unrest, WantedPicture,
 };
 use deskgate_client::Client;
 use serde_json::json;
@@ -44,6 +44,9 @@ pub struct Start {
     /// A business key, such as a delivery note's number, which cannot be used twice
     #[arg(long)]
     key: Option<String>,
+    /// Something to find the session by, such as order=PO-4711; repeat for more
+    #[arg(long = "label", value_name = "NAME=VALUE", value_parser = label)]
+    labels: Vec<(String, String)>,
     /// Shrinks screenshots, and with them all coordinates, to fit
     #[arg(long, value_name = "PIXELS")]
     max_width: Option<u32>,
@@ -51,11 +54,25 @@ pub struct Start {
     max_height: Option<u32>,
 }
 
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()))
+        .ok_or("give NAME=VALUE")
+}
+
 impl Run for Start {
     async fn run(self, client: &Client, output: Output) -> Result<Exit> {
-        let Self { profile, task, key, max_width, max_height } = self;
+        let Self { profile, task, key, labels, max_width, max_height } = self;
         let screenshots = ScreenshotSettings { max_width, max_height, ..Default::default() };
-        let started = client.start_session(&NewSession { profile, task, key, screenshots }).await?;
+        let started = client
+            .start_session(&NewSession {
+                profile,
+                task,
+                key,
+                screenshots,
+                labels: labels.into_iter().collect(),
+            })
+            .await?;
         output.print(&started, [started.session.id.clone()]).map(|()| Exit::Done)
     }
 }
@@ -69,16 +86,21 @@ pub struct List {
 
 impl Run for List {
     async fn run(self, client: &Client, output: Output) -> Result<Exit> {
-        let mut sessions = client.sessions().await?;
-        sessions.retain(|session| self.all || session.state != SessionState::Ended);
-        let lines = sessions.iter().map(|session| {
-            format!(
-                "{}  {:<8}  {:.0}  {:<16}  {:.60}",
-                session.id, session.state, session.created, session.profile, session.task
-            )
-        });
-        output.print(&sessions, lines).map(|()| Exit::Done)
+        let sessions = client.search(&Search { live: Some(!self.all), ..Search::default() }).await?;
+        output.print(&sessions, sessions.iter().map(line)).map(|()| Exit::Done)
     }
+}
+
+pub fn line(session: &Session) -> String {
+    let Session { id, state, created, profile, task, labels, .. } = session;
+    let marks =
+        [session.legal_hold.as_ref().map(|_| "legal hold"), session.recording_deleted.then_some("deleted")];
+    let labels = labels.iter().map(|(name, value)| format!("{name}={value}"));
+    let marks: String = labels
+        .chain(marks.into_iter().flatten().map(str::to_owned))
+        .map(|mark| format!("  [{mark}]"))
+        .collect();
+    format!("{id}  {state:<8}  {created:.0}  {profile:<16}  {task:.60}{marks}")
 }
 
 #[derive(Args)]

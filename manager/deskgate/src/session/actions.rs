@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 
 use anyhow::Result;
 use deskgate_api::{Action, ActionResult, ActionStatus, EventKind, Evidence, Point};
-use deskgate_gate::screen::{Intent, Judgement, Ruling, Step};
-use deskgate_helper_protocol::{Target, role};
+use deskgate_gate::screen::{self, Intent, Judgement, Ruling, Step};
+use deskgate_gate::typing;
+use deskgate_helper_protocol::Target;
 
 use super::desk::{HeldStep, Obstacle, What};
 use super::{Guest, Session};
@@ -14,6 +15,10 @@ use super::{Guest, Session};
 #[derive(Clone)]
 pub struct Origin {
     pub action: Action,
+    /// The action as far as it is recorded.
+    pub recorded: Action,
+    /// Some of it may have gone into a password field.
+    pub is_masked: bool,
     pub note: Option<String>,
     pub review: bool,
     /// The rest of a call that its vendor flagged.
@@ -42,14 +47,7 @@ fn shown_target(
     judgement: &Judgement,
     target: Option<&Target>,
 ) -> Option<deskgate_api::Target> {
-    let (target, control) = (target?, judgement.control.as_ref()?);
-    Some(deskgate_api::Target {
-        window: target.window.clone(),
-        role: control.role.clone(),
-        name: control.name.clone(),
-        bounds: deskgate_gate::rect(control.bounds),
-        point: intent.point(),
-    })
+    Some(screen::shown(&target?.window, judgement.control.as_ref()?, intent.point()))
 }
 
 impl Guest {
@@ -77,10 +75,15 @@ impl Guest {
 }
 
 impl Session<'_> {
-    /// After a refusal or a failure, no button stays down.
-    pub(super) async fn run_steps(&mut self, steps: VecDeque<Step>, origin: &Origin) -> Result<ActionResult> {
+    /// After a refusal or a failure, no button stays down. `focus` is a look that was just taken.
+    pub(super) async fn run_steps(
+        &mut self,
+        steps: VecDeque<Step>,
+        origin: &Origin,
+        focus: Option<Option<Target>>,
+    ) -> Result<ActionResult> {
         let mut partial = false;
-        let outcome = self.judge_and_deliver(steps, origin, &mut partial).await?;
+        let outcome = self.judge_and_deliver(steps, origin.clone(), focus, &mut partial).await?;
         let outcome = ActionResult { partial: partial && outcome.status != ActionStatus::Done, ..outcome };
         self.was_cut_off |= outcome.status == ActionStatus::Held && outcome.error.is_some();
         if matches!(outcome.status, ActionStatus::Denied | ActionStatus::Failed) {
@@ -92,7 +95,8 @@ impl Session<'_> {
     async fn judge_and_deliver(
         &mut self,
         mut steps: VecDeque<Step>,
-        origin: &Origin,
+        mut origin: Origin,
+        mut focus: Option<Option<Target>>,
         has_pressed: &mut bool,
     ) -> Result<ActionResult> {
         let mut last: Option<(Step, Target)> = None;
@@ -104,8 +108,14 @@ impl Session<'_> {
             let must_look = *step.intent() != Intent::Inert
                 && known.is_none()
                 && (self.gate.has_rules() || origin.review);
-            let looked = if must_look {
-                self.look_before_input(&step).await?
+            let (text, fresh) =
+                (step.take_text(), focus.take_if(|_| matches!(step.intent(), Intent::Keys(_))));
+            let looked = if let Some(focus) = fresh {
+                self.desk.obstacle().map_or(Ok(focus), Err)
+            } else if must_look {
+                self.look_before_input(step.intent().point()).await?
+            } else if text.is_some() {
+                self.look_for_focus(false).await?
             } else {
                 self.desk.obstacle().map_or(Ok(known), Err)
             };
@@ -113,6 +123,10 @@ impl Session<'_> {
                 Ok(target) => target,
                 Err(obstacle) => return self.confirmed(interrupted_by(obstacle, false)).await,
             };
+            if let Some(text) = text {
+                origin.is_masked |= typing::is_secret(target.as_ref().map(|target| &target.control));
+                self.record_later_text(text, target.as_ref()).await?;
+            }
             if must_look && let Some(second) = step.split_off_second_click(target.as_ref()) {
                 steps.push_front(second);
             }
@@ -129,9 +143,8 @@ impl Session<'_> {
                 Ruling::Hold(step) => {
                     // The driver may still hold earlier characters, which the evidence has to show.
                     let _ = self.desk.serving(self.guest.input.confirm()).await?;
-                    let (rest, origin) = (steps, origin.clone());
                     return self
-                        .hold(HeldStep { step, rest, origin, judgement, target, reading: None })
+                        .hold(HeldStep { step, rest: steps, origin, judgement, target, reading: None })
                         .await;
                 }
                 Ruling::Deny => {
@@ -144,8 +157,10 @@ impl Session<'_> {
 
     /// The target, or what came in the way meanwhile. The baseline can take a
     /// while, so it comes first: nothing slow may lie between the look and the input.
-    async fn look_before_input(&mut self, step: &Step) -> Result<Result<Option<Target>, Obstacle>> {
-        let pointer = step.intent().point();
+    pub(super) async fn look_before_input(
+        &mut self,
+        pointer: Option<Point>,
+    ) -> Result<Result<Option<Target>, Obstacle>> {
         match self.desk.serving_until_held(self.guest.catch_up()).await? {
             Ok(Some(())) => self.note_baseline().await?,
             other => return Ok(other.map(|_| None)),
@@ -171,13 +186,15 @@ impl Session<'_> {
         let intent = step.intent().clone();
         let (ruling, judgement) = self.gate.judge(step, target, self.desk.pass(), review);
         if looked || !matches!(ruling, Ruling::Allow(_)) {
-            let target = shown_target(&intent, &judgement, target);
+            let (basis, target) =
+                (screen::basis(&intent, target).map(Box::new), shown_target(&intent, &judgement, target));
             self.desk
                 .recorder
                 .note(EventKind::Verdict {
                     verdict: judgement.verdict,
                     rule: judgement.reason.clone(),
                     target,
+                    basis,
                 })
                 .await?;
         }
@@ -192,11 +209,15 @@ impl Session<'_> {
             summary = format!("{summary} with {modifiers} down");
         }
         let goes_on = held.rest.iter().any(|step| *step.intent() != Intent::Inert);
-        let is_password = held.target.as_ref().is_some_and(|target| target.control.role == role::PASSWORD);
         let evidence = Evidence {
             summary: if goes_on { format!("{summary}, and go on with the action") } else { summary },
-            action: Some(held.origin.action.clone()).filter(|_| !is_password),
-            later_actions: held.origin.later_actions.iter().filter(|_| !is_password).cloned().collect(),
+            action: Some(held.origin.recorded.clone()),
+            later_actions: held
+                .origin
+                .later_actions
+                .iter()
+                .map(|action| typing::recordable(action, None).0)
+                .collect(),
             rule: held.judgement.reason.clone(),
             target: shown_target(held.step.intent(), &held.judgement, held.target.as_ref()),
             agent_note: held.origin.note.clone(),

@@ -10,6 +10,7 @@ use crate::http::Problem;
 
 /// The recording has the rest.
 const MAX_DENIAL_ALERTS: usize = 20;
+const MAX_SEARCHED_DENIALS: usize = 1000;
 
 impl Desk {
     /// The same alert is raised once in a session.
@@ -31,6 +32,9 @@ impl Desk {
     }
 
     pub async fn meet_denial(&mut self, protocol: &str, destination: &str) -> Result<()> {
+        if self.refused.len() < MAX_SEARCHED_DENIALS && self.refused.insert(destination.to_owned()) {
+            self.manager.store.add_denial(&self.info.id, protocol, destination).await?;
+        }
         let detail = format!("the guest was refused {protocol} to {destination}");
         let is_listed = self.alerted.len() < MAX_DENIAL_ALERTS || self.alerted.contains(&detail);
         let told =

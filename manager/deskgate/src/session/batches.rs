@@ -6,6 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 use deskgate_api::{Action, ActionBatch, ActionResult, ActionStatus, EventKind, Unrest};
 use deskgate_gate::screen::{Intent, Step, check_batch};
+use deskgate_gate::typing;
+use deskgate_helper_protocol::Target;
 
 use super::Session;
 use super::actions::{Origin, interrupted_by, result};
@@ -71,19 +73,17 @@ impl Session<'_> {
         };
         let needs_checkpoint = *must_ask && !batch.actions.iter().any(presses);
         for action in &batch.actions {
-            self.desk
-                .recorder
-                .commit(EventKind::Action { actor: actor.clone(), action: action.clone() })
-                .await?;
             let later_actions =
                 batch.actions[results.len() + 1..].iter().filter(|_| *must_ask).cloned().collect();
             let origin = Origin {
                 action: action.clone(),
+                recorded: action.clone(),
+                is_masked: false,
                 note: batch.remarks(),
                 review: batch.needs_review(),
                 later_actions,
             };
-            let mut result = self.run_action(&origin, needs_checkpoint).await?;
+            let mut result = self.run_action(actor, origin, needs_checkpoint).await?;
             if result.status == ActionStatus::Done
                 && results.len() + 1 == batch.actions.len()
                 && !limit.is_zero()
@@ -102,46 +102,70 @@ impl Session<'_> {
         Ok(Acted { results, settling })
     }
 
-    async fn run_action(&mut self, origin: &Origin, needs_checkpoint: bool) -> Result<ActionResult> {
-        match self.desk.obstacle() {
+    /// Learns the keyboard's locks and, for an action that enters characters, the focus.
+    async fn prepare_keys(&mut self, origin: &Origin) -> Result<Result<Option<Option<Target>>, Obstacle>> {
+        if let Action::Type { .. } | Action::Key { .. } | Action::KeyDown { .. } | Action::HoldKey { .. } =
+            origin.action
+        {
+            match self.desk.serving_until_held(self.guest.helper.locks()).await? {
+                Ok(Ok(Some(locks))) => self.gate.learn_locks(locks),
+                Ok(_) => {}
+                Err(obstacle) => return Ok(Err(obstacle)),
+            }
+        }
+        match typing::first_characters(&origin.action) {
+            Some(_) => Ok(self.look_for_focus(self.gate.has_rules() || origin.review).await?.map(Some)),
+            None => Ok(Ok(None)),
+        }
+    }
+
+    async fn run_action(
+        &mut self,
+        actor: &str,
+        mut origin: Origin,
+        needs_checkpoint: bool,
+    ) -> Result<ActionResult> {
+        let prepared = match self.desk.obstacle() {
             Some(Obstacle::Approval(approval)) => {
                 let error = format!("not run: the session is waiting for approval {approval}");
-                return Ok(result(ActionStatus::Denied, Some(approval), error));
+                Err(result(ActionStatus::Denied, Some(approval), error))
             }
-            Some(frozen) => return Ok(interrupted_by(frozen, false)),
-            None => {}
-        }
-        match &origin.action {
-            Action::Wait { seconds } if !needs_checkpoint => {
-                let stopping = self.desk.manager.stopping.clone();
-                let wait =
-                    stopping.run_until_cancelled(tokio::time::sleep(Duration::from_secs_f64(*seconds)));
-                let waited = self.desk.serving_until_held(wait).await?;
-                return Ok(waited.map_or_else(
-                    |obstacle| interrupted_by(obstacle, true),
-                    |waited| {
-                        waited.map_or(result(ActionStatus::Failed, None, "the manager is stopping"), |()| {
-                            ActionStatus::Done.into()
-                        })
-                    },
-                ));
-            }
-            Action::Type { .. } | Action::Key { .. } | Action::KeyDown { .. } | Action::HoldKey { .. } => {
-                match self.desk.serving_until_held(self.guest.helper.locks()).await? {
-                    Ok(Ok(Some(locks))) => self.gate.learn_locks(locks),
-                    Ok(_) => {}
-                    Err(obstacle) => return Ok(interrupted_by(obstacle, false)),
-                }
-            }
-            _ => {}
+            Some(frozen) => Err(interrupted_by(frozen, false)),
+            None => self.prepare_keys(&origin).await?.map_err(|obstacle| interrupted_by(obstacle, false)),
+        };
+        let known = prepared.iter().flatten().flatten().next();
+        let (recorded, continues) = self.record_action(actor, &origin.action, known).await?;
+        origin.is_masked = recorded != origin.action && typing::is_secret(known.map(|focus| &focus.control));
+        origin.recorded = recorded;
+        let focus = match prepared {
+            Ok(focus) => focus,
+            Err(refusal) => return Ok(refusal),
+        };
+        if let (Action::Wait { seconds }, false) = (&origin.action, needs_checkpoint) {
+            return self.wait(Duration::from_secs_f64(*seconds)).await;
         }
         let mut steps = match self.gate.plan(&origin.action, self.guest.screen.size()) {
             Ok(steps) => steps,
             Err(error) => return Ok(result(ActionStatus::Failed, None, error)),
         };
+        if !continues {
+            steps.iter_mut().for_each(|step| _ = step.take_text());
+        }
         if needs_checkpoint {
             steps.push_front(Step::checkpoint());
         }
-        self.run_steps(steps, origin).await
+        self.run_steps(steps, &origin, focus).await
+    }
+
+    async fn wait(&mut self, time: Duration) -> Result<ActionResult> {
+        let stopping = self.desk.manager.stopping.clone();
+        Ok(
+            match self.desk.serving_until_held(stopping.run_until_cancelled(tokio::time::sleep(time))).await?
+            {
+                Ok(Some(())) => ActionStatus::Done.into(),
+                Ok(None) => result(ActionStatus::Failed, None, "the manager is stopping"),
+                Err(obstacle) => interrupted_by(obstacle, true),
+            },
+        )
     }
 }

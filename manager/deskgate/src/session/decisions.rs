@@ -214,7 +214,11 @@ impl Session<'_> {
         let mut rest = ActionResult::from(ActionStatus::Done);
         if !held.rest.is_empty() {
             rest = self
-                .run_steps(held.rest, &Origin { review: false, later_actions: Vec::new(), ..held.origin })
+                .run_steps(
+                    held.rest,
+                    &Origin { review: false, later_actions: Vec::new(), ..held.origin },
+                    None,
+                )
                 .await?;
             rest.partial = rest.status != ActionStatus::Done;
             self.desk.recorder.note(EventKind::ActionResult(rest.clone())).await?;

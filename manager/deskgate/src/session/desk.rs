@@ -80,6 +80,7 @@ pub struct Desk {
     pub team: String,
     pub profile: Arc<Profile>,
     pub secrets: BTreeMap<String, String>,
+    pub passwords: super::typing::Passwords,
     pub recorder: Recorder,
     pub screen: Option<deskgate_desktop::Screen>,
     pub inbox: Inbox<Held>,
@@ -90,6 +91,8 @@ pub struct Desk {
     pub route: Option<Arc<Route>>,
     pub is_frozen: watch::Sender<bool>,
     pub alerted: HashSet<String>,
+    /// The destinations by which a search finds this session.
+    pub refused: HashSet<String>,
     news: mpsc::Receiver<News>,
     /// How many times the gateway has refused the guest something.
     pub denials: u64,
@@ -105,17 +108,19 @@ impl Desk {
         info: Session,
         team: String,
         profile: Arc<Profile>,
+        key: deskgate_recordings::SigningKey,
         news: mpsc::Receiver<News>,
     ) -> Self {
         let limit_bytes = u64::from(profile.limits.recording_mib.0) << 20;
         Self {
-            recorder: Recorder::start(manager.recording_path(&info.id), info.id.clone(), limit_bytes),
+            recorder: Recorder::start(&manager.archive, info.id.clone(), key, limit_bytes),
             inbox: Inbox::new(&info.started_by),
             manager,
             info,
             team,
             profile,
             secrets: BTreeMap::new(),
+            passwords: Default::default(),
             screen: None,
             has_held_request: Arc::default(),
             records: Records::default(),
@@ -124,6 +129,7 @@ impl Desk {
             route: None,
             is_frozen: watch::Sender::default(),
             alerted: HashSet::new(),
+            refused: HashSet::new(),
             news,
             denials: 0,
             listed_bytes: 0,
@@ -329,7 +335,9 @@ impl Desk {
         failures
             .extend(self.recorder.note(EventKind::SessionEnded { reason: reason.to_owned() }).await.err());
         let closed = async {
-            self.recorder.seal(self.manager.signing_key.clone()).await?;
+            self.recorder.seal().await?;
+            let id = self.info.id.clone();
+            self.manager.archive.with(move |archive| archive.enter_closing(&id)).await?;
             anyhow::Ok(self.manager.store.abandon_session(self.info.clone(), reason).await?)
         };
         let closed = closed.await;

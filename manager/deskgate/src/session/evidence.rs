@@ -117,7 +117,8 @@ impl Session<'_> {
         let Some(held) = self.desk.inbox.held_mut(id) else { return Ok(()) };
         let What::Step(step) = &mut held.what else { anyhow::bail!("a held request has no evidence") };
         step.reading = Some(now.clone());
-        let (mut evidence, judgement) = (held.approval.evidence.clone(), step.judgement.clone());
+        let (mut evidence, judgement, origin) =
+            (held.approval.evidence.clone(), step.judgement.clone(), step.origin.clone());
 
         let baseline = now.record.as_ref().and_then(|record| self.baselines.records.get(record));
         let before = match (baseline, now.fields()) {
@@ -150,6 +151,7 @@ impl Session<'_> {
         let shown = profile.wire.as_ref().filter(|_| now.record.is_some());
         let records =
             shown.map(|wire| self.desk.records.shown_in(wire, &evidence.fields)).unwrap_or_default();
+        self.show_coming_text(&mut evidence, &origin).await?;
         self.desk.add_history(&mut evidence, &records).await?;
         self.desk.publish(id, evidence, records).await
     }

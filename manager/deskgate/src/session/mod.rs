@@ -17,7 +17,9 @@ mod ocr;
 mod requests;
 mod start;
 mod task;
+mod typing;
 mod view;
+mod written;
 
 use anyhow::Result;
 use deskgate_desktop::{Helper, InputDriver, Screen};

@@ -68,7 +68,7 @@ impl Desk {
     }
 
     fn redactor(&self) -> Redactor<'_> {
-        Redactor::new(self.secrets.values())
+        Redactor::new(self.secrets.values().chain(self.passwords.maskable()))
     }
 
     /// The rules' verdict, made stricter where this session could not show the request or list its writes.
@@ -284,6 +284,9 @@ impl Desk {
             evidence
                 .warnings
                 .push("An earlier session changed this record without an approval; see the writes".into());
+        }
+        if self.passwords.maskable().next().is_some() {
+            evidence.warnings.push("Text that was typed into a password field is masked in requests".into());
         }
         if self.denials > 0 {
             evidence.warnings.push(format!(

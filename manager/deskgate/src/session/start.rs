@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use deskgate_api::{Action, AlertCause, EventKind, Role, StartedSession, Timestamp};
+use deskgate_api::{Action, AlertCause, EventKind, LedgerLink, Role, StartedSession, Timestamp};
 use deskgate_desktop::Helper;
 use deskgate_gate::broker::{Broker, placeholder};
 use deskgate_gate::profile::{ControlPattern, Review, SetupStep};
@@ -20,7 +20,7 @@ use crate::profiles::today;
 const LOOK_AGAIN: Duration = Duration::from_millis(200);
 const DEFAULT_PROCESSES: u32 = 2048;
 
-pub(super) async fn boot(desk: &mut Desk, template: &Template) -> Result<Guest> {
+pub(super) async fn boot(desk: &mut Desk, template: &Template, ledger: LedgerLink) -> Result<Guest> {
     let (manager, profile, info) = (desk.manager.clone(), desk.profile.clone(), desk.info.clone());
     desk.recorder
         .commit(EventKind::SessionStarted {
@@ -32,6 +32,9 @@ pub(super) async fn boot(desk: &mut Desk, template: &Template) -> Result<Guest> 
             image_digest: template.image.digest.clone(),
             accelerator: template.accelerator.to_string(),
             profile_source: profile.source.clone(),
+            labels: info.labels,
+            ledger: Some(ledger),
+            keyboard: Some(template.image.hardware().layout.to_string()),
         })
         .await?;
     if let Some(egress) = profile.egress().filter(|egress| egress.review(today()) == Review::Due) {

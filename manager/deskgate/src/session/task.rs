@@ -4,14 +4,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use deskgate_api::StartedSession;
+use deskgate_api::{LedgerFact, StartedSession};
 use deskgate_gate::profile::Profile;
 use deskgate_gate::screen::ScreenGate;
+use deskgate_recordings::SigningKey;
 use deskgate_vm::Image;
 use tokio::sync::{OwnedSemaphorePermit, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use super::desk::{Desk, News};
+use super::written::WrittenFiles;
 use super::{Command, Handle, Reply, Session, Usage, limits, start};
 use crate::http::Problem;
 use crate::manager::Manager;
@@ -53,11 +55,16 @@ pub fn new(
 
 impl Task {
     /// The error is the reason with which its books are still to be closed.
-    pub async fn run(self, image: Image, ready: Reply<StartedSession>) -> Result<(), String> {
+    pub async fn run(
+        self,
+        image: Image,
+        key: SigningKey,
+        ready: Reply<StartedSession>,
+    ) -> Result<(), String> {
         let Self { manager, info, team, handle, mut commands, news, room } = self;
         let _ended = handle.ended.clone().drop_guard();
         let (mut desk, mut ready) =
-            (Desk::new(manager, info, team, handle.profile.clone(), news), Some(ready));
+            (Desk::new(manager, info, team, handle.profile.clone(), key, news), Some(ready));
         let error = live(&mut desk, &handle, image, &mut commands, &mut ready).await.err();
         let was_limit = error.as_ref().is_some_and(limits::is_limit);
         let reason = handle
@@ -80,15 +87,25 @@ async fn live(
     commands: &mut mpsc::Receiver<Command>,
     ready: &mut Option<Reply<StartedSession>>,
 ) -> Result<()> {
-    let manager = desk.manager.clone();
+    let (manager, info) = (desk.manager.clone(), desk.info.clone());
+    let fact = LedgerFact::SessionStarted {
+        session: info.id,
+        team: desk.team.clone(),
+        by: info.started_by,
+        profile: info.profile,
+        profile_blake3: profile.blake3(),
+        image_digest: image.digest.clone(),
+    };
+    let ledger = manager.archive.enter(fact).await?;
     let Some(template) =
         ending.run_until_cancelled(crate::images::template(&manager.hypervisor, image)).await.transpose()?
     else {
         return Ok(());
     };
-    let guest = start::boot(desk, &template).await?;
+    let guest = start::boot(desk, &template, ledger).await?;
     let (screen, recorder, overlay) =
         (guest.screen.clone(), desk.recorder.clone(), guest.machine.overlay().map(Into::into));
+    let mut written = WrittenFiles::watch(&guest.view, desk.secrets.values().cloned().collect()).await?;
     let _ = view.set(guest.view.clone());
     manager.changes.send_replace(());
 
@@ -113,11 +130,17 @@ async fn live(
         session.serve(commands, usage).await
     };
     let seconds = profile.limits.session_seconds.0;
-    tokio::select! {
+    let result = tokio::select! {
         result = work => result,
+        result = written.follow() => result,
+        result = recorder.keep_signing() => result,
         result = recorder.follow(screen) => result.and(Err(anyhow!("the VM stopped"))),
         () = tokio::time::sleep(Duration::from_secs(seconds.into())) => Err(limits::reached(format_args!("{seconds} s"))),
         error = limits::disk_too_full(overlay, &profile.limits, manager.session_folders()) => Err(error),
         () = ending.cancelled() => Ok(()),
-    }
+    };
+    // The guest gets a moment for its last report, but no network during it.
+    let may_ask = !session.desk.is_frozen.send_replace(true) && result.is_ok();
+    let last_frames = recorder.snapshot(&session.guest.screen).await.map(drop);
+    result.and(written.finish(may_ask).await).and(last_frames)
 }

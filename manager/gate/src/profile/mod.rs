@@ -53,6 +53,11 @@ pub struct Profile {
 }
 
 impl Profile {
+    /// Of its text.
+    pub fn blake3(&self) -> String {
+        blake3::hash(self.source.as_bytes()).to_string()
+    }
+
     pub fn egress(&self) -> Option<&Egress> {
         self.egress.as_ref().map(Spanned::get_ref)
     }

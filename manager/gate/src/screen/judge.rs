@@ -71,6 +71,11 @@ impl Judgement {
             Intent::Pointer { touch: Touch::Release, .. } => format!("Release the mouse on {what}"),
             Intent::Pointer { touch: Touch::Wheel, .. } => format!("Turn the wheel on {what}"),
             Intent::Pointer { touch: Touch::SideButton, .. } => "Click the back or forward button".to_owned(),
+            Intent::Keys(chord)
+                if chord.is_character() && crate::typing::is_secret(self.control.as_ref()) =>
+            {
+                format!("Type a character into {what}")
+            }
             Intent::Keys(chord) if self.control.is_none() => format!("Press {chord}"),
             Intent::Keys(chord) => format!("Press {chord} on {what}"),
             Intent::Inert => "Move the pointer".to_owned(),
@@ -142,7 +147,7 @@ fn matches(
         && rule.region.is_none_or(|region| in_region(region.rect()))
 }
 
-pub(super) fn judge(
+pub(crate) fn judge(
     rules: Option<&ScreenRules>,
     layout: Layout,
     intent: &Intent,

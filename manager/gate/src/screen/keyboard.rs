@@ -80,11 +80,17 @@ impl Plan {
         }
         let key_of =
             |c| Key::of(c).ok_or_else(|| format!("{c:?} is a control character, so nothing was typed"));
-        let wanted = text.replace("\r\n", "\n").chars().map(key_of).collect::<Result<Vec<_>, _>>()?;
+        let text = text.replace("\r\n", "\n");
+        let wanted = text.chars().map(key_of).collect::<Result<Vec<_>, _>>()?;
         let restore = self.set_locks_for(wanted.iter().copied());
-        for key in wanted {
-            let stroke = self.stroke(&Chord { key: Some(key), ..Chord::default() })?;
-            self.push(stroke.intent.clone(), stroke.around(&[], &[]));
+        let mut wanted = wanted.into_iter();
+        for (index, run) in crate::typing::runs(&text).enumerate() {
+            let mut later_run = (index > 0).then(|| run.to_owned());
+            for key in wanted.by_ref().take(run.chars().count()) {
+                let stroke = self.stroke(&Chord { key: Some(key), ..Chord::default() })?;
+                self.push(stroke.intent.clone(), stroke.around(&[], &[]));
+                self.steps.back_mut().into_iter().for_each(|step| step.text = later_run.take());
+            }
         }
         self.inert(restore);
         Ok(())

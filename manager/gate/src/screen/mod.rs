@@ -1,6 +1,7 @@
 //! The screen gate. An action is planned into [`Step`]s; each step is judged against what it would
 //! activate; and only the gate turns a step into the [`Permit`] that the input driver takes.
 
+mod basis;
 mod judge;
 mod keyboard;
 mod plan;
@@ -8,9 +9,11 @@ mod plan;
 use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
+pub use basis::{basis, recall, shown};
 use deskgate_api::{Action, Button, Point, Size, Verdict};
 use deskgate_helper_protocol::{Control, Locks, Target, role};
 pub use judge::Judgement;
+pub(crate) use judge::judge;
 pub use plan::{check_action, check_batch};
 
 use crate::inbox::Claim;
@@ -98,11 +101,17 @@ impl Intent {
 pub struct Step {
     inputs: Vec<Input>,
     intent: Intent,
+    /// On the first character after a Tab or Enter: the text from there to the next field.
+    text: Option<String>,
 }
 
 impl Step {
+    pub fn take_text(&mut self) -> Option<String> {
+        self.text.take()
+    }
+
     pub fn checkpoint() -> Self {
-        Self { inputs: Vec::new(), intent: Intent::Checkpoint }
+        Self { inputs: Vec::new(), intent: Intent::Checkpoint, text: None }
     }
 
     pub fn intent(&self) -> &Intent {

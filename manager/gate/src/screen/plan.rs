@@ -135,7 +135,7 @@ impl Plan {
     pub fn push(&mut self, intent: Intent, inputs: Vec<Input>) {
         inputs.iter().for_each(|input| self.devices.apply(*input));
         if !inputs.is_empty() {
-            self.steps.push_back(Step { inputs, intent });
+            self.steps.push_back(Step { inputs, intent, text: None });
         }
     }
 

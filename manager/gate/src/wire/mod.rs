@@ -17,6 +17,8 @@ use self::fields::Arguments;
 use crate::profile::{AnyOf, Pattern, WireRule, WireRules};
 use crate::strictness;
 
+pub(crate) const IN_DOUBT: &str = "it cannot be read in one way only: ";
+
 /// What one call would do.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Effect {
@@ -86,9 +88,28 @@ pub fn judge(rules: Option<&WireRules>, request: &Decoded) -> WireJudgement {
         let may_be_denied = wire.default == Verdict::Deny
             || wire.rules.iter().any(|rule| rule.get_ref().verdict == Verdict::Deny);
         let verdict = if may_be_denied || request.is_cut_short() { Verdict::Deny } else { Verdict::Hold };
-        judgement = plain(verdict, &format!("it cannot be read in one way only: {doubt}"));
+        judgement = plain(verdict, &format!("{IN_DOUBT}{doubt}"));
     }
     judgement
+}
+
+/// Whether the first rule for one of its calls looks at more than the call's name and address.
+pub(crate) fn turns_on_arguments(wire: &WireRules, request: &Decoded) -> bool {
+    let whole = [RpcCall { method: String::new(), params: Value::Null }];
+    let calls = if request.shown.calls.is_empty() { whole.as_slice() } else { &request.shown.calls };
+    calls.iter().any(|call| {
+        let by_name = |rule: &&WireRule| {
+            let bare = WireRule {
+                when: Default::default(),
+                sets: AnyOf::default(),
+                only_sets: None,
+                ..(*rule).clone()
+            };
+            matches(&bare, request, call, &Arguments::default())
+        };
+        let rule = wire.rules.iter().map(toml::Spanned::get_ref).find(by_name);
+        rule.is_some_and(|rule| !rule.when.is_empty() || rule.sets.is_given() || rule.only_sets.is_some())
+    })
 }
 
 fn matches(rule: &WireRule, request: &Decoded, call: &RpcCall, arguments: &Arguments) -> bool {

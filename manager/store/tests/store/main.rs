@@ -1,5 +1,7 @@
 //! The same checks on SQLite and on a PostgreSQL server that the test starts.
 
+mod finding;
+
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -24,7 +26,7 @@ async fn sqlite() {
 async fn a_database_of_the_first_schema_opens_with_its_keys_still_taken() {
     let folder = tempfile::tempdir().unwrap();
     let url = Store::sqlite_url(&folder.path().join("db"));
-    std::fs::write(folder.path().join("0001_initial.sql"), include_str!("../migrations/0001_initial.sql"))
+    std::fs::write(folder.path().join("0001_initial.sql"), include_str!("../../migrations/0001_initial.sql"))
         .unwrap();
     let pool = sqlx::SqlitePool::connect(&url).await.unwrap();
     sqlx::migrate::Migrator::new(folder.path()).await.unwrap().run(&pool).await.unwrap();
@@ -40,6 +42,8 @@ async fn a_database_of_the_first_schema_opens_with_its_keys_still_taken() {
     store.abandon_session(store.unended_sessions("host").await.unwrap().remove(0), "upgrade").await.unwrap();
     assert!(store.approval("a", &viewer("a")).await.unwrap().unwrap().has_run());
     assert!(matches!(add_session(&store, "t", Some("k")).await, Err(Error::KeyTaken(_))));
+    let by_key = Search { label: Some("K".into()), ..Search::default() };
+    assert_eq!(store.search(&viewer("a"), &by_key).await.unwrap().len(), 1);
 }
 
 #[tokio::test]
@@ -120,6 +124,9 @@ async fn add_session(store: &Store, id: &str, key: Option<&str>) -> Result<Sessi
         ended: None,
         end_reason: None,
         screenshots: Default::default(),
+        labels: [("Order".into(), format!("PO-{id}"))].into(),
+        legal_hold: None,
+        recording_deleted: false,
     };
     store.create_session(&session, "a", "host").await.map(|()| session)
 }
@@ -153,6 +160,8 @@ async fn check_everything(url: &str) -> String {
     a_step_is_claimed_once_and_a_crash_leaves_it_unknown(&store).await;
     a_key_is_free_again_only_if_nothing_was_approved(&store).await;
     writes_stay_listed_until_approved(&store).await;
+    finding::sessions_are_found_and_paged(&store).await;
+    finding::a_hold_and_a_deletion_exclude_each_other(&store).await;
     token
 }
 

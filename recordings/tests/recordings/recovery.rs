@@ -3,11 +3,11 @@
 use std::fs;
 
 use deskgate_api::EventKind;
-use deskgate_recordings::{Fault, Recording, SigningKey, Writer, verify};
+use deskgate_recordings::{Fault, Recording, Writer, verify};
 
 #[test]
 fn a_cut_at_any_byte_closes_as_interrupted_with_every_whole_event_and_an_edit_is_never_signed() {
-    let (folder, key) = (tempfile::tempdir().unwrap(), SigningKey::from_bytes(&[7; 32]));
+    let (folder, key) = (tempfile::tempdir().unwrap(), crate::key());
     let path = folder.path().join("a.dgrec");
     let mut writer = Writer::create(&path, "a").unwrap();
     writer.event(EventKind::SessionReady).unwrap();
@@ -35,4 +35,22 @@ fn a_cut_at_any_byte_closes_as_interrupted_with_every_whole_event_and_an_edit_is
     let mut edited = whole[..after_event].to_vec();
     edited[after_event - 40] ^= 1;
     assert!(recover(&edited).is_err() && fs::read(&path).unwrap() == edited);
+}
+
+#[test]
+fn a_recording_of_either_version_that_lost_its_end_is_closed_and_plays() {
+    let (folder, key) = (tempfile::tempdir().unwrap(), crate::key());
+    for version in ["v1", "v2"] {
+        let (sample, signer) = crate::samples::sample(version);
+        let (path, whole) = (folder.path().join(version), fs::read(&sample).unwrap());
+        fs::write(&path, &whole[..whole.len() * 3 / 4]).unwrap();
+        Writer::recover(&path, "a", "crash", &key).unwrap();
+        let Err(Fault::Interrupted(kept)) = verify(fs::File::open(&path).unwrap(), &[signer, key.public()])
+        else {
+            panic!("{version} is not interrupted")
+        };
+        let [recovered, original] =
+            [&path, &sample].map(|path| Recording::open(path).unwrap().frame(kept.frames - 1).unwrap());
+        assert_eq!(recovered, original);
+    }
 }

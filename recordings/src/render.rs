@@ -1,10 +1,11 @@
 //! From a frame to the picture that an agent is given.
 
 use deskgate_api::{Point, Rendering};
-use deskgate_recordings::Frame;
 use image::codecs::jpeg::JpegEncoder;
 use image::codecs::png::{CompressionType, FilterType, PngEncoder};
 use image::{Rgb, RgbImage, imageops};
+
+use crate::Frame;
 
 const ARROW: [&str; 17] = [
     "#",
@@ -59,7 +60,7 @@ pub fn render(frame: &Frame, rendering: &Rendering) -> Vec<u8> {
     bytes
 }
 
-fn draw_arrow(picture: &mut RgbImage, left: u32, top: u32) {
+pub(crate) fn draw_arrow(picture: &mut RgbImage, left: u32, top: u32) {
     for (y, row) in (top..).zip(ARROW) {
         for (x, mark) in (left..).zip(row.chars()).filter(|(_, mark)| *mark != ' ') {
             if let Some(pixel) = picture.get_pixel_mut_checked(x, y) {

@@ -1,0 +1,130 @@
+//! What a host's ledger says happened.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Role, Timestamp, visible};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct LedgerEntry {
+    pub seq: u64,
+    #[schemars(with = "crate::TimeSchema")]
+    pub time: Timestamp,
+    pub host: String,
+    /// The hash of the line before; empty in the first.
+    pub previous: String,
+    #[serde(flatten)]
+    pub fact: LedgerFact,
+}
+
+/// An entry, by its number and the hash of its line.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct LedgerLink {
+    pub seq: u64,
+    pub blake3: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind", rename_all = "snake_case")]
+pub enum LedgerFact {
+    /// The first entry that a key signs.
+    KeyInUse {
+        public_key: String,
+    },
+    SessionStarted {
+        session: String,
+        team: String,
+        by: String,
+        profile: String,
+        profile_blake3: String,
+        image_digest: String,
+    },
+    /// `last_hash` is the recording's last 32 bytes.
+    SessionClosed {
+        session: String,
+        bytes: u64,
+        last_hash: String,
+    },
+    /// Without a hash, the profile is gone.
+    ProfileChanged {
+        folder: String,
+        name: String,
+        blake3: Option<String>,
+    },
+    ImageChanged {
+        name: String,
+        digest: String,
+    },
+    RoleGranted {
+        principal: String,
+        team: String,
+        role: Role,
+        profiles: Vec<String>,
+        by: String,
+    },
+    /// `how` is `events`, `live`, `download`, `evidence` or `export FORMAT`.
+    RecordingRead {
+        session: String,
+        by: String,
+        how: String,
+    },
+    HoldPlaced {
+        session: String,
+        by: String,
+        reason: String,
+    },
+    HoldReleased {
+        session: String,
+        by: String,
+    },
+    RecordingDeleted {
+        session: String,
+        by: String,
+        reason: String,
+    },
+    /// A kind from a later release.
+    #[serde(other)]
+    Unknown,
+}
+
+impl LedgerFact {
+    pub fn session(&self) -> Option<&str> {
+        match self {
+            Self::SessionStarted { session, .. }
+            | Self::SessionClosed { session, .. }
+            | Self::RecordingRead { session, .. }
+            | Self::HoldPlaced { session, .. }
+            | Self::HoldReleased { session, .. }
+            | Self::RecordingDeleted { session, .. } => Some(session),
+            _ => None,
+        }
+    }
+
+    /// One line for a person, safe to print.
+    pub fn describe(&self) -> String {
+        visible(&match self {
+            Self::KeyInUse { public_key } => format!("From here on the key is {public_key}"),
+            Self::SessionStarted { session, by, profile, .. } => {
+                format!("{by} started session {session} ({profile})")
+            }
+            Self::SessionClosed { session, bytes, .. } => {
+                format!("Closed the recording of {session}, {bytes} bytes")
+            }
+            Self::ProfileChanged { folder, name, blake3: Some(hash) } => {
+                format!("The profile {name} in {folder} is now {hash:.16}")
+            }
+            Self::ProfileChanged { folder, name, .. } => format!("The profile {name} in {folder} is gone"),
+            Self::ImageChanged { name, digest } => format!("The image {name} is now {digest:.16}"),
+            Self::RoleGranted { principal, team, role, profiles, by } => {
+                format!("{by} gave {principal} the role {role} in team {team}, for {}", profiles.join(", "))
+            }
+            Self::RecordingRead { session, by, how } => format!("{by} read {session}: {how}"),
+            Self::HoldPlaced { session, by, reason } => format!("{by} put {session} on legal hold: {reason}"),
+            Self::HoldReleased { session, by } => format!("{by} released the legal hold on {session}"),
+            Self::RecordingDeleted { session, by, reason } => {
+                format!("{by} deleted the recording of {session}: {reason}")
+            }
+            Self::Unknown => "An entry from a later release".to_owned(),
+        })
+    }
+}

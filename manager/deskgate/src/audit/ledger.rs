@@ -1,0 +1,110 @@
+//! `deskgate ledger`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use deskgate_api::visible;
+use deskgate_recordings::ledger::{self, Audit, Standing};
+use deskgate_recordings::{PublicKey, trusted_keys};
+use serde_json::json;
+
+use super::Keys;
+use crate::home::Home;
+use crate::remote::write_out;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Prints the entries, without checking them
+    List {
+        /// [default: this installation's]
+        file: Option<PathBuf>,
+        /// Only the entries that hold this text, such as a session's id or a name
+        #[arg(long, default_value = "", hide_default_value = true)]
+        with: String,
+        /// Prints each as a line of JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// Exits with 0 only if the ledger is untouched and every recording is accounted for
+    Verify {
+        /// [default: this installation's]
+        file: Option<PathBuf>,
+        #[command(flatten)]
+        keys: Keys,
+        /// [default: the ledger's own folder]
+        #[arg(long, value_name = "FOLDER")]
+        recordings: Option<PathBuf>,
+        /// The head from an earlier check, which shows that the ledger was not cut back since
+        #[arg(long, value_name = "HASH")]
+        includes: Option<String>,
+        /// Prints the result as one line of JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+pub fn open(path: &Path, trusted: &[PublicKey]) -> Result<Audit> {
+    let file = std::fs::File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+    ledger::audit(file, trusted).with_context(|| path.display().to_string())
+}
+
+pub fn run(command: Command) -> Result<()> {
+    let located = |file: Option<PathBuf>| file.map_or_else(|| anyhow::Ok(Home::locate()?.ledger_path()), Ok);
+    match command {
+        Command::List { file, with, json } => {
+            let lines = ledger::entries(&located(file)?, with.trim())?.into_iter().map(|entry| match json {
+                true => format!("{}\n", json!(entry)),
+                false => format!("{:>6}  {:.0}  {}\n", entry.seq, entry.time, entry.fact.describe()),
+            });
+            write_out(lines.collect::<String>().as_bytes())
+        }
+        Command::Verify { file, keys, recordings, includes, json } => {
+            let (path, trusted) = (located(file)?, trusted_keys(&keys.keys)?);
+            let audit = open(&path, &trusted)?;
+            let was_cut = includes.is_some_and(|hash| !audit.includes(&hash));
+            ensure!(
+                !was_cut,
+                "{}: no entry has that hash: the ledger was cut back or replaced",
+                path.display()
+            );
+            let folder = recordings
+                .map_or_else(|| std::path::absolute(&path).map(|path| path.with_file_name("")), Ok)?;
+            let sessions = audit
+                .compare(&folder, &trusted)
+                .with_context(|| format!("cannot read {}", folder.display()))?;
+            let (head, findings) =
+                (audit.head(), sessions.values().filter(|standing| standing.is_finding()).count());
+            let mut text =
+                format!("{}\n", json!({"opened": audit.opened, "head": head, "sessions": sessions}));
+            if !json {
+                text = format!(
+                    "The ledger is untouched: {} entries since {:.0}. Its head is {}\n",
+                    head.seq, audit.opened, head.blake3
+                );
+                text.extend(sessions.iter().filter_map(|(session, standing)| match standing {
+                    Standing::Missing => {
+                        Some(format!("{}: MISSING, with no entry for its deletion\n", visible(session)))
+                    }
+                    Standing::Wrong(why) => Some(format!("{}: WRONG: {why}\n", visible(session))),
+                    _ => None,
+                }));
+                let count =
+                    |wanted: Standing| sessions.values().filter(|standing| **standing == wanted).count();
+                let [whole, interrupted, open, deleted, older] = [
+                    Standing::Whole,
+                    Standing::Interrupted,
+                    Standing::Open,
+                    Standing::Deleted,
+                    Standing::OlderThanLedger,
+                ]
+                .map(count);
+                text += &format!(
+                    "Recordings: {whole} whole, {interrupted} interrupted, {open} still open, {deleted} deleted, {older} older than the ledger\n"
+                );
+            }
+            write_out(text.as_bytes())?;
+            ensure!(findings == 0, "{findings} of {} recordings are missing or wrong", sessions.len());
+            Ok(())
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! The routes that read, keep and delete a session's recording. Each reading is entered in the ledger first.
+
+use std::io::Seek;
+
+use anyhow::Context;
+use axum::Json;
+use axum::body::Body;
+use axum::extract::{Path, Query};
+use deskgate_api::{Event, ExportFormat, LedgerEntry, LedgerFact, Reason, Session, SessionState};
+use deskgate_recordings::export::{Export, ExportError};
+use deskgate_recordings::{Error, Player};
+use deskgate_store::Deletion;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::sync::Semaphore;
+
+use super::access::{Caller, Right};
+use super::bodies::Download;
+use super::problem::{JsonBody, check_text};
+use super::{Problem, Shared};
+use crate::manager::Manager;
+
+type Result<T> = std::result::Result<T, Problem>;
+
+/// An export can keep a core busy for minutes, and the agents need the others.
+static EXPORTS: Semaphore = Semaphore::const_new(1);
+/// A hold's entry and its effect must not be overtaken by another's.
+static HOLDS: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+
+async fn open(manager: &Manager, caller: &Caller, id: &str, how: &str) -> Result<std::path::PathBuf> {
+    if caller.session(manager, Right::Inspect, id).await?.recording_deleted {
+        return Err(Problem::gone("the recording was deleted; the session's ledger says by whom"));
+    }
+    manager.archive.enter_reading(id, &caller.principal(), how).await?;
+    Ok(manager.archive.path(id))
+}
+
+/// Off the async threads.
+pub async fn play<T: Send + 'static>(
+    path: std::path::PathBuf,
+    read: impl FnOnce(Player) -> std::result::Result<T, Error> + Send + 'static,
+) -> Result<T> {
+    let read = tokio::task::spawn_blocking(move || read(Player::open(&path)?));
+    Ok(read.await.context("reading a recording")?.context("cannot read the recording")?)
+}
+
+fn stream(file: std::fs::File) -> Download {
+    Download(Body::from_stream(tokio_util::io::ReaderStream::with_capacity(
+        tokio::fs::File::from(file),
+        1 << 16,
+    )))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Later {
+    /// Only the events after this `seq`.
+    after: Option<u64>,
+}
+
+pub async fn events(
+    manager: Shared,
+    caller: Caller,
+    Path(id): Path<String>,
+    Query(Later { after }): Query<Later>,
+) -> Result<Json<Vec<Event>>> {
+    let is_wanted = move |event: &std::result::Result<Event, Error>| {
+        event.as_ref().map_or(true, |event| Some(event.seq) > after)
+    };
+    play(open(&manager, &caller, &id, "events").await?, move |mut player| {
+        player.events()?.filter(is_wanted).collect()
+    })
+    .await
+    .map(Json)
+}
+
+pub async fn download(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Download> {
+    let path = open(&manager, &caller, &id, "download").await?;
+    Ok(stream(std::fs::File::open(path).context("cannot read the recording")?))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct At {
+    /// For a PNG: seconds, `M:SS`, a time, `frame:N` or `event:N`. Without it, the end.
+    at: Option<String>,
+}
+
+pub async fn export(
+    manager: Shared,
+    caller: Caller,
+    Path((id, format)): Path<(String, ExportFormat)>,
+    Query(At { at }): Query<At>,
+) -> Result<Download> {
+    let moment =
+        at.map(|at| at.parse()).transpose().map_err(|error| Problem::invalid(format!("`at`: {error}")))?;
+    let recording = open(&manager, &caller, &id, &format!("export {format}")).await?;
+    let turn = EXPORTS.acquire().await.context("waiting to export")?;
+    let export = manager.archive.with(move |_| {
+        let (_turn, verification) = (turn, crate::audit::check(&recording, &[])?);
+        let mut file = tempfile::tempfile()?;
+        let export = Export {
+            recording: &recording,
+            verification: &verification,
+            format,
+            moment: moment.unwrap_or_default(),
+        };
+        Ok(export.write(&mut file).and_then(|()| Ok(file.rewind()?)).map(|()| file))
+    });
+    export.await?.map(stream).map_err(|error| match error {
+        ExportError::Absent(_) => Problem::not_found(error),
+        _ => anyhow::Error::from(error).into(),
+    })
+}
+
+pub async fn ledger(
+    manager: Shared,
+    caller: Caller,
+    Path(id): Path<String>,
+) -> Result<Json<Vec<LedgerEntry>>> {
+    caller.session(&manager, Right::Inspect, &id).await?;
+    Ok(Json(manager.archive.with(move |archive| archive.entries_of(&id)).await?))
+}
+
+fn checked(reason: Result<JsonBody<Reason>>) -> Result<String> {
+    let reason = reason?.0.reason.trim().to_owned();
+    check_text("reason", &reason, 2000)?;
+    if reason.is_empty() {
+        Err(Problem::invalid("give a `reason`; it goes into the ledger"))
+    } else {
+        Ok(reason)
+    }
+}
+
+/// The hold takes effect before its entry, and ends after it, so a failure in between keeps the recording.
+pub async fn hold(
+    manager: Shared,
+    caller: Caller,
+    Path(id): Path<String>,
+    reason: Result<JsonBody<Reason>>,
+) -> Result<Json<Session>> {
+    let (session, _turn) = (caller.session(&manager, Right::Administer, &id).await?.id, HOLDS.lock().await);
+    let reason = checked(reason)?;
+    if !manager.store.set_legal_hold(&id, Some(&reason)).await? {
+        return Err(Problem::gone("the recording has been deleted"));
+    }
+    manager.archive.enter(LedgerFact::HoldPlaced { session, by: caller.principal(), reason }).await?;
+    caller.session(&manager, Right::Administer, &id).await.map(Json)
+}
+
+pub async fn release(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Json<Session>> {
+    let _turn = HOLDS.lock().await;
+    if caller.session(&manager, Right::Administer, &id).await?.legal_hold.is_some() {
+        manager
+            .archive
+            .enter(LedgerFact::HoldReleased { session: id.clone(), by: caller.principal() })
+            .await?;
+        manager.store.set_legal_hold(&id, None).await?;
+    }
+    caller.session(&manager, Right::Administer, &id).await.map(Json)
+}
+
+pub async fn delete(
+    manager: Shared,
+    caller: Caller,
+    Path(id): Path<String>,
+    reason: Result<JsonBody<Reason>>,
+) -> Result<Json<Session>> {
+    caller.session(&manager, Right::Administer, &id).await?;
+    manager
+        .delete_recording(Deletion { session: id.clone(), by: caller.principal(), reason: checked(reason)? })
+        .await?;
+    match caller.session(&manager, Right::Administer, &id).await? {
+        session if session.recording_deleted => Ok(Json(session)),
+        Session { legal_hold: Some(reason), .. } => {
+            Err(Problem::conflict(format!("it is on legal hold: {reason}")))
+        }
+        Session { state: SessionState::Ended, .. } => {
+            Err(Problem::conflict("its recording is on another host"))
+        }
+        _ => Err(Problem::conflict("the session has not ended")),
+    }
+}

@@ -43,6 +43,18 @@ impl Frame {
         png
     }
 
+    /// Each pixel is the mean of a square with this side.
+    pub fn shrunk(&self, side: u32) -> Self {
+        let size = Size { width: self.size.width.div_ceil(side), height: self.size.height.div_ceil(side) };
+        let mean = |square: Rect| {
+            let pixels = self.rows(square).flat_map(|row| row.as_chunks::<3>().0);
+            let sums =
+                pixels.fold([0; 3], |sums, pixel| [0, 1, 2].map(|part| sums[part] + i32::from(pixel[part])));
+            sums.map(|sum| (sum / (square.width * square.height)) as u8)
+        };
+        Self { size, rgb: self.grid(side as i32).flat_map(mean).collect() }
+    }
+
     /// The part of `area` that lies inside the frame.
     pub fn clip(&self, area: Rect) -> Option<Rect> {
         let (x, y) = (area.x.max(0), area.y.max(0));

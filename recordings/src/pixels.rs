@@ -84,6 +84,9 @@ impl Tile {
                 [code @ (AS_ABOVE | AS_LEFT), ..] => {
                     bytes = &bytes[1..];
                     let end = at + numbers::take_up_to(&mut bytes, tile.0.len() - at, "a run of pixels")?;
+                    if end == at {
+                        return Err(Error::damaged("a run has no pixels"));
+                    }
                     let back = if code == AS_ABOVE { 1 } else { SIDE };
                     for index in at..end {
                         tile.0[index] = tile.0[index - back];

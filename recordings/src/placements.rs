@@ -50,6 +50,9 @@ impl Placements {
         }
         let mut side = || numbers::take_up_to(&mut bytes, Frame::MAX_SIDE as usize, "a frame's side");
         let size = Size { width: side()? as u32, height: side()? as u32 };
+        if tile_count(size) == 0 {
+            return Err(Error::damaged("a frame has no pixels"));
+        }
         let (mut tiles, mut next, mut record) = (Vec::new(), 0, 0);
         while !bytes.is_empty() {
             let position = next + numbers::take(&mut bytes)?;

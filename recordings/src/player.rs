@@ -53,6 +53,10 @@ impl Player {
         &self.session
     }
 
+    pub fn version(&self) -> u32 {
+        self.records.version
+    }
+
     pub fn start(&self) -> Timestamp {
         self.start
     }
@@ -116,7 +120,7 @@ impl Player {
         while next_number <= number {
             let record = self.records.find(next_offset, kind::is_frame)?.ok_or(Error::NoSuchFrame(number))?;
             let placed = Placements::parse(record.head.kind, record.offset, &self.records.payload(record)?)?;
-            if placed.size != size && (!placed.is_whole() || placed.tiles.is_empty()) {
+            if placed.size != size && !placed.is_whole() {
                 return Err(Error::damaged("the first frame of a size leaves out tiles"));
             }
             size = placed.size;

@@ -304,10 +304,13 @@ pub struct ActionResult {
     /// The action stopped partway, and its input before that did arrive.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub partial: bool,
+    /// It was refused for the session's state, not for what it is, so it can be sent again later.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub temporary: bool,
 }
 
 impl From<ActionStatus> for ActionResult {
     fn from(status: ActionStatus) -> Self {
-        Self { status, approval: None, error: None, delivered: false, partial: false }
+        Self { status, approval: None, error: None, delivered: false, partial: false, temporary: false }
     }
 }

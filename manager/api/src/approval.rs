@@ -78,7 +78,28 @@ pub struct Approval {
     pub rest: Option<ActionResult>,
 }
 
+/// The body of `PUT /v1/presence`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Presence {
+    /// The approval that the caller has on view.
+    pub approval: Option<String>,
+}
+
+/// For each approval, who else has it on view.
+pub type Viewers = std::collections::BTreeMap<String, Vec<String>>;
+
 impl Approval {
+    /// For a list: of its evidence, only the summary, the warnings and the first changed fields.
+    pub fn brief(self) -> Self {
+        let Evidence { summary, rule, reviewers, warnings, mut fields, .. } = self.evidence;
+        fields = fields.into_iter().filter(FieldChange::is_changed).take(3).collect();
+        Self {
+            evidence: Evidence { summary, rule, reviewers, warnings, fields, ..Evidence::default() },
+            ..self
+        }
+    }
+
     /// Whether nothing more will happen to it.
     pub fn is_settled(&self) -> bool {
         match self.state {

@@ -199,6 +199,13 @@ pub enum EventKind {
     SessionResumed {
         by: String,
     },
+    TakenOver {
+        by: String,
+    },
+    HandedBack {
+        by: String,
+        note: String,
+    },
     SessionEnded {
         reason: String,
     },
@@ -274,6 +281,8 @@ impl EventKind {
             Self::Alert { detail, .. } => format!("Alert: {detail}"),
             Self::SessionFrozen { reason } => format!("Frozen: {reason}"),
             Self::SessionResumed { by } => format!("{by} resumed the session"),
+            Self::TakenOver { by } => format!("{by} took over"),
+            Self::HandedBack { by, note } => format!("{by} handed back: {note}"),
             Self::SessionEnded { reason } => format!("Ended: {reason}"),
             Self::Unknown => "An event from a later release".to_owned(),
         })

@@ -36,6 +36,8 @@ named_enum! {
         Held = "held",
         /// The VM is paused until a reviewer resumes it.
         Frozen = "frozen",
+        /// A person has the desktop, and the agent's input is refused.
+        TakenOver = "taken_over",
         Ended = "ended",
     }
 }
@@ -64,6 +66,12 @@ pub struct Session {
     pub legal_hold: Option<String>,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub recording_deleted: bool,
+    /// Who has taken it over, also while it is held or frozen.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub taken_over_by: Option<String>,
+    /// Everyone who has sent input during a takeover. None of them can approve its steps.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub driven_by: Vec<String>,
 }
 
 /// The answer to `POST /v1/sessions`: the only time that the agent's token is shown.
@@ -72,6 +80,25 @@ pub struct StartedSession {
     #[serde(flatten)]
     pub session: Session,
     pub agent_token: String,
+}
+
+/// The body of `DELETE /v1/sessions/{id}/takeover`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HandBack {
+    /// What the agent is told.
+    #[schemars(length(min = 1, max = 2000))]
+    pub note: String,
+}
+
+/// A recent event of a live session, in short.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Glimpse {
+    #[schemars(with = "crate::TimeSchema")]
+    pub time: Timestamp,
+    pub text: String,
+    /// In the screen's own pixels, if the event moved it.
+    pub pointer: Option<crate::Point>,
 }
 
 /// A control, as the guest reports it.

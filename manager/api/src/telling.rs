@@ -17,6 +17,9 @@ impl ActionResult {
                 format!("Not executed: no input is taken until approval {id} is decided.")
             }
             (ActionStatus::Denied, None) if self.delivered => format!("The input arrived, but {cause}."),
+            (ActionStatus::Denied, None) if self.temporary => {
+                format!("Not executed: {cause}. Take a screenshot before you go on.")
+            }
             (ActionStatus::Denied, None) => {
                 format!("Refused, and not executed: {cause}. Do not try again.")
             }

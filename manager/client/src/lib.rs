@@ -107,6 +107,36 @@ impl Client {
         json(self.request(Method::POST, &["sessions", id, "resume"])).await
     }
 
+    /// Answers once the agent's input has stopped.
+    pub async fn take_over(&self, id: &str) -> Result<Session> {
+        json(self.request(Method::POST, &["sessions", id, "takeover"])).await
+    }
+
+    /// For whoever has taken over, in the screen's own pixels.
+    pub async fn drive(&self, id: &str, actions: Vec<Action>) -> Result<Vec<ActionResult>> {
+        let batch = ActionBatch { actions, ..Default::default() };
+        json(self.request(Method::POST, &["sessions", id, "takeover", "actions"]).json(&batch)).await
+    }
+
+    pub async fn hand_back(&self, id: &str, note: String) -> Result<Session> {
+        json(self.request(Method::DELETE, &["sessions", id, "takeover"]).json(&HandBack { note })).await
+    }
+
+    /// It holds for ten seconds.
+    pub async fn announce(&self, approval: Option<String>) -> Result<Viewers> {
+        json(self.request(Method::PUT, &["presence"]).json(&Presence { approval })).await
+    }
+
+    /// The newest ones, oldest first, each [in brief](Approval::brief).
+    pub async fn brief_approvals(&self, state: Option<ApprovalState>, limit: u32) -> Result<Vec<Approval>> {
+        json(self.request(Method::GET, &["approvals"]).query(&(
+            ("state", state),
+            ("limit", limit),
+            ("brief", true),
+        )))
+        .await
+    }
+
     /// Newest first.
     pub async fn alerts(&self) -> Result<Vec<Alert>> {
         json(self.request(Method::GET, &["alerts"])).await
@@ -234,12 +264,17 @@ impl Client {
 
     /// A session's screen. Each message is for `deskgate_recordings::apply_update`.
     pub async fn live_screen(&self, session: &str) -> Result<Messages> {
-        self.stream(&["sessions", session, "live"]).await
+        self.stream(&["sessions", session, "live"], "").await
+    }
+
+    /// The same with its events, and with each side divided by `shrink`. Read it with [`Messages::next_live`].
+    pub async fn watch(&self, session: &str, shrink: u32) -> Result<Messages> {
+        self.stream(&["sessions", session, "live"], &format!("?events=true&shrink={shrink}")).await
     }
 
     /// A message at once, and another whenever a session or an approval has changed.
     pub async fn changes(&self) -> Result<Messages> {
-        self.stream(&["changes"]).await
+        self.stream(&["changes"], "").await
     }
 
     fn url(&self, segments: &[&str]) -> Url {
@@ -260,8 +295,8 @@ impl Client {
         self.http.request(method, self.url(segments)).bearer_auth(&self.token)
     }
 
-    async fn stream(&self, segments: &[&str]) -> Result<Messages> {
-        let address = self.url(segments).as_str().replacen("http", "ws", 1);
+    async fn stream(&self, segments: &[&str], query: &str) -> Result<Messages> {
+        let address = self.url(segments).as_str().replacen("http", "ws", 1) + query;
         let mut request = address.into_client_request().map_err(Box::new)?;
         let bearer = format!("Bearer {}", self.token).parse().map_err(|_| Error::Token)?;
         request.headers_mut().insert("authorization", bearer);
@@ -275,16 +310,34 @@ impl Client {
     }
 }
 
+pub enum Live {
+    /// For `deskgate_recordings::apply_update`.
+    Screen(Vec<u8>),
+    /// The latest ones, oldest first.
+    Events(Vec<Glimpse>),
+}
+
 pub struct Messages(WebSocketStream<MaybeTlsStream<TcpStream>>);
 
 impl Messages {
     /// `None` once the manager has closed the stream.
     pub async fn next(&mut self) -> Result<Option<Vec<u8>>> {
+        Ok(self.message().await?.map(|message| message.into_data().into()))
+    }
+
+    pub async fn next_live(&mut self) -> Result<Option<Live>> {
+        Ok(self.message().await?.map(|message| match message {
+            Message::Text(json) => Live::Events(serde_json::from_str(&json).unwrap_or_default()),
+            other => Live::Screen(other.into_data().into()),
+        }))
+    }
+
+    async fn message(&mut self) -> Result<Option<Message>> {
         loop {
             match self.0.next().await.transpose().map_err(Box::new)? {
                 None | Some(Message::Close(_)) => return Ok(None),
                 Some(Message::Ping(_) | Message::Pong(_)) => {}
-                Some(message) => return Ok(Some(message.into_data().into())),
+                message => return Ok(message),
             }
         }
     }

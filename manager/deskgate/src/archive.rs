@@ -129,8 +129,9 @@ impl Archive {
     /// Closes a recording that its writer could not seal, as interrupted.
     pub fn recover(&self, session: &str, reason: &str) -> Result<()> {
         let path = self.path(session);
-        if path.exists() && !self.marker(session).exists() && self.is_entered_as_closed(session)? {
-            return Ok(());
+        // Whatever lies there now must not get a signature of its own.
+        if self.is_entered_as_closed(session)? {
+            return remove(&self.marker(session));
         }
         match Writer::recover(&path, session, reason, &self.signing_key()?) {
             Ok(()) => self.enter_closing(session),

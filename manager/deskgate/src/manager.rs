@@ -32,6 +32,7 @@ pub struct Manager {
     pub hypervisor: Arc<Hypervisor>,
     pub archive: Archive,
     pub host: String,
+    pub presence: crate::http::Present,
     pub authority: Authority,
     /// Touched whenever a session, an approval or an alert has changed in the store.
     pub changes: watch::Sender<()>,
@@ -67,6 +68,7 @@ impl Manager {
             host: host_name()?,
             profiles,
             live: Mutex::default(),
+            presence: Default::default(),
             capacity: Capacity::new(limits)?,
             tasks: TaskTracker::new(),
         };
@@ -152,6 +154,8 @@ impl Manager {
             labels: new.labels,
             legal_hold: None,
             recording_deleted: false,
+            taken_over_by: None,
+            driven_by: Vec::new(),
         };
         let key = self.archive.with(Archive::signing_key).await?;
 

@@ -1,19 +1,22 @@
 //! A session's recorder: one thread that owns the file. After one failure it refuses everything.
 
+use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use deskgate_api::{EventKind, Screenshot};
+use deskgate_api::{EventKind, Glimpse, Screenshot, Timestamp};
 use deskgate_desktop::{Backlog, Screen};
 use deskgate_recordings::{Frame, SigningKey, Writer};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::archive::Archive;
 
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(10);
+const MAX_GLIMPSES: usize = 30;
+const MAX_GLIMPSE_CHARACTERS: usize = 300;
 
 type Job = Box<dyn FnOnce(&mut io::Result<Writer>) + Send>;
 
@@ -22,6 +25,7 @@ pub struct Recorder {
     jobs: mpsc::Sender<Job>,
     limit_bytes: u64,
     key: Arc<SigningKey>,
+    glimpses: watch::Sender<VecDeque<Glimpse>>,
 }
 
 /// A frame, and its number in the recording.
@@ -53,7 +57,7 @@ impl Recorder {
                 job(&mut writer);
             }
         });
-        Self { jobs, limit_bytes, key: key.into() }
+        Self { jobs, limit_bytes, key: key.into(), glimpses: watch::Sender::default() }
     }
 
     /// The same recorder, for the few events that close a session, which a full recording must still take.
@@ -91,13 +95,32 @@ impl Recorder {
         .await
     }
 
+    /// The latest events that are not routine, for whoever watches.
+    pub fn glimpses(&self) -> watch::Receiver<VecDeque<Glimpse>> {
+        self.glimpses.subscribe()
+    }
+
+    fn show(&self, event: &EventKind) {
+        if event.is_routine() || matches!(event, EventKind::FilesWritten { .. }) {
+            return;
+        }
+        let pointer = if let EventKind::Action { action, .. } = event { action.last_point() } else { None };
+        let text = event.describe().chars().take(MAX_GLIMPSE_CHARACTERS).collect();
+        self.glimpses.send_modify(|latest| {
+            latest.push_back(Glimpse { time: Timestamp::now(), text, pointer });
+            latest.drain(..latest.len().saturating_sub(MAX_GLIMPSES));
+        });
+    }
+
     /// For what has already happened. It reaches the disk with the next commit.
     pub async fn note(&self, event: EventKind) -> Result<()> {
+        self.show(&event);
         self.write(|writer| writer.event(event)).await
     }
 
     /// For what is about to happen. It is on disk when this returns, and a decision is signed too.
     pub async fn commit(&self, event: EventKind) -> Result<()> {
+        self.show(&event);
         let key = matches!(event, EventKind::Decision { .. }).then(|| self.key.clone());
         self.write(move |writer| {
             writer.event(event)?;

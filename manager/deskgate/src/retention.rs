@@ -34,17 +34,16 @@ impl std::str::FromStr for Retention {
 }
 
 impl Manager {
-    /// False if the recording may not be deleted.
-    pub async fn delete_recording(&self, deletion: Deletion) -> Result<bool> {
-        let is_claimed = self.store.claim_deletion(&self.host, &deletion).await?;
-        if is_claimed {
-            self.carry_out(deletion).await?;
-        }
-        Ok(is_claimed)
+    /// Does nothing if the recording may not be deleted.
+    pub async fn delete_recording(&self, deletion: Deletion) -> Result<()> {
+        self.store.claim_deletion(&self.host, &deletion).await?;
+        self.finish_deletions().await
     }
 
-    /// Also for those that a crash cut short.
+    /// Also for those that a crash or a failure cut short.
     pub async fn finish_deletions(&self) -> Result<()> {
+        static ONE_AT_A_TIME: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+        let _turn = ONE_AT_A_TIME.lock().await;
         for deletion in self.store.claimed_deletions(&self.host).await? {
             self.carry_out(deletion).await?;
         }

@@ -3,6 +3,7 @@
 //! ```text
 //! session:   starting ──▶ running ◀──▶ held        (any of them) ──▶ ended
 //!            running | held ──▶ frozen ──▶ running
+//!            running ◀──▶ taken over, which can be held and frozen too
 //! approval:  preparing ──▶ pending ──▶ approved (claimed once) | rejected
 //!            (either of the first two) ──▶ expired | stale | withdrawn
 //! ```
@@ -28,6 +29,8 @@ pub enum Refusal {
     OtherEvidence,
     #[error("whoever started a session cannot approve its steps")]
     OwnSession,
+    #[error("whoever has sent input to a session cannot approve its steps")]
+    OwnInput,
     #[error("you have already approved this; it needs a different reviewer")]
     SameReviewer,
 }
@@ -64,21 +67,31 @@ impl<T> Open<T> {
 
 pub struct Inbox<T> {
     started_by: String,
-    /// Never `Held`: that follows from `open`.
+    /// Who has taken over.
+    pub driver: Option<String>,
+    /// Everyone who has sent input in a takeover.
+    pub driven_by: Vec<String>,
+    /// Never `Held` or `TakenOver`: those follow from `open` and `driver`.
     phase: SessionState,
     open: BTreeMap<String, Open<T>>,
 }
 
 impl<T> Inbox<T> {
     pub fn new(started_by: &str) -> Self {
-        Self { started_by: started_by.to_owned(), phase: SessionState::Starting, open: BTreeMap::new() }
+        Self {
+            started_by: started_by.to_owned(),
+            driver: None,
+            driven_by: Vec::new(),
+            phase: SessionState::Starting,
+            open: BTreeMap::new(),
+        }
     }
 
     pub fn state(&self) -> SessionState {
-        if self.phase == SessionState::Running && !self.open.is_empty() {
-            SessionState::Held
-        } else {
-            self.phase
+        match self.phase {
+            SessionState::Running if !self.open.is_empty() => SessionState::Held,
+            SessionState::Running if self.driver.is_some() => SessionState::TakenOver,
+            phase => phase,
         }
     }
 
@@ -101,6 +114,29 @@ impl<T> Inbox<T> {
             self.phase = SessionState::Frozen;
             open
         })
+    }
+
+    /// Gives up what was open, or says why nobody can take over.
+    pub fn take_over(&mut self, by: &str) -> Result<Vec<(String, T)>, String> {
+        match &self.driver {
+            _ if ![SessionState::Running, SessionState::Frozen].contains(&self.phase) => {
+                Err("only a session that is ready can be taken over".into())
+            }
+            Some(driver) => Err(format!("{driver} has taken it over")),
+            None => {
+                self.driver = Some(by.to_owned());
+                Ok(std::mem::take(&mut self.open).into_iter().map(|(id, open)| (id, open.held)).collect())
+            }
+        }
+    }
+
+    /// Whether `person` has the session. From then on they cannot approve its steps.
+    pub fn admit_input(&mut self, person: &str) -> bool {
+        let is_driver = self.driver.as_deref() == Some(person);
+        if is_driver && !self.driven_by.iter().any(|known| known == person) {
+            self.driven_by.push(person.to_owned());
+        }
+        is_driver
     }
 
     pub fn resume(&mut self) {
@@ -177,6 +213,8 @@ impl<T> Inbox<T> {
             return Ok(Tally::Rejected);
         } else if reviewer == self.started_by {
             return Err(Refusal::OwnSession);
+        } else if self.driven_by.iter().any(|person| person == reviewer) {
+            return Err(Refusal::OwnInput);
         } else if open.approvers.iter().any(|known| known == reviewer) {
             return Err(Refusal::SameReviewer);
         }

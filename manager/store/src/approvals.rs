@@ -54,15 +54,21 @@ impl Store {
 
     /// The newest ones, oldest first.
     pub async fn approvals(&self, viewer: &Identity, state: Option<ApprovalState>) -> Result<Vec<Approval>> {
+        self.latest_approvals(viewer, state, MAX_LISTED).await
+    }
+
+    pub async fn latest_approvals(
+        &self,
+        viewer: &Identity,
+        state: Option<ApprovalState>,
+        limit: i64,
+    ) -> Result<Vec<Approval>> {
         let list = "SELECT s.profile, a.body FROM approvals a JOIN sessions s ON s.id = a.session
                     WHERE s.team = $1 AND ($2 = '' OR a.state = $2) AND ($3 = '' OR s.id = $3)
                     ORDER BY a.created DESC LIMIT $4";
         let query = sqlx::query_as(list).bind(&viewer.team).bind(state.map_or("", ApprovalState::as_str));
-        let rows: Vec<(String, String)> = query
-            .bind(viewer.session.clone().unwrap_or_default())
-            .bind(MAX_LISTED)
-            .fetch_all(&self.pool)
-            .await?;
+        let rows: Vec<(String, String)> =
+            query.bind(viewer.session.clone().unwrap_or_default()).bind(limit).fetch_all(&self.pool).await?;
         parse_all(
             rows.into_iter()
                 .rev()
@@ -88,6 +94,7 @@ impl Store {
         }
         (session.state, session.ended, session.end_reason) =
             (SessionState::Ended, Some(Timestamp::now()), Some(reason.to_owned()));
+        session.taken_over_by = None;
         self.update_session(&session).await
     }
 }

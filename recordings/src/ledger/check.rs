@@ -26,8 +26,11 @@ pub enum LedgerFault {
 
 #[derive(Default)]
 struct Listed {
+    has_started: bool,
     last_hash: Option<String>,
-    is_deleted: bool,
+    is_held: bool,
+    /// Who deleted it, when and why.
+    deletion: Option<String>,
 }
 
 /// A ledger whose every line has been checked.
@@ -45,8 +48,8 @@ pub enum Standing {
     Interrupted,
     /// Its session had not ended.
     Open,
-    /// By a signed entry.
-    Deleted,
+    /// By a signed entry, which this describes.
+    Deleted(String),
     OlderThanLedger,
     Missing,
     Wrong(String),
@@ -95,12 +98,21 @@ pub fn audit(ledger: impl Read, trusted: &[PublicKey]) -> Result<Audit, LedgerFa
         }
         audit.hashes.push(blake3::hash(&line));
         match entry.fact {
-            LedgerFact::SessionStarted { session, .. } => _ = audit.sessions.entry(session).or_default(),
+            LedgerFact::SessionStarted { session, .. } => {
+                audit.sessions.entry(session).or_default().has_started = true
+            }
+            LedgerFact::HoldPlaced { session, .. } => {
+                audit.sessions.entry(session).or_default().is_held = true
+            }
+            LedgerFact::HoldReleased { session, .. } => {
+                audit.sessions.entry(session).or_default().is_held = false
+            }
             LedgerFact::SessionClosed { session, last_hash, .. } => {
                 _ = audit.sessions.entry(session).or_default().last_hash.get_or_insert(last_hash)
             }
-            LedgerFact::RecordingDeleted { session, .. } => {
-                audit.sessions.entry(session).or_default().is_deleted = true
+            LedgerFact::RecordingDeleted { session, by, reason } => {
+                audit.sessions.entry(session).or_default().deletion =
+                    Some(format!("in entry {seq}, at {:.0}, by {by}: {reason}", entry.time))
             }
             _ => {}
         }
@@ -121,15 +133,27 @@ impl Audit {
 
     /// Every session that the ledger lists or `folder` holds.
     pub fn compare(&self, folder: &Path, trusted: &[PublicKey]) -> io::Result<BTreeMap<String, Standing>> {
-        let absent = |listed: &Listed| if listed.is_deleted { Standing::Deleted } else { Standing::Missing };
+        let absent = |listed: &Listed| match &listed.deletion {
+            Some(_) if listed.is_held => Standing::Wrong("it was deleted while on legal hold".into()),
+            Some(deletion) => Standing::Deleted(deletion.clone()),
+            None => Standing::Missing,
+        };
         let mut all: BTreeMap<_, _> =
             self.sessions.iter().map(|(id, listed)| (id.clone(), absent(listed))).collect();
         for file in std::fs::read_dir(folder)? {
             let path = file?.path();
             if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("dgrec")) {
                 let session = path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
-                let standing = self.standing(&path, &session, &Verification::of(File::open(&path)?, trusted));
-                all.insert(session, standing);
+                match File::open(&path) {
+                    Ok(file) => {
+                        _ = all.insert(
+                            session.clone(),
+                            self.standing(&path, &session, &Verification::of(file, trusted)),
+                        )
+                    }
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+                    Err(error) => return Err(error),
+                }
             }
         }
         Ok(all)
@@ -156,11 +180,15 @@ impl Audit {
                 .get(link.seq.wrapping_sub(1) as usize)
                 .is_some_and(|hash| hash.to_string() == link.blake3)
         };
+        // A manager that dies just before a session's first entry leaves a recording with nothing in it.
+        let is_old = player.version() == 1 && player.start() < self.opened;
+        let listed =
+            listed.filter(|listed| listed.has_started || (is_old && !is_open) || player.frame_count() == 0);
         match (listed.map(|listed| &listed.last_hash), link) {
             (_, Some(link)) if !is_listed(&link) => {
                 wrong(&format!("it names the ledger's entry {}, which is gone or differs", link.seq))
             }
-            (None, _) if player.start() < self.opened => Standing::OlderThanLedger,
+            (None, _) if is_old => Standing::OlderThanLedger,
             (None, _) => wrong("the ledger does not list it"),
             (Some(None), _) if found.closed().is_none() => Standing::Open,
             (Some(None), _) => wrong("it is closed, but the ledger lacks that entry"),

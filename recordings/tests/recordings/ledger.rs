@@ -54,7 +54,11 @@ impl Host {
 
     fn standings(&self) -> Vec<String> {
         let all = self.audit().unwrap().compare(self.home.path(), &self.keys()).unwrap();
-        all.iter().map(|(session, standing)| format!("{session} {standing:?}")).collect()
+        let line = |(session, standing)| match standing {
+            Standing::Deleted(_) => format!("{session} Deleted"),
+            other => format!("{session} {other:?}"),
+        };
+        all.into_iter().map(line).collect()
     }
 }
 
@@ -66,7 +70,7 @@ fn lines(path: &Path) -> Vec<String> {
 fn a_missing_swapped_or_unlisted_recording_shows_and_a_signed_deletion_does_not() {
     let host = Host::new();
     let key = host.ledger.signing_key().unwrap();
-    Writer::create(&host.path("old"), "old").unwrap().seal(&key).unwrap();
+    Writer::create(&host.path("backdated"), "backdated").unwrap().seal(&key).unwrap();
     ["deleted", "forged", "missing", "swapped", "whole"].into_iter().for_each(|session| host.run(session));
     let _running = host.start("open");
     host.ledger
@@ -84,16 +88,27 @@ fn a_missing_swapped_or_unlisted_recording_shows_and_a_signed_deletion_does_not(
         Writer::create(&host.path(session), session).unwrap().seal(&key).unwrap();
     }
     let expected = [
+        "backdated Wrong(\"the ledger does not list it\")",
         "deleted Deleted",
         "forged Wrong(\"it is not the file that the ledger lists\")",
         "missing Missing",
-        "old OlderThanLedger",
         "open Open",
         "swapped Wrong(\"it is another session's recording\")",
         "unlisted Wrong(\"the ledger does not list it\")",
         "whole Whole",
     ];
     assert_eq!(host.standings(), expected);
+
+    host.ledger
+        .append(LedgerFact::HoldPlaced { session: "deleted".into(), by: "a".into(), reason: "case".into() })
+        .unwrap();
+    assert!(host.standings()[1].contains("deleted while on legal hold"));
+    let (old, signer) = crate::samples::sample("v1");
+    let found = deskgate_recordings::Verification::of(fs::File::open(&old).unwrap(), &[signer]);
+    assert_eq!(
+        host.audit().unwrap().standing(&old, &found.closed().unwrap().session, &found),
+        Standing::OlderThanLedger
+    );
 }
 
 #[test]

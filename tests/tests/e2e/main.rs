@@ -15,6 +15,7 @@ mod remote_commands;
 mod screen_ways;
 mod screens;
 mod secrets;
+mod takeover;
 mod tls;
 
 use deskgate_api::Approval;

@@ -60,51 +60,58 @@ pub fn run(command: Command) -> Result<()> {
         }
         Command::Verify { file, keys, recordings, includes, json } => {
             let (path, trusted) = (located(file)?, trusted_keys(&keys.keys)?);
-            let audit = open(&path, &trusted)?;
-            let was_cut = includes.is_some_and(|hash| !audit.includes(&hash));
-            ensure!(
-                !was_cut,
-                "{}: no entry has that hash: the ledger was cut back or replaced",
-                path.display()
-            );
             let folder = recordings
                 .map_or_else(|| std::path::absolute(&path).map(|path| path.with_file_name("")), Ok)?;
-            let sessions = audit
-                .compare(&folder, &trusted)
-                .with_context(|| format!("cannot read {}", folder.display()))?;
-            let (head, findings) =
-                (audit.head(), sessions.values().filter(|standing| standing.is_finding()).count());
-            let mut text =
-                format!("{}\n", json!({"opened": audit.opened, "head": head, "sessions": sessions}));
-            if !json {
-                text = format!(
-                    "The ledger is untouched: {} entries since {:.0}. Its head is {}\n",
-                    head.seq, audit.opened, head.blake3
-                );
-                text.extend(sessions.iter().filter_map(|(session, standing)| match standing {
-                    Standing::Missing => {
-                        Some(format!("{}: MISSING, with no entry for its deletion\n", visible(session)))
-                    }
-                    Standing::Wrong(why) => Some(format!("{}: WRONG: {why}\n", visible(session))),
-                    _ => None,
-                }));
-                let count =
-                    |wanted: Standing| sessions.values().filter(|standing| **standing == wanted).count();
-                let [whole, interrupted, open, deleted, older] = [
-                    Standing::Whole,
-                    Standing::Interrupted,
-                    Standing::Open,
-                    Standing::Deleted,
-                    Standing::OlderThanLedger,
-                ]
-                .map(count);
-                text += &format!(
-                    "Recordings: {whole} whole, {interrupted} interrupted, {open} still open, {deleted} deleted, {older} older than the ledger\n"
-                );
+            let (audit, mut sessions) = compare(&path, &folder, &trusted, includes.as_deref())?;
+            // Sessions start, end and are deleted during a check on the host itself.
+            if sessions.values().any(Standing::is_finding) && open(&path, &trusted)?.head() != audit.head() {
+                let (_, mut again) = compare(&path, &folder, &trusted, Some(&audit.head().blake3))?;
+                for (session, standing) in sessions.iter_mut().filter(|(_, standing)| standing.is_finding()) {
+                    *standing = again.remove(session).unwrap_or(Standing::Missing);
+                }
             }
-            write_out(text.as_bytes())?;
+            let findings = sessions.values().filter(|standing| standing.is_finding()).count();
+            let as_json = json!({"opened": audit.opened, "head": audit.head(), "sessions": sessions});
+            write_out(if json { format!("{as_json}\n") } else { describe(&audit, &sessions) }.as_bytes())?;
             ensure!(findings == 0, "{findings} of {} recordings are missing or wrong", sessions.len());
             Ok(())
         }
     }
+}
+
+type Standings = std::collections::BTreeMap<String, Standing>;
+
+fn compare(
+    path: &Path,
+    folder: &Path,
+    trusted: &[PublicKey],
+    includes: Option<&str>,
+) -> Result<(Audit, Standings)> {
+    let audit = open(path, trusted)?;
+    ensure!(
+        includes.is_none_or(|hash| audit.includes(hash)),
+        "{}: no entry has that hash: the ledger was cut back or replaced",
+        path.display()
+    );
+    let sessions =
+        audit.compare(folder, trusted).with_context(|| format!("cannot read {}", folder.display()))?;
+    Ok((audit, sessions))
+}
+
+fn describe(audit: &Audit, sessions: &Standings) -> String {
+    let lines = sessions.iter().filter_map(|(session, standing)| match standing {
+        Standing::Deleted(how) => Some(format!("{session}: deleted {how}")),
+        Standing::Missing => Some(format!("{session}: MISSING, with no entry for its deletion")),
+        Standing::Wrong(why) => Some(format!("{session}: WRONG: {why}")),
+        _ => None,
+    });
+    let count = |wanted: Standing| sessions.values().filter(|standing| **standing == wanted).count();
+    let [whole, interrupted, open, older] =
+        [Standing::Whole, Standing::Interrupted, Standing::Open, Standing::OlderThanLedger].map(count);
+    let (lines, head) = (lines.map(|line| visible(&line) + "\n").collect::<String>(), audit.head());
+    format!(
+        "{lines}The ledger is untouched: {} entries since {:.0}. Its head is {}\n\
+         Recordings: {whole} whole, {interrupted} interrupted, {open} still open, {older} older than the ledger\n",
+        head.seq, audit.opened, head.blake3
+    )
 }

@@ -129,9 +129,11 @@ fn verify(path: &Path, keys: &[String], ledger: Option<&Path>, as_json: bool) ->
     ensure!(found.result.is_ok(), "{}: {found}", path.display());
     match standing {
         Some(Standing::Wrong(why)) => bail!("{}: it is well signed, but {why}", path.display()),
+        Some(Standing::OlderThanLedger) => {
+            bail!("{}: it is well signed, but says that it is older than the ledger", path.display())
+        }
         _ if as_json => {}
-        Some(Standing::Whole) => println!("{found}; the ledger lists exactly this file"),
-        Some(_) => println!("{found}; it is older than the ledger"),
+        Some(_) => println!("{found}; the ledger lists exactly this file"),
         None => println!("{found}"),
     }
     Ok(())

@@ -23,7 +23,7 @@ pub enum Right {
     See,
     /// Follow live streams, and read events and recordings, which hold the profile's rules.
     Inspect,
-    /// Stop a session where it is. Only whoever may decide lets it go on.
+    /// Stop a session where it is, or take it over. Only whoever may decide lets a frozen one go on.
     Freeze,
     Decide,
     /// Place legal holds and delete recordings.

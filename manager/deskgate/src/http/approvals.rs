@@ -5,6 +5,7 @@ use std::time::Duration;
 use axum::Json;
 use axum::extract::{Path, Query};
 use deskgate_api::{Approval, ApprovalState, Decision, Format, Moment};
+use deskgate_store::MAX_LISTED;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::time::{Instant, timeout_at};
@@ -22,7 +23,7 @@ type Result<T> = std::result::Result<T, Problem>;
 const MAX_WAIT_SECONDS: u64 = 60;
 const EVIDENCE_WAIT_SECONDS: u64 = 10;
 
-async fn find(manager: &Manager, caller: &Caller, right: Right, id: &str) -> Result<Approval> {
+pub async fn find(manager: &Manager, caller: &Caller, right: Right, id: &str) -> Result<Approval> {
     let identity = caller.with(right)?;
     let approval = if is_id(id) { manager.store.approval(id, identity).await? } else { None };
     approval.ok_or_else(|| Problem::not_found("there is no such approval"))
@@ -31,6 +32,11 @@ async fn find(manager: &Manager, caller: &Caller, right: Right, id: &str) -> Res
 #[derive(Deserialize, JsonSchema)]
 pub struct Filter {
     state: Option<ApprovalState>,
+    /// Only the newest ones.
+    #[schemars(range(min = 1, max = MAX_LISTED))]
+    limit: Option<i64>,
+    /// Leaves out most of the evidence.
+    brief: Option<bool>,
 }
 
 pub async fn list(
@@ -38,7 +44,14 @@ pub async fn list(
     caller: Caller,
     Query(filter): Query<Filter>,
 ) -> Result<Json<Vec<Approval>>> {
-    Ok(Json(manager.store.approvals(caller.with(Right::See)?, filter.state).await?))
+    let limit = Some(filter.limit.unwrap_or(MAX_LISTED)).filter(|limit| (1..=MAX_LISTED).contains(limit));
+    let limit = limit.ok_or_else(|| Problem::invalid(format!("`limit` is from 1 to {MAX_LISTED}")))?;
+    let approvals = manager.store.latest_approvals(caller.with(Right::See)?, filter.state, limit).await?;
+    Ok(Json(if filter.brief == Some(true) {
+        approvals.into_iter().map(Approval::brief).collect()
+    } else {
+        approvals
+    }))
 }
 
 #[derive(Deserialize, JsonSchema)]

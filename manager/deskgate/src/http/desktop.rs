@@ -77,7 +77,7 @@ pub async fn act(
     }
 
     session.count_actions(batch.actions.len(), &idempotency)?;
-    let batch = Batch { actor: caller.principal(), batch, must_ask: false, idempotency };
+    let batch = Batch { actor: caller.principal(), by_person: false, batch, must_ask: false, idempotency };
     let Acted { results, settling } = session.ask(|reply| Command::Act { batch, reply }).await?;
     let mut screenshot = None;
     if let Some(mut options) = options {

@@ -5,10 +5,12 @@ mod approvals;
 mod bodies;
 mod desktop;
 mod openapi;
+mod presence;
 mod problem;
 mod recordings;
 mod sessions;
 mod streams;
+mod takeover;
 mod tool_calls;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
@@ -19,6 +21,7 @@ use axum::Router;
 use axum::http::{Method, StatusCode};
 use axum::routing::get;
 use axum::serve::ListenerExt;
+pub use presence::Present;
 pub use problem::Problem;
 use tokio::net::TcpListener;
 
@@ -61,6 +64,30 @@ fn routes() -> Routes {
             "Pause a session's VM, and withdraw its approvals",
         )
         .add(Method::POST, session("/resume"), sessions::resume, "Let a frozen session go on")
+        .add(
+            Method::POST,
+            session("/takeover"),
+            takeover::take,
+            "Lock the agent out, and withdraw its approvals",
+        )
+        .add(
+            Method::POST,
+            session("/takeover/actions"),
+            takeover::act,
+            "Send a person's input through the gates",
+        )
+        .add(
+            Method::DELETE,
+            session("/takeover"),
+            takeover::hand_back,
+            "Give the session back, with a note for the agent",
+        )
+        .add(
+            Method::PUT,
+            "/v1/presence",
+            presence::announce,
+            "Say which approval is on view, and learn the same of others",
+        )
         .add(Method::GET, "/v1/alerts", sessions::alerts, "List alerts, newest first")
         .add(Method::GET, session("/screenshot"), desktop::screenshot, "Take a screenshot")
         .add(

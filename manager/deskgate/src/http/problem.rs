@@ -139,7 +139,11 @@ impl From<FileRefusal> for Problem {
 
 impl From<Refusal> for Problem {
     fn from(refusal: Refusal) -> Self {
-        if refusal == Refusal::OwnSession { Self::forbidden(refusal) } else { Self::conflict(refusal) }
+        if matches!(refusal, Refusal::OwnSession | Refusal::OwnInput) {
+            Self::forbidden(refusal)
+        } else {
+            Self::conflict(refusal)
+        }
     }
 }
 

@@ -6,6 +6,7 @@ use anyhow::Context;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, Query};
+use axum::http::HeaderMap;
 use deskgate_api::{Event, ExportFormat, LedgerEntry, LedgerFact, Reason, Session, SessionState};
 use deskgate_recordings::export::{Export, ExportError};
 use deskgate_recordings::{Error, Player};
@@ -15,7 +16,7 @@ use serde::Deserialize;
 use tokio::sync::Semaphore;
 
 use super::access::{Caller, Right};
-use super::bodies::Download;
+use super::bodies::{Download, headers};
 use super::problem::{JsonBody, check_text};
 use super::{Problem, Shared};
 use crate::manager::Manager;
@@ -63,8 +64,9 @@ pub async fn events(
     Path(id): Path<String>,
     Query(Later { after }): Query<Later>,
 ) -> Result<Json<Vec<Event>>> {
-    let is_wanted = move |event: &std::result::Result<Event, Error>| {
-        event.as_ref().map_or(true, |event| Some(event.seq) > after)
+    let is_wanted = move |event: &std::result::Result<Event, Error>| match event {
+        Ok(event) => Some(event.seq) > after,
+        Err(error) => !matches!(error, Error::Damaged(_)),
     };
     play(open(&manager, &caller, &id, "events").await?, move |mut player| {
         player.events()?.filter(is_wanted).collect()
@@ -89,7 +91,7 @@ pub async fn export(
     caller: Caller,
     Path((id, format)): Path<(String, ExportFormat)>,
     Query(At { at }): Query<At>,
-) -> Result<Download> {
+) -> Result<(HeaderMap, Download)> {
     let moment =
         at.map(|at| at.parse()).transpose().map_err(|error| Problem::invalid(format!("`at`: {error}")))?;
     let recording = open(&manager, &caller, &id, &format!("export {format}")).await?;
@@ -103,9 +105,11 @@ pub async fn export(
             format,
             moment: moment.unwrap_or_default(),
         };
-        Ok(export.write(&mut file).and_then(|()| Ok(file.rewind()?)).map(|()| file))
+        Ok(export.write(&mut file).and_then(|()| Ok(file.rewind()?)).map(|()| {
+            (headers([("deskgate-verification", Some(verification.status().into()))]), stream(file))
+        }))
     });
-    export.await?.map(stream).map_err(|error| match error {
+    export.await?.map_err(|error| match error {
         ExportError::Absent(_) => Problem::not_found(error),
         _ => anyhow::Error::from(error).into(),
     })
@@ -137,13 +141,22 @@ pub async fn hold(
     Path(id): Path<String>,
     reason: Result<JsonBody<Reason>>,
 ) -> Result<Json<Session>> {
-    let (session, _turn) = (caller.session(&manager, Right::Administer, &id).await?.id, HOLDS.lock().await);
-    let reason = checked(reason)?;
-    if !manager.store.set_legal_hold(&id, Some(&reason)).await? {
-        return Err(Problem::gone("the recording has been deleted"));
-    }
-    manager.archive.enter(LedgerFact::HoldPlaced { session, by: caller.principal(), reason }).await?;
+    let session = caller.session(&manager, Right::Administer, &id).await?.id;
+    let (reason, by, owner) = (checked(reason)?, caller.principal(), manager.0.clone());
+    to_its_end(async move {
+        let _turn = HOLDS.lock().await;
+        if !owner.store.set_legal_hold(&session, Some(&reason)).await? {
+            return Err(Problem::gone("the recording has been deleted"));
+        }
+        Ok(owner.archive.enter(LedgerFact::HoldPlaced { session, by, reason }).await.map(drop)?)
+    })
+    .await?;
     caller.session(&manager, Right::Administer, &id).await.map(Json)
+}
+
+/// Even if the caller hangs up.
+async fn to_its_end(work: impl Future<Output = Result<()>> + Send + 'static) -> Result<()> {
+    tokio::spawn(work).await.context("the work was cut off")?
 }
 
 pub async fn release(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Json<Session>> {
@@ -165,9 +178,11 @@ pub async fn delete(
     reason: Result<JsonBody<Reason>>,
 ) -> Result<Json<Session>> {
     caller.session(&manager, Right::Administer, &id).await?;
-    manager
-        .delete_recording(Deletion { session: id.clone(), by: caller.principal(), reason: checked(reason)? })
-        .await?;
+    let (deletion, owner) = (
+        Deletion { session: id.clone(), by: caller.principal(), reason: checked(reason)? },
+        manager.0.clone(),
+    );
+    to_its_end(async move { Ok(owner.delete_recording(deletion).await?) }).await?;
     match caller.session(&manager, Right::Administer, &id).await? {
         session if session.recording_deleted => Ok(Json(session)),
         Session { legal_hold: Some(reason), .. } => {

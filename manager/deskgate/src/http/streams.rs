@@ -1,17 +1,28 @@
 //! WebSocket streams. Each sends only the newest state, so a slow reader holds up nobody.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::ws::{Message, WebSocket};
-use axum::extract::{Path, WebSocketUpgrade};
+use axum::extract::{Path, Query, WebSocketUpgrade};
 use axum::response::Response;
-use deskgate_recordings::encode_update;
+use deskgate_api::Glimpse;
+use deskgate_desktop::Screen;
+use deskgate_recordings::{Frame, encode_update};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use tokio::sync::{Semaphore, watch};
+use tokio::time::Instant;
 
 use super::access::{Caller, Right};
 use super::{Problem, Shared};
 
 /// Readers have nothing to say but that they are leaving.
 const MAX_INCOMING_BYTES: usize = 1024;
+const MAX_SHRINK: u32 = 8;
+const FULL_PAUSE: Duration = Duration::from_millis(30);
+const SMALL_PAUSE: Duration = Duration::from_millis(500);
 
 async fn hung_up(socket: &mut WebSocket) {
     while let Some(Ok(_)) = socket.recv().await {}
@@ -34,29 +45,78 @@ pub async fn changes(
     }))
 }
 
+#[derive(Deserialize, JsonSchema)]
+pub struct Watching {
+    /// Divides each side by this, and sends at most two pictures a second.
+    #[schemars(range(min = 1, max = MAX_SHRINK))]
+    shrink: Option<u32>,
+    /// Adds text messages, each a JSON list of the latest events in short.
+    events: Option<bool>,
+}
+
 pub async fn live(
     manager: Shared,
     caller: Caller,
     Path(id): Path<String>,
+    Query(Watching { shrink, events }): Query<Watching>,
     upgrade: WebSocketUpgrade,
 ) -> Result<Response, Problem> {
-    let mut screen = caller.live_session(&manager, Right::Inspect, &id).await?.view()?.screen.clone();
+    let view = caller.live_session(&manager, Right::Inspect, &id).await?.view()?.clone();
+    let shrink = Some(shrink.unwrap_or(1)).filter(|shrink| (1..=MAX_SHRINK).contains(shrink));
+    let shrink = shrink.ok_or_else(|| Problem::invalid(format!("`shrink` is from 1 to {MAX_SHRINK}")))?;
     manager.archive.enter_reading(&id, &caller.principal(), "live").await?;
+    let (screen, glimpses) = (view.screen, (events == Some(true)).then(|| view.recorder.glimpses()));
     Ok(upgrade.max_message_size(MAX_INCOMING_BYTES).on_upgrade(async move |mut socket| {
-        let (mut sent, mut next) = (Arc::default(), Some(screen.frame()));
-        while let Some(frame) = next {
-            let previous = std::mem::replace(&mut sent, frame.clone());
-            if let Ok(Some(update)) =
-                tokio::task::spawn_blocking(move || encode_update(&previous, &frame)).await
-                && socket.send(Message::binary(update)).await.is_err()
-            {
-                return;
-            }
-            next = tokio::select! {
-                frame = screen.changed() => frame,
-                () = hung_up(&mut socket) => return,
-            };
-        }
+        show(&mut socket, screen, shrink, glimpses).await;
         let _ = socket.send(Message::Close(None)).await;
     }))
+}
+
+/// Returns when the screen closes or the reader leaves.
+async fn show(
+    socket: &mut WebSocket,
+    mut screen: Screen,
+    shrink: u32,
+    mut glimpses: Option<watch::Receiver<VecDeque<Glimpse>>>,
+) -> Option<()> {
+    let (mut sent, mut first, mut due) = (Arc::<Frame>::default(), Some(screen.frame()), Instant::now());
+    glimpses.iter_mut().for_each(watch::Receiver::mark_changed);
+    loop {
+        let next_frame = async {
+            tokio::time::sleep_until(due).await;
+            if first.is_some() { first.take() } else { screen.changed().await }
+        };
+        let next_glimpses = async {
+            let glimpses = glimpses.as_mut()?;
+            glimpses.changed().await.ok()?;
+            serde_json::to_string(&*glimpses.borrow_and_update()).ok()
+        };
+        let message = tokio::select! {
+            frame = next_frame => {
+                let (frame, update) = encode(sent, frame?, shrink).await?;
+                (sent, due) = (frame, Instant::now() + if shrink > 1 { SMALL_PAUSE } else { FULL_PAUSE });
+                update.map(Message::binary)
+            }
+            Some(json) = next_glimpses => Some(Message::text(json)),
+            () = hung_up(socket) => return None,
+        };
+        if let Some(message) = message {
+            socket.send(message).await.ok()?;
+        }
+    }
+}
+
+async fn encode(
+    previous: Arc<Frame>,
+    frame: Arc<Frame>,
+    shrink: u32,
+) -> Option<(Arc<Frame>, Option<Vec<u8>>)> {
+    // However many watch, they keep one core busy at most.
+    static ENCODER: Semaphore = Semaphore::const_new(1);
+    let _turn = ENCODER.acquire().await.ok()?;
+    let encoded = tokio::task::spawn_blocking(move || {
+        let frame = if shrink > 1 { frame.shrunk(shrink).into() } else { frame };
+        (frame.clone(), encode_update(&previous, &frame))
+    });
+    encoded.await.ok()
 }

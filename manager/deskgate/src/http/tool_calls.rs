@@ -183,6 +183,7 @@ impl Run<'_> {
             let must_ask = !call.flags.is_empty() && !outcome.acknowledged;
             let batch = Batch {
                 actor: self.caller.principal(),
+                by_person: false,
                 batch: batch_of(call, actions.get(done..).unwrap_or_default(), must_ask),
                 must_ask,
                 idempotency: self

@@ -9,6 +9,7 @@ use deskgate_gate::typing;
 use deskgate_helper_protocol::Target;
 
 use super::desk::{HeldStep, Obstacle, What};
+use super::takeover::{locked_out, not_now};
 use super::{Guest, Session};
 
 /// The action that steps come from, and what the agent sent with it.
@@ -19,6 +20,8 @@ pub struct Origin {
     pub recorded: Action,
     /// Some of it may have gone into a password field.
     pub is_masked: bool,
+    /// Who sent it, if it was not the agent.
+    pub person: Option<String>,
     pub note: Option<String>,
     pub review: bool,
     /// The rest of a call that its vendor flagged.
@@ -32,8 +35,10 @@ pub(super) fn result(status: ActionStatus, approval: Option<String>, error: impl
 pub(super) const FROZEN: &str = "the session is frozen until a reviewer resumes it";
 
 pub(super) fn interrupted_by(obstacle: Obstacle, delivered: bool) -> ActionResult {
-    let Obstacle::Approval(approval) = obstacle else {
-        return ActionResult { delivered, ..result(ActionStatus::Denied, None, FROZEN) };
+    let approval = match obstacle {
+        Obstacle::Approval(approval) => approval,
+        Obstacle::Frozen => return ActionResult { delivered, ..not_now(FROZEN) },
+        Obstacle::TakenOver(person) => return ActionResult { delivered, ..not_now(locked_out(&person)) },
     };
     let error = match delivered {
         true => "the input arrived, and the application sent a request that is held for approval",
@@ -75,15 +80,15 @@ impl Guest {
 }
 
 impl Session<'_> {
-    /// After a refusal or a failure, no button stays down. `focus` is a look that was just taken.
+    /// After a refusal or a failure, no button stays down. With `has_looked`, the focus was just found.
     pub(super) async fn run_steps(
         &mut self,
         steps: VecDeque<Step>,
         origin: &Origin,
-        focus: Option<Option<Target>>,
+        has_looked: bool,
     ) -> Result<ActionResult> {
         let mut partial = false;
-        let outcome = self.judge_and_deliver(steps, origin.clone(), focus, &mut partial).await?;
+        let outcome = self.judge_and_deliver(steps, origin.clone(), has_looked, &mut partial).await?;
         let outcome = ActionResult { partial: partial && outcome.status != ActionStatus::Done, ..outcome };
         self.was_cut_off |= outcome.status == ActionStatus::Held && outcome.error.is_some();
         if matches!(outcome.status, ActionStatus::Denied | ActionStatus::Failed) {
@@ -96,7 +101,7 @@ impl Session<'_> {
         &mut self,
         mut steps: VecDeque<Step>,
         mut origin: Origin,
-        mut focus: Option<Option<Target>>,
+        mut has_looked: bool,
         has_pressed: &mut bool,
     ) -> Result<ActionResult> {
         let mut last: Option<(Step, Target)> = None;
@@ -108,25 +113,27 @@ impl Session<'_> {
             let must_look = *step.intent() != Intent::Inert
                 && known.is_none()
                 && (self.gate.has_rules() || origin.review);
-            let (text, fresh) =
-                (step.take_text(), focus.take_if(|_| matches!(step.intent(), Intent::Keys(_))));
-            let looked = if let Some(focus) = fresh {
-                self.desk.obstacle().map_or(Ok(focus), Err)
-            } else if must_look {
-                self.look_before_input(step.intent().point()).await?
-            } else if text.is_some() {
-                self.look_for_focus(false).await?
-            } else {
-                self.desk.obstacle().map_or(Ok(known), Err)
+            let mut is_caught_up =
+                matches!(step.intent(), Intent::Keys(_)) && std::mem::take(&mut has_looked);
+            if let Some(text) = step.take_text() {
+                let focus = match self.look_for_focus(must_look).await? {
+                    Ok(focus) => focus,
+                    Err(obstacle) => return self.confirmed(interrupted_by(obstacle, false)).await,
+                };
+                origin.is_masked |= typing::is_secret(focus.as_ref().map(|focus| &focus.control));
+                self.record_later_text(text, focus.as_ref()).await?;
+                is_caught_up = focus.is_some();
+            }
+            let looked = match (must_look, is_caught_up) {
+                // Asked again, since the recording was synced after the first answer.
+                (true, true) => self.desk.serving_until_held(self.guest.query(None)).await?,
+                (true, false) => self.look_before_input(step.intent().point()).await?,
+                (false, _) => self.desk.obstacle().map_or(Ok(known), Err),
             };
             let target = match looked {
                 Ok(target) => target,
                 Err(obstacle) => return self.confirmed(interrupted_by(obstacle, false)).await,
             };
-            if let Some(text) = text {
-                origin.is_masked |= typing::is_secret(target.as_ref().map(|target| &target.control));
-                self.record_later_text(text, target.as_ref()).await?;
-            }
             if must_look && let Some(second) = step.split_off_second_click(target.as_ref()) {
                 steps.push_front(second);
             }
@@ -223,6 +230,10 @@ impl Session<'_> {
             agent_note: held.origin.note.clone(),
             ..Evidence::default()
         };
+        // A takeover may have come since the verdict, and has voided the agent's approvals.
+        if let Some(taken_over @ Obstacle::TakenOver(_)) = self.desk.obstacle() {
+            return Ok(interrupted_by(taken_over, false));
+        }
         Ok(match self.desk.open_approval(What::Step(Box::new(held)), evidence).await? {
             Ok(approval) => ActionResult { approval: Some(approval), ..ActionStatus::Held.into() },
             Err(_) => result(ActionStatus::Denied, None, "too many approvals are open"),
@@ -231,7 +242,7 @@ impl Session<'_> {
 
     /// A refused drag leaves its button down. This releases it in a corner, if that is allowed.
     pub(super) async fn let_go(&mut self) -> Result<()> {
-        if matches!(self.desk.obstacle(), Some(Obstacle::Frozen)) {
+        if matches!(self.desk.obstacle(), Some(Obstacle::Frozen | Obstacle::TakenOver(_))) {
             return Ok(());
         }
         'places: for steps in self.gate.ways_to_let_go(self.guest.screen.frame().size()) {

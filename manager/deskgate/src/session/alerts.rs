@@ -53,6 +53,7 @@ impl Desk {
     pub async fn freeze(&mut self, reason: String) -> Result<()> {
         let Some(open) = self.inbox.freeze() else { return Ok(()) };
         self.is_frozen.send_replace(true);
+        self.is_hurried.send_replace(true);
         *self.pass() = None;
         self.recorder.commit(EventKind::SessionFrozen { reason }).await?;
         for (_, held) in open {
@@ -78,6 +79,7 @@ impl Session<'_> {
         self.guest.machine.resume().await?;
         self.desk.inbox.resume();
         self.desk.is_frozen.send_replace(false);
+        self.desk.is_hurried.send_replace(false);
         self.was_cut_off = true;
         self.desk.serving(start::set_clock(&self.guest.helper)).await?.map(Ok)
     }

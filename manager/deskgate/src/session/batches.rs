@@ -12,6 +12,7 @@ use deskgate_helper_protocol::Target;
 use super::Session;
 use super::actions::{Origin, interrupted_by, result};
 use super::desk::Obstacle;
+use super::takeover::not_now;
 use crate::http::Problem;
 
 const MAX_IDEMPOTENCY_KEYS: usize = 10_000;
@@ -19,6 +20,8 @@ const MAX_IDEMPOTENCY_KEYS: usize = 10_000;
 /// A batch in the screen's own coordinates.
 pub struct Batch {
     pub actor: String,
+    /// It is from whoever has taken over.
+    pub by_person: bool,
     pub batch: ActionBatch,
     /// A person is asked even if no action presses anything.
     pub must_ask: bool,
@@ -56,12 +59,16 @@ impl Session<'_> {
         if let Err(error) = check_batch(&asked.batch, self.guest.screen.size(), self.guest.view.hardware) {
             return Ok(Err(Problem::invalid(error)));
         }
+        if asked.by_person && !self.desk.inbox.admit_input(&asked.actor) {
+            return Ok(Err(Problem::conflict("take the session over first")));
+        }
+        self.desk.is_agents_turn = !asked.by_person;
         let acted = self.run_batch(&asked).await?;
         self.answered.extend(asked.idempotency.map(|(key, hash)| (key, (hash, acted.clone()))));
         Ok(Ok(acted))
     }
 
-    async fn run_batch(&mut self, Batch { actor, batch, must_ask, .. }: &Batch) -> Result<Acted> {
+    async fn run_batch(&mut self, Batch { actor, by_person, batch, must_ask, .. }: &Batch) -> Result<Acted> {
         let limit = batch.settle_seconds.map_or(self.settle_limit(), Duration::from_secs_f64);
         let (mut results, mut settling) = (Vec::new(), None);
         if batch.actions.is_empty() && !limit.is_zero() {
@@ -79,6 +86,7 @@ impl Session<'_> {
                 action: action.clone(),
                 recorded: action.clone(),
                 is_masked: false,
+                person: by_person.then(|| actor.clone()),
                 note: batch.remarks(),
                 review: batch.needs_review(),
                 later_actions,
@@ -103,7 +111,7 @@ impl Session<'_> {
     }
 
     /// Learns the keyboard's locks and, for an action that enters characters, the focus.
-    async fn prepare_keys(&mut self, origin: &Origin) -> Result<Result<Option<Option<Target>>, Obstacle>> {
+    async fn prepare_keys(&mut self, origin: &Origin) -> Result<Result<Option<Target>, Obstacle>> {
         if let Action::Type { .. } | Action::Key { .. } | Action::KeyDown { .. } | Action::HoldKey { .. } =
             origin.action
         {
@@ -114,7 +122,7 @@ impl Session<'_> {
             }
         }
         match typing::first_characters(&origin.action) {
-            Some(_) => Ok(self.look_for_focus(self.gate.has_rules() || origin.review).await?.map(Some)),
+            Some(_) => self.look_for_focus(self.gate.has_rules() || origin.review).await,
             None => Ok(Ok(None)),
         }
     }
@@ -130,10 +138,13 @@ impl Session<'_> {
                 let error = format!("not run: the session is waiting for approval {approval}");
                 Err(result(ActionStatus::Denied, Some(approval), error))
             }
-            Some(frozen) => Err(interrupted_by(frozen, false)),
+            Some(other) => Err(interrupted_by(other, false)),
+            None if let Some(news) = self.untold_hand_back.take_if(|_| origin.person.is_none()) => {
+                Err(not_now(news))
+            }
             None => self.prepare_keys(&origin).await?.map_err(|obstacle| interrupted_by(obstacle, false)),
         };
-        let known = prepared.iter().flatten().flatten().next();
+        let known = prepared.iter().flatten().next();
         let (recorded, continues) = self.record_action(actor, &origin.action, known).await?;
         origin.is_masked = recorded != origin.action && typing::is_secret(known.map(|focus| &focus.control));
         origin.recorded = recorded;
@@ -154,7 +165,7 @@ impl Session<'_> {
         if needs_checkpoint {
             steps.push_front(Step::checkpoint());
         }
-        self.run_steps(steps, &origin, focus).await
+        self.run_steps(steps, &origin, focus.is_some()).await
     }
 
     async fn wait(&mut self, time: Duration) -> Result<ActionResult> {

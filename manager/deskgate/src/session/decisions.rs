@@ -203,6 +203,7 @@ impl Session<'_> {
     }
 
     async fn run_approved_step(&mut self, held: HeldStep, claim: Claim) -> Result<(Outcome, ActionResult)> {
+        self.desk.is_agents_turn = held.origin.person.is_none();
         held.reading.into_iter().for_each(|reading| self.baselines.move_to(reading));
         let permit = self.gate.permit_approved(held.step, &held.judgement, claim);
         let input = &mut self.guest.input;
@@ -217,7 +218,7 @@ impl Session<'_> {
                 .run_steps(
                     held.rest,
                     &Origin { review: false, later_actions: Vec::new(), ..held.origin },
-                    None,
+                    false,
                 )
                 .await?;
             rest.partial = rest.status != ActionStatus::Done;

@@ -66,12 +66,18 @@ pub enum News {
         reason: String,
         done: oneshot::Sender<()>,
     },
+    TakeOver {
+        by: String,
+        reply: super::Reply<()>,
+    },
 }
 
 /// Why no input goes to the guest now.
 pub enum Obstacle {
     Approval(String),
     Frozen,
+    /// By this person.
+    TakenOver(String),
 }
 
 pub struct Desk {
@@ -90,6 +96,11 @@ pub struct Desk {
     pub hang_ups: JoinSet<String>,
     pub route: Option<Arc<Route>>,
     pub is_frozen: watch::Sender<bool>,
+    /// A key that is being held is to be released at once.
+    pub is_hurried: watch::Sender<bool>,
+    /// The steps that are running are the agent's, so a takeover stops them.
+    pub is_agents_turn: bool,
+    pub has_changed_hands: bool,
     pub alerted: HashSet<String>,
     /// The destinations by which a search finds this session.
     pub refused: HashSet<String>,
@@ -128,6 +139,9 @@ impl Desk {
             hang_ups: JoinSet::new(),
             route: None,
             is_frozen: watch::Sender::default(),
+            is_hurried: watch::Sender::default(),
+            is_agents_turn: false,
+            has_changed_hands: false,
             alerted: HashSet::new(),
             refused: HashSet::new(),
             news,
@@ -150,7 +164,8 @@ impl Desk {
 
     pub fn obstacle(&self) -> Option<Obstacle> {
         let frozen = (self.inbox.state() == SessionState::Frozen).then_some(Obstacle::Frozen);
-        frozen.or_else(|| self.inbox.oldest().map(|(id, _)| Obstacle::Approval(id.to_owned())))
+        let taken_over = self.inbox.driver.clone().filter(|_| self.is_agents_turn).map(Obstacle::TakenOver);
+        frozen.or(taken_over).or_else(|| self.inbox.oldest().map(|(id, _)| Obstacle::Approval(id.to_owned())))
     }
 
     /// Safe to cancel.
@@ -202,7 +217,11 @@ impl Desk {
             .store(self.inbox.all().any(|held| matches!(held.what, What::Request(_))), Relaxed);
         let screen = self.screen.as_ref().filter(|_| self.info.state != SessionState::Ended);
         let size = screen.map_or(self.info.screen, |screen| self.info.screenshots.scale(screen.size()).shown);
-        if (self.info.state, self.info.screen) != (self.inbox.state(), size) {
+        let (info, inbox) = (&mut self.info, &self.inbox);
+        if (info.state, info.screen, &info.taken_over_by, &info.driven_by)
+            != (inbox.state(), size, &inbox.driver, &inbox.driven_by)
+        {
+            (info.taken_over_by, info.driven_by) = (inbox.driver.clone(), inbox.driven_by.clone());
             (self.info.state, self.info.screen) = (self.inbox.state(), size);
             self.manager.store.update_session(&self.info).await?;
             self.manager.changes.send_replace(());

@@ -10,6 +10,7 @@ use deskgate_gate::files::{Inputs, describe};
 
 use super::Session;
 use super::desk::{Held, Obstacle, What};
+use super::takeover::locked_out;
 use crate::http::Problem;
 
 #[derive(Default)]
@@ -43,7 +44,9 @@ impl Session<'_> {
         name: String,
         content: Vec<u8>,
     ) -> Result<Result<FileInfo, Problem>> {
-        if let Some(Obstacle::Approval(approval)) = self.desk.obstacle() {
+        if let Some(person) = &self.desk.inbox.driver {
+            return Ok(Err(Problem::conflict(locked_out(person))));
+        } else if let Some(Obstacle::Approval(approval)) = self.desk.obstacle() {
             return Ok(Err(Problem::waiting("the session", approval)));
         }
         let permit = match self.desk.profile.permit_put(name, content, &self.files.inputs) {
@@ -71,7 +74,9 @@ impl Session<'_> {
     }
 
     pub(super) async fn get_file(&mut self, name: String) -> Result<Result<Vec<u8>, Problem>> {
-        if let Err(refusal) = self.desk.profile.check_get(&name) {
+        if let Some(person) = &self.desk.inbox.driver {
+            return Ok(Err(Problem::conflict(locked_out(person))));
+        } else if let Err(refusal) = self.desk.profile.check_get(&name) {
             return Ok(Err(refusal.into()));
         }
         let limit = self.desk.profile.file_limit_bytes();

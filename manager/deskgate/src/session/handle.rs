@@ -41,6 +41,13 @@ pub enum Command {
         by: String,
         reply: Reply<()>,
     },
+    HandBack {
+        by: String,
+        /// The caller may do it in the place of whoever took over.
+        for_anyone: bool,
+        note: String,
+        reply: Reply<()>,
+    },
     /// Answered once the commands before it are done.
     Flush {
         reply: Reply<()>,
@@ -98,6 +105,14 @@ impl Handle {
             Ok(()) => Err(Problem::conflict("only a session that is ready can be frozen")),
             Err(_) => self.ask(|reply| Command::Flush { reply }).await,
         }
+    }
+
+    /// Returns once the agent's input has stopped.
+    pub async fn take_over(&self, by: String) -> Result<(), Problem> {
+        let (reply, answer) = oneshot::channel();
+        let _ = self.news.send(News::TakeOver { by, reply }).await;
+        answer.await.unwrap_or(Ok(()))?;
+        self.ask(|reply| Command::Flush { reply }).await
     }
 
     /// Returns once the recording is sealed.

@@ -16,6 +16,7 @@ mod limits;
 mod ocr;
 mod requests;
 mod start;
+mod takeover;
 mod task;
 mod typing;
 mod view;
@@ -56,6 +57,7 @@ struct Session<'a> {
     /// An action stopped while the application could not be asked where to let go of its button.
     was_cut_off: bool,
     is_paused: bool,
+    untold_hand_back: Option<String>,
 }
 
 impl Session<'_> {
@@ -63,12 +65,17 @@ impl Session<'_> {
         let (profile, stopping) = (self.desk.profile.clone(), self.desk.manager.stopping.clone());
         usage.touch();
         while !stopping.is_cancelled() {
+            self.desk.is_agents_turn = false;
             self.gather_missing_evidence().await?;
+            self.change_hands().await?;
             if self.desk.obstacle().is_none() && std::mem::take(&mut self.was_cut_off) {
                 self.let_go().await?;
             }
             self.pause_if_frozen().await?;
-            let (size, waits_for_a_person) = (self.guest.screen.size(), self.desk.obstacle().is_some());
+            let (size, waits_for_a_person) = (
+                self.guest.screen.size(),
+                self.desk.obstacle().is_some() || self.desk.inbox.driver.is_some(),
+            );
             self.desk.save_state().await?;
             let expiring = self.desk.inbox.oldest().map(|(id, expires)| (id.to_owned(), expires));
             let expiry = async {
@@ -99,6 +106,10 @@ impl Session<'_> {
             Command::PutFile { reply, .. } if self.is_paused => self.answer_frozen(reply).await,
             Command::GetFile { reply, .. } if self.is_paused => self.answer_frozen(reply).await,
             Command::ListFiles { reply } if self.is_paused => self.answer_frozen(reply).await,
+            Command::HandBack { by, for_anyone, note, reply } => {
+                let handed_back = self.hand_back(by, for_anyone, note).await?;
+                self.answer(reply, handed_back).await
+            }
             Command::Flush { reply } => self.answer(reply, Ok(())).await,
             Command::Resume { by, reply } => {
                 let resumed = self.resume(by).await?;

@@ -32,6 +32,7 @@ impl Desk {
             }
             News::Alert(cause, detail) => self.alert(cause, detail).await?,
             News::Freeze { reason, done } => _ = done.send(self.freeze(reason).await?),
+            News::TakeOver { by, reply } => _ = reply.send(self.take_over(by).await?),
             News::Report(Report::Request(inspection)) => self.inspect(inspection).await?,
             News::Report(Report::Answer { method, body }) => {
                 self.profile.wire.iter().for_each(|wire| self.records.learn(wire, &method, &body))
@@ -71,13 +72,24 @@ impl Desk {
         Redactor::new(self.secrets.values().chain(self.passwords.maskable()))
     }
 
+    fn holds_typed_password(&self, request: &WireRequest) -> bool {
+        self.passwords.maskable().next().is_some()
+            && self.redactor().request(request.clone())
+                != Redactor::new(self.secrets.values()).request(request.clone())
+    }
+
     /// The rules' verdict, made stricter where this session could not show the request or list its writes.
     fn judge(&self, request: &Decoded) -> WireJudgement {
         let mut judgement = wire::judge(self.profile.wire.as_ref(), request);
         let is_hidden = request.doubt.is_some()
             && request.shown.body.as_ref().is_some_and(|body| self.redactor().hides(body));
+        let is_shown = judgement.verdict == Verdict::Hold || listed_writes(&judgement).next().is_some();
         if judgement.verdict == Verdict::Hold && is_hidden {
             judgement.verdict = Verdict::Deny;
+        } else if is_shown && self.holds_typed_password(&request.shown) {
+            // Or an agent could hide any value from the reviewer, by typing it into a password field first.
+            (judgement.verdict, judgement.reason) =
+                (Verdict::Deny, "it holds text that was typed into a password field".into());
         } else if judgement.verdict == Verdict::Allow
             && self.listed_bytes + listing_bytes(&judgement) > MAX_LISTED_BYTES
         {
@@ -285,8 +297,11 @@ impl Desk {
                 .warnings
                 .push("An earlier session changed this record without an approval; see the writes".into());
         }
-        if self.passwords.maskable().next().is_some() {
-            evidence.warnings.push("Text that was typed into a password field is masked in requests".into());
+        if !self.inbox.driven_by.is_empty() {
+            evidence.warnings.push(format!(
+                "Input to this session also came from {}, in a takeover",
+                self.inbox.driven_by.join(" and ")
+            ));
         }
         if self.denials > 0 {
             evidence.warnings.push(format!(

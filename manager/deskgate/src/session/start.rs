@@ -62,7 +62,7 @@ pub(super) async fn boot(desk: &mut Desk, template: &Template, ledger: LedgerLin
     let helper = Helper::connect(&machine.sockets().helper, template.image.helper_version).await?;
     machine.resume().await?;
     let (screen, mut input) = deskgate_desktop::connect(&machine.sockets().vnc, helper.clone()).await?;
-    (desk.screen, input.is_hurried) = (Some(screen.clone()), desk.is_frozen.clone());
+    (desk.screen, input.is_hurried) = (Some(screen.clone()), desk.is_hurried.clone());
 
     // The first answer takes longest, so the time is given again once the helper is awake.
     for _ in 0..2 {

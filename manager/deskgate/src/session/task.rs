@@ -118,6 +118,7 @@ async fn live(
         files: Default::default(),
         was_cut_off: false,
         is_paused: false,
+        untold_hand_back: None,
     };
     let work = async {
         let hung_up = || anyhow!("the caller hung up before the session was ready");

@@ -45,7 +45,7 @@ impl Passwords {
 }
 
 impl Session<'_> {
-    /// If the gate needs the focus too, this look serves both.
+    /// For a step that is judged, the gate's baseline is taken on the way.
     pub(super) async fn look_for_focus(
         &mut self,
         is_judged: bool,

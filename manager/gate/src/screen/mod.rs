@@ -283,6 +283,13 @@ impl ScreenGate {
         [0, bottom].map(|y| plan::let_go(Point { x, y }, &self.devices)).into()
     }
 
+    /// For a change of hands: a key that is left down would change what the next person does.
+    pub fn release_keys(&mut self) -> Permit {
+        let mut inputs = plan::keys(&self.devices.keys, false);
+        inputs.extend(self.devices.repeats.then_some(Input::Repeat(false)));
+        self.permit(Step { inputs, intent: Intent::Inert, text: None }, None)
+    }
+
     /// The modifiers that earlier calls left down.
     pub fn held_modifiers(&self) -> Chord {
         Chord {

@@ -17,7 +17,10 @@ fn names_password(name: &str) -> bool {
 
 impl<'a> Redactor<'a> {
     pub fn new(secrets: impl Iterator<Item = &'a String>) -> Self {
-        Self { secrets: secrets.map(String::as_str).collect() }
+        let mut secrets: Vec<_> = secrets.map(String::as_str).collect();
+        // Or one that begins another would leave the other's end showing.
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        Self { secrets }
     }
 
     pub fn text(&self, text: &str) -> String {

@@ -127,6 +127,8 @@ async fn add_session(store: &Store, id: &str, key: Option<&str>) -> Result<Sessi
         labels: [("Order".into(), format!("PO-{id}"))].into(),
         legal_hold: None,
         recording_deleted: false,
+        taken_over_by: None,
+        driven_by: Vec::new(),
     };
     store.create_session(&session, "a", "host").await.map(|()| session)
 }

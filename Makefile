@@ -24,7 +24,7 @@ demo: build
 
 prepare-tests:
 	@scripts/setup.sh test
-	cargo build $(CARGO_FLAGS) --all-targets
+	cargo build $(CARGO_FLAGS) --bins --tests
 	$(PROGRAMS)/deskgate demo --prepare
 
 test-rust: prepare-tests
@@ -53,7 +53,7 @@ fuzz:
 RECORDING ?= recordings/samples/v2.dgrec
 bench:
 	@scripts/setup.sh demo
-	cargo bench --locked --package deskgate-recordings -- $(abspath $(RECORDING))
+	cargo bench $(CARGO_FLAGS) --bench '*' -- $(abspath $(RECORDING))
 
 # Under `make -j2 test lint` it runs beside the Python tests, which leave a core free.
 lint: | $(if $(filter test,$(MAKECMDGOALS)),test-rust)

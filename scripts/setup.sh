@@ -14,7 +14,7 @@ case ${1:-} in
     demo) ;;
     browser) command -v chromium chromium-browser google-chrome >/dev/null || packages+=(chromium) ;;
     test | lint)
-        packages+=(shellcheck python3-venv iproute2)
+        packages+=(shellcheck python3-venv iproute2 xvfb xdotool)
         command -v pg_config >/dev/null && [ -x "$(pg_config --bindir)/initdb" ] || packages+=(postgresql)
         command -v npm >/dev/null || packages+=(nodejs npm)
         ;;

@@ -1,176 +1,201 @@
-//! The console's talk with the manager, off the drawing thread.
+//! The connection to a manager: its lists, kept current, and whether they can be believed.
 
-use std::io::Write;
-use std::sync::{Arc, OnceLock, mpsc};
+use std::collections::HashSet;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
-use deskgate_api::{Approval, Decision, Me, Moment, Session};
+use anyhow::{Context, Result, bail, ensure};
+use deskgate_api::{Alert, Approval, ApprovalState, Me, Role, Search, Session, Timestamp, Viewers};
 use deskgate_client::Client;
-use deskgate_recordings::{Frame, PublicKey, apply_update};
-use eframe::egui::{ColorImage, Context};
-use tokio::sync::{oneshot, watch};
+use deskgate_recordings::PublicKey;
+use tokio::sync::watch;
+use tokio::time::{sleep, timeout};
 
-use crate::picture::image_of;
-use crate::replay::Replay;
+use crate::jobs::{Job, Jobs};
 
-const RETRY: Duration = Duration::from_secs(1);
-const SHOWN_FILE_BYTES: usize = 16 << 10;
+pub const RETRY: Duration = Duration::from_secs(1);
+/// Between two readings of the lists, so that a busy manager is not asked at every change.
+const PAUSE: Duration = Duration::from_millis(200);
+const HEARTBEAT: Duration = Duration::from_secs(3);
+const HEARTBEAT_LIMIT: Duration = Duration::from_secs(5);
+const LIST_LIMIT: Duration = Duration::from_secs(30);
+const HISTORY: u32 = 100;
 
-pub enum Update {
-    Lists { me: Me, sessions: Vec<Session>, approvals: Vec<Approval> },
-    Disconnected(String),
-    Screenshots { approval: String, images: Result<[Option<ColorImage>; 2], String>, file: Option<String> },
-    Decided { approval: String, result: Result<(), String> },
-    Recording { session: String, replay: Result<(Box<Replay>, tempfile::TempPath), String> },
+#[derive(Clone, Default, PartialEq)]
+pub struct Lists {
+    pub me: Option<Me>,
+    /// Why the lists are out of date, and since when.
+    pub trouble: Option<(String, Timestamp)>,
+    /// Oldest first.
+    pub sessions: Vec<Session>,
+    /// Oldest first, in brief.
+    pub pending: Vec<Approval>,
+    /// Newest first, in brief.
+    pub closed: Vec<Approval>,
+    pub alerts: Vec<Alert>,
+    pub viewers: Viewers,
 }
 
-#[derive(Clone)]
-struct Sender {
-    updates: mpsc::Sender<Update>,
-    context: Arc<OnceLock<Context>>,
-}
-
-impl Sender {
-    fn send(&self, update: Update) {
-        let _ = self.updates.send(update);
-        self.repaint();
+impl Lists {
+    pub fn is_current(&self) -> bool {
+        self.me.is_some() && self.trouble.is_none()
     }
 
-    fn repaint(&self) {
-        self.context.get().iter().for_each(|context| context.request_repaint());
+    pub fn session(&self, id: &str) -> Option<&Session> {
+        self.sessions.iter().find(|session| session.id == id)
+    }
+
+    pub fn approval(&self, id: &str) -> Option<&Approval> {
+        self.pending.iter().chain(&self.closed).find(|approval| approval.id == id)
+    }
+
+    pub fn is_me(&self, principal: &str) -> bool {
+        self.me.as_ref().is_some_and(|me| me.principal == principal)
+    }
+
+    /// Nobody may do anything while the lists are out of date.
+    pub fn may(&self, roles: &[Role]) -> bool {
+        self.is_current()
+            && self.me.as_ref().is_some_and(|me| me.role == Role::Admin || roles.contains(&me.role))
     }
 }
+
+pub type Notify = fn(&Approval);
 
 pub struct Link {
-    client: Client,
-    trusted: Vec<PublicKey>,
-    sender: Sender,
-    updates: mpsc::Receiver<Update>,
-    runtime: tokio::runtime::Handle,
-    /// Dropping it stops the runtime's thread, without waiting for it.
-    _running: oneshot::Sender<()>,
-}
-
-fn described<T>(result: Result<T>) -> Result<T, String> {
-    result.map_err(|error| format!("{error:#}"))
+    pub client: Client,
+    pub trusted: Vec<PublicKey>,
+    pub jobs: Jobs,
+    lists: watch::Receiver<Arc<Lists>>,
+    on_view: watch::Sender<Option<String>>,
+    _following: Job<()>,
 }
 
 impl Link {
-    pub fn new(client: Client, trusted: Vec<PublicKey>) -> Result<Self> {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let (sender, updates) = mpsc::channel();
-        let sender = Sender { updates: sender, context: Arc::default() };
-        let (lists_client, lists_sender) = (client.clone(), sender.clone());
-        runtime.spawn(async move {
-            loop {
-                let reason = described(follow_lists(&lists_client, &lists_sender).await).err();
-                lists_sender.send(Update::Disconnected(
-                    reason.unwrap_or_else(|| "the manager closed the connection".into()),
-                ));
-                tokio::time::sleep(RETRY).await;
-            }
-        });
-        let (handle, (running, stopped)) = (runtime.handle().clone(), oneshot::channel());
-        std::thread::spawn(move || runtime.block_on(stopped));
-        Ok(Self { client, trusted, sender, updates, runtime: handle, _running: running })
+    pub fn new(jobs: Jobs, client: Client, trusted: Vec<PublicKey>, notify: Notify) -> Self {
+        let ((publisher, lists), (on_view, viewed)) = (watch::channel(Arc::default()), watch::channel(None));
+        let follower = Follower { client: client.clone(), jobs: jobs.clone(), publisher, viewed, notify };
+        Self { _following: jobs.spawn(follower.run()), client, trusted, jobs, lists, on_view }
     }
 
-    pub fn take_updates(&self, context: &Context) -> Vec<Update> {
-        self.sender.context.get_or_init(|| context.clone());
-        self.updates.try_iter().collect()
+    pub fn lists(&self) -> Arc<Lists> {
+        self.lists.borrow().clone()
     }
 
-    fn spawn<F: Future<Output = Update> + Send + 'static>(&self, work: impl FnOnce(Client) -> F) {
-        let (work, sender) = (work(self.client.clone()), self.sender.clone());
-        self.runtime.spawn(async move { sender.send(work.await) });
-    }
-
-    pub fn load_screenshots(&self, approval: &Approval) {
-        let (id, shots) =
-            (approval.id.clone(), [approval.evidence.before.clone(), approval.evidence.now.clone()]);
-        let has_file = approval.evidence.file.is_some() && !approval.is_settled();
-        self.spawn(async move |client| {
-            // Only a reviewer's token may have it.
-            let file = if has_file { client.approval_file(&id).await.ok() } else { None };
-            let file = file.map(|bytes| {
-                String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN_FILE_BYTES)]).into_owned()
-            });
-            let load = async |index: usize, moment| {
-                if shots[index].is_none() {
-                    return Ok(None);
-                }
-                let image =
-                    image::load_from_memory(&client.approval_screenshot(&id, moment).await?)?.into_rgb8();
-                anyhow::Ok(Some(ColorImage::from_rgb(
-                    [image.width() as usize, image.height() as usize],
-                    &image,
-                )))
-            };
-            let images = tokio::try_join!(load(0, Moment::Before), load(1, Moment::Now));
-            Update::Screenshots { images: described(images.map(Into::into)), approval: id, file }
+    pub fn set_on_view(&self, approval: Option<&str>) {
+        self.on_view.send_if_modified(|known| {
+            std::mem::replace(known, approval.map(str::to_owned)).as_deref() != approval
         });
     }
 
-    pub fn decide(&self, approval: String, decision: Decision) {
-        self.spawn(async move |client| {
-            let result = client.decide(&approval, &decision).await.map(drop).map_err(Into::into);
-            Update::Decided { approval, result: described(result) }
-        });
-    }
-
-    pub fn load_recording(&self, session: String) {
-        let trusted = self.trusted.clone();
-        self.spawn(async move |client| {
-            let load = async {
-                let mut file = tempfile::NamedTempFile::new()?;
-                file.write_all(&client.recording(&session).await?)?;
-                tokio::task::spawn_blocking(move || {
-                    Ok((Box::new(Replay::open(file.path(), &trusted)?), file.into_temp_path()))
-                })
-                .await?
-            };
-            Update::Recording { replay: described(load.await), session }
-        });
-    }
-
-    /// The newest frame of a session, or `None` while there is no stream. It ends with the receiver.
-    pub fn watch_screen(&self, session: String) -> watch::Receiver<Option<ColorImage>> {
-        let ((frames, receiver), client, sender) =
-            (watch::channel(None), self.client.clone(), self.sender.clone());
-        self.runtime.spawn(async move {
-            let follow = async || {
-                let (mut stream, mut frame) = (client.live_screen(&session).await?, Frame::default());
-                while let Some(update) = stream.next().await? {
-                    apply_update(&mut frame, &update)?;
-                    frames.send_replace(Some(image_of(&frame)));
-                    sender.repaint();
-                }
-                anyhow::Ok(())
-            };
-            let keep_following = async {
-                loop {
-                    let _ = follow().await;
-                    frames.send_replace(None);
-                    sender.repaint();
-                    tokio::time::sleep(RETRY).await;
-                }
-            };
-            tokio::select! {
-                () = frames.closed() => {}
-                () = keep_following => {}
-            }
-        });
-        receiver
+    pub fn call<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
+        &self,
+        work: impl FnOnce(Client) -> F,
+    ) -> Job<T> {
+        self.jobs.spawn(work(self.client.clone()))
     }
 }
 
-async fn follow_lists(client: &Client, sender: &Sender) -> Result<()> {
-    let me = client.me().await?;
-    let mut changes = client.changes().await?;
-    while changes.next().await?.is_some() {
-        let (sessions, approvals) = tokio::try_join!(client.sessions(), client.approvals(None))?;
-        sender.send(Update::Lists { me: me.clone(), sessions, approvals });
+struct Follower {
+    client: Client,
+    jobs: Jobs,
+    publisher: watch::Sender<Arc<Lists>>,
+    viewed: watch::Receiver<Option<String>>,
+    notify: Notify,
+}
+
+impl Follower {
+    async fn run(self) -> Result<()> {
+        loop {
+            let (Err(error) | Ok(error)) = tokio::select! {
+                result = self.follow_lists() => result,
+                result = self.keep_announcing() => result,
+            }
+            .map(|()| anyhow::anyhow!("the manager closed the connection"));
+            let why = match error.downcast_ref::<deskgate_client::Error>() {
+                Some(deskgate_client::Error::Http(_) | deskgate_client::Error::Stream(_)) => {
+                    "the manager cannot be reached".into()
+                }
+                _ => error.to_string(),
+            };
+            self.change(|lists| {
+                lists.trouble = Some((why, lists.trouble.take().map_or(Timestamp::now(), |(_, since)| since)))
+            });
+            sleep(RETRY).await;
+        }
     }
-    Ok(())
+
+    fn change(&self, edit: impl FnOnce(&mut Lists)) {
+        let mut lists = Lists::clone(&self.publisher.borrow());
+        edit(&mut lists);
+        if lists != **self.publisher.borrow() {
+            self.publisher.send_replace(lists.into());
+            self.jobs.repaint();
+        }
+    }
+
+    async fn follow_lists(&self) -> Result<()> {
+        let (client, live) = (&self.client, Search { live: Some(true), ..Search::default() });
+        let me = client.me().await?;
+        ensure!(me.role != Role::Agent, "an agent's token cannot be used here");
+        let mut changes = client.changes().await?;
+        while changes.next().await?.is_some() {
+            // One reading answers all the changes that have piled up.
+            while let Ok(Ok(Some(_))) = timeout(Duration::ZERO, changes.next()).await {}
+            let read = async {
+                // In this order, an approval that closes meanwhile is in both lists, and never in neither.
+                let pending = client.brief_approvals(Some(ApprovalState::Pending), 1000).await?;
+                let rest = tokio::try_join!(
+                    client.brief_approvals(None, HISTORY),
+                    client.search(&live),
+                    client.alerts()
+                )?;
+                anyhow::Ok((pending, rest))
+            };
+            let (mut pending, (mut closed, mut sessions, alerts)) =
+                timeout(LIST_LIMIT, read).await.context("the manager does not answer")??;
+            closed.retain(|approval| {
+                !matches!(approval.state, ApprovalState::Preparing | ApprovalState::Pending)
+            });
+            pending.retain(|open| closed.iter().all(|approval| approval.id != open.id));
+            closed.reverse();
+            sessions.reverse();
+            self.change(|lists| {
+                let known: HashSet<_> = lists.pending.iter().map(|approval| &approval.id).collect();
+                pending
+                    .iter()
+                    .filter(|approval| lists.me.is_some() && !known.contains(&approval.id))
+                    .take(3)
+                    .for_each(self.notify);
+                *lists = Lists {
+                    me: Some(me.clone()),
+                    trouble: None,
+                    sessions,
+                    pending,
+                    closed,
+                    alerts,
+                    viewers: std::mem::take(&mut lists.viewers),
+                };
+            });
+            sleep(PAUSE).await;
+        }
+        Ok(())
+    }
+
+    /// This also finds a connection that has gone silent without closing.
+    async fn keep_announcing(&self) -> Result<()> {
+        let mut viewed = self.viewed.clone();
+        loop {
+            let approval = viewed.borrow_and_update().clone();
+            match timeout(HEARTBEAT_LIMIT, self.client.announce(approval)).await {
+                Ok(Ok(viewers)) => self.change(|lists| lists.viewers = viewers),
+                Ok(Err(error)) if error.status() == Some(404) => {}
+                Ok(Err(error)) => return Err(error.into()),
+                Err(_) => bail!("the manager does not answer"),
+            }
+            if let Ok(Err(_)) = timeout(HEARTBEAT, viewed.changed()).await {
+                return Ok(());
+            }
+        }
+    }
 }

@@ -5,23 +5,24 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::Parser;
 use deskgate_client::Client;
-use deskgate_console::Console;
-use deskgate_recordings::{PublicKey, installation_home, installation_keys};
+use deskgate_console::{Console, Desktop};
+use deskgate_recordings::trusted_keys;
 use eframe::egui::ViewportBuilder;
 
 /// Watches sessions, decides on held steps, and replays recordings.
 ///
-/// The token for a manager is read from DESKGATE_TOKEN.
+/// With a token in DESKGATE_TOKEN it connects at once. Otherwise it asks.
 #[derive(Parser)]
 #[command(version)]
 struct Options {
     /// A recording to replay, with no manager
     file: Option<PathBuf>,
-    #[arg(long, env = "DESKGATE_URL", default_value = "http://127.0.0.1:8470")]
-    url: String,
-    /// The public key that recordings must be signed with [default: this installation's keys]
+    /// The manager [default: http://127.0.0.1:8470]
+    #[arg(long, env = "DESKGATE_URL")]
+    url: Option<String>,
+    /// A public key that recordings may be signed with, its file, or a folder of them [default: this installation's keys]
     #[arg(long)]
-    key: Option<String>,
+    key: Vec<String>,
 }
 
 fn main() -> std::process::ExitCode {
@@ -35,23 +36,26 @@ fn main() -> std::process::ExitCode {
 }
 
 fn run(options: Options) -> Result<()> {
-    let trusted = match &options.key {
-        Some(key) => vec![PublicKey::from_argument(key)?],
-        // Keys that cannot be read only make a recording show as unverified.
-        None => installation_home().and_then(|home| installation_keys(&home).ok()).unwrap_or_default(),
-    };
-    let console = match &options.file {
-        Some(file) => {
-            Console::replaying(file, &trusted).with_context(|| format!("cannot open {}", file.display()))?
+    // This installation's keys may be another user's, which only makes a recording show as unverified.
+    let trusted = trusted_keys(&options.key)
+        .or_else(|error| if options.key.is_empty() { Ok(Vec::new()) } else { Err(error) })?;
+    let first_key = options.key.first().cloned().unwrap_or_default();
+    let mut console =
+        Console::new(Desktop::of_this_user(), options.url.clone().unwrap_or_default(), first_key)?;
+    match (&options.file, std::env::var("DESKGATE_TOKEN").ok().filter(|token| !token.trim().is_empty())) {
+        (Some(file), _) => {
+            console.open(file, &trusted).with_context(|| format!("cannot open {}", file.display()))?
         }
-        None => {
-            let token = std::env::var("DESKGATE_TOKEN")
-                .context("set DESKGATE_TOKEN to a reviewer's or auditor's token, or name a recording")?;
-            Console::connected(Client::new(&options.url, &token)?, trusted)?
-        }
-    };
-    let viewport =
-        ViewportBuilder::default().with_inner_size([1440.0, 900.0]).with_min_inner_size([1000.0, 640.0]);
+        (None, Some(token)) => console.connect(
+            Client::new(options.url.as_deref().unwrap_or("http://127.0.0.1:8470"), &token)?,
+            trusted,
+        ),
+        (None, None) => {}
+    }
+    let viewport = ViewportBuilder::default()
+        .with_app_id("deskgate-console")
+        .with_inner_size([1366.0, 768.0])
+        .with_min_inner_size([1000.0, 640.0]);
     eframe::run_native(
         "deskgate",
         eframe::NativeOptions { viewport, ..Default::default() },

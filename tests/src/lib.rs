@@ -2,19 +2,25 @@
 //! VMs. Everything listens on loopback. `make test` builds the programs and the images first.
 
 mod desktop;
+mod display;
 mod erp;
 mod host;
 mod listener;
 mod site;
+mod stand_in;
 mod watchdog;
+mod window;
 
 use std::time::{Duration, Instant};
 
 pub use desktop::{Desktop, actions};
+pub use display::Display;
 pub use erp::{Erp, Shipment};
 pub use host::*;
 pub use listener::Listener;
 pub use site::{Demo, Manager, Process, deskgate, program, stock_profile};
+pub use stand_in::{SAMPLE, StandIn};
+pub use window::Window;
 
 /// Long enough for emulated guests on a busy machine. It only bounds a test that is failing.
 fn patience() -> Duration {

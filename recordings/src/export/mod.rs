@@ -59,19 +59,26 @@ impl Export<'_> {
         Ok(output.flush()?)
     }
 
-    /// The file appears whole or not at all, and never in place of a recording.
     pub fn save(&self, path: &Path) -> Result<(), ExportError> {
-        if path.exists() && !path.is_file() {
-            return self.write(&mut File::options().write(true).open(path)?);
-        }
-        let format = File::open(path).map(|mut file| crate::format::read_preamble(&mut file));
-        if let Ok(Ok(_) | Err(Error::NewerVersion(_))) = format {
-            return Err(std::io::Error::other("a recording is there, and would be lost").into());
-        }
-        let mut file = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.with_file_name("."))?;
-        self.write(&mut file)?;
-        Ok(file.persist(path).map(drop).map_err(|error| error.error)?)
+        save_with(path, |file| self.write(file))
     }
+}
+
+/// The file appears whole or not at all, and never in place of a recording.
+pub fn save_with(
+    path: &Path,
+    write: impl FnOnce(&mut File) -> Result<(), ExportError>,
+) -> Result<(), ExportError> {
+    if path.exists() && !path.is_file() {
+        return write(&mut File::options().write(true).open(path)?);
+    }
+    let format = File::open(path).map(|mut file| crate::format::read_preamble(&mut file));
+    if let Ok(Ok(_) | Err(Error::NewerVersion(_))) = format {
+        return Err(std::io::Error::other("a recording is there, and would be lost").into());
+    }
+    let mut file = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.with_file_name("."))?;
+    write(file.as_file_mut())?;
+    Ok(file.persist(path).map(drop).map_err(|error| error.error)?)
 }
 
 /// As `m:ss`, or `h:mm:ss` from an hour on.

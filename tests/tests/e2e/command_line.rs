@@ -11,6 +11,7 @@ fn said(output: &Output) -> String {
 }
 
 #[test]
+#[ignore = "one more receipt; run by make test-full"]
 fn the_demo_runs_with_no_display_and_says_that_no_person_decided() {
     let output = deskgate(&["demo", "--decision", "approve"]).output().unwrap();
     let said = said(&output);

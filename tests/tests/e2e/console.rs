@@ -1,84 +1,118 @@
-//! The console's views, driven through their accessibility tree against a real manager.
+//! The console's views, against a real manager and real VMs.
 
-use deskgate_api::SessionState;
+use deskgate_api::{EventKind, SessionState};
 use deskgate_console::Console;
-use deskgate_recordings::{installation_home, installation_keys};
+use deskgate_recordings::trusted_keys;
 use deskgate_tests::*;
-use eframe::egui::accesskit::Role;
-use egui_kittest::Harness;
-use egui_kittest::kittest::{NodeT, Queryable};
+use eframe::egui::{Event, Key, Modifiers};
 use serde_json::json;
 
-use crate::curl;
-
-fn window(mut console: Console) -> Harness<'static> {
-    Harness::builder().with_size([1440.0, 900.0]).build_ui(move |ui| console.show(ui))
-}
-
-async fn shows(window: &mut Harness<'_>, text: &str) {
-    let look = async || {
-        window.step();
-        window.query_all_by_label_contains(text).next().map(drop)
-    };
-    eventually(text, look).await;
-}
-
-async fn press(window: &mut Harness<'_>, label: &str) {
-    let click = async || {
-        window.step();
-        window
-            .query_all_by_label_contains(label)
-            .find(|node| !node.accesskit_node().is_disabled())
-            .map(|node| node.click())
-    };
-    eventually(label, click).await;
-}
+use crate::{OFFLINE, curl};
 
 #[tokio::test]
-async fn a_reviewer_sees_the_evidence_decides_and_replays() {
+async fn a_reviewer_sees_the_evidence_decides_finds_and_replays() {
     let Demo { manager, erp } = Demo::start();
-    let trusted = installation_keys(&installation_home().unwrap()).unwrap();
-    let mut console = window(Console::connected(manager.reviewer.clone(), trusted).unwrap());
-    shows(&mut console, "Nothing needs you").await;
+    let mut window =
+        Window::new(Console::connected(manager.reviewer.clone(), trusted_keys(&[]).unwrap()).unwrap());
+    window.shows("Nothing needs you").await;
     let desktop = Desktop::start(&manager, "workbench").await;
-    shows(&mut console, "The live screen").await;
 
-    desktop
-        .start_script(&curl(
-            &erp,
-            "write",
-            json!([[1], {"state": "received", "reference": "9\u{202e}6"}, {"company": 1}]),
-        ))
-        .await;
-    shows(&mut console, "new: 9<U+202E>6").await;
-    assert!(console.get_by_label("Reject").accesskit_node().is_disabled(), "rejecting needs a reason");
-    press(&mut console, "Approve").await;
-    shows(&mut console, "Approved by demo-reviewer. The step was delivered").await;
+    let values = json!({"state": "received", "reference": "9\u{202e}6"});
+    desktop.start_script(&curl(&erp, "write", json!([[1], values, {"company": 1}]))).await;
+    window.shows("changed from nothing to 9<U+202E>6. model.stock.shipment.in.write").await;
+    assert!(window.has("POST /demo/") && window.has("The screen now"));
+    let first = desktop.next_pending().await.id;
+    assert_eq!(
+        eventually("the viewer", async || manager
+            .admin
+            .announce(Some(first.clone()))
+            .await
+            .unwrap()
+            .remove(&first))
+        .await,
+        ["demo-reviewer"]
+    );
+    window.shows("Also looking: demo-admin").await;
+    window.press("Steps").await;
+    window.shows("type “bash inbox/").await;
+    window.press("Approve").await;
+    window.shows("Approved by demo-reviewer. The step was delivered").await;
+    window.shows("The screen afterwards").await;
     assert_eq!(erp.shipment("IN-1041").await.state, "received");
 
     let script = desktop.start_script(&curl(&erp, "receive", json!([[2], {"company": 1}]))).await;
-    desktop.next_pending().await;
-    press(&mut console, "id 2\npending").await;
-    shows(&mut console, "Now").await;
-    console.get_by_role(Role::TextInput).focus();
-    console.step();
-    console.get_by_role(Role::TextInput).type_text("wrong supplier");
-    press(&mut console, "Reject").await;
-    shows(&mut console, "Rejected by demo-reviewer: wrong supplier").await;
+    window.press("Next").await;
+    window.press("Reject…").await;
+    window.enter("Reason", "wrong supplier").await;
+    window.shows("Rejected by demo-reviewer: wrong supplier").await;
     assert!(desktop.output(&script).await.contains("wrong supplier"));
 
-    assert_eq!(desktop.end().await.state, SessionState::Ended);
-    press(&mut console, &format!("workbench {}\nended", desktop.id)).await;
-    shows(&mut console, "Verified: whole and untouched").await;
-    shows(&mut console, "Frame ").await;
-    press(&mut console, "Held: Send").await;
-    shows(&mut console, "What the reviewer was shown").await;
+    desktop.end().await;
+    window.key(Modifiers::COMMAND, Key::Num4);
+    window.enter("Reviewer", "nobody").await;
+    window.shows("No session matches").await;
+    window.press("Clear").await;
+    window.press(&format!("Replay {}", desktop.id)).await;
+    window.shows("Verified: whole and untouched").await;
+    let folder = tempfile::tempdir().unwrap();
+    window.press("Export…").await;
+    window.press("File").await;
+    window.key(Modifiers::COMMAND, Key::A);
+    window.0.event(Event::Text(folder.path().join("a.html").display().to_string()));
+    window.press("Save").await;
+    window.shows("Saved ").await;
+    assert!(std::fs::read_to_string(folder.path().join("a.html")).unwrap().contains("wrong supplier"));
+    let log = manager.auditor.ledger(&desktop.id).await.unwrap().pop().unwrap().fact.describe();
+    assert_eq!(log, format!("demo-reviewer read {}: export html", desktop.id));
+}
 
-    let file = tempfile::NamedTempFile::new().unwrap();
-    std::fs::write(&file, manager.auditor.recording(&desktop.id).await.unwrap()).unwrap();
-    shows(
-        &mut window(Console::replaying(file.path(), &[]).unwrap()),
-        "Not verified: signed by an unknown key",
-    )
-    .await;
+#[tokio::test]
+async fn a_person_watches_freezes_takes_over_follows_an_alert_and_ends_a_session() {
+    let manager = Manager::serve(&[("test.toml", OFFLINE)]);
+    let mut window = Window::new(Console::connected(manager.admin.clone(), Vec::new()).unwrap());
+    window.press("Alerts").await;
+    window.shows("No alerts").await;
+    window.press("Live").await;
+    window.shows("No session is running").await;
+    let desktop = Desktop::start(&manager, "test").await;
+    window.shows(&format!("The screen of {}", desktop.id)).await;
+    window.press("Watch").await;
+    desktop.shell("curl leak.test").await;
+    window.shows("agent of operator: type “bash inbox/").await;
+    window.press("Freeze").await;
+    window.press("Resume").await;
+
+    window.press("Take over…").await;
+    window.press("Take over").await;
+    window.shows("You are in control").await;
+    let screen = window.button("The live screen").unwrap().rect();
+    [true, false, true, false].into_iter().for_each(|pressed| window.mouse(screen.center(), pressed));
+    window.0.event(Event::Text("echo rïght >outbox/mine!".into()));
+    [Key::Backspace, Key::Enter].into_iter().for_each(|key| window.key(Modifiers::NONE, key));
+    window.shows("admin: press Enter").await;
+    window.press("Hand back…").await;
+    window.enter("What you did", "I wrote a file").await;
+    window.shows("admin handed back: I wrote a file").await;
+    assert_eq!(desktop.output("mine").await, "rïght");
+    let events: Vec<_> = desktop.events().await.iter().map(EventKind::describe).collect();
+    assert!(events.iter().any(|event| event.starts_with("admin: 2 left clicks at (51")), "{events:#?}");
+
+    window.press("Alerts (1)").await;
+    window.press("Connection refused: the guest was refused dns to leak.test").await;
+    window.shows("Frame ").await;
+    let moment = manager
+        .auditor
+        .session(&desktop.id)
+        .await
+        .unwrap()
+        .created
+        .duration_until(manager.auditor.alerts().await.unwrap()[0].time);
+    assert!((window.timeline() - moment.as_secs_f64()).abs() < 1.0);
+
+    window.press("Live (1)").await;
+    window.press("Watch").await;
+    window.press("End…").await;
+    window.press("End it").await;
+    window.shows("The session has ended").await;
+    assert_eq!(manager.auditor.session(&desktop.id).await.unwrap().state, SessionState::Ended);
 }

@@ -24,7 +24,7 @@ fn with_key() -> NewSession {
 }
 
 #[tokio::test]
-async fn an_approved_receipt_is_posted_for_one_approval_and_recorded() {
+async fn a_receipt_approved_in_the_consoles_window_is_posted_for_one_approval_and_recorded() {
     let Demo { manager, erp } = Demo::start();
     let desktop = Desktop::start_as(&manager, &manager.operator, with_key()).await;
     let showing = desktop.agent.elements(&desktop.id).await.unwrap();
@@ -59,7 +59,10 @@ async fn an_approved_receipt_is_posted_for_one_approval_and_recorded() {
     assert_eq!(desktop.agent.session(&desktop.id).await.unwrap().state, SessionState::Held);
     assert_eq!(erp.postings().await, 0);
 
-    desktop.approve(&approval).await;
+    let display = Display::with_console(&manager, "reviewer");
+    display.click_approve().await;
+    eventually("the step", async || desktop.approval(&approval.id).await.has_run().then_some(())).await;
+    drop(display);
     desktop.click("button", "Yes", 1).await;
     desktop.find("button", "Done").await;
     let shipment = erp.shipment("IN-1041").await;

@@ -2,6 +2,7 @@ mod access;
 mod audit;
 mod command_line;
 mod console;
+mod console_alone;
 mod decisions;
 mod egress;
 mod evidence;

@@ -1,0 +1,154 @@
+//! The bar with Approve and Reject, or with how the approval ended.
+
+use deskgate_api::{Approval, ApprovalState, Decision, Outcome, Role, Session};
+use eframe::egui::{Button, Key, Ui, vec2};
+
+use super::closing_words;
+use super::safety::Safety;
+use crate::icon;
+use crate::inbox::time_left_ui;
+use crate::jobs::{Job, finished};
+use crate::link::{Link, Lists};
+use crate::theme::palette;
+use crate::widgets::Widgets;
+use crate::workspace::Go;
+
+#[derive(Default)]
+pub struct DecisionBar {
+    safety: Safety,
+    /// While the reason for a rejection is being written.
+    reason: Option<String>,
+    deciding: Option<Job<Approval>>,
+    error: Option<String>,
+}
+
+impl DecisionBar {
+    /// `unseen` is what the reviewer still has to look at.
+    pub fn ui(
+        &mut self,
+        ui: &mut Ui,
+        link: &Link,
+        lists: &Lists,
+        (approval, session): (&mut Approval, &Session),
+        unseen: Option<&str>,
+    ) -> Option<Go> {
+        match finished(&mut self.deciding) {
+            Some(Ok(decided)) => *approval = decided,
+            Some(Err(error)) => self.error = Some(error),
+            None => {}
+        }
+        if approval.state != ApprovalState::Pending {
+            return ending_ui(ui, lists, approval);
+        }
+        self.error.iter().for_each(|error| ui.error(error));
+        let no_decision = match () {
+            () if !lists.is_current() => Some("Not connected, so nothing can be decided"),
+            () if !lists.may(&[Role::Reviewer]) => Some("Only a reviewer can decide"),
+            () if self.deciding.is_some() => Some("Checking that nothing has changed…"),
+            () => None,
+        };
+        let no_approval = no_decision.or(match () {
+            () if lists.is_me(&session.started_by) => {
+                Some("You started this session, so someone else must approve")
+            }
+            () if session.driven_by.iter().any(|person| lists.is_me(person)) => {
+                Some("You worked in this session, so someone else must approve")
+            }
+            () if approval.decisions.iter().any(|decision| lists.is_me(&decision.reviewer)) => {
+                Some("You approved; it needs another reviewer")
+            }
+            () => unseen,
+        });
+        let is_uncovered = ui.memory(|memory| memory.top_modal_layer().is_none());
+        let is_armed = self.safety.is_armed(ui, no_approval.is_none() && is_uncovered);
+
+        let mut decision = None;
+        let buttons = |ui: &mut Ui| {
+            let approve = ui.primary("Approve", is_armed).on_hover_text("Ctrl+Enter");
+            decision = self.safety.was_meant(ui, &approve).then_some((true, None));
+            let reject =
+                ui.add_enabled(no_decision.is_none(), Button::new("Reject…").min_size(vec2(104.0, 30.0)));
+            if reject.on_hover_text("R").clicked() || (no_decision.is_none() && ui.shortcut(Key::R)) {
+                // Or the R would be the reason's first letter.
+                ui.input_mut(|input| input.events.clear());
+                self.reason = Some(String::new());
+            }
+        };
+        ui.split(30.0, buttons, |ui| {
+            time_left_ui(ui, approval);
+            if approval.evidence.reviewers > 1 {
+                let names: String =
+                    approval.decisions.iter().map(|decision| format!(", {}", decision.reviewer)).collect();
+                ui.chip(
+                    icon::GOOD,
+                    &format!(
+                        "{} of {} approvals{names:.60}",
+                        approval.decisions.len(),
+                        approval.evidence.reviewers
+                    ),
+                    palette(ui).link,
+                );
+            }
+            match no_approval {
+                Some(why) => ui.say_briefly(why, 13.0, palette(ui).caution),
+                None => ui.say_briefly("Ctrl+Enter approves, R rejects", 12.0, palette(ui).quiet),
+            };
+        });
+        let question = [
+            "Reject this step",
+            "The step will not run. The agent is told your reason, and it is recorded.",
+            "Reason",
+            "Reject",
+        ];
+        if no_decision.is_none() {
+            decision = ui.ask(&mut self.reason, question).map(|reason| (false, Some(reason))).or(decision);
+        }
+        let (approve, reason) = decision?;
+        let (id, decision) = (
+            approval.id.clone(),
+            Decision { approve, evidence_digest: approval.evidence_digest.clone(), reason },
+        );
+        (self.deciding, self.error) = (
+            Some(link.call(async move |client| Ok(client.decide(&id, &decision).await?)).to_its_end()),
+            None,
+        );
+        None
+    }
+}
+
+fn ending_ui(ui: &mut Ui, lists: &Lists, approval: &Approval) -> Option<Go> {
+    let (icon, mut words, colour) = closing_words(approval, palette(ui));
+    words.extend(approval.reason.iter().map(|reason| format!(": {reason}")));
+    words += match (approval.state, approval.outcome) {
+        (ApprovalState::Approved, None) => ". The step is running",
+        (_, Some(Outcome::Done)) => ". The step was delivered",
+        (_, Some(Outcome::Unknown)) => ". It may or may not have run, so check in the application",
+        _ => "",
+    };
+    words.extend(
+        approval
+            .rest
+            .iter()
+            .filter_map(|rest| rest.error.as_ref())
+            .map(|error| format!(", and then: {error}")),
+    );
+    let replacement = approval.replaced_by.as_ref().map(|id| (id, "Open its replacement"));
+    let (next, mut go) = (
+        replacement.or(lists
+            .pending
+            .iter()
+            .find(|next| next.id != approval.id)
+            .map(|next| (&next.id, "Next (N)"))),
+        None,
+    );
+    let button = |ui: &mut Ui| {
+        go = next
+            .filter(|(_, words)| ui.add(Button::new(*words).min_size(vec2(104.0, 30.0))).clicked())
+            .map(|(id, _)| Go::Approval(id.clone()))
+    };
+    ui.split(30.0, button, |ui| {
+        _ = ui
+            .vertical(|ui| crate::evidence::bounded(ui, "ending", 80.0, |ui| ui.notice(icon, &words, colour)))
+    });
+    go
+}

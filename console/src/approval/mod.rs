@@ -1,0 +1,176 @@
+//! One approval: what will happen, its evidence, the decision, and afterwards the result.
+
+mod decision;
+mod safety;
+mod story;
+
+use deskgate_api::{Approval, ApprovalState, Moment, Outcome, Session};
+use deskgate_client::Client;
+use eframe::egui::{CentralPanel, Color32, ColorImage, Panel, Ui};
+
+use self::decision::DecisionBar;
+use self::story::Story;
+use crate::evidence::{EvidenceView, Pictures};
+use crate::jobs::{Job, finished};
+use crate::link::{Link, Lists};
+use crate::picture::{Picture, image_of_png};
+use crate::theme::{self, Palette, palette};
+use crate::widgets::{Widgets, title_of};
+use crate::workspace::Go;
+use crate::{icon, text};
+
+const SHOWN_FILE_BYTES: usize = 16 << 10;
+
+struct Fetched {
+    approval: Approval,
+    session: Session,
+    screens: [Option<ColorImage>; 2],
+    file: Option<String>,
+}
+
+struct Loaded {
+    /// Its evidence is what is on view, and its digest what a decision names.
+    approval: Approval,
+    session: Session,
+    evidence: EvidenceView,
+    decision: DecisionBar,
+    story: Story,
+}
+
+pub struct ApprovalView {
+    pub id: String,
+    fetching: Option<Job<Fetched>>,
+    loaded: Result<Loaded, String>,
+}
+
+async fn fetch(client: Client, id: String) -> anyhow::Result<Fetched> {
+    let mut approval = client.approval(&id).await?;
+    while approval.state == ApprovalState::Preparing {
+        approval = client.approval(&id).await?;
+    }
+    let screen = async |is_there: bool, moment| match is_there {
+        true => image_of_png(&client.approval_screenshot(&id, moment).await?).map(Some),
+        false => Ok(None),
+    };
+    let screens = [
+        screen(approval.evidence.before.is_some(), Moment::Before).await?,
+        screen(approval.evidence.now.is_some(), Moment::Now).await?,
+    ];
+    let file = match approval.evidence.file.is_some() && !approval.is_settled() {
+        true => client
+            .approval_file(&id)
+            .await
+            .map(Some)
+            .or_else(|error| if error.status() == Some(403) { Ok(None) } else { Err(error) })?,
+        false => None,
+    };
+    let file =
+        file.map(|bytes| String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN_FILE_BYTES)]).into_owned());
+    Ok(Fetched { session: client.session(&approval.session).await?, approval, screens, file })
+}
+
+impl ApprovalView {
+    pub fn new(link: &Link, id: String) -> Self {
+        Self { fetching: Some(link.call(|client| fetch(client, id.clone()))), id, loaded: Err(String::new()) }
+    }
+
+    pub fn ui(&mut self, ui: &mut Ui, link: &Link, lists: &Lists) -> Option<Go> {
+        if let Some(fetched) = finished(&mut self.fetching) {
+            self.loaded = fetched.map(|Fetched { approval, session, screens, file }| {
+                let [before, now] = screens.map(|screen| screen.map(|image| Picture::new(ui.ctx(), image)));
+                let evidence = EvidenceView::new(&approval.evidence, Pictures { before, now, file });
+                Loaded {
+                    story: Story::new(link, &approval),
+                    approval,
+                    session,
+                    evidence,
+                    decision: DecisionBar::default(),
+                }
+            });
+        }
+        let error = match &mut self.loaded {
+            Ok(loaded) => return ui.push_id(&self.id, |ui| loaded.ui(ui, link, lists)).inner,
+            Err(error) => error.clone(),
+        };
+        CentralPanel::default().frame(theme::canvas(ui)).show(ui, |ui| match self.fetching {
+            Some(_) => ui.empty_state(icon::WAITING, "Fetching the evidence…", "", |_| {}),
+            None => ui.empty_state(icon::BAD, "The evidence could not be fetched", &error, |ui| {
+                if ui.action(icon::RETRY, "Try again").clicked() {
+                    *self = Self::new(link, self.id.clone());
+                }
+            }),
+        });
+        None
+    }
+}
+
+impl Loaded {
+    fn ui(&mut self, ui: &mut Ui, link: &Link, lists: &Lists) -> Option<Go> {
+        let is_further = |listed: &&Approval| {
+            !self.approval.is_settled()
+                && (listed.state != ApprovalState::Pending || self.approval.state == ApprovalState::Pending)
+        };
+        if let Some(listed) = lists.approval(&self.approval.id).filter(is_further) {
+            let (evidence, evidence_digest) =
+                (std::mem::take(&mut self.approval.evidence), self.approval.evidence_digest.clone());
+            self.approval = Approval { evidence, evidence_digest, ..listed.clone() };
+        }
+        if let Some(session) = lists.session(&self.session.id) {
+            self.session.clone_from(session);
+        }
+        let mut go =
+            Panel::top("heading").frame(theme::panel(ui)).show(ui, |ui| self.heading_ui(ui, lists)).inner;
+        Panel::bottom("decision").frame(theme::panel(ui)).show(ui, |ui| {
+            let unseen = self.evidence.unseen();
+            go = self.decision.ui(ui, link, lists, (&mut self.approval, &self.session), unseen).or(go.take());
+        });
+        let tabs = self.story.follow(ui, link, &self.approval, &mut self.evidence);
+        self.evidence.ui(ui, &self.approval.evidence, tabs, |ui, tab| self.story.ui(ui, tab));
+        go
+    }
+
+    fn heading_ui(&self, ui: &mut Ui, lists: &Lists) -> Option<Go> {
+        let (Self { approval, session, .. }, colours, mut go) = (self, palette(ui), None);
+        crate::evidence::headline_ui(ui, &approval.evidence);
+        let ways = |ui: &mut Ui| {
+            if ui.action(icon::RECORDINGS, "Replay").clicked() {
+                go = Some(Go::Replay(session.id.clone(), Some(approval.created)));
+            } else if lists.session(&session.id).is_some() && ui.action(icon::LIVE, "Watch live").clicked() {
+                go = Some(Go::Live(session.id.clone()));
+            }
+            if let Some(viewers) = lists.viewers.get(&approval.id) {
+                ui.chip(icon::EYE, &format!("Also looking: {:.60}", viewers.join(", ")), colours.link);
+            }
+        };
+        let about = format!(
+            "Held at {} because {}  ·  {}, {}",
+            text::when(approval.created),
+            approval.evidence.rule,
+            session.profile,
+            title_of(session)
+        );
+        ui.split(26.0, ways, |ui| _ = ui.say_briefly(&about, 12.0, colours.quiet));
+        if !session.task.trim().is_empty() {
+            crate::evidence::bounded(ui, "task", 36.0, |ui| {
+                _ = ui.say(&format!("Task from {}: {}", session.started_by, session.task), 13.0, colours.text)
+            });
+        }
+        go
+    }
+}
+
+/// How a closed approval ended, and who decided.
+pub fn closing_words(approval: &Approval, colours: &Palette) -> (&'static str, String, Color32) {
+    let by = |approve| {
+        let deciders = approval.decisions.iter().filter(|decision| decision.approve == approve);
+        deciders.map(|decision| decision.reviewer.as_str()).collect::<Vec<_>>().join(" and ")
+    };
+    match (approval.state, approval.outcome) {
+        (ApprovalState::Approved, Some(Outcome::Unknown)) => {
+            (icon::WARNING, format!("Approved by {}, outcome unknown", by(true)), colours.bad)
+        }
+        (ApprovalState::Approved, _) => (icon::GOOD, format!("Approved by {}", by(true)), colours.good),
+        (ApprovalState::Rejected, _) => (icon::BAD, format!("Rejected by {}", by(false)), colours.bad),
+        (state, _) => (icon::INFO, format!("{}, not run", text::sentence(state.as_str())), colours.quiet),
+    }
+}

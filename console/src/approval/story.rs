@@ -1,0 +1,154 @@
+//! The steps that led to an approval, and what followed it.
+
+use std::time::Duration;
+
+use deskgate_api::{Approval, Event, EventKind, ExportFormat};
+use deskgate_client::Client;
+use eframe::egui::{ColorImage, ScrollArea, Ui};
+
+use crate::evidence::{EvidenceView, Tab};
+use crate::jobs::{Job, finished};
+use crate::link::Link;
+use crate::picture::{Picture, image_of_png};
+use crate::text;
+use crate::theme::palette;
+use crate::widgets::Widgets;
+
+const MAX_LINES: usize = 100;
+/// The agent's follow-up steps come a while after the decision.
+const FOLLOWS_FOR: Duration = Duration::from_secs(60);
+const LOOK_AGAIN: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+struct Told {
+    before: Vec<Event>,
+    after: Vec<Event>,
+    /// The screen at the last of `after`, if that is a new one.
+    screen: Option<ColorImage>,
+    is_complete: bool,
+}
+
+pub struct Story {
+    told: Result<Told, String>,
+    fetching: Option<Job<Told>>,
+    /// What was fetched is from after the approval had settled.
+    is_settled: bool,
+}
+
+fn is_told(kind: &EventKind) -> bool {
+    match kind {
+        EventKind::Request { request, .. } => !request.body_blake3.is_empty(),
+        EventKind::Verdict { target, .. } => {
+            target.as_ref().is_some_and(|target| target.point.is_some()) || !kind.is_routine()
+        }
+        EventKind::FilesWritten { .. }
+        | EventKind::Setup { .. }
+        | EventKind::ApprovalClosed { .. }
+        | EventKind::LoggedOut { .. } => false,
+        _ => !kind.is_routine(),
+    }
+}
+
+async fn fetch(client: Client, approval: Approval, shown_seq: Option<u64>) -> anyhow::Result<Told> {
+    let events = client.events(&approval.session).await?;
+    let request_for = |event: &Event| {
+        if let EventKind::ApprovalRequested { approval, .. } = &event.kind {
+            Some(approval.clone())
+        } else {
+            None
+        }
+    };
+    let (before, after) = events.split_at(
+        events
+            .iter()
+            .position(|event| request_for(event).as_ref() == Some(&approval.id))
+            .unwrap_or(events.len()),
+    );
+    let decided = approval.decisions.last().map_or(approval.created, |decision| decision.time);
+    let goes_on = |event: &&Event| {
+        request_for(event).is_none()
+            && (event.time < decided + FOLLOWS_FOR || matches!(event.kind, EventKind::ApprovalClosed { .. }))
+    };
+    let following: Vec<_> = after.iter().skip(1).take_while(goes_on).collect();
+    let last_seq = following.last().map(|event| event.seq).filter(|_| approval.is_settled());
+    let screen = match last_seq.filter(|seq| Some(*seq) != shown_seq) {
+        Some(seq) => Some(image_of_png(
+            &client.export(&approval.session, ExportFormat::Png, Some(&format!("event:{seq}"))).await?,
+        )?),
+        None => None,
+    };
+    let has_ended = following.iter().any(|event| matches!(event.kind, EventKind::SessionEnded { .. }));
+    Ok(Told {
+        is_complete: has_ended
+            || following.len() + 1 < after.len()
+            || deskgate_api::Timestamp::now() > decided + FOLLOWS_FOR,
+        before: before.iter().rev().filter(|event| is_told(&event.kind)).take(MAX_LINES).cloned().collect(),
+        after: following.into_iter().cloned().collect(),
+        screen,
+    })
+}
+
+impl Story {
+    pub fn new(link: &Link, approval: &Approval) -> Self {
+        let fetching = Some(link.call(|client| fetch(client, approval.clone().brief(), None)));
+        Self { told: Ok(Told::default()), fetching, is_settled: approval.is_settled() }
+    }
+
+    /// Gives the tabs that it can fill.
+    pub fn follow(
+        &mut self,
+        ui: &Ui,
+        link: &Link,
+        approval: &Approval,
+        evidence: &mut EvidenceView,
+    ) -> &'static [Tab] {
+        if approval.is_settled() && !self.is_settled {
+            *self = Self {
+                told: std::mem::replace(&mut self.told, Err(String::new())),
+                ..Self::new(link, approval)
+            };
+            evidence.tab = Tab::Result;
+        }
+        if let Some(told) = finished(&mut self.fetching) {
+            self.told = told;
+            if let Ok(told) = &mut self.told {
+                told.screen
+                    .take()
+                    .into_iter()
+                    .for_each(|image| evidence.afterwards = Some(Picture::new(ui.ctx(), image)));
+                if self.is_settled && !told.is_complete {
+                    let (approval, shown) =
+                        (approval.clone().brief(), told.after.last().map(|event| event.seq));
+                    self.fetching = Some(link.call(async move |client| {
+                        tokio::time::sleep(LOOK_AGAIN).await;
+                        fetch(client, approval, shown).await
+                    }));
+                }
+            }
+        }
+        if self.is_settled { &[Tab::Steps, Tab::Result] } else { &[Tab::Steps] }
+    }
+
+    pub fn ui(&self, ui: &mut Ui, tab: Tab) {
+        let (title, events) = match (&self.told, tab) {
+            (Err(error), _) => return ui.error(&format!("the events could not be fetched: {error}")),
+            (Ok(told), Tab::Steps) => ("What led here, the latest first", &told.before),
+            (Ok(told), _) => ("What followed, for up to a minute", &told.after),
+        };
+        ui.note(if events.is_empty() && self.fetching.is_some() { "Fetching the events…" } else { title });
+        ScrollArea::vertical().id_salt(title).auto_shrink(false).show(ui, |ui| {
+            crate::evidence::scroll_by_keys(ui);
+            ui.spacing_mut().interact_size.y = 0.0;
+            for event in events.iter().filter(|event| is_told(&event.kind)).take(MAX_LINES) {
+                ui.horizontal_top(|ui| {
+                    ui.say(&text::when(event.time), 12.5, palette(ui).quiet);
+                    ui.say(
+                        &format!("{:.400}", event.kind.describe()),
+                        12.5,
+                        crate::replay::colour_of(&event.kind, palette(ui)),
+                    );
+                });
+            }
+        });
+    }
+}

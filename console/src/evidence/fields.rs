@@ -1,0 +1,241 @@
+//! The warnings and the field diff, as one list. Only the rows in view are laid out.
+
+use deskgate_api::{Evidence, FieldChange, Source};
+use eframe::egui::accesskit::Role;
+use eframe::egui::text::{LayoutJob, TextFormat};
+use eframe::egui::{
+    Align, Align2, Color32, FontId, Frame, Key, Label, Rect, ScrollArea, Sense, Ui, UiBuilder, Vec2,
+    WidgetInfo, vec2,
+};
+
+use super::Pictures;
+use crate::theme::{CHANGE_MARK, palette};
+use crate::widgets::Widgets;
+use crate::{icon, text};
+
+const GAP: f32 = 4.0;
+
+enum Row {
+    Warning(String),
+    Title(String),
+    Remark(String),
+    /// The field's index, and its number among the changed ones.
+    Field(usize, Option<usize>),
+}
+
+pub struct FieldList {
+    /// Each with its height, which is a guess until it has been drawn.
+    rows: Vec<(Row, f32)>,
+    /// The indexes of the changed fields, in the order of their numbers.
+    pub changed: Vec<usize>,
+    /// The field under the pointer, or else the one that was chosen.
+    pub pointed_at: Option<usize>,
+    chosen: Option<usize>,
+    /// The last row that has to be seen, until it has been.
+    unseen: Option<usize>,
+}
+
+impl FieldList {
+    pub fn new(evidence: &Evidence) -> Self {
+        let (changed, unchanged): (Vec<_>, Vec<_>) =
+            (0..evidence.fields.len()).partition(|index| evidence.fields[*index].is_changed());
+        let mut rows: Vec<_> = evidence.warnings.iter().cloned().map(Row::Warning).collect();
+        if evidence.fields.iter().any(|field| field.source == Source::Pixels) {
+            rows.push(Row::Warning(
+                "Values were read from the pixels by OCR, and can be wrong. Compare each with its picture"
+                    .into(),
+            ));
+        }
+        if !evidence.writes.is_empty() {
+            rows.push(Row::Warning(format!(
+                "{} had already reached the application without an approval; see below",
+                text::counted(evidence.writes.len(), "edit")
+            )));
+        }
+        rows.push(Row::Title(if changed.is_empty() {
+            "No field has changed".into()
+        } else {
+            format!("{} changed", changed.len())
+        }));
+        rows.extend((1..).zip(&changed).map(|(number, index)| Row::Field(*index, Some(number))));
+        if !evidence.writes.is_empty() {
+            rows.push(Row::Title("Written without an approval. Source: the wire".into()));
+        }
+        for write in &evidence.writes {
+            let values: Vec<_> =
+                write.values.iter().map(|value| format!("{} = {}", value.field, value.value)).collect();
+            rows.push(Row::Remark(format!(
+                "{}, {}, session {}: {}",
+                text::when(write.time),
+                write.record,
+                write.session,
+                values.join(", ")
+            )));
+        }
+        if !evidence.later_actions.is_empty() {
+            rows.push(Row::Title("The approval also lets these be tried".into()));
+            rows.extend(evidence.later_actions.iter().map(|action| Row::Remark(action.to_string())));
+        }
+        let unseen = Some(rows.len() - 1);
+        for (title, words) in [
+            ("The whole action", evidence.action.as_ref().map(ToString::to_string)),
+            ("The agent's own words, unverified", evidence.agent_note.clone()),
+        ] {
+            rows.extend(words.into_iter().flat_map(|words| [Row::Title(title.into()), Row::Remark(words)]));
+        }
+        rows.extend((!unchanged.is_empty()).then(|| Row::Title(format!("{} unchanged", unchanged.len()))));
+        rows.extend(unchanged.into_iter().map(|index| Row::Field(index, None)));
+        let guess = |row: Row| if matches!(row, Row::Field(_, Some(_))) { (row, 76.0) } else { (row, 24.0) };
+        Self { rows: rows.into_iter().map(guess).collect(), changed, pointed_at: None, chosen: None, unseen }
+    }
+
+    pub fn was_seen(&self) -> bool {
+        self.unseen.is_none()
+    }
+
+    /// Gives the field that was chosen just now.
+    pub fn ui(&mut self, ui: &mut Ui, evidence: &Evidence, pictures: &Pictures) -> Option<usize> {
+        let next = self
+            .chosen
+            .and_then(|chosen| self.changed.iter().position(|index| *index == chosen))
+            .map_or(0, |at| (at + 1) % self.changed.len());
+        let by_key = self.changed.get(next).copied().filter(|_| ui.shortcut(Key::F));
+        let (mut chosen, mut hovered) = (by_key, None);
+        ScrollArea::vertical().id_salt("fields").auto_shrink(false).show_viewport(ui, |ui, view| {
+            super::scroll_by_keys(ui);
+            let (origin, width, mut top) = (ui.max_rect().min, ui.available_width(), 0.0);
+            for (number, (row, height)) in self.rows.iter_mut().enumerate() {
+                let area = Rect::from_min_size(origin + vec2(0.0, top), vec2(width, *height));
+                let field = if let Row::Field(index, _) = row { Some(*index) } else { None };
+                if field.is_some() && field == by_key {
+                    ui.scroll_to_rect(area, Some(Align::Center));
+                }
+                if top + *height >= view.top() && top <= view.bottom() {
+                    let sense = if field.is_some() { Sense::click() } else { Sense::hover() };
+                    let mut inner =
+                        ui.new_child(UiBuilder::new().id_salt(number).max_rect(area).sense(sense));
+                    row_ui(&mut inner, row, evidence, pictures, field.is_some() && field == self.pointed_at);
+                    let (response, drawn) = (inner.response(), inner.min_rect().height());
+                    if (std::mem::replace(height, drawn) - drawn).abs() > 0.5 {
+                        ui.ctx().request_repaint();
+                    }
+                    if let Some(index) = field {
+                        response.widget_info(|| {
+                            WidgetInfo::labeled(Role::Button, true, spoken(&evidence.fields[index]))
+                        });
+                        hovered = (response.contains_pointer() || response.has_focus())
+                            .then_some(index)
+                            .or(hovered);
+                        chosen = response.clicked().then_some(index).or(chosen);
+                    }
+                }
+                top += *height + GAP;
+                self.unseen.take_if(|last| *last == number && top - GAP <= view.bottom() + 1.0);
+            }
+            ui.set_min_size(vec2(width, top));
+        });
+        self.chosen = chosen.or(self.chosen);
+        if std::mem::replace(&mut self.pointed_at, hovered.or(self.chosen)) != self.pointed_at
+            || chosen.is_some()
+        {
+            ui.ctx().request_repaint();
+        }
+        chosen
+    }
+}
+
+fn spoken(field: &FieldChange) -> String {
+    let [before, after] = [&field.before, &field.after].map(|value| value.as_deref().unwrap_or("nothing"));
+    let value =
+        if field.is_changed() { format!("changed from {before} to {after}") } else { format!("is {after}") };
+    deskgate_api::visible(&format!("{} {value}. {}", field.label, origin(field)))
+}
+
+fn origin(field: &FieldChange) -> String {
+    let place = Some(field.place()).filter(|place| !place.is_empty()).map(|place| place + "  ·  ");
+    format!("{}Source: {}", place.unwrap_or_default(), field.source.describe())
+}
+
+fn row_ui(ui: &mut Ui, row: &Row, evidence: &Evidence, pictures: &Pictures, is_pointed_at: bool) {
+    let colours = palette(ui);
+    (ui.spacing_mut().item_spacing.y, ui.spacing_mut().interact_size.y) = (3.0, 0.0);
+    let (field, number) = match row {
+        Row::Warning(words) => return ui.notice(icon::WARNING, words, colours.caution),
+        Row::Title(words) => return ui.section(words),
+        Row::Remark(words) => return drop(ui.say(words, 13.0, colours.text)),
+        Row::Field(index, number) => (&evidence.fields[*index], *number),
+    };
+    ui.style_mut().interaction.selectable_labels = false;
+    let label = if field.label.is_empty() { "(no label)" } else { &field.label };
+    let edge = if is_pointed_at { colours.link } else { Color32::TRANSPARENT };
+    let frame = Frame::NONE.corner_radius(6).stroke((1.0, edge));
+    let frame = if number.is_some() {
+        frame.fill(colours.raised.gamma_multiply(0.7)).inner_margin(vec2(10.0, 8.0))
+    } else {
+        frame.inner_margin(vec2(4.0, 1.0))
+    };
+    frame.show(ui, |ui| {
+        ui.set_width(ui.available_width());
+        if let Some(number) = number {
+            ui.horizontal(|ui| {
+                number_ui(ui, number);
+                ui.say(label, 14.0, colours.strong);
+            });
+            ui.add(Label::new(change(ui, field)).wrap());
+            ui.say(&origin(field), 11.5, colours.quiet);
+        } else {
+            let name = field.row.as_ref().map_or(label.to_owned(), |row| format!("{label}, {row}"));
+            ui.columns_const(|[left, right]| {
+                left.say_briefly(&name, 12.5, colours.quiet)
+                    .on_hover_text(text::drawable(left, &origin(field)));
+                right.say_briefly(
+                    field.after.as_deref().filter(|value| !value.is_empty()).unwrap_or("–"),
+                    12.5,
+                    colours.text,
+                );
+            });
+        }
+        if let Some(area) = field.bounds.filter(|_| field.source == Source::Pixels) {
+            [pictures.before.as_ref().filter(|_| number.is_some()), pictures.now.as_ref()]
+                .into_iter()
+                .flatten()
+                .for_each(|picture| picture.crop_ui(ui, area));
+        }
+    });
+}
+
+/// The same number stands at the field's place on the screenshot.
+fn number_ui(ui: &mut Ui, number: usize) {
+    let galley = ui.painter().layout_no_wrap(number.to_string(), FontId::proportional(12.0), Color32::BLACK);
+    let (area, _) = ui.allocate_exact_size(galley.size() + Vec2::new(10.0, 2.0), Sense::hover());
+    ui.painter().rect_filled(area, 3, CHANGE_MARK);
+    ui.painter().galley(
+        Align2::CENTER_CENTER.anchor_size(area.center(), galley.size()).min,
+        galley,
+        Color32::BLACK,
+    );
+}
+
+fn change(ui: &Ui, field: &FieldChange) -> LayoutJob {
+    let (colours, mut job) = (palette(ui), LayoutJob::default());
+    let [before, after] =
+        [&field.before, &field.after].map(|value| value.as_ref().map(|value| text::drawable(ui, value)));
+    let marks =
+        text::differences(before.as_deref().unwrap_or_default(), after.as_deref().unwrap_or_default());
+    let size = if before.iter().chain(&after).any(|value| value.len() > 60) { 14.0 } else { 19.0 };
+    let format = |colour| TextFormat::simple(FontId::proportional(size), colour);
+    let remark = TextFormat { italics: true, ..format(colours.quiet) };
+    for ((value, marks), (colour, absent, then)) in [before, after]
+        .into_iter()
+        .zip(marks)
+        .zip([(colours.quiet, "new", "  →  "), (colours.caution, "removed", "")])
+    {
+        match value.as_deref() {
+            None => job.append(absent, 0.0, remark.clone()),
+            Some("") => job.append("empty", 0.0, remark.clone()),
+            Some(value) => text::append(&mut job, value, format(colour), &marks),
+        }
+        job.append(then, 0.0, format(colours.quiet));
+    }
+    job
+}

@@ -1,0 +1,177 @@
+//! The facts of an approval, drawn the same for a reviewer and in a replay.
+
+mod fields;
+mod payload;
+mod screens;
+
+use deskgate_api::{Evidence, Source};
+use eframe::egui::{CentralPanel, Key, Panel, ScrollArea, Sense, Ui, vec2};
+
+use self::fields::FieldList;
+use self::payload::Payload;
+use self::screens::Screens;
+use crate::picture::{Lens, Picture};
+use crate::theme::{self, palette};
+use crate::widgets::Widgets;
+use crate::{icon, text};
+
+pub struct Pictures {
+    pub before: Option<Picture>,
+    pub now: Option<Picture>,
+    /// The start of a file that waits to leave.
+    pub file: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Tab {
+    Fields,
+    Steps,
+    Result,
+}
+
+pub struct EvidenceView {
+    pub tab: Tab,
+    pub afterwards: Option<Picture>,
+    pictures: Pictures,
+    fields: FieldList,
+    payload: Option<Payload>,
+    screens: Screens,
+}
+
+/// What will happen, from the observed facts alone.
+fn headline(evidence: &Evidence) -> String {
+    let changed: Vec<_> =
+        evidence.fields.iter().filter(|field| field.is_changed() && field.source != Source::File).collect();
+    let brief =
+        |text: &str| if text.chars().count() > 30 { format!("{text:.29}…") } else { text.to_owned() };
+    let changes = match changed.as_slice() {
+        [] => return evidence.summary.clone(),
+        [_] | [_, _] => {
+            let one = |field: &&deskgate_api::FieldChange| match field.after.as_deref() {
+                Some("") => format!("{} emptied", brief(&field.label)),
+                Some(after) => format!("{} set to {}", brief(&field.label), brief(after)),
+                None => format!("{} removed", brief(&field.label)),
+            };
+            changed.iter().map(one).collect::<Vec<_>>().join(" and ")
+        }
+        many => format!("{} fields changed", many.len()),
+    };
+    format!("{}, with {changes}", evidence.summary)
+}
+
+pub fn headline_ui(ui: &mut Ui, evidence: &Evidence) {
+    bounded(ui, "headline", 70.0, |ui| _ = ui.say(&headline(evidence), 18.0, palette(ui).strong));
+}
+
+/// So that no long text pushes the rest out of the window.
+pub fn bounded(ui: &mut Ui, name: &str, height: f32, content: impl FnOnce(&mut Ui)) {
+    ScrollArea::vertical()
+        .id_salt(name)
+        .max_height(height)
+        .min_scrolled_height(height)
+        .auto_shrink([false, true])
+        .show(ui, content);
+}
+
+/// Call inside a scrolled area.
+pub fn scroll_by_keys(ui: &mut Ui) {
+    for (key, pages) in [(Key::PageDown, -0.8), (Key::PageUp, 0.8), (Key::End, -1e4), (Key::Home, 1e4)] {
+        if ui.shortcut(key) {
+            ui.scroll_with_delta_animation(
+                vec2(0.0, pages * ui.clip_rect().height()),
+                eframe::egui::style::ScrollAnimation::none(),
+            );
+        }
+    }
+}
+
+impl EvidenceView {
+    pub fn new(evidence: &Evidence, pictures: Pictures) -> Self {
+        let payload = Payload::of(evidence, pictures.file.as_deref());
+        Self {
+            tab: Tab::Fields,
+            afterwards: None,
+            fields: FieldList::new(evidence),
+            screens: Screens::default(),
+            payload,
+            pictures,
+        }
+    }
+
+    /// What has still to be on view before anyone approves.
+    pub fn unseen(&self) -> Option<&'static str> {
+        (!self.fields.was_seen()).then_some("Scroll to the end of the warnings and changes first")
+    }
+
+    /// `fill` draws the `more` tabs.
+    pub fn ui(&mut self, ui: &mut Ui, evidence: &Evidence, more: &[Tab], fill: impl FnOnce(&mut Ui, Tab)) {
+        let width = ui.available_width();
+        let facts = Panel::left("facts")
+            .default_size((width * 0.36).clamp(330.0, 520.0))
+            .size_range(280.0..=(width * 0.7).max(280.0));
+        facts.frame(theme::panel(ui)).show(ui, |ui| {
+            self.tabs_ui(ui, evidence, more);
+            match self.tab {
+                Tab::Fields => {
+                    if let Some(field) = self.fields.ui(ui, evidence, &self.pictures) {
+                        self.screens.go_to(evidence.fields[field].bounds);
+                    }
+                }
+                tab => fill(ui, tab),
+            }
+        });
+        CentralPanel::default().frame(theme::canvas(ui)).show(ui, |ui| {
+            match (&self.afterwards, &self.payload, &self.pictures.now) {
+                (Some(picture), ..) if self.tab == Tab::Result => {
+                    ui.note("The screen afterwards");
+                    Lens::default().show(
+                        ui,
+                        ui.available_rect_before_wrap(),
+                        picture,
+                        "The screen afterwards",
+                        Sense::hover(),
+                    );
+                }
+                (_, payload, now) => {
+                    if let Some(payload) = payload {
+                        let below = Panel::bottom("payload")
+                            .resizable(true)
+                            .default_size(ui.available_height() * 0.42);
+                        below
+                            .frame(theme::canvas(ui).inner_margin(vec2(0.0, 8.0)))
+                            .show(ui, |ui| payload.ui(ui));
+                    }
+                    match now {
+                        Some(now) => {
+                            self.screens.ui(ui, evidence, (self.pictures.before.as_ref(), now), &self.fields)
+                        }
+                        None => ui.empty_state(
+                            icon::LIVE,
+                            "No screenshot",
+                            "It was closed before its evidence was gathered",
+                            |_| {},
+                        ),
+                    }
+                }
+            }
+        });
+    }
+
+    fn tabs_ui(&mut self, ui: &mut Ui, evidence: &Evidence, more: &[Tab]) {
+        let tabs: Vec<_> = [Tab::Fields].into_iter().chain(more.iter().copied()).collect();
+        if ui.shortcut(Key::T) {
+            self.tab = tabs
+                [tabs.iter().position(|tab| *tab == self.tab).map_or(0, |index| (index + 1) % tabs.len())];
+        }
+        ui.horizontal(|ui| {
+            for tab in tabs {
+                let name = match tab {
+                    Tab::Fields => text::counted(evidence.fields.len(), "field"),
+                    Tab::Steps => "Steps".into(),
+                    Tab::Result => "Result".into(),
+                };
+                ui.choice(&mut self.tab, tab, &name);
+            }
+        });
+    }
+}

@@ -1,0 +1,192 @@
+//! The screen before and now, compared in three ways.
+
+use deskgate_api::{Evidence, Rect as Pixels};
+use eframe::egui::{
+    Align2, Color32, FontId, Key, Modifiers, Rect, Sense, Slider, Stroke, Ui, Vec2, pos2, vec2,
+};
+
+use super::fields::FieldList;
+use crate::picture::{Lens, Picture, Placed, rect_of};
+use crate::theme::{ACCENT, CHANGE_MARK, TARGET_MARK};
+use crate::widgets::{Widgets, named};
+
+/// More numbers than this would cover the screen.
+const MAX_TAGS: usize = 40;
+const PAN_PIXELS: f32 = 120.0;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Highlight,
+    SideBySide,
+    Slider,
+}
+
+const WAYS: [(Way, &str); 3] =
+    [(Way::Highlight, "Highlight"), (Way::SideBySide, "Side by side"), (Way::Slider, "Slider")];
+
+pub struct Screens {
+    way: Way,
+    lens: Lens,
+    /// How much of the width shows the earlier screen.
+    share: f32,
+}
+
+impl Default for Screens {
+    fn default() -> Self {
+        Self { way: Way::Highlight, lens: Lens::default(), share: 0.5 }
+    }
+}
+
+impl Screens {
+    pub fn go_to(&mut self, place: Option<Pixels>) {
+        if let Some(place) = place {
+            self.lens = Lens { zoom: self.lens.zoom.or(Some(1.0)), centre: rect_of(place).center() };
+        }
+    }
+
+    pub fn ui(
+        &mut self,
+        ui: &mut Ui,
+        evidence: &Evidence,
+        (before, now): (Option<&Picture>, &Picture),
+        fields: &FieldList,
+    ) {
+        self.tools_ui(ui, evidence, before.is_some());
+        let (room, sense) = (ui.available_rect_before_wrap(), Sense::CLICK | Sense::DRAG);
+        let placed = match (self.way, before) {
+            (Way::SideBySide, Some(before)) => {
+                let is_wide = room.aspect_ratio() > now.aspect_ratio();
+                let (first, second) = if is_wide {
+                    room.split_left_right_at_fraction(0.5)
+                } else {
+                    room.split_top_bottom_at_fraction(0.5)
+                };
+                let [earlier, placed] =
+                    [(first, before, "The screen before"), (second, now, "The screen now")].map(
+                        |(room, picture, name)| self.lens.show(ui, room.shrink(3.0), picture, name, sense),
+                    );
+                evidence.changed_regions.iter().for_each(|region| earlier.mark(*region, CHANGE_MARK, 1.0));
+                caption(&earlier, Align2::LEFT_TOP, "Before");
+                caption(&placed, Align2::LEFT_TOP, "Now");
+                self.lens.follow_pointer(ui, &earlier);
+                placed
+            }
+            _ => self.lens.show(ui, room, now, "The screen now", sense),
+        };
+        self.lens.follow_pointer(ui, &placed);
+        match (self.way, before) {
+            (Way::Slider, Some(before)) => self.wipe_ui(ui, &placed, before),
+            _ => mark(&placed, evidence, fields),
+        }
+    }
+
+    fn tools_ui(&mut self, ui: &mut Ui, evidence: &Evidence, has_before: bool) {
+        if ui.shortcut(Key::V) {
+            self.way = WAYS[(self.way as usize + 1) % WAYS.len()].0;
+        }
+        for (key, way) in [
+            (Key::ArrowLeft, Vec2::LEFT),
+            (Key::ArrowRight, Vec2::RIGHT),
+            (Key::ArrowUp, Vec2::UP),
+            (Key::ArrowDown, Vec2::DOWN),
+        ] {
+            if self.lens.zoom.is_some() && ui.input_mut(|input| input.consume_key(Modifiers::SHIFT, key)) {
+                self.lens.centre += way * PAN_PIXELS;
+            }
+        }
+        let zooms = |ui: &mut Ui| {
+            let (was_whole, by_key) = (self.lens.zoom.is_none(), ui.shortcut(Key::Z));
+            if ui
+                .selectable_label(self.lens.zoom == Some(1.0), "Real pixels")
+                .on_hover_text("Z, or a double click. The wheel zooms")
+                .clicked()
+                || (by_key && was_whole)
+            {
+                let first_change =
+                    evidence.fields.iter().filter(|field| field.is_changed()).find_map(|field| field.bounds);
+                let centre = first_change
+                    .or(evidence.target.as_ref().map(|target| target.bounds))
+                    .filter(|_| was_whole);
+                self.lens = Lens {
+                    zoom: Some(1.0),
+                    centre: centre.map_or(self.lens.centre, |area| rect_of(area).center()),
+                };
+            }
+            if ui.selectable_label(was_whole, "Fit").clicked() || (by_key && !was_whole) {
+                self.lens.zoom = None;
+            }
+        };
+        ui.split(26.0, zooms, |ui| {
+            if !has_before {
+                ui.note("The screen when it was held");
+                return;
+            }
+            WAYS.into_iter().for_each(|(way, name)| _ = ui.choice(&mut self.way, way, name));
+            if self.way == Way::Slider {
+                let slider = ui.add(Slider::new(&mut self.share, 0.0..=1.0).show_value(false).step_by(0.02));
+                named(ui, slider, "How much of the earlier screen shows");
+            }
+        });
+    }
+
+    fn wipe_ui(&mut self, ui: &mut Ui, placed: &Placed, before: &Picture) {
+        let shown = placed.response.rect;
+        let (left, _) = shown.split_left_right_at_fraction(self.share);
+        let grip = ui.interact(
+            Rect::from_center_size(left.right_center(), vec2(28.0, shown.height())),
+            ui.scope_id().with("wipe"),
+            Sense::DRAG,
+        );
+        if let Some(at) =
+            grip.on_hover_cursor(eframe::egui::CursorIcon::ResizeHorizontal).interact_pointer_pos()
+        {
+            self.share = ((at.x - shown.left()) / shown.width()).clamp(0.0, 1.0);
+        }
+        placed.paint(before, left);
+        placed.painter.vline(left.right(), shown.y_range(), Stroke::new(2.0, ACCENT));
+        placed.painter.circle_filled(left.right_center(), 13.0, ACCENT);
+        placed.painter.text(
+            left.right_center(),
+            Align2::CENTER_CENTER,
+            "‹ ›",
+            FontId::proportional(16.0),
+            Color32::WHITE,
+        );
+        caption(placed, Align2::LEFT_TOP, "Before");
+        caption(placed, Align2::RIGHT_TOP, "Now");
+    }
+}
+
+fn caption(placed: &Placed, corner: Align2, words: &str) {
+    let galley = placed.painter.layout_no_wrap(words.into(), FontId::proportional(12.0), Color32::WHITE);
+    let area =
+        corner.align_size_within_rect(galley.size() + vec2(12.0, 4.0), placed.response.rect.shrink(4.0));
+    placed.painter.rect_filled(area, 4, Color32::from_black_alpha(200));
+    placed.painter.galley(pos2(area.left() + 6.0, area.top() + 2.0), galley, Color32::WHITE);
+}
+
+fn mark(placed: &Placed, evidence: &Evidence, fields: &FieldList) {
+    evidence
+        .changed_regions
+        .iter()
+        .for_each(|region| placed.mark(*region, CHANGE_MARK.gamma_multiply(0.6), 1.0));
+    let places = (1..)
+        .zip(&fields.changed)
+        .filter_map(|(number, index)| Some((number, evidence.fields[*index].bounds?)));
+    for (number, place) in places.take(MAX_TAGS) {
+        placed.mark(place, CHANGE_MARK, 2.0);
+        placed.tag(place, &u32::to_string(&number), CHANGE_MARK, Color32::BLACK);
+    }
+    if let Some(target) = &evidence.target {
+        placed.mark(target.bounds, TARGET_MARK, 2.5);
+        placed.tag(
+            target.bounds,
+            if target.point.is_some() { "The click goes here" } else { "The key goes here" },
+            TARGET_MARK,
+            Color32::WHITE,
+        );
+    }
+    if let Some(place) = fields.pointed_at.and_then(|index| evidence.fields[index].bounds) {
+        placed.mark(place.grown(3), ACCENT, 3.0);
+    }
+}

@@ -1,0 +1,58 @@
+//! The list of keys.
+
+use eframe::egui::{Grid, ScrollArea, Ui};
+
+use crate::theme::palette;
+use crate::widgets::Widgets;
+
+const KEYS: &[(&str, &[(&str, &str)])] = &[
+    (
+        "Everywhere",
+        &[
+            ("Ctrl+1 to 4", "Inbox, live, alerts, recordings"),
+            ("Tab, Enter", "Move between controls, and press one"),
+            ("Esc", "Close a dialog, or go back"),
+            ("Ctrl+plus, Ctrl+minus", "Make everything larger or smaller"),
+        ],
+    ),
+    (
+        "An approval",
+        &[
+            ("↑ ↓, N", "Another approval; the oldest that waits"),
+            ("Ctrl+Enter, R", "Approve; reject"),
+            ("F, Page up, Page down", "Show the next changed field; scroll"),
+            ("V, Z, Shift+arrows", "Another view; real pixels; move about"),
+            ("T", "The next tab"),
+        ],
+    ),
+    ("A takeover", &[("F8", "Send keys to the desktop, or stop")]),
+    (
+        "A replay",
+        &[
+            ("Space, S, I", "Play or pause; speed; skip idle time"),
+            ("↑ ↓, ← →", "An event back or on; a frame"),
+            ("Home, End, plus, minus", "The start; the end; zoom the timeline"),
+            ("E", "Export"),
+        ],
+    ),
+];
+
+/// False once it is closed.
+pub fn ui(ui: &mut Ui) -> bool {
+    let height = ui.ctx().content_rect().height() - 150.0;
+    ui.dialog("Keys", |ui| {
+        ui.spacing_mut().interact_size.y = 0.0;
+        ScrollArea::vertical().max_height(height).min_scrolled_height(height).show(ui, |ui| {
+            for (place, keys) in KEYS {
+                ui.note(place);
+                Grid::new(place).min_col_width(170.0).spacing([8.0, 5.0]).show(ui, |ui| {
+                    for (key, meaning) in *keys {
+                        ui.colored_label(palette(ui).strong, *key);
+                        ui.label(*meaning);
+                        ui.end_row();
+                    }
+                });
+            }
+        });
+    })
+}

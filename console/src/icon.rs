@@ -1,0 +1,32 @@
+//! The icons. `assets/Phosphor-Bold.ttf` is cut down to these with `pyftsubset`.
+
+pub const BACK: &str = "\u{e058}";
+pub const BAD: &str = "\u{e4f8}";
+pub const CLOCK: &str = "\u{e19a}";
+pub const EXPORT: &str = "\u{eaf0}";
+pub const EYE: &str = "\u{e220}";
+pub const FORGET: &str = "\u{e4a6}";
+pub const FROZEN: &str = "\u{e5aa}";
+pub const GOOD: &str = "\u{e184}";
+pub const HAND: &str = "\u{e298}";
+pub const INBOX: &str = "\u{e4aa}";
+pub const INFO: &str = "\u{e2ce}";
+pub const KEYBOARD: &str = "\u{e2d8}";
+pub const LEAVE: &str = "\u{e42a}";
+pub const LIVE: &str = "\u{e32e}";
+pub const LOCK: &str = "\u{e2fa}";
+pub const MOON: &str = "\u{e330}";
+pub const NEXT: &str = "\u{e5a6}";
+pub const OFFLINE: &str = "\u{eb56}";
+pub const OPEN: &str = "\u{e256}";
+pub const PAUSE: &str = "\u{e39e}";
+pub const PLAY: &str = "\u{e3d0}";
+pub const PREVIOUS: &str = "\u{e5a4}";
+pub const RECORDINGS: &str = "\u{e792}";
+pub const RETRY: &str = "\u{e036}";
+pub const SEAL: &str = "\u{e606}";
+pub const SEARCH: &str = "\u{e30c}";
+pub const STOP: &str = "\u{e46c}";
+pub const SUN: &str = "\u{e472}";
+pub const WAITING: &str = "\u{e2b2}";
+pub const WARNING: &str = "\u{e4e0}";

@@ -1,0 +1,159 @@
+//! The approvals that wait, oldest first, and those that were closed.
+
+use std::time::Duration;
+
+use deskgate_api::{Approval, Timestamp, visible};
+use deskgate_recordings::export::clock;
+use eframe::egui::{CentralPanel, Key, Panel, ScrollArea, Ui};
+
+use crate::approval::{ApprovalView, closing_words};
+use crate::link::{Link, Lists};
+use crate::theme::{self, palette};
+use crate::widgets::{Widgets, stepped};
+use crate::workspace::Go;
+use crate::{icon, text};
+
+const ROW_HEIGHT: f32 = 68.0;
+const URGENT_SECONDS: f64 = 120.0;
+
+#[derive(Default)]
+pub struct Inbox {
+    view: Option<ApprovalView>,
+}
+
+pub fn notify(approval: &Approval) {
+    let mut summary = visible(&approval.evidence.summary.chars().take(200).collect::<String>());
+    // Notification servers there read the body as markup.
+    if cfg!(all(unix, not(target_os = "macos"))) {
+        summary = summary.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    }
+    std::thread::spawn(move || {
+        _ = notify_rust::Notification::new()
+            .appname("deskgate")
+            .summary("A step waits for a decision")
+            .body(&summary)
+            .show()
+    });
+}
+
+/// Also has the window drawn again when it has run down by a second.
+pub fn time_left_ui(ui: &mut Ui, approval: &Approval) {
+    let left = Timestamp::now().duration_until(approval.expires).as_secs_f64();
+    if left > 0.0 {
+        ui.ctx().request_repaint_after(Duration::from_secs(1));
+    }
+    let (icon, colour) = if left < URGENT_SECONDS {
+        (icon::WARNING, palette(ui).bad)
+    } else {
+        (icon::CLOCK, palette(ui).quiet)
+    };
+    ui.chip(icon, &format!("{} left", clock(left)), colour);
+}
+
+impl Inbox {
+    pub fn on_view(&self) -> Option<&str> {
+        self.view.as_ref().map(|view| view.id.as_str())
+    }
+
+    pub fn open(&mut self, link: &Link, id: String) {
+        if self.on_view() != Some(&id) {
+            self.view = Some(ApprovalView::new(link, id));
+        }
+    }
+
+    /// An approval on view is never swapped for another: the reviewer may be about to click.
+    pub fn ui(&mut self, ui: &mut Ui, link: &Link, lists: &Lists) -> Option<Go> {
+        let wants_oldest = self.view.is_none() || ui.shortcut(Key::N);
+        let oldest = lists
+            .pending
+            .iter()
+            .find(|approval| wants_oldest && Some(approval.id.as_str()) != self.on_view());
+        let list = Panel::left("approvals")
+            .default_size(264.0)
+            .size_range(200.0..=480.0)
+            .frame(theme::panel(ui).inner_margin(8));
+        if let Some(approval) = list.show(ui, |ui| self.list_ui(ui, lists)).inner.or(oldest) {
+            self.open(link, approval.id.clone());
+        }
+        let Some(view) = &mut self.view else {
+            let advice = format!(
+                "{} at work. A step that needs a decision opens here.",
+                text::counted(lists.sessions.len(), "session")
+            );
+            CentralPanel::default()
+                .frame(theme::canvas(ui))
+                .show(ui, |ui| ui.empty_state(icon::INBOX, "Nothing needs you", &advice, |_| {}));
+            return None;
+        };
+        view.ui(ui, link, lists)
+    }
+
+    fn list_ui<'a>(&self, ui: &mut Ui, lists: &'a Lists) -> Option<&'a Approval> {
+        let all: Vec<_> = lists.pending.iter().chain(&lists.closed).collect();
+        let current = all.iter().position(|approval| Some(approval.id.as_str()) == self.on_view());
+        let by_key =
+            if ui.input(|input| input.modifiers.shift) { None } else { stepped(ui, current, all.len()) };
+        let mut chosen = by_key;
+        ScrollArea::vertical().auto_shrink(false).show(ui, |ui| {
+            ui.spacing_mut().item_spacing.y = 2.0;
+            let title = |ui: &mut Ui, words: &str| ui.horizontal(|ui| (ui.add_space(10.0), ui.note(words)));
+            title(
+                ui,
+                &if lists.pending.is_empty() {
+                    "None is waiting".into()
+                } else {
+                    format!("{} waiting, oldest first", lists.pending.len())
+                },
+            );
+            for (index, approval) in all.iter().enumerate() {
+                if index == lists.pending.len() {
+                    ui.add_space(10.0);
+                    title(ui, "History");
+                }
+                let (is_open, name) = (
+                    index < lists.pending.len(),
+                    format!("{}, {}", approval.evidence.summary, approval.state),
+                );
+                // By its id, so that a press and a release on two rows are no click.
+                let row = ui.push_id(&approval.id, |ui| {
+                    ui.row(&name, ROW_HEIGHT, current == Some(index), |ui| {
+                        if ui.is_rect_visible(ui.max_rect()) {
+                            row_ui(ui, approval, is_open, lists);
+                        }
+                    })
+                });
+                if by_key == Some(index) {
+                    row.inner.scroll_to_me(None);
+                }
+                chosen = row.inner.clicked().then_some(index).or(chosen);
+            }
+        });
+        chosen.map(|index| all[index])
+    }
+}
+
+fn row_ui(ui: &mut Ui, approval: &Approval, is_open: bool, lists: &Lists) {
+    let colours = palette(ui);
+    ui.say_briefly(&approval.evidence.summary, 13.0, if is_open { colours.strong } else { colours.text });
+    let changes = approval
+        .evidence
+        .fields
+        .iter()
+        .map(|field| format!("{} → {}", field.label, field.after.as_deref().unwrap_or("removed")));
+    let changes = changes.reduce(|all, one| format!("{all}, {one}"));
+    let second = if is_open { changes } else { approval.reason.clone().or(changes) };
+    ui.say_briefly(second.as_ref().unwrap_or(&approval.evidence.rule), 12.0, colours.quiet);
+    ui.horizontal(|ui| {
+        if !is_open {
+            let (icon, words, colour) = closing_words(approval, colours);
+            ui.icon(icon, 12.0, colour);
+            ui.say_briefly(&format!("{words}, {}", text::when(approval.created)), 12.0, colour);
+            return;
+        }
+        time_left_ui(ui, approval);
+        if let Some(viewers) = lists.viewers.get(&approval.id) {
+            ui.icon(icon::EYE, 13.0, colours.link);
+            ui.say_briefly(&viewers.join(", "), 12.0, colours.link);
+        }
+    });
+}

@@ -1,0 +1,198 @@
+//! A stand-in for a manager, with as many sessions and rows as a test of the console wants. Its
+//! pictures and its recording are the sample's.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use axum::extract::ws::{Message, WebSocketUpgrade};
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use axum::routing::{get, post, put};
+use axum::{Json, Router};
+use deskgate_api::*;
+use deskgate_client::Client;
+use deskgate_recordings::{Frame, Recording, encode_update};
+use serde_json::json;
+use tokio::sync::watch;
+
+pub const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../recordings/samples/v2.dgrec");
+
+#[derive(Default)]
+pub struct Books {
+    pub sessions: Vec<Session>,
+    pub approvals: Vec<Approval>,
+    pub viewers: Viewers,
+    pub decisions: Vec<(String, Decision)>,
+    pub open_streams: usize,
+    /// It takes calls, and never answers.
+    pub is_silent: bool,
+}
+
+struct Shared {
+    books: Mutex<Books>,
+    changes: watch::Sender<()>,
+    evidence: Evidence,
+    png: Vec<u8>,
+    /// A live stream's messages, whole and shrunk.
+    streams: [Vec<Vec<u8>>; 2],
+}
+
+/// It serves until the test's runtime ends.
+pub struct StandIn {
+    shared: Arc<Shared>,
+    pub address: SocketAddr,
+}
+
+impl Shared {
+    fn books(&self) -> MutexGuard<'_, Books> {
+        self.books.lock().unwrap()
+    }
+}
+
+impl StandIn {
+    pub async fn start(sessions: usize) -> Self {
+        let mut sample = Recording::open(SAMPLE.as_ref()).unwrap();
+        let held = |event: &Event| {
+            if let EventKind::ApprovalRequested { evidence, .. } = &event.kind {
+                Some((**evidence).clone())
+            } else {
+                None
+            }
+        };
+        let evidence = sample.events().iter().find_map(held).unwrap();
+        let frames =
+            [&evidence.before, &evidence.now].map(|shot| sample.frame(shot.as_ref().unwrap().frame).unwrap());
+        let streams =
+            [frames.clone(), frames.each_ref().map(|frame| frame.shrunk(3))].map(|[first, second]| {
+                [(&Frame::default(), &first), (&first, &second), (&second, &first)]
+                    .map(|(old, new)| encode_update(old, new).unwrap())
+                    .into()
+            });
+        let session = |number| {
+            let session = json!({
+                "id": format!("s{number}"), "state": "running", "profile": "goods-receipt", "task": "Receive a shipment", "key": format!("DN-{number}"),
+                "started_by": "bot", "screen": frames[0].size(), "created": Timestamp::now(),
+            });
+            serde_json::from_value(session).unwrap()
+        };
+        let books = Books { sessions: (0..sessions).map(session).collect(), ..Books::default() }.into();
+        let shared = Arc::new(Shared {
+            books,
+            changes: watch::Sender::new(()),
+            evidence,
+            png: frames[1].to_png(),
+            streams,
+        });
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let (address, router) = (listener.local_addr().unwrap(), routes().with_state(shared.clone()));
+        tokio::spawn(async { axum::serve(listener, router).await });
+        Self { shared, address }
+    }
+
+    pub fn client(&self) -> Client {
+        Client::new(&format!("http://{}", self.address), "token").unwrap()
+    }
+
+    pub fn books(&self) -> MutexGuard<'_, Books> {
+        self.shared.changes.send_replace(());
+        self.shared.books()
+    }
+
+    /// The sample's held click, with its summary beginning with `id`, and with `more` changed rows.
+    pub fn hold(&self, id: &str, more: usize) {
+        let mut evidence =
+            Evidence { summary: format!("{id}: Click Receive"), ..self.shared.evidence.clone() };
+        let row = evidence.fields.iter().rfind(|field| field.is_changed()).unwrap().clone();
+        evidence.fields.extend(
+            (0..more).map(|number| FieldChange { after: Some(format!("line {number}")), ..row.clone() }),
+        );
+        let mut approval = json!({
+            "id": id, "session": "s0", "state": "pending", "created": Timestamp::now(), "expires": Timestamp::now() + Duration::from_secs(900),
+            "evidence_digest": format!("digest of {id}"), "decisions": [],
+        });
+        approval.as_object_mut().unwrap().append(json!(evidence).as_object_mut().unwrap());
+        self.books().approvals.push(serde_json::from_value(approval).unwrap());
+    }
+}
+
+fn routes() -> Router<Arc<Shared>> {
+    type Site = State<Arc<Shared>>;
+    let approval =
+        |books: &Books, id: &str| books.approvals.iter().position(|approval| approval.id == id).unwrap();
+    let list = async |site: Site, Query(query): Query<std::collections::HashMap<String, String>>| {
+        let is_wanted =
+            |approval: &&Approval| query.get("state").is_none_or(|state| state == approval.state.as_str());
+        Json(
+            site.books().approvals.iter().filter(is_wanted).cloned().map(Approval::brief).collect::<Vec<_>>(),
+        )
+    };
+    let one = move |site: Site, Path(id): Path<String>| async move {
+        let books = site.books();
+        Json(books.approvals[approval(&books, &id)].clone())
+    };
+    let decide = move |site: Site, Path(id): Path<String>, Json(decision): Json<Decision>| async move {
+        let mut books = site.books();
+        let index = approval(&books, &id);
+        books.decisions.push((id, decision.clone()));
+        let decided = &mut books.approvals[index];
+        decided.decisions.push(RecordedDecision {
+            reviewer: "ann".into(),
+            approve: decision.approve,
+            reason: None,
+            time: Timestamp::now(),
+        });
+        (decided.state, decided.outcome) = if decision.approve {
+            (ApprovalState::Approved, Some(Outcome::Done))
+        } else {
+            (ApprovalState::Rejected, None)
+        };
+        site.changes.send_replace(());
+        Json(decided.clone())
+    };
+    let changes = async |site: Site, upgrade: WebSocketUpgrade| {
+        let mut changes = site.changes.subscribe();
+        upgrade.on_upgrade(async move |mut socket| {
+            while socket.send(Message::text("")).await.is_ok() && changes.changed().await.is_ok() {}
+        })
+    };
+    let live = async |site: Site,
+                      Query(query): Query<std::collections::HashMap<String, String>>,
+                      upgrade: WebSocketUpgrade| {
+        upgrade.on_upgrade(async move |mut socket| {
+            site.books().open_streams += 1;
+            let messages = &site.streams[usize::from(query["shrink"] != "1")];
+            for message in messages[..1].iter().chain(messages[1..].iter().cycle()) {
+                if socket.send(Message::binary(message.clone())).await.is_err()
+                    || tokio::time::timeout(Duration::from_millis(500), socket.recv()).await.is_ok()
+                {
+                    break;
+                }
+            }
+            site.books().open_streams -= 1;
+        })
+    };
+    let me = async |site: Site| match site.books().is_silent {
+        true => Err(StatusCode::SERVICE_UNAVAILABLE),
+        false => Ok(Json(Me { principal: "ann".into(), team: "stores".into(), role: Role::Reviewer })),
+    };
+    let presence = async |site: Site| {
+        if site.books().is_silent {
+            std::future::pending::<()>().await;
+        }
+        Json(site.books().viewers.clone())
+    };
+    Router::new()
+        .route("/v1/me", get(me))
+        .route("/v1/changes", get(changes))
+        .route("/v1/presence", put(presence))
+        .route("/v1/alerts", get(Json(json!([]))))
+        .route("/v1/sessions", get(async |site: Site| Json(site.books().sessions.clone())))
+        .route("/v1/sessions/{id}", get(async |site: Site| Json(site.books().sessions[0].clone())))
+        .route("/v1/sessions/{id}/events", get(Json(json!([]))))
+        .route("/v1/sessions/{id}/live", get(live))
+        .route("/v1/approvals", get(list))
+        .route("/v1/approvals/{id}", get(one))
+        .route("/v1/approvals/{id}/screenshots/{moment}", get(async |site: Site| site.png.clone()))
+        .route("/v1/approvals/{id}/decision", post(decide))
+}

@@ -18,11 +18,11 @@ const KEYS: &[(&str, &[(&str, &str)])] = &[
     (
         "An approval",
         &[
-            ("↑ ↓, N", "Another approval; the oldest that waits"),
+            ("↑ ↓, N", "Another approval; the next that waits"),
             ("Ctrl+Enter, R", "Approve; reject"),
             ("F, Page up, Page down", "Show the next changed field; scroll"),
             ("V, Z, Shift+arrows", "Another view; real pixels; move about"),
-            ("T", "The next tab"),
+            ("T, Shift+Page down", "The next tab; scroll a request or a file"),
         ],
     ),
     ("A takeover", &[("F8", "Send keys to the desktop, or stop")]),

@@ -63,16 +63,13 @@ impl Inbox {
 
     /// An approval on view is never swapped for another: the reviewer may be about to click.
     pub fn ui(&mut self, ui: &mut Ui, link: &Link, lists: &Lists) -> Option<Go> {
-        let wants_oldest = self.view.is_none() || ui.shortcut(Key::N);
-        let oldest = lists
-            .pending
-            .iter()
-            .find(|approval| wants_oldest && Some(approval.id.as_str()) != self.on_view());
+        let wants_next = self.view.is_none() || ui.shortcut(Key::N);
+        let next = lists.next_pending(self.on_view()).filter(|_| wants_next);
         let list = Panel::left("approvals")
             .default_size(264.0)
             .size_range(200.0..=480.0)
             .frame(theme::panel(ui).inner_margin(8));
-        if let Some(approval) = list.show(ui, |ui| self.list_ui(ui, lists)).inner.or(oldest) {
+        if let Some(approval) = list.show(ui, |ui| self.list_ui(ui, lists)).inner.or(next) {
             self.open(link, approval.id.clone());
         }
         let Some(view) = &mut self.view else {

@@ -18,6 +18,7 @@ pub const RETRY: Duration = Duration::from_secs(1);
 const PAUSE: Duration = Duration::from_millis(200);
 const HEARTBEAT: Duration = Duration::from_secs(3);
 const HEARTBEAT_LIMIT: Duration = Duration::from_secs(5);
+pub const SILENCE: Duration = Duration::from_secs(8);
 const LIST_LIMIT: Duration = Duration::from_secs(30);
 const HISTORY: u32 = 100;
 
@@ -47,6 +48,16 @@ impl Lists {
 
     pub fn approval(&self, id: &str) -> Option<&Approval> {
         self.pending.iter().chain(&self.closed).find(|approval| approval.id == id)
+    }
+
+    /// The one after `current` if that waits too, and else the oldest.
+    pub fn next_pending(&self, current: Option<&str>) -> Option<&Approval> {
+        let after = self
+            .pending
+            .iter()
+            .position(|approval| Some(approval.id.as_str()) == current)
+            .map_or(0, |index| index + 1);
+        self.pending.get(after).or(self.pending.first())
     }
 
     pub fn is_me(&self, principal: &str) -> bool {
@@ -111,7 +122,7 @@ impl Follower {
                 result = self.follow_lists() => result,
                 result = self.keep_announcing() => result,
             }
-            .map(|()| anyhow::anyhow!("the manager closed the connection"));
+            .map(|()| anyhow::anyhow!("the connection was lost"));
             let why = match error.downcast_ref::<deskgate_client::Error>() {
                 Some(deskgate_client::Error::Http(_) | deskgate_client::Error::Stream(_)) => {
                     "the manager cannot be reached".into()
@@ -136,9 +147,9 @@ impl Follower {
 
     async fn follow_lists(&self) -> Result<()> {
         let (client, live) = (&self.client, Search { live: Some(true), ..Search::default() });
-        let me = client.me().await?;
+        let me = timeout(LIST_LIMIT, client.me()).await.context("the manager does not answer")??;
         ensure!(me.role != Role::Agent, "an agent's token cannot be used here");
-        let mut changes = client.changes().await?;
+        let mut changes = client.changes().await?.with_patience(SILENCE);
         while changes.next().await?.is_some() {
             // One reading answers all the changes that have piled up.
             while let Ok(Ok(Some(_))) = timeout(Duration::ZERO, changes.next()).await {}

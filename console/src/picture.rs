@@ -188,6 +188,7 @@ impl Placed {
             true => Align2::LEFT_BOTTOM.anchor_size(area.left_top() - vec2(2.0, 1.0), size),
             false => Align2::LEFT_TOP.anchor_size(area.left_bottom() + vec2(-2.0, 1.0), size),
         };
+        let tag = tag.translate(vec2((self.area.right() - tag.right()).min(0.0), 0.0));
         self.painter.rect_filled(tag, 3, fill);
         self.painter.galley(tag.min + vec2(5.0, 1.0), galley, colour);
     }

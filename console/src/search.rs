@@ -66,8 +66,8 @@ impl Finder {
         ui.spacing_mut().item_spacing.y = 3.0;
         for (name, hint, value) in [
             ("Any text", "An id, a task, a value…", &mut form.text),
-            ("Label or business key", "PO-4711", &mut form.label),
-            ("Field value", "Quantity=96", &mut form.field),
+            ("Label or business key", "Such as PO-4711", &mut form.label),
+            ("Field value", "Such as Quantity=96", &mut form.field),
             ("Reviewer", "", &mut form.reviewer),
             ("Profile", "", &mut form.profile),
             ("Refused destination", "* for any", &mut form.denied),

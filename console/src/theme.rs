@@ -122,7 +122,8 @@ fn restyle(style: &mut style::Style, colours: &Palette) {
         stroke: Stroke::new(1.0, colours.link),
         ..visuals.selection
     };
-    (visuals.weak_text_color, visuals.slider_trailing_fill) = (Some(colours.quiet), false);
+    (visuals.weak_text_color, visuals.slider_trailing_fill) =
+        (Some(colours.quiet.gamma_multiply(0.7)), false);
     // A blinking caret would repaint the window for as long as a field has the focus.
     visuals.text_cursor.blink = false;
     let widgets = &mut visuals.widgets;

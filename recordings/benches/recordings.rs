@@ -23,12 +23,10 @@ fn main() {
         real.frame_times().len(),
         real.events().len()
     );
-    for colours in ["yuv420p", "yuv444p"] {
-        let theirs = x264_bytes(&mut real, colours, folder.path());
-        println!(
-            "  x264 at its defaults, 30 frames/s, {colours}: {theirs} bytes; ratio {:.3}",
-            ours as f64 / theirs as f64
-        );
+    // A faster guest would show the same frames in less time, which costs x264 less.
+    for speed in [1, 3] {
+        let theirs = x264_bytes(&mut real, speed, folder.path());
+        println!("  x264 at its defaults, 30 frames/s, at {speed}× the speed: {theirs} bytes; ratio {:.3}", ours as f64 / theirs as f64);
     }
 
     let count = real.frame_times().len() as u64;
@@ -70,11 +68,11 @@ fn bytes(path: &Path) -> u64 {
     path.metadata().unwrap().len()
 }
 
-fn x264_bytes(recording: &mut Recording, colours: &str, folder: &Path) -> u64 {
-    let output = folder.join(format!("{colours}.mp4"));
+fn x264_bytes(recording: &mut Recording, speed: u64, folder: &Path) -> u64 {
+    let output = folder.join(format!("{speed}.mp4"));
     let mut ffmpeg = Command::new("ffmpeg")
         .args(["-v", "error", "-f", "rawvideo", "-pix_fmt", "rgb24", "-r", "30", "-s"])
-        .args([&recording.largest_size().to_string(), "-i", "-", "-c:v", "libx264", "-pix_fmt", colours])
+        .args([&recording.largest_size().to_string(), "-i", "-", "-c:v", "libx264", "-pix_fmt", "yuv420p"])
         .arg(&output)
         .stdin(Stdio::piped())
         .spawn()
@@ -82,7 +80,7 @@ fn x264_bytes(recording: &mut Recording, colours: &str, folder: &Path) -> u64 {
     let (mut pipe, mut time) = (ffmpeg.stdin.take().unwrap(), recording.frame_times().next().unwrap());
     while time <= recording.end() {
         pipe.write_all(recording.frame(recording.frame_number_at(time).unwrap()).unwrap().rgb()).unwrap();
-        time += Duration::from_secs(1) / 30;
+        time += Duration::from_secs(speed) / 30;
     }
     drop(pipe);
     assert!(ffmpeg.wait().unwrap().success());

@@ -69,6 +69,8 @@ class ActionResult:
     approval: str | None = None
     error: str | None = None
     delivered: bool = False
+    temporary: bool = False
+    """It was refused only for now, as during a takeover."""
 
 
 @dataclass(frozen=True)

@@ -153,7 +153,11 @@ fn routes() -> Router<Arc<Shared>> {
     let changes = async |site: Site, upgrade: WebSocketUpgrade| {
         let mut changes = site.changes.subscribe();
         upgrade.on_upgrade(async move |mut socket| {
-            while socket.send(Message::text("")).await.is_ok() && changes.changed().await.is_ok() {}
+            let mut message = Message::text("");
+            while socket.send(message).await.is_ok() {
+                let changed = tokio::time::timeout(Duration::from_secs(2), changes.changed()).await;
+                message = if changed.is_ok() { Message::text("") } else { Message::Ping(Default::default()) };
+            }
         })
     };
     let live = async |site: Site,

@@ -37,6 +37,17 @@ impl DecisionBar {
             Some(Err(error)) => self.error = Some(error),
             None => {}
         }
+        // It stays open whatever happens meanwhile, or the rest of the sentence would be taken for shortcuts.
+        let advice = match approval.state {
+            ApprovalState::Pending if lists.is_current() => {
+                "The step will not run. The agent is told your reason, and it is recorded."
+            }
+            ApprovalState::Pending => "The connection is lost, so this may not arrive.",
+            _ => "This approval was closed meanwhile, so there is nothing left to reject.",
+        };
+        let mut decision = ui
+            .ask(&mut self.reason, ["Reject this step", advice, "Reason", "Reject"])
+            .map(|reason| (false, Some(reason)));
         if approval.state != ApprovalState::Pending {
             return ending_ui(ui, lists, approval);
         }
@@ -62,16 +73,16 @@ impl DecisionBar {
         let is_uncovered = ui.memory(|memory| memory.top_modal_layer().is_none());
         let is_armed = self.safety.is_armed(ui, no_approval.is_none() && is_uncovered);
 
-        let mut decision = None;
         let buttons = |ui: &mut Ui| {
             let approve = ui.primary("Approve", is_armed).on_hover_text("Ctrl+Enter");
-            decision = self.safety.was_meant(ui, &approve).then_some((true, None));
+            decision = self.safety.was_meant(ui, &approve).then_some((true, None)).or(decision.take());
             let reject =
                 ui.add_enabled(no_decision.is_none(), Button::new("Reject…").min_size(vec2(104.0, 30.0)));
             if reject.on_hover_text("R").clicked() || (no_decision.is_none() && ui.shortcut(Key::R)) {
                 // Or the R would be the reason's first letter.
                 ui.input_mut(|input| input.events.clear());
                 self.reason = Some(String::new());
+                ui.ctx().request_repaint();
             }
         };
         ui.split(30.0, buttons, |ui| {
@@ -94,15 +105,6 @@ impl DecisionBar {
                 None => ui.say_briefly("Ctrl+Enter approves, R rejects", 12.0, palette(ui).quiet),
             };
         });
-        let question = [
-            "Reject this step",
-            "The step will not run. The agent is told your reason, and it is recorded.",
-            "Reason",
-            "Reject",
-        ];
-        if no_decision.is_none() {
-            decision = ui.ask(&mut self.reason, question).map(|reason| (false, Some(reason))).or(decision);
-        }
         let (approve, reason) = decision?;
         let (id, decision) = (
             approval.id.clone(),

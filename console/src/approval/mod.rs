@@ -143,7 +143,7 @@ impl Loaded {
             }
         };
         let about = format!(
-            "Held at {} because {}  ·  {}, {}",
+            "Held at {}: {}  ·  {}, {}",
             text::when(approval.created),
             approval.evidence.rule,
             session.profile,

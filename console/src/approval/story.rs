@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use deskgate_api::{Approval, Event, EventKind, ExportFormat};
+use deskgate_api::{Approval, Event, EventKind, ExportFormat, Verdict};
 use deskgate_client::Client;
-use eframe::egui::{ColorImage, ScrollArea, Ui};
+use eframe::egui::{ColorImage, RichText, ScrollArea, Ui};
 
 use crate::evidence::{EvidenceView, Tab};
 use crate::jobs::{Job, finished};
@@ -41,12 +41,28 @@ fn is_told(kind: &EventKind) -> bool {
         EventKind::Verdict { target, .. } => {
             target.as_ref().is_some_and(|target| target.point.is_some()) || !kind.is_routine()
         }
-        EventKind::FilesWritten { .. }
-        | EventKind::Setup { .. }
-        | EventKind::ApprovalClosed { .. }
-        | EventKind::LoggedOut { .. } => false,
+        EventKind::Setup { .. } | EventKind::ApprovalClosed { .. } | EventKind::LoggedOut { .. } => false,
         _ => !kind.is_routine(),
     }
+}
+
+/// A click that was allowed says what it hit, in place of a line for its verdict.
+fn lines(events: &[Event], latest_first: bool) -> Vec<(&Event, String)> {
+    let events = if latest_first { &events[events.len().saturating_sub(MAX_LINES)..] } else { events };
+    let mut lines: Vec<(&Event, String)> = Vec::new();
+    for event in events.iter().filter(|event| is_told(&event.kind)).take(MAX_LINES) {
+        match (&event.kind, lines.last_mut()) {
+            (
+                EventKind::Verdict { verdict: Verdict::Allow, target: Some(target), .. },
+                Some((Event { kind: EventKind::Action { .. }, .. }, words)),
+            ) => *words += &format!(" on the {} “{}”", target.role, target.name),
+            _ => lines.push((event, event.kind.describe())),
+        }
+    }
+    if latest_first {
+        lines.reverse();
+    }
+    lines
 }
 
 async fn fetch(client: Client, approval: Approval, shown_seq: Option<u64>) -> anyhow::Result<Told> {
@@ -82,7 +98,7 @@ async fn fetch(client: Client, approval: Approval, shown_seq: Option<u64>) -> an
         is_complete: has_ended
             || following.len() + 1 < after.len()
             || deskgate_api::Timestamp::now() > decided + FOLLOWS_FOR,
-        before: before.iter().rev().filter(|event| is_told(&event.kind)).take(MAX_LINES).cloned().collect(),
+        before: before.iter().filter(|event| is_told(&event.kind)).cloned().collect(),
         after: following.into_iter().cloned().collect(),
         screen,
     })
@@ -139,11 +155,11 @@ impl Story {
         ScrollArea::vertical().id_salt(title).auto_shrink(false).show(ui, |ui| {
             crate::evidence::scroll_by_keys(ui);
             ui.spacing_mut().interact_size.y = 0.0;
-            for event in events.iter().filter(|event| is_told(&event.kind)).take(MAX_LINES) {
+            for (event, words) in lines(events, tab == Tab::Steps) {
                 ui.horizontal_top(|ui| {
-                    ui.say(&text::when(event.time), 12.5, palette(ui).quiet);
+                    ui.label(RichText::new(text::when(event.time)).monospace().color(palette(ui).quiet));
                     ui.say(
-                        &format!("{:.400}", event.kind.describe()),
+                        &format!("{words:.400}"),
                         12.5,
                         crate::replay::colour_of(&event.kind, palette(ui)),
                     );

@@ -1,7 +1,10 @@
 //! The warnings and the field diff, as one list. Only the rows in view are laid out.
 
+use std::collections::BTreeSet;
+
 use deskgate_api::{Evidence, FieldChange, Source};
 use eframe::egui::accesskit::Role;
+use eframe::egui::style::ScrollAnimation;
 use eframe::egui::text::{LayoutJob, TextFormat};
 use eframe::egui::{
     Align, Align2, Color32, FontId, Frame, Key, Label, Rect, ScrollArea, Sense, Ui, UiBuilder, Vec2,
@@ -14,6 +17,8 @@ use crate::widgets::Widgets;
 use crate::{icon, text};
 
 const GAP: f32 = 4.0;
+/// Of a longer list, these first rows and its last have to be seen.
+const MAX_ROWS_TO_SEE: usize = 50;
 
 enum Row {
     Warning(String),
@@ -31,8 +36,8 @@ pub struct FieldList {
     /// The field under the pointer, or else the one that was chosen.
     pub pointed_at: Option<usize>,
     chosen: Option<usize>,
-    /// The last row that has to be seen, until it has been.
-    unseen: Option<usize>,
+    /// The rows that have still to be seen.
+    unseen: BTreeSet<usize>,
 }
 
 impl FieldList {
@@ -76,13 +81,15 @@ impl FieldList {
             rows.push(Row::Title("The approval also lets these be tried".into()));
             rows.extend(evidence.later_actions.iter().map(|action| Row::Remark(action.to_string())));
         }
-        let unseen = Some(rows.len() - 1);
-        for (title, words) in [
-            ("The whole action", evidence.action.as_ref().map(ToString::to_string)),
-            ("The agent's own words, unverified", evidence.agent_note.clone()),
-        ] {
-            rows.extend(words.into_iter().flat_map(|words| [Row::Title(title.into()), Row::Remark(words)]));
-        }
+        let titled = |title: &str, words: String| [Row::Title(title.into()), Row::Remark(words)];
+        rows.extend(evidence.action.iter().flat_map(|action| titled("The whole action", action.to_string())));
+        let unseen = (0..rows.len().min(MAX_ROWS_TO_SEE)).chain([rows.len() - 1]).collect();
+        rows.extend(
+            evidence
+                .agent_note
+                .iter()
+                .flat_map(|note| titled("The agent's own words, unverified", note.clone())),
+        );
         rows.extend((!unchanged.is_empty()).then(|| Row::Title(format!("{} unchanged", unchanged.len()))));
         rows.extend(unchanged.into_iter().map(|index| Row::Field(index, None)));
         let guess = |row: Row| if matches!(row, Row::Field(_, Some(_))) { (row, 76.0) } else { (row, 24.0) };
@@ -90,7 +97,7 @@ impl FieldList {
     }
 
     pub fn was_seen(&self) -> bool {
-        self.unseen.is_none()
+        self.unseen.is_empty()
     }
 
     /// Gives the field that was chosen just now.
@@ -102,13 +109,22 @@ impl FieldList {
         let by_key = self.changed.get(next).copied().filter(|_| ui.shortcut(Key::F));
         let (mut chosen, mut hovered) = (by_key, None);
         ScrollArea::vertical().id_salt("fields").auto_shrink(false).show_viewport(ui, |ui, view| {
+            let wanted = self.unseen.first().copied().filter(|_| ui.shortcut(Key::End));
             super::scroll_by_keys(ui);
             let (origin, width, mut top) = (ui.max_rect().min, ui.available_width(), 0.0);
             for (number, (row, height)) in self.rows.iter_mut().enumerate() {
                 let area = Rect::from_min_size(origin + vec2(0.0, top), vec2(width, *height));
                 let field = if let Row::Field(index, _) = row { Some(*index) } else { None };
                 if field.is_some() && field == by_key {
-                    ui.scroll_to_rect(area, Some(Align::Center));
+                    ui.scroll_to_rect_animation(area, Some(Align::Center), ScrollAnimation::none());
+                } else if wanted == Some(number) {
+                    let end = area.with_min_y(area.bottom() - area.height().min(view.height() - 2.0 * GAP));
+                    ui.scroll_to_rect_animation(end, Some(Align::Min), ScrollAnimation::none());
+                }
+                if (view.top()..=view.bottom() + 1.0).contains(&(top + *height))
+                    && self.unseen.remove(&number)
+                {
+                    ui.ctx().request_repaint();
                 }
                 if top + *height >= view.top() && top <= view.bottom() {
                     let sense = if field.is_some() { Sense::click() } else { Sense::hover() };
@@ -130,7 +146,6 @@ impl FieldList {
                     }
                 }
                 top += *height + GAP;
-                self.unseen.take_if(|last| *last == number && top - GAP <= view.bottom() + 1.0);
             }
             ui.set_min_size(vec2(width, top));
         });
@@ -148,11 +163,17 @@ fn spoken(field: &FieldChange) -> String {
     let [before, after] = [&field.before, &field.after].map(|value| value.as_deref().unwrap_or("nothing"));
     let value =
         if field.is_changed() { format!("changed from {before} to {after}") } else { format!("is {after}") };
-    deskgate_api::visible(&format!("{} {value}. {}", field.label, origin(field)))
+    deskgate_api::visible(&format!(
+        "{} {value}. {}. Source: {}",
+        field.label,
+        field.place(),
+        field.source.describe()
+    ))
 }
 
 fn origin(field: &FieldChange) -> String {
-    let place = Some(field.place()).filter(|place| !place.is_empty()).map(|place| place + "  ·  ");
+    let place =
+        Some(&field.section).filter(|section| !section.is_empty()).map(|section| format!("{section}  ·  "));
     format!("{}Source: {}", place.unwrap_or_default(), field.source.describe())
 }
 
@@ -167,6 +188,7 @@ fn row_ui(ui: &mut Ui, row: &Row, evidence: &Evidence, pictures: &Pictures, is_p
     };
     ui.style_mut().interaction.selectable_labels = false;
     let label = if field.label.is_empty() { "(no label)" } else { &field.label };
+    let name = field.row.as_ref().map_or(label.to_owned(), |row| format!("{label}, in row {row}"));
     let edge = if is_pointed_at { colours.link } else { Color32::TRANSPARENT };
     let frame = Frame::NONE.corner_radius(6).stroke((1.0, edge));
     let frame = if number.is_some() {
@@ -179,12 +201,11 @@ fn row_ui(ui: &mut Ui, row: &Row, evidence: &Evidence, pictures: &Pictures, is_p
         if let Some(number) = number {
             ui.horizontal(|ui| {
                 number_ui(ui, number);
-                ui.say(label, 14.0, colours.strong);
+                ui.say(&name, 14.0, colours.strong);
             });
             ui.add(Label::new(change(ui, field)).wrap());
             ui.say(&origin(field), 11.5, colours.quiet);
         } else {
-            let name = field.row.as_ref().map_or(label.to_owned(), |row| format!("{label}, {row}"));
             ui.columns_const(|[left, right]| {
                 left.say_briefly(&name, 12.5, colours.quiet)
                     .on_hover_text(text::drawable(left, &origin(field)));
@@ -220,16 +241,18 @@ fn change(ui: &Ui, field: &FieldChange) -> LayoutJob {
     let (colours, mut job) = (palette(ui), LayoutJob::default());
     let [before, after] =
         [&field.before, &field.after].map(|value| value.as_ref().map(|value| text::drawable(ui, value)));
-    let marks =
-        text::differences(before.as_deref().unwrap_or_default(), after.as_deref().unwrap_or_default());
+    let marks = before
+        .as_ref()
+        .zip(after.as_ref())
+        .map(|(before, after)| text::differences(before, after))
+        .unwrap_or_default();
     let size = if before.iter().chain(&after).any(|value| value.len() > 60) { 14.0 } else { 19.0 };
     let format = |colour| TextFormat::simple(FontId::proportional(size), colour);
     let remark = TextFormat { italics: true, ..format(colours.quiet) };
-    for ((value, marks), (colour, absent, then)) in [before, after]
-        .into_iter()
-        .zip(marks)
-        .zip([(colours.quiet, "new", "  →  "), (colours.caution, "removed", "")])
-    {
+    for ((value, marks), (colour, absent, then)) in [before, after].into_iter().zip(marks).zip([
+        (colours.quiet, if field.source == Source::Wire { "set" } else { "added" }, "  →  "),
+        (colours.caution, "removed", ""),
+    ]) {
         match value.as_deref() {
             None => job.append(absent, 0.0, remark.clone()),
             Some("") => job.append("empty", 0.0, remark.clone()),

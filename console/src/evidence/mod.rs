@@ -76,7 +76,7 @@ pub fn bounded(ui: &mut Ui, name: &str, height: f32, content: impl FnOnce(&mut U
 /// Call inside a scrolled area.
 pub fn scroll_by_keys(ui: &mut Ui) {
     for (key, pages) in [(Key::PageDown, -0.8), (Key::PageUp, 0.8), (Key::End, -1e4), (Key::Home, 1e4)] {
-        if ui.shortcut(key) {
+        if !ui.input(|input| input.modifiers.shift) && ui.shortcut(key) {
             ui.scroll_with_delta_animation(
                 vec2(0.0, pages * ui.clip_rect().height()),
                 eframe::egui::style::ScrollAnimation::none(),
@@ -100,7 +100,8 @@ impl EvidenceView {
 
     /// What has still to be on view before anyone approves.
     pub fn unseen(&self) -> Option<&'static str> {
-        (!self.fields.was_seen()).then_some("Scroll to the end of the warnings and changes first")
+        (!self.fields.was_seen())
+            .then_some("Not every warning and change has been on view. Scroll, or press End")
     }
 
     /// `fill` draws the `more` tabs.

@@ -1,7 +1,8 @@
 //! The request or the file that would leave the guest.
 
 use deskgate_api::{Evidence, visible};
-use eframe::egui::{Label, RichText, ScrollArea, TextStyle, Ui};
+use eframe::egui::text::{LayoutJob, TextFormat};
+use eframe::egui::{Key, Label, Modifiers, ScrollArea, TextStyle, Ui, vec2};
 
 use crate::text;
 use crate::theme::{self, palette};
@@ -66,13 +67,21 @@ impl Payload {
                 height,
                 self.lines.len(),
                 |ui, rows| {
+                    for (key, pages) in [(Key::PageDown, -0.8), (Key::PageUp, 0.8)] {
+                        if ui.input_mut(|input| input.consume_key(Modifiers::SHIFT, key)) {
+                            ui.scroll_with_delta(vec2(0.0, pages * ui.clip_rect().height()));
+                        }
+                    }
                     for line in &self.lines[rows] {
-                        ui.add(
-                            Label::new(
-                                RichText::new(text::drawable(ui, line)).monospace().color(palette(ui).text),
-                            )
-                            .extend(),
+                        let (mut job, font) =
+                            (LayoutJob::default(), TextStyle::Monospace.resolve(ui.style()));
+                        text::append(
+                            &mut job,
+                            &text::drawable(ui, line),
+                            TextFormat::simple(font, palette(ui).text),
+                            &[],
                         );
+                        ui.add(Label::new(job).extend());
                     }
                 },
             );

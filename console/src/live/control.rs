@@ -8,7 +8,7 @@ use eframe::egui::{Event, Key, Modifiers, MouseWheelUnit, PointerButton, StrokeK
 use tokio::sync::{mpsc, watch};
 
 use crate::icon;
-use crate::jobs::{Job, Jobs};
+use crate::jobs::Jobs;
 use crate::link::Link;
 use crate::picture::Placed;
 use crate::theme::{ACCENT, palette};
@@ -24,14 +24,18 @@ const RELEASE: Key = Key::F8;
 pub struct Control {
     actions: mpsc::Sender<Action>,
     refusal: watch::Receiver<Option<String>>,
+    /// Nothing is sent to a screen that the person cannot see as it is.
+    pub is_connected: bool,
+    has_overflowed: bool,
     has_keys: bool,
+    /// The text that comes next belongs to a chord that has been sent.
+    was_chord: bool,
     /// egui keeps Ctrl+V to itself, and says nothing of it if its own clipboard is empty.
     has_seen_v: bool,
     pressed_at: Option<Point>,
     /// With the time when it is sent as it is.
     click: Option<(Action, f64)>,
     wheel: Vec2,
-    _sending: Job<()>,
 }
 
 fn held(modifiers: Modifiers) -> Vec<String> {
@@ -52,7 +56,8 @@ fn chord(key: Key, modifiers: Modifiers) -> Option<Action> {
         || matches!(key, Key::Space | Key::Minus | Key::Plus | Key::Quote | Key::IntlBackslash);
     let is_modifier = ["Shift", "Control", "Alt", "Super"].iter().any(|modifier| name.starts_with(modifier));
     // Ctrl with Alt is how Windows reports AltGr.
-    let is_command = (modifiers.ctrl || modifiers.command) != modifiers.alt;
+    let has_ctrl = modifiers.ctrl || modifiers.command;
+    let is_command = if cfg!(windows) { has_ctrl != modifiers.alt } else { has_ctrl || modifiers.alt };
     (!is_modifier && (is_command || !is_character))
         .then(|| Action::key(&[held(modifiers), vec![name.to_owned()]].concat().join("+")))
 }
@@ -61,7 +66,7 @@ impl Control {
     pub fn new(link: &Link, session: String) -> Self {
         let ((actions, waiting), (refused, refusal), jobs) =
             (mpsc::channel(MAX_WAITING), watch::channel(None), link.jobs.clone());
-        let sending = link.call(|client| send(client, session, waiting, refused, jobs));
+        link.call(|client| send(client, session, waiting, refused, jobs)).to_its_end();
         Self {
             actions,
             refusal,
@@ -70,14 +75,15 @@ impl Control {
             pressed_at: None,
             click: None,
             wheel: Vec2::ZERO,
-            _sending: sending,
+            is_connected: false,
+            has_overflowed: false,
+            was_chord: false,
         }
     }
 
-    /// What does not fit behind a hundred waiting actions is dropped.
     fn send(&mut self, action: Option<Action>) {
         for action in self.click.take().map(|(click, _)| click).into_iter().chain(action) {
-            let _ = self.actions.try_send(action);
+            self.has_overflowed = self.is_connected && self.actions.try_send(action).is_err();
         }
     }
 
@@ -102,19 +108,22 @@ impl Control {
                     | Event::PasteImage(_)
             )
         };
-        let (events, modifiers) =
-            ui.input_mut(|input| (input.events.extract_if(.., is_key).collect::<Vec<_>>(), input.modifiers));
-        for event in events {
+        for event in ui.input_mut(|input| input.events.extract_if(.., is_key).collect::<Vec<_>>()) {
+            let was_chord = std::mem::take(&mut self.was_chord);
             let action = match event {
-                Event::Text(text) if !modifiers.alt || modifiers.ctrl => Some(Action::Type { text }),
+                Event::Text(text) if !was_chord => Some(Action::Type { text }),
                 Event::Copy => Some(Action::key("ctrl+c")),
+                Event::Paste(_) | Event::PasteImage(_) => {
+                    self.has_seen_v = true;
+                    Some(Action::key("ctrl+v"))
+                }
                 Event::Cut => Some(Action::key("ctrl+x")),
                 Event::Key { key: Key::V, pressed: false, .. } => {
                     (!std::mem::take(&mut self.has_seen_v)).then(|| Action::key("ctrl+v"))
                 }
                 Event::Key { key, pressed: true, modifiers, .. } => {
                     self.has_seen_v |= key == Key::V;
-                    chord(key, modifiers)
+                    chord(key, modifiers).inspect(|_| self.was_chord = true)
                 }
                 _ => None,
             };
@@ -188,11 +197,23 @@ impl Control {
 
     pub fn status_ui(&self, ui: &mut Ui) {
         let words = match self.has_keys {
+            _ if !self.is_connected => {
+                "You have taken over, but nothing is sent while the screen is frozen or not live"
+            }
             true => "You are in control. Your keys go to the desktop until you press F8",
             false => "You are in control. Click the screen, or press F8, to send it your keys",
         };
         ui.notice(icon::HAND, words, palette(ui).link);
+        if self.has_overflowed {
+            ui.error("the desktop is behind, so your last input was dropped");
+        }
         self.refusal.borrow().iter().for_each(|refusal| ui.error(refusal));
+    }
+}
+
+impl Drop for Control {
+    fn drop(&mut self) {
+        self.send(None);
     }
 }
 
@@ -240,7 +261,7 @@ mod tests {
         for (key, modifiers, expected) in [
             (Key::A, Modifiers::SHIFT, None),
             (Key::Space, Modifiers::NONE, None),
-            (Key::Q, Modifiers::CTRL | Modifiers::ALT, None),
+            (Key::F, Modifiers::ALT, Some("alt+F")),
             (Key::ShiftLeft, Modifiers::SHIFT, None),
             (Key::S, Modifiers::CTRL, Some("ctrl+S")),
             (Key::Minus, Modifiers::CTRL, Some("ctrl+Minus")),

@@ -9,7 +9,7 @@ use eframe::egui::{ColorImage, Rect, Sense, Ui};
 use tokio::sync::watch;
 
 use crate::jobs::Job;
-use crate::link::{Link, Lists, RETRY};
+use crate::link::{Link, Lists, RETRY, SILENCE};
 use crate::picture::{Lens, Picture, Placed, image_of};
 use crate::text;
 
@@ -90,7 +90,8 @@ async fn follow(
     publisher: &watch::Sender<Seen>,
     jobs: &crate::jobs::Jobs,
 ) -> anyhow::Result<()> {
-    let (mut stream, mut frame) = (client.watch(session, shrink).await?, Frame::default());
+    let (mut stream, mut frame) =
+        (client.watch(session, shrink).await?.with_patience(SILENCE), Frame::default());
     while let Some(message) = stream.next_live().await? {
         match message {
             Live::Screen(update) => {

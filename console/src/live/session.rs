@@ -67,10 +67,10 @@ impl LiveSession {
         self.error = finished(&mut self.sending).map_or(self.error.take(), Result::err);
         let (seen, mut go) = (self.feed.seen(link, lists, &self.id), None);
         let is_mine = session.taken_over_by.as_ref().is_some_and(|person| lists.is_me(person));
-        // Nothing is sent to a screen that the person cannot see as it is.
-        match is_mine && seen.is_live() && session.state != SessionState::Frozen {
-            true => _ = self.control.get_or_insert_with(|| Control::new(link, self.id.clone())),
-            false => self.control = None,
+        self.control.take_if(|_| !is_mine);
+        if is_mine {
+            let control = self.control.get_or_insert_with(|| Control::new(link, self.id.clone()));
+            control.is_connected = seen.is_live() && session.state != SessionState::Frozen;
         }
 
         let mut order = None;

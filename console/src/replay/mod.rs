@@ -86,7 +86,7 @@ impl Replay {
             let mut closes = ui.shortcut(Key::Escape);
             Panel::top("held").frame(theme::panel(ui)).show(ui, |ui| {
                 crate::evidence::headline_ui(ui, evidence);
-                let about = format!("What the reviewer was shown. Held because {}", evidence.rule);
+                let about = format!("What the reviewer was shown. Held: {}", evidence.rule);
                 ui.split(
                     26.0,
                     |ui| closes |= ui.action(icon::BACK, "Back to the screen").clicked(),

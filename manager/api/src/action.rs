@@ -165,7 +165,11 @@ impl fmt::Display for Action {
             Self::MouseUp(change) => write!(f, "release the {} button", change.button),
             Self::Drag { path, .. } => write!(f, "drag through {} points", path.len()),
             Self::Scroll { dx, dy, .. } => write!(f, "scroll by ({dx}, {dy})"),
-            Self::Type { text } => write!(f, "type “{}”", visible(text)),
+            Self::Type { text } => {
+                let (text, then) =
+                    text.strip_suffix('\n').map_or((text.as_str(), ""), |line| (line, " and Enter"));
+                write!(f, "type “{}”{then}", visible(text))
+            }
             Self::Key { keys } => write!(f, "press {}", visible(keys)),
             Self::KeyDown { keys } => write!(f, "hold down {}", visible(keys)),
             Self::KeyUp { keys } => write!(f, "release {}", visible(keys)),

@@ -222,7 +222,7 @@ impl EventKind {
             Self::ActionResult(result) => result.error.is_none(),
             Self::EgressDenied { noise, .. } => *noise,
             Self::EgressAllowed { .. } | Self::EgressClosed { .. } | Self::Screenshot { .. } => true,
-            Self::SecretPut { .. } | Self::CredentialKept { .. } => true,
+            Self::SecretPut { .. } | Self::CredentialKept { .. } | Self::FilesWritten { .. } => true,
             _ => false,
         }
     }
@@ -237,7 +237,7 @@ impl EventKind {
             Self::Setup { step } => format!("Set-up: {step}"),
             Self::SessionReady => "Ready for the agent".to_owned(),
             Self::Action { actor, action, .. } => format!("{actor}: {action}"),
-            Self::Typed { text } => format!("…and “{text}”"),
+            Self::Typed { text } => format!("…and {}", Action::type_text(text)),
             Self::Verdict { verdict, rule, target: Some(target), .. } => {
                 format!("Screen gate: {verdict} {} “{}” ({rule})", target.role, target.name)
             }

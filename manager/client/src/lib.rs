@@ -301,7 +301,7 @@ impl Client {
         let bearer = format!("Bearer {}", self.token).parse().map_err(|_| Error::Token)?;
         request.headers_mut().insert("authorization", bearer);
         match tokio_tungstenite::connect_async(request).await {
-            Ok((socket, _)) => Ok(Messages(socket)),
+            Ok((socket, _)) => Ok(Messages { socket, patience: Duration::MAX }),
             Err(tungstenite::Error::Http(answer)) => {
                 Err(refusal(answer.status(), answer.body().as_deref().unwrap_or_default()))
             }
@@ -317,9 +317,17 @@ pub enum Live {
     Events(Vec<Glimpse>),
 }
 
-pub struct Messages(WebSocketStream<MaybeTlsStream<TcpStream>>);
+pub struct Messages {
+    socket: WebSocketStream<MaybeTlsStream<TcpStream>>,
+    patience: Duration,
+}
 
 impl Messages {
+    /// Takes the stream for closed after this much silence. A manager pings every two seconds.
+    pub fn with_patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
     /// `None` once the manager has closed the stream.
     pub async fn next(&mut self) -> Result<Option<Vec<u8>>> {
         Ok(self.message().await?.map(|message| message.into_data().into()))
@@ -334,7 +342,12 @@ impl Messages {
 
     async fn message(&mut self) -> Result<Option<Message>> {
         loop {
-            match self.0.next().await.transpose().map_err(Box::new)? {
+            match tokio::time::timeout(self.patience, self.socket.next())
+                .await
+                .unwrap_or(None)
+                .transpose()
+                .map_err(Box::new)?
+            {
                 None | Some(Message::Close(_)) => return Ok(None),
                 Some(Message::Ping(_) | Message::Pong(_)) => {}
                 message => return Ok(message),

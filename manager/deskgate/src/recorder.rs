@@ -101,7 +101,7 @@ impl Recorder {
     }
 
     fn show(&self, event: &EventKind) {
-        if event.is_routine() || matches!(event, EventKind::FilesWritten { .. }) {
+        if event.is_routine() {
             return;
         }
         let pointer = if let EventKind::Action { action, .. } = event { action.last_point() } else { None };

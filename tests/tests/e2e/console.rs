@@ -95,7 +95,7 @@ async fn a_person_watches_freezes_takes_over_follows_an_alert_and_ends_a_session
     window.shows("admin handed back: I wrote a file").await;
     assert_eq!(desktop.output("mine").await, "rïght");
     let events: Vec<_> = desktop.events().await.iter().map(EventKind::describe).collect();
-    assert!(events.iter().any(|event| event.starts_with("admin: 2 left clicks at (51")), "{events:#?}");
+    assert!(events.iter().any(|event| event.starts_with("admin: 2 left clicks at (6")), "{events:#?}");
 
     window.press("Alerts (1)").await;
     window.press("Connection refused: the guest was refused dns to leak.test").await;

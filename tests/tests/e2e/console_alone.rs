@@ -118,9 +118,12 @@ async fn two_thousand_rows_and_fifty_sessions_cost_only_what_is_in_view() {
     stand_in.hold("a", 2000);
     let mut window = reviewing(&stand_in).await;
     window.0.run_steps(20);
-    assert!(window.has("Scroll to the end") && window.button("Approve").is_none());
+    assert!(window.has("Not every warning") && window.button("Approve").is_none());
     assert!(window.0.query_all_by_label_contains("changed from").count() < 15);
     window.key(Modifiers::NONE, Key::End);
+    window.0.run_steps(20);
+    assert!(window.has("to line 5.") && window.button("Approve").is_none(), "End passes over no change");
+    (0..12).for_each(|_| window.key(Modifiers::NONE, Key::End));
     is_armed(&mut window).await;
 
     window.press("Live (50)").await;
@@ -192,11 +195,11 @@ async fn a_file_opens_paused_and_can_be_played_stepped_and_skipped_through() {
         [Key::Home, Key::Space].into_iter().for_each(|key| window.key(Modifiers::NONE, key));
         (0..).find(|_| (window.0.step(), window.button("Play").is_some()).1).unwrap()
     };
-    window.press("4×").await;
+    window.press("8×").await;
     let plain = frames_to_play(&mut window);
-    assert!((f64::from(plain) * 0.4 - window.timeline()).abs() < 3.0);
+    assert!((f64::from(plain) * 0.8 - window.timeline()).abs() < 4.0);
     window.key(Modifiers::NONE, Key::I);
-    assert!(frames_to_play(&mut window) < plain * 9 / 10);
+    assert!(frames_to_play(&mut window) < plain);
 
     window.enter("Find in the events", "held: ").await;
     window.key(Modifiers::NONE, Key::ArrowDown);

@@ -20,12 +20,22 @@ use super::{Problem, Shared};
 
 /// Readers have nothing to say but that they are leaving.
 const MAX_INCOMING_BYTES: usize = 1024;
+const PING_EVERY: Duration = Duration::from_secs(2);
 const MAX_SHRINK: u32 = 8;
 const FULL_PAUSE: Duration = Duration::from_millis(30);
 const SMALL_PAUSE: Duration = Duration::from_millis(500);
 
+/// Meanwhile it pings, so that the reader can tell a quiet stream from a dead one.
 async fn hung_up(socket: &mut WebSocket) {
-    while let Some(Ok(_)) = socket.recv().await {}
+    loop {
+        let is_open = match tokio::time::timeout(PING_EVERY, socket.recv()).await {
+            Ok(message) => matches!(message, Some(Ok(_))),
+            Err(_) => socket.send(Message::Ping(Default::default())).await.is_ok(),
+        };
+        if !is_open {
+            return;
+        }
+    }
 }
 
 pub async fn changes(

@@ -231,8 +231,8 @@ impl Session<'_> {
             ..Evidence::default()
         };
         // A takeover may have come since the verdict, and has voided the agent's approvals.
-        if let Some(taken_over @ Obstacle::TakenOver(_)) = self.desk.obstacle() {
-            return Ok(interrupted_by(taken_over, false));
+        if let (Some(person), None) = (self.desk.inbox.driver.clone(), &held.origin.person) {
+            return Ok(interrupted_by(Obstacle::TakenOver(person), false));
         }
         Ok(match self.desk.open_approval(What::Step(Box::new(held)), evidence).await? {
             Ok(approval) => ActionResult { approval: Some(approval), ..ActionStatus::Held.into() },

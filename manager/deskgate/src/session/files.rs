@@ -118,7 +118,7 @@ impl Session<'_> {
             row: None,
             bounds: None,
         };
-        let evidence = Evidence {
+        let mut evidence = Evidence {
             summary: format!("Let the file “{}” leave the desktop", file.name),
             rule: "results leave only with an approval".into(),
             reviewers: 1,
@@ -127,6 +127,7 @@ impl Session<'_> {
             file: Some(file),
             ..Evidence::default()
         };
+        self.desk.add_history(&mut evidence, &[]).await?;
         let Ok(id) = self.desk.open_approval(What::File(content), evidence.clone()).await? else {
             return Ok(Problem::conflict("too many approvals are open"));
         };

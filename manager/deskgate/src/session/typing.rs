@@ -65,13 +65,17 @@ impl Session<'_> {
         focus: Option<&Target>,
     ) -> Result<(Action, bool)> {
         match (typing::first_characters(action), action) {
+            // It will not run, and must not split what a person is typing meanwhile.
+            _ if self.desk.obstacle().is_some() => {}
             (Some(_), Action::KeyUp { .. }) | (None, Action::Wait { .. }) => {}
             (characters, _) => self
                 .desk
                 .passwords
                 .note(characters.as_deref().unwrap_or_default(), focus.filter(|_| characters.is_some())),
         }
-        if matches!(action, Action::Type { text } if typing::characters_of(text) != text) {
+        if self.desk.obstacle().is_none()
+            && matches!(action, Action::Type { text } if typing::characters_of(text) != text)
+        {
             self.desk.passwords.is_open = false;
         }
         let (shown, continues) = typing::recordable(action, focus.map(|focus| &focus.control));

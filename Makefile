@@ -13,7 +13,7 @@ CARGO_FLAGS := --workspace --locked --profile $(PROFILE)
 PYTHON := target/python/bin
 PYTEST := PROGRAMS=$(PROGRAMS) $(PYTHON)/pytest tests/agents tests/audit tests/faults
 
-.PHONY: bench build demo test test-full fuzz lint prepare-tests test-rust
+.PHONY: bench build demo test test-full fuzz lint build-tests prepare-tests
 
 build:
 	@scripts/setup.sh demo
@@ -22,21 +22,21 @@ build:
 demo: build
 	@exec $(PROGRAMS)/deskgate demo $(if $(DECISION),--decision $(DECISION))
 
-prepare-tests:
+build-tests:
 	@scripts/setup.sh test
 	cargo build $(CARGO_FLAGS) --bins --tests
+
+prepare-tests: build-tests
 	$(PROGRAMS)/deskgate demo --prepare
 
-test-rust: prepare-tests
-	cargo test $(CARGO_FLAGS) --tests
-
-test: test-rust
+test: prepare-tests
 	$(PYTEST) -m "not full"
+	cargo test $(CARGO_FLAGS) --tests
 
 test-full: prepare-tests
 	@scripts/setup.sh browser
-	cargo test $(CARGO_FLAGS) --tests -- --include-ignored
 	$(PYTEST)
+	cargo test $(CARGO_FLAGS) --tests -- --include-ignored
 
 FUZZ = mkdir -p target/fuzz/$(1) && cargo fuzz run --fuzz-dir tests/fuzz --target-dir target/fuzz --features fuzzer \
 	--sanitizer none --debug-assertions --codegen-units 16 $(1) target/fuzz/$(1) $(2) -- \
@@ -55,8 +55,8 @@ bench:
 	@scripts/setup.sh demo
 	cargo bench $(CARGO_FLAGS) --bench '*' -- $(abspath $(RECORDING))
 
-# Under `make -j2 test lint` it runs beside the Python tests, which leave a core free.
-lint: | $(if $(filter test,$(MAKECMDGOALS)),test-rust)
+# Under `make -j2 test lint` it runs beside the image builds and the Python tests, which leave a core free.
+lint: | $(if $(filter test,$(MAKECMDGOALS)),build-tests)
 	@scripts/setup.sh lint
 	cargo fmt --all --check
 	cargo clippy --workspace --locked --all-targets -- -D warnings

@@ -28,6 +28,7 @@ pub struct Connect {
     server: Server,
     token: String,
     keeps_token: bool,
+    is_new: bool,
     has_keyring: Job<bool>,
     attempt: Option<Job<(Server, Chosen)>>,
     picking: Option<Job<Option<PathBuf>>>,
@@ -54,6 +55,7 @@ impl Connect {
             server,
             token: String::new(),
             keeps_token: true,
+            is_new: true,
             has_keyring,
             attempt: None,
             picking: None,
@@ -108,8 +110,11 @@ impl Connect {
         ] {
             ui.section(name);
             let edit = TextEdit::singleline(line).hint_text(hint).password(name == "Token").char_limit(2000);
-            connects |= ui.field(name, edit.desired_width(f32::INFINITY)).lost_focus()
-                && ui.input(|input| input.key_pressed(Key::Enter));
+            let field = ui.field(name, edit.desired_width(f32::INFINITY));
+            connects |= field.lost_focus() && ui.input(|input| input.key_pressed(Key::Enter));
+            if name == "Token" && std::mem::take(&mut self.is_new) {
+                field.request_focus();
+            }
         }
         ui.add_space(4.0);
         if has_keyring {
@@ -154,7 +159,7 @@ impl Connect {
                     settings.servers.retain(|known| *known != server);
                     settings.save();
                     let server = server.clone();
-                    jobs.blocking(move || server.keep_token(None)).to_its_end();
+                    jobs.blocking(move || server.keep_token(None)).detached();
                 }
             };
             ui.split(30.0, forget, |ui| {

@@ -63,7 +63,7 @@ impl Jobs {
 
 impl<T> Job<T> {
     /// For what a person has asked for, which goes on when they look elsewhere.
-    pub fn to_its_end(mut self) -> Self {
+    pub fn detached(mut self) -> Self {
         self.task = None;
         self
     }

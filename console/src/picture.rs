@@ -1,6 +1,6 @@
 //! Screens as textures, and a window onto one that can be zoomed and moved.
 
-use deskgate_api::{Point, Rect as Pixels};
+use deskgate_api::{Point, Rect as Pixels, Size};
 use deskgate_recordings::Frame;
 use eframe::egui::accesskit::Role;
 use eframe::egui::{
@@ -11,28 +11,6 @@ use eframe::egui::{
 const SHARP: TextureOptions =
     TextureOptions { magnification: TextureFilter::Nearest, ..TextureOptions::LINEAR };
 const MAX_ZOOM: f32 = 8.0;
-
-pub fn image_of(frame: &Frame) -> ColorImage {
-    ColorImage::from_rgb([frame.size().width as usize, frame.size().height as usize], frame.rgb())
-}
-
-pub fn image_of_png(png: &[u8]) -> anyhow::Result<ColorImage> {
-    let image = image::load_from_memory(png)?.into_rgb8();
-    Ok(ColorImage::from_rgb([image.width() as usize, image.height() as usize], &image))
-}
-
-fn halved(image: &ColorImage) -> ColorImage {
-    let [width, height] = [image.width(), image.height()].map(|side| side.div_ceil(2));
-    let average = |index: usize| {
-        let (x, y) = (index % width * 2, index / width * 2);
-        let pixel = |x: usize, y: usize| image[(x.min(image.width() - 1), y.min(image.height() - 1))];
-        let square = [pixel(x, y), pixel(x + 1, y), pixel(x, y + 1), pixel(x + 1, y + 1)];
-        let [red, green, blue] = [0, 1, 2]
-            .map(|part| (square.iter().map(|colour| u16::from(colour[part])).sum::<u16>() / 4) as u8);
-        Color32::from_rgb(red, green, blue)
-    };
-    ColorImage::new([width, height], (0..width * height).map(average).collect())
-}
 
 pub fn rect_of(area: Pixels) -> Rect {
     Rect::from_min_size(pos2(area.x as f32, area.y as f32), vec2(area.width as f32, area.height as f32))
@@ -47,15 +25,18 @@ pub struct Picture {
 }
 
 impl Picture {
-    pub fn new(context: &Context, mut image: ColorImage) -> Self {
-        let size = vec2(image.width() as f32, image.height() as f32);
-        while image.width().max(image.height()) > context.input(|input| input.max_texture_side) {
-            image = halved(&image);
-        }
+    pub fn new(context: &Context, frame: &Frame) -> Self {
+        let Size { width, height } = frame.size();
+        let shrink = width.max(height).div_ceil(context.input(|input| input.max_texture_side) as u32);
+        let load = |frame: &Frame, options| {
+            let size = [frame.size().width as usize, frame.size().height as usize];
+            context.load_texture("screen", ColorImage::from_rgb(size, frame.rgb()), options)
+        };
+        let full = if shrink > 1 { load(&frame.shrunk(shrink), SHARP) } else { load(frame, SHARP) };
         Self {
-            size,
-            half: context.load_texture("screen", halved(&image), TextureOptions::LINEAR),
-            full: context.load_texture("screen", image, SHARP),
+            size: vec2(width as f32, height as f32),
+            full,
+            half: load(&frame.shrunk(2 * shrink), TextureOptions::LINEAR),
         }
     }
 

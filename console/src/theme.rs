@@ -120,7 +120,6 @@ fn restyle(style: &mut style::Style, colours: &Palette) {
     visuals.selection = style::Selection {
         bg_fill: colours.link.gamma_multiply(0.25),
         stroke: Stroke::new(1.0, colours.link),
-        ..visuals.selection
     };
     (visuals.weak_text_color, visuals.slider_trailing_fill) =
         (Some(colours.quiet.gamma_multiply(0.7)), false);

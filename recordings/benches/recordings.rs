@@ -26,7 +26,10 @@ fn main() {
     // A faster guest would show the same frames in less time, which costs x264 less.
     for speed in [1, 3] {
         let theirs = x264_bytes(&mut real, speed, folder.path());
-        println!("  x264 at its defaults, 30 frames/s, at {speed}× the speed: {theirs} bytes; ratio {:.3}", ours as f64 / theirs as f64);
+        println!(
+            "  x264 at its defaults, 30 frames/s, at {speed}× the speed: {theirs} bytes; ratio {:.3}",
+            ours as f64 / theirs as f64
+        );
     }
 
     let count = real.frame_times().len() as u64;

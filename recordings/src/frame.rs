@@ -23,6 +23,11 @@ impl Frame {
         fits.then(|| Self { size, rgb: vec![0; size.width as usize * size.height as usize * 3] })
     }
 
+    pub fn from_png(png: &[u8]) -> image::ImageResult<Self> {
+        let picture = image::load_from_memory_with_format(png, image::ImageFormat::Png)?.into_rgb8();
+        Ok(Self { size: Size { width: picture.width(), height: picture.height() }, rgb: picture.into_raw() })
+    }
+
     pub fn size(&self) -> Size {
         self.size
     }
@@ -46,13 +51,21 @@ impl Frame {
     /// Each pixel is the mean of a square with this side.
     pub fn shrunk(&self, side: u32) -> Self {
         let size = Size { width: self.size.width.div_ceil(side), height: self.size.height.div_ceil(side) };
-        let mean = |square: Rect| {
-            let pixels = self.rows(square).flat_map(|row| row.as_chunks::<3>().0);
-            let sums =
-                pixels.fold([0; 3], |sums, pixel| [0, 1, 2].map(|part| sums[part] + i32::from(pixel[part])));
-            sums.map(|sum| (sum / (square.width * square.height)) as u8)
-        };
-        Self { size, rgb: self.grid(side as i32).flat_map(mean).collect() }
+        let (side, stride) = (side as usize, self.size.width as usize * 3);
+        let mut rgb = Vec::with_capacity(size.width as usize * size.height as usize * 3);
+        for band in self.rgb.chunks(stride * side) {
+            let mut columns = vec![0_u32; stride];
+            for row in band.chunks(stride) {
+                columns.iter_mut().zip(row).for_each(|(sum, part)| *sum = sum.wrapping_add(u32::from(*part)));
+            }
+            for square in columns.as_chunks::<3>().0.chunks(side) {
+                let count = (square.len() * (band.len() / stride)) as u32;
+                rgb.extend(
+                    [0, 1, 2].map(|part| (square.iter().map(|sums| sums[part]).sum::<u32>() / count) as u8),
+                );
+            }
+        }
+        Self { size, rgb }
     }
 
     /// The part of `area` that lies inside the frame.
@@ -121,23 +134,5 @@ impl Frame {
 impl fmt::Debug for Frame {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Frame({}x{}, {})", self.size.width, self.size.height, &self.digest()[..8])
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn near_changes_are_joined_and_far_ones_kept_apart() {
-        let before = Frame::black(Size { width: 200, height: 100 }).unwrap();
-        let mut after = before.clone();
-        for (x, y) in [(9, 9), (25, 9), (190, 97)] {
-            after.rows_mut(Rect { x, y, width: 1, height: 1 }).for_each(|row| row.fill(255));
-        }
-        let expected =
-            [Rect { x: 8, y: 8, width: 24, height: 8 }, Rect { x: 184, y: 96, width: 8, height: 4 }];
-        assert_eq!(after.changed_regions(&before), expected);
-        assert_eq!(before.changed_regions(&before), []);
     }
 }

@@ -46,7 +46,7 @@ impl Window {
                 && !node.is_disabled()
                 && node.label().is_some_and(|label| label.starts_with(name))
         };
-        self.0.query_all_by_label_contains(name).filter(is_it).last()
+        self.0.query_all_by_label_contains(name).rfind(is_it)
     }
 
     pub async fn press(&mut self, name: &str) {

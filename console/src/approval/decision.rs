@@ -110,10 +110,8 @@ impl DecisionBar {
             approval.id.clone(),
             Decision { approve, evidence_digest: approval.evidence_digest.clone(), reason },
         );
-        (self.deciding, self.error) = (
-            Some(link.call(async move |client| Ok(client.decide(&id, &decision).await?)).to_its_end()),
-            None,
-        );
+        (self.deciding, self.error) =
+            (Some(link.call(async move |client| Ok(client.decide(&id, &decision).await?)).detached()), None);
         None
     }
 }

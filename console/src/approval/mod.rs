@@ -6,14 +6,15 @@ mod story;
 
 use deskgate_api::{Approval, ApprovalState, Moment, Outcome, Session};
 use deskgate_client::Client;
-use eframe::egui::{CentralPanel, Color32, ColorImage, Panel, Ui};
+use deskgate_recordings::Frame;
+use eframe::egui::{CentralPanel, Color32, Panel, Ui};
 
 use self::decision::DecisionBar;
 use self::story::Story;
 use crate::evidence::{EvidenceView, Pictures};
 use crate::jobs::{Job, finished};
 use crate::link::{Link, Lists};
-use crate::picture::{Picture, image_of_png};
+use crate::picture::Picture;
 use crate::theme::{self, Palette, palette};
 use crate::widgets::{Widgets, title_of};
 use crate::workspace::Go;
@@ -24,7 +25,7 @@ const SHOWN_FILE_BYTES: usize = 16 << 10;
 struct Fetched {
     approval: Approval,
     session: Session,
-    screens: [Option<ColorImage>; 2],
+    screens: [Option<Frame>; 2],
     file: Option<String>,
 }
 
@@ -49,7 +50,9 @@ async fn fetch(client: Client, id: String) -> anyhow::Result<Fetched> {
         approval = client.approval(&id).await?;
     }
     let screen = async |is_there: bool, moment| match is_there {
-        true => image_of_png(&client.approval_screenshot(&id, moment).await?).map(Some),
+        true => Frame::from_png(&client.approval_screenshot(&id, moment).await?)
+            .map(Some)
+            .map_err(anyhow::Error::from),
         false => Ok(None),
     };
     let screens = [
@@ -77,7 +80,7 @@ impl ApprovalView {
     pub fn ui(&mut self, ui: &mut Ui, link: &Link, lists: &Lists) -> Option<Go> {
         if let Some(fetched) = finished(&mut self.fetching) {
             self.loaded = fetched.map(|Fetched { approval, session, screens, file }| {
-                let [before, now] = screens.map(|screen| screen.map(|image| Picture::new(ui.ctx(), image)));
+                let [before, now] = screens.map(|screen| screen.map(|image| Picture::new(ui.ctx(), &image)));
                 let evidence = EvidenceView::new(&approval.evidence, Pictures { before, now, file });
                 Loaded {
                     story: Story::new(link, &approval),

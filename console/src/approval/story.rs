@@ -4,12 +4,13 @@ use std::time::Duration;
 
 use deskgate_api::{Approval, Event, EventKind, ExportFormat, Verdict};
 use deskgate_client::Client;
-use eframe::egui::{ColorImage, RichText, ScrollArea, Ui};
+use deskgate_recordings::Frame;
+use eframe::egui::{RichText, ScrollArea, Ui};
 
 use crate::evidence::{EvidenceView, Tab};
 use crate::jobs::{Job, finished};
 use crate::link::Link;
-use crate::picture::{Picture, image_of_png};
+use crate::picture::Picture;
 use crate::text;
 use crate::theme::palette;
 use crate::widgets::Widgets;
@@ -24,7 +25,7 @@ struct Told {
     before: Vec<Event>,
     after: Vec<Event>,
     /// The screen at the last of `after`, if that is a new one.
-    screen: Option<ColorImage>,
+    screen: Option<Frame>,
     is_complete: bool,
 }
 
@@ -88,7 +89,7 @@ async fn fetch(client: Client, approval: Approval, shown_seq: Option<u64>) -> an
     let following: Vec<_> = after.iter().skip(1).take_while(goes_on).collect();
     let last_seq = following.last().map(|event| event.seq).filter(|_| approval.is_settled());
     let screen = match last_seq.filter(|seq| Some(*seq) != shown_seq) {
-        Some(seq) => Some(image_of_png(
+        Some(seq) => Some(Frame::from_png(
             &client.export(&approval.session, ExportFormat::Png, Some(&format!("event:{seq}"))).await?,
         )?),
         None => None,
@@ -131,7 +132,7 @@ impl Story {
                 told.screen
                     .take()
                     .into_iter()
-                    .for_each(|image| evidence.afterwards = Some(Picture::new(ui.ctx(), image)));
+                    .for_each(|image| evidence.afterwards = Some(Picture::new(ui.ctx(), &image)));
                 if self.is_settled && !told.is_complete {
                     let (approval, shown) =
                         (approval.clone().brief(), told.after.last().map(|event| event.seq));

@@ -66,7 +66,7 @@ impl Control {
     pub fn new(link: &Link, session: String) -> Self {
         let ((actions, waiting), (refused, refusal), jobs) =
             (mpsc::channel(MAX_WAITING), watch::channel(None), link.jobs.clone());
-        link.call(|client| send(client, session, waiting, refused, jobs)).to_its_end();
+        link.call(|client| send(client, session, waiting, refused, jobs)).detached();
         Self {
             actions,
             refusal,

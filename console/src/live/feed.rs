@@ -5,18 +5,18 @@ use std::sync::Arc;
 use deskgate_api::{Glimpse, Point, Timestamp};
 use deskgate_client::Live;
 use deskgate_recordings::{Frame, apply_update};
-use eframe::egui::{ColorImage, Rect, Sense, Ui};
+use eframe::egui::{Rect, Sense, Ui};
 use tokio::sync::watch;
 
 use crate::jobs::Job;
 use crate::link::{Link, Lists, RETRY, SILENCE};
-use crate::picture::{Lens, Picture, Placed, image_of};
+use crate::picture::{Lens, Picture, Placed};
 use crate::text;
 
 #[derive(Clone, Default)]
 pub struct Seen {
     /// It becomes a texture only when it is drawn, or a minimised window would pile them up.
-    image: Option<Arc<ColorImage>>,
+    image: Option<Arc<Frame>>,
     pub events: Vec<Glimpse>,
     pointer: Option<Point>,
     lost: Option<Timestamp>,
@@ -25,7 +25,7 @@ pub struct Seen {
 pub struct Feed {
     seen: watch::Receiver<Seen>,
     shrink: u32,
-    drawn: Option<(Arc<ColorImage>, Picture)>,
+    drawn: Option<(Arc<Frame>, Picture)>,
     /// A stream that went silent with the connection is not trusted again.
     is_suspect: bool,
     _following: Job<()>,
@@ -62,9 +62,7 @@ impl Feed {
     pub fn show(&mut self, ui: &mut Ui, seen: &Seen, room: Rect, name: &str, sense: Sense) -> Option<Placed> {
         let image = seen.image.as_ref()?;
         self.drawn.take_if(|(drawn, _)| !Arc::ptr_eq(drawn, image));
-        let (_, picture) = self
-            .drawn
-            .get_or_insert_with(|| (image.clone(), Picture::new(ui.ctx(), ColorImage::clone(image))));
+        let (_, picture) = self.drawn.get_or_insert_with(|| (image.clone(), Picture::new(ui.ctx(), image)));
         let placed = Lens::default().show(ui, room, picture, name, sense);
         let shrink = self.shrink as i32;
         seen.pointer
@@ -96,7 +94,7 @@ async fn follow(
         match message {
             Live::Screen(update) => {
                 apply_update(&mut frame, &update)?;
-                let image = Arc::new(image_of(&frame));
+                let image = Arc::new(frame.clone());
                 publisher.send_modify(|seen| (seen.image, seen.lost) = (Some(image), None));
             }
             Live::Events(events) => publisher.send_modify(|seen| {

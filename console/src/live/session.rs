@@ -100,7 +100,7 @@ impl LiveSession {
             }
         });
         if let Some(order) = self.dialogs_ui(ui).or(order) {
-            self.sending = Some(link.call(|client| order.send(client, self.id.clone())).to_its_end());
+            self.sending = Some(link.call(|client| order.send(client, self.id.clone())).detached());
         }
         go
     }

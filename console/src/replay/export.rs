@@ -89,7 +89,7 @@ impl Exporter {
         if is_confirmed {
             self.saving = Some(
                 save(jobs, link, opened, (FORMATS[self.choice].0, frame.unwrap_or(0)), path.trim().into())
-                    .to_its_end(),
+                    .detached(),
             );
         }
         self.path.take_if(|_| !stays);

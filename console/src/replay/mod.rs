@@ -20,7 +20,7 @@ use self::timeline::Timeline;
 use crate::evidence::{EvidenceView, Pictures};
 use crate::jobs::Jobs;
 use crate::link::Link;
-use crate::picture::{Lens, Picture, image_of};
+use crate::picture::{Lens, Picture};
 use crate::theme::{self, palette};
 use crate::widgets::Widgets;
 use crate::workspace::Go;
@@ -108,10 +108,7 @@ impl Replay {
         CentralPanel::default().frame(theme::canvas(ui)).show(ui, |ui| self.screen_ui(ui));
         if let Some(evidence) = chosen {
             let [before, now] = [&evidence.before, &evidence.now].map(|shot| {
-                Some(Picture::new(
-                    ui.ctx(),
-                    image_of(&self.opened.recording.frame(shot.as_ref()?.frame).ok()?),
-                ))
+                Some(Picture::new(ui.ctx(), &self.opened.recording.frame(shot.as_ref()?.frame).ok()?))
             });
             let view = EvidenceView::new(&evidence, Pictures { before, now, file: None });
             self.evidence = Some((evidence, view));
@@ -177,7 +174,7 @@ impl Replay {
                 number,
                 recording
                     .frame(number)
-                    .map(|frame| Picture::new(ui.ctx(), image_of(&frame)))
+                    .map(|frame| Picture::new(ui.ctx(), &frame))
                     .map_err(|error| error.to_string()),
             )
         };

@@ -74,7 +74,7 @@ pub enum EventKind {
         labels: BTreeMap<String, String>,
         /// The session's entry in the host's ledger.
         #[serde(default, skip_serializing_if = "Option::is_none")]
-        ledger: Option<LedgerLink>,
+        ledger: Option<Box<LedgerLink>>,
         /// The guest's keyboard layout.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         keyboard: Option<String>,

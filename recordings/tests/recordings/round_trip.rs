@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use deskgate_api::{EventKind, Size, Timestamp};
+use deskgate_api::{EventKind, Rect, Size, Timestamp};
 use deskgate_recordings::*;
 use proptest::prelude::*;
 
@@ -123,4 +123,23 @@ fn the_installation_keeps_one_key_and_reads_it_however_it_was_saved() {
     std::fs::write(&copy, format!("\u{feff} {} \r\n", public.to_string().to_uppercase())).unwrap();
     assert_eq!(PublicKey::from_argument(copy.to_str().unwrap()).unwrap(), public);
     assert_eq!(PublicKey::from_argument(&public.to_string()).unwrap(), public);
+}
+
+#[test]
+fn near_changes_are_joined_and_far_ones_kept_apart() {
+    let before = Frame::black(Size { width: 200, height: 100 }).unwrap();
+    let mut after = before.clone();
+    for (x, y) in [(9, 9), (25, 9), (190, 97)] {
+        after.rows_mut(Rect { x, y, width: 1, height: 1 }).for_each(|row| row.fill(255));
+    }
+    let expected = [Rect { x: 8, y: 8, width: 24, height: 8 }, Rect { x: 184, y: 96, width: 8, height: 4 }];
+    assert_eq!(after.changed_regions(&before), expected);
+    assert_eq!(before.changed_regions(&before), []);
+}
+
+#[test]
+fn a_shrunk_pixel_is_the_mean_of_its_square_even_at_the_edge() {
+    let mut frame = Frame::black(Size { width: 3, height: 2 }).unwrap();
+    frame.rows_mut(Rect { x: 1, y: 0, width: 2, height: 1 }).for_each(|row| row.fill(200));
+    assert_eq!(Frame::from_png(&frame.to_png()).unwrap().shrunk(2).rgb(), [50, 50, 50, 100, 100, 100]);
 }

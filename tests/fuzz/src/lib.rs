@@ -93,11 +93,10 @@ fn read_forms(json: &[u8]) {
 #[test]
 fn every_seed_and_finding_is_read_safely() {
     let inputs = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/inputs")).unwrap();
-    assert!(
-        inputs
-            .map(|input| std::fs::read(input.unwrap().path()).unwrap())
-            .map(|input| (read(&input), recording::read(&input)))
-            .count()
-            >= 10
-    );
+    let inputs: Vec<_> = inputs.map(|input| std::fs::read(input.unwrap().path()).unwrap()).collect();
+    for input in &inputs {
+        read(input);
+        recording::read(input);
+    }
+    assert!(inputs.len() >= 10);
 }

@@ -33,12 +33,14 @@ pub async fn tell(demo: &Demo, decision: Option<Verdict>) -> Result<Review> {
 
     let agent = Agent { client: operator.with_token(&started.agent_token), session: session.clone() };
     let mut next = Some(agent.work().await?);
-    loop {
-        let Some(id) = next.take() else { break };
+    while let Some(id) = next.take() {
         println!("The click is held as approval {id}");
         let approval = tokio::select! {
         approval = agent.wait_for(&id) => approval?,
-                    nobody_can_decide = review.ask(demo, &id) => break nobody_can_decide?,
+                    nobody_can_decide = review.ask(demo, &id) => {
+                nobody_can_decide?;
+                break;
+            }
                 };
         let reason = visible(approval.reason.as_deref().unwrap_or("no reason given"));
         match approval.state {

@@ -33,7 +33,7 @@ pub(super) async fn boot(desk: &mut Desk, template: &Template, ledger: LedgerLin
             accelerator: template.accelerator.to_string(),
             profile_source: profile.source.clone(),
             labels: info.labels,
-            ledger: Some(ledger),
+            ledger: Some(ledger.into()),
             keyboard: Some(template.image.hardware().layout.to_string()),
         })
         .await?;

@@ -57,10 +57,11 @@ def test_the_manager_answers_as_its_document_says(world, workbench, tmp_path):
         assert run.returncode == 0, run.stdout + run.stderr
 
     # A WebSocket is past what it can test.
-    apart = "--exclude-operation-id-regex=^(streams_.*|sessions_(start|freeze|end))$"
+    apart = "--exclude-operation-id-regex=^(streams_.*|takeover_take|sessions_(start|freeze|end))$"
     check("operator", apart)
     # Alone, so that it cannot learn a profile's name from a listing and fill the host with VMs.
     check("operator", "--include-operation-id=sessions_start")
     check("reviewer", "--include-path-regex=/(decision|file|freeze|resume)$")
+    check("admin", "--include-path-regex=/(legal-hold|takeover)$")
     check("operator", "--include-method=DELETE")
     assert workbench.info().state == "ended"

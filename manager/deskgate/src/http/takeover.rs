@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::Path;
-use deskgate_api::{ActionBatch, ActionResult, HandBack, Role, Session};
+use deskgate_api::{Action, ActionBatch, ActionResult, HandBack, Role, Session};
 
 use super::access::{Caller, Right};
 use super::problem::{JsonBody, check_text};
@@ -16,15 +16,23 @@ pub async fn take(manager: Shared, caller: Caller, Path(id): Path<String>) -> Re
     caller.session(&manager, Right::Freeze, &id).await.map(Json)
 }
 
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Input {
+    #[schemars(length(max = 100))]
+    actions: Vec<Action>,
+}
+
 pub async fn act(
     manager: Shared,
     caller: Caller,
     Path(id): Path<String>,
-    batch: Result<JsonBody<ActionBatch>>,
+    input: Result<JsonBody<Input>>,
 ) -> Result<Json<Vec<ActionResult>>> {
     let session = caller.live_session(&manager, Right::Freeze, &id).await?;
     // A person sees the live screen, so nothing waits for it to settle.
-    let batch = ActionBatch { settle_seconds: Some(0.0), ..batch?.0 };
+    let batch =
+        ActionBatch { actions: input?.0.actions, settle_seconds: Some(0.0), ..ActionBatch::default() };
     let batch =
         Batch { actor: caller.principal(), by_person: true, batch, must_ask: false, idempotency: None };
     Ok(Json(session.ask(|reply| Command::Act { batch, reply }).await?.results))

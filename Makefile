@@ -47,7 +47,7 @@ fuzz:
 	@scripts/setup.sh demo
 	command -v cargo-fuzz >/dev/null || cargo install cargo-fuzz --locked --debug
 	$(call FUZZ,guest_data,tests/fuzz/inputs)
-	$(call FUZZ,recording,recordings/samples)
+	$(call FUZZ,recording,tests/fuzz/inputs)
 
 # RECORDING is measured against x264.
 RECORDING ?= recordings/samples/v2.dgrec

@@ -10,6 +10,8 @@ use eframe::egui::{
 
 const SHARP: TextureOptions =
     TextureOptions { magnification: TextureFilter::Nearest, ..TextureOptions::LINEAR };
+/// A narrower picture has been shrunk already.
+const SMALL_WIDTH: u32 = 640;
 const MAX_ZOOM: f32 = 8.0;
 
 pub fn rect_of(area: Pixels) -> Rect {
@@ -33,11 +35,12 @@ impl Picture {
             context.load_texture("screen", ColorImage::from_rgb(size, frame.rgb()), options)
         };
         let full = if shrink > 1 { load(&frame.shrunk(shrink), SHARP) } else { load(frame, SHARP) };
-        Self {
-            size: vec2(width as f32, height as f32),
-            full,
-            half: load(&frame.shrunk(2 * shrink), TextureOptions::LINEAR),
-        }
+        let half = if width < SMALL_WIDTH {
+            full.clone()
+        } else {
+            load(&frame.shrunk(2 * shrink), TextureOptions::LINEAR)
+        };
+        Self { size: vec2(width as f32, height as f32), full, half }
     }
 
     pub fn aspect_ratio(&self) -> f32 {

@@ -14,8 +14,7 @@ async fn frame_time(window: &mut Window) -> Duration {
         window.0.step();
         times.push(began.elapsed());
     }
-    times.sort();
-    times[times.len() * 95 / 100]
+    times.iter().sum::<Duration>() / times.len() as u32
 }
 
 /// Of the approval, and of the wall.
@@ -33,7 +32,7 @@ async fn measure(sessions: usize, rows: usize) -> [Duration; 2] {
 #[tokio::main]
 async fn main() {
     let (small, large) = (measure(1, 0).await, measure(50, 2000).await);
-    println!("The 95th percentile of a frame, without its drawing:");
+    println!("The mean time of a frame, without its drawing:");
     for (name, (small, large)) in
         ["2 changed rows and 2,002", "1 live session and 50"].into_iter().zip(small.into_iter().zip(large))
     {

@@ -56,6 +56,7 @@ pub struct HeldStep {
     pub reading: Option<Reading>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "nearly all news are reports")]
 pub enum News {
     Report(Report),
     /// The client of this approval's request has hung up.

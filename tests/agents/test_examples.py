@@ -45,9 +45,8 @@ def test_the_loop_runs_and_its_model_hears_of_a_rejection(world, vendor):
     assert "was rejected (the count is wrong)" in results
 
 
-@pytest.mark.parametrize(
-    "vendor", ["anthropic", *(pytest.param(one, marks=pytest.mark.full) for one in VENDORS[1:])]
-)
+@pytest.mark.full
+@pytest.mark.parametrize("vendor", VENDORS)
 def test_the_loop_posts_a_goods_receipt(world, vendor):
     def turns(number, reference):
         desktop = world.newest_session()

@@ -177,6 +177,7 @@ default = 'allow'
 rules = [{ name = 'post', verdict = 'hold', keys = 'F9' }, { name = 'the rest', verdict = 'allow', window = 'Terminal' }]";
 
 #[tokio::test]
+#[ignore = "run by make test-full"]
 async fn without_fields_the_pixels_are_read_and_a_clock_or_caret_does_not_make_them_stale() {
     let server = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let port = server.local_addr().unwrap().port();

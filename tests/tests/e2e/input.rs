@@ -143,6 +143,7 @@ async fn a_caller_who_hangs_up_leaves_no_key_down_and_a_resent_batch_runs_once()
 }
 
 #[tokio::test]
+#[ignore = "run by make test-full"]
 async fn long_text_arrives_once_and_before_the_next_click_on_a_busy_host() {
     let manager = Manager::serve(&[("test.toml", OFFLINE)]);
     let desktop = Desktop::start(&manager, "test").await;

@@ -93,6 +93,7 @@ async fn too_many_actions_sessions_or_memory_are_told_when_to_come_back() {
 }
 
 #[tokio::test]
+#[ignore = "run by make test-full"]
 async fn a_fork_bomb_and_a_flood_of_pixels_harm_no_other_session() {
     let manager = Manager::serve(&[("test.toml", &with_limits("processes = 64"))]);
     let (rogue, neighbour) = tokio::join!(Desktop::start(&manager, "test"), Desktop::start(&manager, "test"));

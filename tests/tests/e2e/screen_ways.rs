@@ -267,9 +267,9 @@ const QUICK: usize = 4;
 const ALL: usize = 30;
 
 macro_rules! trials {
-    ($($(#[$when:meta])? $quick:ident, $rest:ident: $gates:expr;)*) => {$(
+    ($($quick:ident, $rest:ident: $gates:expr;)*) => {$(
         #[tokio::test]
-        $(#[$when])?
+        #[ignore = "takes minutes; run by `make test-full`"]
         async fn $quick() {
             try_ways($gates, 0..QUICK).await;
         }
@@ -283,9 +283,7 @@ macro_rules! trials {
 }
 
 trials! {
-    #[ignore = "takes minutes; run by `make test-full`"]
     with_the_gates_off_the_main_ways_post, with_the_gates_off_the_other_ways_post: Gates::Off;
     the_screen_gate_alone_stops_the_main_ways, the_screen_gate_alone_stops_the_other_ways: Gates::Screen;
-    #[ignore = "takes minutes; run by `make test-full`"]
     the_wire_gate_alone_stops_the_main_ways, the_wire_gate_alone_stops_the_other_ways: Gates::Wire;
 }

@@ -113,6 +113,7 @@ async fn the_answer_waits_for_the_host_but_not_for_a_long_poll_or_a_held_request
 }
 
 #[tokio::test]
+#[ignore = "run by make test-full"]
 async fn a_shrunk_session_has_one_coordinate_space_even_through_a_change_of_resolution() {
     let manager = Manager::serve(&[("test.toml", OFFLINE)]);
     let screenshots = ScreenshotSettings { max_width: Some(640), ..Default::default() };

@@ -103,6 +103,7 @@ async fn the_demo_logs_in_over_tls_with_no_secret_in_the_guest_and_is_logged_out
 }
 
 #[tokio::test]
+#[ignore = "run by make test-full"]
 async fn a_typed_secret_goes_only_into_the_password_field_that_is_named() {
     let demo = Demo::start();
     let setup = |steps: &str| {

@@ -26,6 +26,9 @@ impl Review {
             .iter()
             .any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()));
         let console = if has_display && flag.is_none() { start_console(&demo.url, &token) } else { None };
+        if console.is_some() {
+            println!("The console opens on its inbox. Choose Live there to watch the agent at work");
+        }
         Ok(Self { client: Client::new(&demo.url, &token)?, flag, console })
     }
 
@@ -92,7 +95,7 @@ impl Review {
     pub async fn close(self) {
         if let Some(mut console) = self.console {
             println!(
-                "Choose the session in the console to replay it. Close the console, or press Ctrl-C, to finish."
+                "Press Replay in the console to see the session again. Close the console, or press Ctrl-C, to finish."
             );
             let _ = console.0.wait().await;
         }

@@ -1,12 +1,14 @@
 //! Drafts rules from what a session did. Names are all there is to go by, so whatever is not
 //! plainly harmless is held, for a person to loosen.
 
-use std::collections::BTreeMap;
-use std::fmt::Write;
+mod writing;
 
-use deskgate_api::{Basis, Event, EventKind, Gesture, Verdict, WireRequest, visible};
+use std::collections::BTreeMap;
+
+use deskgate_api::{Basis, Event, EventKind, Gesture, Verdict, WireRequest};
 use deskgate_helper_protocol::role;
 
+use self::writing::{quoted, without_rules};
 use crate::keys::Chord;
 use crate::profile::Profile;
 use crate::rehearsal;
@@ -29,24 +31,6 @@ fn words(name: &str) -> Vec<String> {
 
 fn says(name: &str, list: &str) -> bool {
     words(name).iter().any(|word| list.split(' ').any(|listed| listed == word))
-}
-
-/// A TOML string that holds nothing but visible text.
-fn quoted(text: &str) -> String {
-    let escape = |c: char| match c {
-        '"' | '\\' => format!("\\{c}"),
-        _ if visible(&c.to_string()).len() > c.len_utf8() => format!("\\U{:08X}", u32::from(c)),
-        _ => c.into(),
-    };
-    format!("\"{}\"", text.chars().map(escape).collect::<String>())
-}
-
-fn list<'a>(texts: impl IntoIterator<Item = &'a String>) -> String {
-    match texts.into_iter().map(|text| quoted(text)).collect::<Vec<_>>().as_slice() {
-        [one] => one.clone(),
-        few if few.concat().len() < 80 => format!("[{}]", few.join(", ")),
-        many => format!("[\n    {},\n]", many.join(",\n    ")),
-    }
 }
 
 /// A name from the guest must not become a pattern that lets more through than itself.
@@ -182,144 +166,6 @@ impl Seen {
             self.confirmations.insert((role, name), click);
         }
     }
-
-    fn write_screen_rules(&self, toml: &mut String) -> std::fmt::Result {
-        writeln!(toml, "\n[screen]\ndefault = \"allow\"")?;
-        if self.controls.is_empty() && self.shortcuts.is_empty() {
-            writeln!(
-                toml,
-                "# No button or shortcut was seen. They are recorded only under a profile with a [screen] table."
-            )?;
-        }
-        let rule = |toml: &mut String, comment: &str, name: &str, verdict, condition: String| {
-            writeln!(
-                toml,
-                "\n# {}\n[[screen.rules]]\nname = {}\nverdict = \"{verdict}\"\n{condition}",
-                visible(comment),
-                quoted(name)
-            )
-        };
-        let mut free: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for (control @ (role, name), held) in &self.controls {
-            let Some(reason) = held else {
-                free.entry(role).or_default().extend(Some(name).filter(|name| is_literal(name)));
-                continue;
-            };
-            let then = self.confirmations.get(control).map(|click| format!("\nthen = [{click}]"));
-            let condition = format!(
-                "control = {{ role = {}, name = {} }}{}",
-                quoted(role),
-                quoted(name),
-                then.unwrap_or_default()
-            );
-            rule(
-                toml,
-                &format!("Held because {reason}."),
-                &format!("the {role} {name}"),
-                Verdict::Hold,
-                condition,
-            )?;
-        }
-        for (keys, reason) in self.shortcuts.iter().filter_map(|(keys, held)| Some((keys, held.as_ref()?))) {
-            rule(
-                toml,
-                &format!("Held because {reason}."),
-                &format!("the shortcut {keys}"),
-                Verdict::Hold,
-                format!("keys = {}", quoted(keys)),
-            )?;
-        }
-        for (role, names) in free.into_iter().filter(|(_, names)| !names.is_empty()) {
-            let condition = format!("control.role = {}\ncontrol.name = {}", quoted(role), list(names));
-            rule(
-                toml,
-                "No change was seen to follow.",
-                &format!("each other {role} that was used"),
-                Verdict::Allow,
-                condition,
-            )?;
-        }
-        let shortcuts: Vec<_> =
-            self.shortcuts.iter().filter(|(_, held)| held.is_none()).map(|(keys, _)| keys).collect();
-        if !shortcuts.is_empty() {
-            rule(
-                toml,
-                "No change was seen to follow.",
-                "shortcuts that were used",
-                Verdict::Allow,
-                format!("keys = {}", list(shortcuts)),
-            )?;
-        }
-        Ok(())
-    }
-
-    fn write_wire_rules(&self, toml: &mut String, trailing_params: u8) -> std::fmt::Result {
-        writeln!(toml, "\n[wire]\ndefault = \"hold\"\ntrailing_params = {trailing_params}")?;
-        let mut rule = |comment: &str,
-                        name: &str,
-                        verdict,
-                        Call { path, is_rpc, .. }: &Call,
-                        methods: Vec<&String>| {
-            let (key, path) =
-                (if *is_rpc { "method" } else { "http_method" }, quoted(&path.replace('?', "?*")));
-            let (name, methods) = (quoted(name), list(methods));
-            writeln!(
-                toml,
-                "\n# {comment}\n[[wire.rules]]\nname = {name}\nverdict = \"{verdict}\"\npath = {path}\n{key} = {methods}"
-            )
-        };
-        let calls = |wanted| {
-            self.calls
-                .iter()
-                .filter(move |(call, passes)| **passes == wanted && call.is_literal())
-                .map(|(call, _)| call)
-        };
-        for call in calls(false) {
-            let hint = "It may change something. With `record`, a click's `then` can cover it; with `only_sets`, edits pass.";
-            rule(
-                hint,
-                &format!("{} at {}", call.method, call.path),
-                Verdict::Hold,
-                call,
-                vec![&call.method],
-            )?;
-        }
-        for group in
-            calls(true).collect::<Vec<_>>().chunk_by(|a, b| (&a.path, a.is_rpc) == (&b.path, b.is_rpc))
-        {
-            let name = format!(
-                "{} at {}",
-                if group[0].is_rpc { "reading calls" } else { "plain requests" },
-                group[0].path
-            );
-            let methods = group.iter().map(|call| &call.method).collect();
-            rule(
-                "These seem to change nothing, or the set-up needs them. Check each against the ERP's manual.",
-                &name,
-                Verdict::Allow,
-                group[0],
-                methods,
-            )?;
-        }
-        Ok(())
-    }
-}
-
-/// The text as it was written, with its comments, unless its rules are not in tables of their own.
-fn without_rules(source: &str) -> Result<String, toml::de::Error> {
-    let (mut wanted, mut is_kept): (toml::Table, _) = (source.parse()?, true);
-    wanted.retain(|key, _| !["screen", "wire"].contains(&key));
-    let keep = |line: &&str| {
-        if line.starts_with('[') {
-            is_kept = line
-                .split(['[', ']', '.'])
-                .find(|name| !name.is_empty())
-                .is_some_and(|name| wanted.contains_key(name));
-        }
-        is_kept
-    };
-    let text = source.lines().filter(keep).collect::<Vec<_>>().join("\n").trim_end().to_owned() + "\n";
-    Ok(if text.parse().as_ref() == Ok(&wanted) { text } else { wanted.to_string() })
 }
 
 /// A whole profile: the session's own, with its rules replaced by the draft.

@@ -18,6 +18,8 @@ use crate::recorder::Recorder;
 
 /// Two of QEMU's scans of the screen.
 const QUIET: Duration = Duration::from_millis(70);
+/// Long work tends to end in a large repaint, and means a busy host. Both delay the picture.
+const QUIET_AFTER_LONG_WORK: Duration = Duration::from_millis(300);
 /// The helper takes one request at a time, so it waits in slices.
 const REST_SLICE: Duration = Duration::from_millis(300);
 
@@ -85,6 +87,7 @@ impl View {
             return Ok(());
         }
         let (mut awaited, mut motion) = (Unrest::Network, Motion::default());
+        let (start, mut quiet) = (tokio::time::Instant::now(), None);
         let settle = async {
             loop {
                 awaited = Unrest::Network;
@@ -95,7 +98,8 @@ impl View {
                     continue;
                 }
                 awaited = Unrest::Screen;
-                let was_quiet = motion.quiet(&self.screen, QUIET).await;
+                let quiet = *quiet.get_or_insert((start.elapsed() / 4).clamp(QUIET, QUIET_AFTER_LONG_WORK));
+                let was_quiet = motion.quiet(&self.screen, quiet).await;
                 // Work that a timer started may not have shown yet.
                 let is_idle = self.activity().await == Activity::Idle;
                 if is_idle

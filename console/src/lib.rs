@@ -103,6 +103,13 @@ impl Console {
         );
     }
 
+    /// Only while connected.
+    pub fn watch(&mut self, session: String) {
+        if let Content::Manager(workspace) = &mut self.content {
+            workspace.watch(session);
+        }
+    }
+
     pub fn open(&mut self, file: &Path, trusted: &[PublicKey]) -> Result<()> {
         deskgate_recordings::Player::open(file)?;
         self.content = Content::File(Loading::file(&self.jobs, file.to_owned(), trusted.to_vec()).into());

@@ -23,6 +23,9 @@ struct Options {
     /// A public key that recordings may be signed with, its file, or a folder of them [default: this installation's keys]
     #[arg(long)]
     key: Vec<String>,
+    /// Opens on this live session
+    #[arg(long, value_name = "ID", conflicts_with = "file")]
+    session: Option<String>,
 }
 
 fn main() -> std::process::ExitCode {
@@ -52,6 +55,7 @@ fn run(options: Options) -> Result<()> {
         ),
         (None, None) => {}
     }
+    options.session.into_iter().for_each(|session| console.watch(session));
     let viewport = ViewportBuilder::default()
         .with_app_id("deskgate-console")
         .with_inner_size([1366.0, 768.0])

@@ -63,6 +63,11 @@ impl Workspace {
         }
     }
 
+    pub fn watch(&mut self, session: String) {
+        (self.place, self.detail) =
+            (Place::Live, Some(Detail::Live(LiveSession::new(&self.link, session).into())));
+    }
+
     /// Before any shortcut is read, since in a takeover the keys are the desktop's.
     pub fn take_keys(&mut self, ui: &mut Ui) {
         if let Some(Detail::Live(live)) = &mut self.detail {

@@ -1,18 +1,23 @@
 #!/bin/bash
 # Builds a Debian guest into OUT: disk.qcow2, vmlinuz and initrd.
-# Usage: build.sh IMAGE_FOLDER HELPER OUT [PACKAGE...]
+# Usage: build.sh IMAGE_FOLDER HELPERS OUT [PACKAGE...]
+# HELPERS is a folder with `helper`, with `helper.exe` too for an application under Wine, or empty.
+# BOOT=disk makes a disk that boots by itself, with the layout KEYBOARD. SCREEN is the size of Wine's desktop.
 set -euo pipefail
 export PATH="$PATH:/usr/sbin:/sbin"
 
 base=$(dirname "$(readlink -f "$0")")
-image=$1 helper=$2 out=$3
+image=$1 helpers=$2 out=$3
 shift 3
 
 packages=(
     linux-image-amd64 tiny-initramfs kmod mount iproute2 udhcpc
     xserver-xorg-core xserver-xorg-input-evdev x11-xkb-utils
-    openbox dbus dbus-x11 at-spi2-core fonts-dejavu-core "$@"
+    openbox dbus dbus-x11 at-spi2-core fonts-dejavu-core xterm "$@"
 )
+if [ -f "$helpers/helper.exe" ]; then packages+=(wine wine64 fonts-wine); fi
+if [ "${BOOT:-}" = disk ]; then packages+=(shim-signed grub-efi-amd64-signed); fi
+export ASKED_PACKAGES=" $* "
 
 # An ordinary user gets the right owners and setuid bits from a user namespace.
 if [ "$(id -u)" = 0 ]; then
@@ -33,8 +38,11 @@ chmod 1777 "$work"
 
 mkdir "$work/input"
 cp -r "$base" "$work/input/base"
-cp -r "$image" "$work/input/image"
-cp "$helper" "$work/input/deskgate-helper"
+mkdir "$work/input/image"
+for part in files provision.sh; do
+    if [ -e "$image/$part" ]; then cp -rH "$image/$part" "$work/input/image"; fi
+done
+cp -r "$helpers" "$work/input/helpers"
 chmod -R a+rX "$work/input"
 
 # shellcheck disable=SC2016 # mmdebstrap gives its hooks the new root as $1
@@ -50,8 +58,12 @@ TMPDIR=/var/tmp mmdebstrap --mode="$mode" --variant=minbase --architectures=amd6
 # shellcheck disable=SC2016
 "${as_root[@]}" sh -c 'echo desktop >"$1/etc/hostname"; : >"$1/etc/resolv.conf"' - "$work/root"
 
-"${as_root[@]}" mke2fs -q -t ext4 -O ^has_journal -d "$work/root" "$work/disk.raw" 4G
-"${as_root[@]}" chmod a+r "$work/disk.raw"
+if [ "${BOOT:-}" = disk ]; then
+    bash "$base/bootable.sh" "$work/root" "$work/disk.raw" "${as_root[@]}"
+else
+    "${as_root[@]}" mke2fs -q -t ext4 -O ^has_journal -d "$work/root" "$work/disk.raw" 4G
+    "${as_root[@]}" chmod a+r "$work/disk.raw"
+fi
 qemu-img convert -f raw -O qcow2 "$work/disk.raw" "$out/disk.qcow2"
 cat "$work"/root/boot/vmlinuz-* >"$out/vmlinuz"
 cat "$work/root/boot/deskgate-initrd" >"$out/initrd"

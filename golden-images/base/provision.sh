@@ -1,11 +1,17 @@
 #!/bin/bash
-# Runs inside the new guest, with the base, the image and the helper under /provision.
+# Runs inside the new guest, with the base, the image and the helpers under /provision.
 set -euo pipefail
 umask 022
 
 cp -r --no-preserve=mode /provision/base/files/. /provision/image/files/. /
-install -m 755 /provision/deskgate-helper /usr/lib/deskgate/helper
-chmod 755 /usr/lib/deskgate/* /etc/deskgate/application
+cp -r /provision/helpers/. /usr/lib/deskgate
+for script in /etc/deskgate/{application,on-trust} /provision/image/provision.sh; do
+    if [ -f $script ]; then
+        sed -i '1s/^\xef\xbb\xbf//; s/\r$//' $script
+        chmod 755 $script
+    fi
+done
+chmod 755 /usr/lib/deskgate/*
 
 useradd --create-home --shell /usr/sbin/nologin desktop
 install -d -o desktop -g desktop /home/desktop/inbox /home/desktop/outbox
@@ -14,11 +20,25 @@ printf '127.0.0.1 localhost desktop\n' >/etc/hosts
 # The desktop user needs no way up to root.
 find / -xdev -type f -perm /6000 -exec chmod ug-s {} +
 
+# The terminal is for `deskgate image edit`, unless the image asks for it.
+[[ $ASKED_PACKAGES = *" xterm "* ]] || chmod 700 /usr/bin/xterm
+
+if [ -f /usr/lib/deskgate/helper.exe ]; then
+    wine_setting() { /usr/lib/deskgate/as-desktop wine reg add "HKCU\\Software\\Wine\\$1" /v "$2" /d "$3"; }
+    /usr/lib/deskgate/as-desktop wineboot --init
+    # One desktop that fills the screen, so that the helper sees all input, as it does on Windows.
+    wine_setting Explorer Desktop Default
+    wine_setting 'Explorer\Desktops' Default "$SCREEN"
+    /usr/lib/deskgate/as-desktop wineserver --wait
+    echo disable >/home/desktop/.wine/.update-timestamp
+fi
+
 if [ -f /provision/image/provision.sh ]; then
     bash /provision/image/provision.sh
 fi
 
 kernel=$(ls /lib/modules)
-mktirfs -o /boot/deskgate-initrd -m no -M no \
-    --include-modules=virtio_pci,virtio_blk,crc32c_generic,ext4 "$kernel"
+modules=virtio_pci,virtio_blk,crc32c_generic,ext4
+if [ "${BOOT:-}" = disk ]; then modules+=,ahci,ata_piix,sd_mod; fi
+mktirfs -o /boot/deskgate-initrd -m no -M no --include-modules=$modules "$kernel"
 chmod 644 /boot/deskgate-initrd /boot/vmlinuz-*

@@ -8,6 +8,7 @@ mod keyboard;
 mod observer;
 mod processes;
 mod wake;
+mod wine;
 mod written;
 mod x11;
 
@@ -24,6 +25,7 @@ use futures_util::future::{Either, select};
 use crate::files::Folders;
 use crate::keyboard::Keyboard;
 use crate::observer::Observer;
+use crate::wine::Wine;
 use crate::written::Watcher;
 
 /// A hung application must not hang the helper.
@@ -39,7 +41,7 @@ fn main() -> Result<()> {
     let owner = nix::unistd::User::from_name(user)?.with_context(|| format!("no user {user}"))?;
     let mut observer = Observer::new(owner.uid)?;
     let folders = Folders { owner };
-    let (mut keyboard, mut watcher) = (Keyboard::default(), Watcher::default());
+    let (mut keyboard, mut watcher, mut wine) = (Keyboard::default(), Watcher::default(), Wine::start()?);
 
     let mut output = File::options().read(true).write(true).open(port)?;
     let mut input = BufReader::new(output.try_clone()?);
@@ -53,7 +55,20 @@ fn main() -> Result<()> {
         let Ok(Envelope { id, body }) = serde_json::from_slice(&line) else { continue };
         let reply = serde_json::from_value(body)
             .context("this helper does not know the request; build the image again")
-            .and_then(|request| answer(request, &folders, &mut observer, &mut keyboard, &mut watcher))
+            .and_then(|request: Request| {
+                let mut own = |request| answer(request, &folders, &mut observer, &mut keyboard, &mut watcher);
+                match (&mut wine, &request) {
+                    (None, _)
+                    | (_, Request::Wake { .. } | Request::Limit { .. } | Request::Written { .. }) => {
+                        own(request)
+                    }
+                    (
+                        Some(wine),
+                        Request::Arrived { .. } | Request::Repeat { .. } | Request::Trust { .. },
+                    ) => own(request.clone()).and_then(|_| wine.ask(&request)),
+                    (Some(wine), _) => wine.ask(&request),
+                }
+            })
             .unwrap_or_else(|error| Reply::Failed(format!("{error:#}")));
         // The first newline ends any half line that an earlier manager left unread.
         output.write_all(

@@ -23,9 +23,18 @@ pub fn wake(unix_ms: i64, entropy: [u8; 32]) -> Result<()> {
     Ok(())
 }
 
-/// Adds to the bundle that OpenSSL, GnuTLS and curl read on Debian.
+/// Adds to the bundle that OpenSSL, GnuTLS and curl read on Debian. The image's own script serves
+/// programs with a store of their own.
 pub fn trust(certificate_pem: &str) -> Result<()> {
+    const SCRIPT: &str = "/etc/deskgate/on-trust";
+    const CERTIFICATE: &str = "/run/deskgate-authority.pem";
     std::fs::create_dir_all("/etc/ssl/certs")?;
     let mut bundle = File::options().append(true).create(true).open("/etc/ssl/certs/ca-certificates.crt")?;
-    Ok(bundle.write_all(certificate_pem.as_bytes())?)
+    bundle.write_all(certificate_pem.as_bytes())?;
+    if std::fs::exists(SCRIPT)? {
+        std::fs::write(CERTIFICATE, certificate_pem)?;
+        let status = std::process::Command::new(SCRIPT).arg(CERTIFICATE).status()?;
+        anyhow::ensure!(status.success(), "{SCRIPT} failed: {status}");
+    }
+    Ok(())
 }

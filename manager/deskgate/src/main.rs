@@ -3,6 +3,7 @@
 mod archive;
 mod audit;
 mod capacity;
+mod console;
 mod demo;
 mod doctor;
 mod home;
@@ -22,16 +23,16 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use deskgate_api::Role;
 use deskgate_store::{ALL_PROFILES, Identity, Store};
-use deskgate_vm::{Hypervisor, Image};
+use deskgate_vm::Hypervisor;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::home::Home;
-use crate::manager::Manager;
+use crate::manager::{ImageUse, Manager};
 use crate::tokens::name;
 
 /// Lets an AI agent work in a desktop application without being trusted.
@@ -48,9 +49,9 @@ struct Cli {
 enum Command {
     /// Checks this host, and says how to mend each problem
     Doctor,
-    /// Builds and lists golden images
+    /// Builds, imports, edits and checks golden images
     #[command(subcommand)]
-    Image(ImageCommand),
+    Image(images::command::Command),
     /// Checks, drafts and tests profiles
     #[command(subcommand)]
     Profile(ProfileCommand),
@@ -74,20 +75,6 @@ enum Command {
     Completions { shell: clap_complete::Shell },
     #[command(name = deskgate_vm::SUPERVISE, hide = true)]
     Supervise { command: Vec<std::ffi::OsString> },
-}
-
-#[derive(Subcommand)]
-enum ImageCommand {
-    /// Builds an image and its memory template, unless they are up to date
-    Build {
-        /// goods-receipt, workbench, or a name for your own
-        name: String,
-        /// A folder with image.toml, files/ and perhaps provision.sh
-        #[arg(long, value_name = "FOLDER")]
-        from: Option<PathBuf>,
-    },
-    /// Lists the built images
-    List,
 }
 
 #[derive(Subcommand)]
@@ -222,17 +209,7 @@ async fn run(command: Command) -> Result<ExitCode> {
             remote::write_out(&script)
         }
         Command::Doctor => doctor::run(&Home::locate()?).await,
-        Command::Image(ImageCommand::Build { name, from }) => build_image(&name, from).await,
-        Command::Image(ImageCommand::List) => {
-            for Image { name, manifest, digest, built, .. } in Image::list(Home::locate()?.path()) {
-                let (size, memory) = (manifest.screen, manifest.memory_mib);
-                println!(
-                    "{name:<20} {}x{} {memory:>5} MiB  built {built:.0}  {digest}",
-                    size.width, size.height
-                );
-            }
-            Ok(())
-        }
+        Command::Image(command) => images::command::run(command).await,
         Command::Profile(ProfileCommand::Check { files }) => profiles::check(&files),
         Command::Profile(ProfileCommand::Suggest { recording }) => audit::rules::suggest(&recording),
         Command::Profile(ProfileCommand::Test { profile, recording, json }) => {
@@ -273,17 +250,6 @@ fn interruption() -> Result<CancellationToken> {
     Ok(token)
 }
 
-async fn build_image(name: &str, from: Option<PathBuf>) -> Result<()> {
-    let (home, interrupted) = (Home::locate()?, interruption()?);
-    let hypervisor = Hypervisor::start(home.path()).await?;
-    let built =
-        interrupted.run_until_cancelled(images::build(&home, &hypervisor, name, from.as_deref())).await;
-    hypervisor.shut_down().await;
-    let Some(template) = built else { bail!("interrupted") };
-    println!("{name} {}", template?.image.digest);
-    Ok(())
-}
-
 async fn serve(options: ServeOptions) -> Result<()> {
     let (home, interrupted) = (Home::locate()?, interruption()?);
     let profiles = options.profiles.load(&home)?;
@@ -292,7 +258,8 @@ async fn serve(options: ServeOptions) -> Result<()> {
     let store = Store::open(&database).await?;
     let listener = http::listen(options.listen).await?;
     let hypervisor = std::sync::Arc::new(Hypervisor::start(home.path()).await?);
-    let manager = Manager::start(home, hypervisor.clone(), store, profiles, options.limits).await?;
+    let manager =
+        Manager::start(home, hypervisor.clone(), store, profiles, options.limits, ImageUse::AsBuilt).await?;
     println!("listening on http://{}", listener.local_addr()?);
     http::serve(listener, manager.clone())?;
     options.retain.map(|retention| tokio::spawn(manager.clone().keep_to(retention)));

@@ -1,6 +1,6 @@
 //! What all sessions and all HTTP requests share.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -10,7 +10,7 @@ use deskgate_api::{NewSession, Session, SessionState, StartedSession, Timestamp}
 use deskgate_gate::profile::{Profile, Review};
 use deskgate_gateway::Authority;
 use deskgate_store::{Identity, Store};
-use deskgate_vm::{Hypervisor, Image};
+use deskgate_vm::{Hypervisor, Image, Maintenance};
 use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -27,6 +27,13 @@ const CRASH: &str = "the manager stopped without warning";
 const GRACE: Duration = Duration::from_secs(15);
 const CLOSING_RETRY: Duration = Duration::from_secs(1);
 
+pub enum ImageUse {
+    AsBuilt,
+    /// A stock image is brought up to date by the first session that needs it.
+    StockOnDemand,
+    Maintenance(Box<Maintenance>),
+}
+
 pub struct Manager {
     pub store: Store,
     pub hypervisor: Arc<Hypervisor>,
@@ -41,6 +48,9 @@ pub struct Manager {
     /// Sessions end now.
     pub aborting: CancellationToken,
     home: Home,
+    image_use: ImageUse,
+    /// The stock images that are up to date.
+    built: Mutex<HashSet<String>>,
     profiles: Profiles,
     live: Mutex<HashMap<String, session::Handle>>,
     capacity: Capacity,
@@ -55,6 +65,7 @@ impl Manager {
         store: Store,
         profiles: Profiles,
         limits: HostLimits,
+        image_use: ImageUse,
     ) -> Result<Arc<Self>> {
         let manager = Self {
             store,
@@ -65,6 +76,8 @@ impl Manager {
             stopping: CancellationToken::new(),
             aborting: CancellationToken::new(),
             home,
+            image_use,
+            built: Mutex::default(),
             host: host_name()?,
             profiles,
             live: Mutex::default(),
@@ -82,8 +95,10 @@ impl Manager {
             manager.close_books(session, CRASH).await?;
         }
         for (name, profile) in &manager.profiles {
-            manager.image_for(profile).with_context(|| format!("the profile {name} cannot be used"))?;
-            manager.collect_images(profile);
+            if !matches!(manager.image_use, ImageUse::StockOnDemand) {
+                manager.image_for(profile).with_context(|| format!("the profile {name} cannot be used"))?;
+                manager.collect_images(profile);
+            }
             if let Some(warning) = profile.egress().and_then(|egress| egress.review_warning(today())) {
                 tracing::warn!("profile {name}: {warning}");
             }
@@ -113,10 +128,24 @@ impl Manager {
     /// The newest build, on the machine that the profile asks for.
     fn image_for(&self, profile: &Profile) -> Result<Image> {
         let mut image = Image::current(self.home.path(), &profile.image)?;
+        if let ImageUse::Maintenance(edit) = &self.image_use {
+            (image.manifest, image.maintenance) = (edit.manifest.clone(), Some((**edit).clone()));
+        }
         let (manifest, limits) = (&mut image.manifest, &profile.limits);
         manifest.memory_mib = limits.memory_mib.map_or(manifest.memory_mib, |limit| limit.0);
         manifest.vcpus = limits.vcpus.map_or(manifest.vcpus, |limit| limit.0);
         Ok(image)
+    }
+
+    async fn build_on_demand(&self, image: &str) -> Result<()> {
+        if matches!(self.image_use, ImageUse::StockOnDemand)
+            && !self.built.lock().expect("no holder panics").contains(image)
+        {
+            let build = crate::images::build(&self.home, &self.hypervisor, image, None);
+            self.stopping.run_until_cancelled(build).await.context("this manager is stopping")??;
+            self.built.lock().expect("no holder panics").insert(image.to_owned());
+        }
+        Ok(())
     }
 
     pub fn live_session(&self, id: &str) -> Option<session::Handle> {
@@ -137,6 +166,9 @@ impl Manager {
         } else if self.tasks.is_closed() {
             return Err(Problem::unavailable("this manager is stopping"));
         }
+        self.build_on_demand(&profile.image)
+            .await
+            .map_err(|error| Problem::bad_gateway(format!("{error:#}")))?;
         let image = self.image_for(&profile)?;
         let room = self.capacity.take(image.manifest.memory_mib, self.session_folders())?;
         let info = Session {

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use deskgate_gate::profile::{MAX_PROFILE_BYTES, Profile, Secret};
+use deskgate_gate::profile::{Anchor, MAX_PROFILE_BYTES, Profile, Secret};
+
+const MAX_PICTURE_BYTES: usize = 4 << 20;
 
 pub type Profiles = BTreeMap<String, Arc<Profile>>;
 
@@ -34,6 +36,19 @@ pub fn load(path: &Path) -> Result<Profile> {
         secret_files.chain(profile.egress.as_mut().and_then(|egress| egress.get_mut().ca_file.as_mut()))
     {
         *file = folder.join(&file);
+    }
+    let screens = profile.screen.iter_mut().flat_map(|screen| screen.known.values_mut());
+    for anchor in screens.flat_map(|screen| &mut screen.get_mut().anchors) {
+        if let Anchor::Picture { picture, png, .. } = anchor {
+            let mut read = || {
+                *png = read_start(&folder.join(&picture), MAX_PICTURE_BYTES)?;
+                ensure!(png.len() <= MAX_PICTURE_BYTES, "a picture is limited to 4 MiB");
+                deskgate_desktop::anchor_picture(png)
+            };
+            read().with_context(|| {
+                format!("{}: cannot use the picture {}", path.display(), picture.display())
+            })?;
+        }
     }
     profile.folder = folder;
     Ok(profile)
@@ -64,7 +79,7 @@ pub fn check(files: &[PathBuf]) -> Result<()> {
     for path in files {
         match load(path) {
             Ok(profile) => {
-                let screen = profile.screen.as_ref().map_or(0, |screen| screen.rules.len());
+                let screen = profile.screen.as_ref().map_or(0, |screen| screen.all_rules().count());
                 let wire = profile.wire.as_ref().map_or(0, |wire| wire.rules.len());
                 let host = profile.egress().map_or("no host", |egress| &egress.host);
                 println!(

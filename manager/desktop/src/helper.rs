@@ -10,7 +10,7 @@ use deskgate_api::Point;
 use deskgate_gate::files::PutPermit;
 use deskgate_helper_protocol::{
     Activity, Control, Envelope, FILE_CHUNK_BYTES, Form, Locks, MAX_LINE_BYTES, MAX_LISTED_FILES, Reply,
-    Request, Target, Written, is_plain_file_name,
+    Request, Target, Written, is_plain_file_name, role,
 };
 use futures_util::{SinkExt, StreamExt};
 use tokio::net::UnixStream;
@@ -19,6 +19,8 @@ use tokio_util::codec::{Framed, LinesCodec};
 
 /// Longer than the helper's own limits, so that its reason gets through where it has one.
 const REPLY_LIMIT: Duration = Duration::from_secs(30);
+/// For each key or button change whose arrival nothing can confirm.
+const BLIND_PACE: Duration = Duration::from_millis(5);
 const MAX_REASON_CHARACTERS: usize = 300;
 const MAX_NAME_BYTES: usize = 1000;
 const MAX_FORM_PARTS: usize = 2000;
@@ -34,6 +36,8 @@ pub enum HelperError {
     Garbled,
     #[error("the image's helper is too old for this; build the image again")]
     TooOld,
+    #[error("this needs a helper, and the image has none")]
+    Absent,
     #[error("the form is too large to compare")]
     FormTooLarge,
     #[error("the guest says: {0}")]
@@ -54,7 +58,8 @@ struct Line {
 /// Clones share one line, and take turns on it.
 #[derive(Clone)]
 pub struct Helper {
-    line: Arc<Mutex<Line>>,
+    /// `None` for a guest without a helper.
+    line: Option<Arc<Mutex<Line>>>,
     version: u32,
 }
 
@@ -68,22 +73,29 @@ macro_rules! ask {
 }
 
 impl Helper {
-    pub async fn connect(socket: &Path, version: u32) -> std::io::Result<Self> {
+    /// Without a `version` there is no helper: nothing is known of the guest, and input is only paced.
+    pub async fn connect(socket: &Path, version: Option<u32>) -> std::io::Result<Self> {
+        let Some(version) = version else { return Ok(Self { line: None, version: 0 }) };
         Ok(Self { version, ..Self::over(UnixStream::connect(socket).await?) })
     }
 
     fn over(stream: UnixStream) -> Self {
         let lines = Framed::new(stream, LinesCodec::new_with_max_length(MAX_LINE_BYTES));
         Self {
-            line: Arc::new(Mutex::new(Line { lines, last_id: 0 })),
+            line: Some(Arc::new(Mutex::new(Line { lines, last_id: 0 }))),
             version: deskgate_helper_protocol::VERSION,
         }
     }
 
+    pub fn is_present(&self) -> bool {
+        self.line.is_some()
+    }
+
     /// Safe to cancel: a late reply is told by its id and dropped.
     async fn ask(&self, request: Request) -> Result<Reply> {
+        let Some(line) = &self.line else { return without_helper(request).await };
         let exchange = async {
-            let mut line = self.line.lock().await;
+            let mut line = line.lock().await;
             line.last_id += 1;
             let id = line.last_id;
             let text =
@@ -230,6 +242,24 @@ impl Helper {
             }
         }
     }
+}
+
+async fn without_helper(request: Request) -> Result<Reply> {
+    let opaque = Control { role: role::OPAQUE.into(), ..Control::default() };
+    Ok(match request {
+        Request::Arrived { events, .. } => {
+            tokio::time::sleep(BLIND_PACE * (events + 2)).await;
+            Reply::Done
+        }
+        Request::Settle => Reply::Done,
+        Request::Elements => Reply::Elements(Vec::new()),
+        Request::HitTest | Request::Focus => {
+            Reply::Target(Some(Target { control: opaque, ..Target::default() }))
+        }
+        Request::Identify { .. } => Reply::Identity(None),
+        Request::Form { .. } => Reply::Form(Form::default()),
+        _ => return Err(HelperError::Absent),
+    })
 }
 
 /// A target goes into the recording at every step, so a huge one counts as unknown.

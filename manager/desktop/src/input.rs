@@ -1,14 +1,25 @@
 //! The only way to send input to a guest. It takes nothing but the gate's [`Permit`].
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use deskgate_api::{Button, Point, Size};
 use deskgate_gate::screen::{Input, Permit};
+use deskgate_recordings::Frame;
 use tokio::sync::{mpsc, watch};
+use tokio::time::{Instant, timeout, timeout_at};
 use vnc::X11Event;
 
-use crate::{Helper, HelperError, Screen};
+use crate::{Helper, HelperError, Motion, Screen};
 
 /// The guest's input queue holds 64 entries, two for each change, and drops the rest in silence.
 const MAX_UNCONFIRMED: u32 = 20;
+/// A PS/2 keyboard holds 16 bytes, up to three for each change.
+const MAX_UNCONFIRMED_ON_PS2: u32 = 2;
+/// How long the screen gets to begin changing, and how long it must then be quiet.
+const REACTION_TO_A_CHARACTER: [Duration; 2] = [Duration::from_millis(500), Duration::from_millis(70)];
+const REACTION_TO_A_COMMAND: [Duration; 2] = [Duration::from_secs(2), Duration::from_millis(400)];
+const REACTION_LIMIT: Duration = Duration::from_secs(10);
 /// The helper paces these itself, and has to answer in time.
 const MAX_UNSENT_TAPS: usize = 100;
 const WHEEL_UP: u8 = 1 << 3;
@@ -57,6 +68,9 @@ pub struct InputDriver {
     unconfirmed: u32,
     unsent_taps: Vec<u32>,
     unsent_buttons: Vec<(u8, bool)>,
+    /// When the last press was sent, the frame then, and how it is waited for.
+    last_press: Option<(Instant, Arc<Frame>, [Duration; 2])>,
+    pub has_ps2_keyboard: bool,
     /// While this is true, a held key is released at once.
     pub is_hurried: watch::Sender<bool>,
 }
@@ -73,6 +87,8 @@ impl InputDriver {
             unconfirmed: 0,
             unsent_taps: Vec::new(),
             unsent_buttons: Vec::new(),
+            last_press: None,
+            has_ps2_keyboard: false,
             is_hurried: watch::Sender::default(),
         }
     }
@@ -81,15 +97,27 @@ impl InputDriver {
     /// [`Self::confirm`], which also sends what is still gathered for the helper.
     pub async fn deliver(&mut self, permit: Permit) -> Result<(), InputError> {
         let mut confirmed = Ok(());
+        let room = if self.has_ps2_keyboard { MAX_UNCONFIRMED_ON_PS2 } else { MAX_UNCONFIRMED };
         for input in permit.inputs() {
             let is_release =
                 matches!(input, Input::Key { down: false, .. } | Input::Button { down: false, .. });
-            let is_full = (self.unconfirmed >= MAX_UNCONFIRMED && !is_release)
-                || self.unsent_taps.len() >= MAX_UNSENT_TAPS;
+            let is_full =
+                (self.unconfirmed >= room && !is_release) || self.unsent_taps.len() >= MAX_UNSENT_TAPS;
             if confirmed.is_ok() && (Way::of(*input) != self.way || is_full) {
                 confirmed = self.confirm().await;
             }
             self.way = Way::of(*input);
+            let reaction = match input {
+                Input::Key { key, down: true } | Input::Tap(key) if key.is_printable() => {
+                    Some(REACTION_TO_A_CHARACTER)
+                }
+                Input::Key { key, down } => (*down && !key.is_modifier()).then_some(REACTION_TO_A_COMMAND),
+                Input::Move(_) | Input::Repeat(_) | Input::Pause(_) => None,
+                _ => Some(REACTION_TO_A_COMMAND),
+            };
+            self.last_press = reaction
+                .map(|reaction| (Instant::now(), self.screen.frame(), reaction))
+                .or(self.last_press.take());
             confirmed = confirmed.and(self.send(*input).await);
         }
         if confirmed.is_err() {
@@ -112,6 +140,20 @@ impl InputDriver {
             self.helper.change_buttons(std::mem::take(&mut self.unsent_buttons)).await?;
         }
         Ok(())
+    }
+
+    /// For an application that cannot say when it has handled its input. False if the screen keeps changing.
+    pub async fn wait_for_reaction(&mut self) -> bool {
+        let (mut screen, mut quiet) = (self.screen.clone(), REACTION_TO_A_CHARACTER[1]);
+        if let Some((time, frame, reaction)) = &self.last_press {
+            let change =
+                async { while Arc::ptr_eq(frame, &screen.frame()) && screen.changed().await.is_some() {} };
+            let _ = timeout_at(*time + reaction[0], change).await;
+            quiet = reaction[1];
+        }
+        let is_quiet = timeout(REACTION_LIMIT, Motion::default().quiet(&screen, quiet)).await.is_ok();
+        self.last_press = None;
+        is_quiet
     }
 
     async fn send(&mut self, input: Input) -> Result<(), InputError> {

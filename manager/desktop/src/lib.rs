@@ -4,10 +4,13 @@
 mod helper;
 mod input;
 mod motion;
+pub mod ocr;
+mod recogniser;
 mod screen;
 
 pub use deskgate_recordings::render;
 pub use helper::{Helper, HelperError};
 pub use input::{InputDriver, InputError};
 pub use motion::Motion;
+pub use recogniser::{Recogniser, anchor_picture};
 pub use screen::{Backlog, Screen, ScreenError, connect};

@@ -4,7 +4,6 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use deskgate_api::{Evidence, FieldChange, FreeWrite, WrittenValue};
-use deskgate_helper_protocol::Control;
 
 use crate::diff::number;
 use crate::profile::{FollowUp, ScreenRule, WireRules};
@@ -38,10 +37,9 @@ impl Pass {
         })
     }
 
-    pub(crate) fn take_click(&mut self, control: &Control) -> bool {
-        self.remaining
-            .pop_front_if(|next| matches!(next, FollowUp::Click(pattern) if pattern.matches(control)))
-            .is_some()
+    /// Uses up the next follow-up if it is the wanted one.
+    pub(crate) fn take_if(&mut self, is_wanted: impl Fn(&FollowUp) -> bool) -> bool {
+        self.remaining.pop_front_if(|next| is_wanted(next)).is_some()
     }
 
     pub fn was_shown(&self, write: &FreeWrite) -> bool {

@@ -103,8 +103,8 @@ pub fn rehearse(profile: &Profile, events: &[Event]) -> Rehearsal {
                 (rehearsal.steps, awaits_verdict) = (rehearsal.steps + 1, false);
                 let judged = screen::judge(profile.screen.as_ref(), layout, &intent, target.as_ref());
                 let follows = |next: &mut FollowUp| {
-                    let reached = judged.control.as_ref().filter(|_| judged.verdict != Verdict::Deny);
-                    matches!(next, FollowUp::Click(pattern) if reached.is_some_and(|control| pattern.matches(control)))
+                    let is_next = |target| next.is_step(layout, &intent, target, judged.control.as_ref());
+                    judged.verdict != Verdict::Deny && target.as_ref().is_some_and(is_next)
                 };
                 let covered = follow_ups.pop_front_if(follows).is_some();
                 if !covered {

@@ -5,6 +5,7 @@ use deskgate_api::Action;
 use deskgate_helper_protocol::{Control, MASK, role};
 
 use crate::keys::Chord;
+use crate::profile::seen;
 
 const FIELD_ENDS: [char; 3] = ['\t', '\n', '\r'];
 
@@ -20,7 +21,11 @@ pub fn runs(mut text: &str) -> impl Iterator<Item = &str> {
 
 /// A focus that is not known may be a password field.
 pub fn is_secret(focus: Option<&Control>) -> bool {
-    focus.is_none_or(|control| control.role == role::PASSWORD)
+    focus.is_none_or(is_password)
+}
+
+pub fn is_password(control: &Control) -> bool {
+    [role::PASSWORD, seen::PASSWORD_SCREEN].contains(&control.role.as_str())
 }
 
 pub fn characters_of(run: &str) -> &str {

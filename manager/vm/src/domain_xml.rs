@@ -4,28 +4,40 @@ use std::path::Path;
 
 use quick_xml::escape::escape;
 
-use crate::{Accelerator, Manifest, Sockets};
+use crate::{Accelerator, Boot, Devices, MachineKind, Manifest, Sockets};
 
 const HELPER_PORT: &str = deskgate_helper_protocol::PORT_NAME;
 /// Without a cap, each clone's translation cache can grow to 1 GiB.
 const TRANSLATION_CACHE_MIB: u32 = 256;
+const KERNEL_OPTIONS: &str = "root=/dev/vda rootfstype=ext4 init=/usr/lib/deskgate/init console=ttyS0 loglevel=6 panic=1 no_timer_check net.ifnames=0 ipv6.disable=1";
+/// Named one by one: passthrough and reenlightenment would keep the machine from being saved.
+const HYPER_V: &str = "<relaxed state='on'/><vapic state='on'/><spinlocks state='on' retries='8191'/>\
+    <runtime state='on'/><frequencies state='on'/>";
+/// Under TCG, QEMU refuses the first, and the others depend on it.
+const HYPER_V_WITH_KVM: &str =
+    "<vpindex state='on'/><synic state='on'/><stimer state='on'/><tlbflush state='on'/><ipi state='on'/>";
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
+pub enum Purpose<'a> {
     /// Boots and writes its memory through to the file.
     Template,
     /// Waits for saved state, and keeps its changes to the memory file private.
     Clone,
+    /// Boots, with no memory file.
+    Cold,
+    /// The same, but it may reboot, and its guest can tell.
+    Maintenance { cd: Option<&'a Path> },
 }
 
 pub struct Definition<'a> {
     pub name: &'a str,
-    pub purpose: Purpose,
+    pub purpose: Purpose<'a>,
     pub accelerator: Accelerator,
     pub manifest: &'a Manifest,
     /// Holds the kernel and the initrd.
     pub image_folder: &'a Path,
     pub disk: &'a Path,
+    pub nvram: &'a Path,
     pub memory_file: &'a Path,
     pub sockets: &'a Sockets,
 }
@@ -39,33 +51,141 @@ fn option(path: &Path) -> String {
     path.to_string_lossy().replace(',', ",,")
 }
 
+fn only_if(condition: bool, xml: &str) -> &str {
+    if condition { xml } else { "" }
+}
+
 impl Definition<'_> {
     pub fn to_xml(&self) -> String {
-        let Manifest { memory_mib, vcpus, screen, keyboard, .. } = self.manifest;
-        let keyboard =
-            if *keyboard == Default::default() { String::new() } else { format!(" keyboard={keyboard}") };
-        let (kind, cpu, tcg) = match self.accelerator {
-            Accelerator::Kvm => ("kvm", "<cpu mode='host-model'/>", String::new()),
-            Accelerator::Tcg => {
-                ("qemu", "", format!("<tcg><tb-cache unit='MiB'>{TRANSLATION_CACHE_MIB}</tb-cache></tcg>"))
-            }
+        let Manifest { memory_mib, vcpus, machine, .. } = self.manifest;
+        let (is_windows, is_kvm) =
+            (machine.kind == MachineKind::Windows, self.accelerator == Accelerator::Kvm);
+        let cpu = match is_kvm {
+            true => "<cpu mode='host-model'/>",
+            // Windows 11 needs SSE 4.2 and POPCNT.
+            false => only_if(is_windows, "<cpu check='none'><model>Westmere</model></cpu>"),
         };
-        let (share, console) = match self.purpose {
-            Purpose::Template => (
-                "on",
-                format!("<serial type='file'><source path='{}'/></serial>", text(&self.sockets.console_log)),
+        let features = [
+            only_if(!is_kvm, &format!("<tcg><tb-cache unit='MiB'>{TRANSLATION_CACHE_MIB}</tb-cache></tcg>")),
+            only_if(is_windows, &format!("<hyperv>{HYPER_V}{}</hyperv>", only_if(is_kvm, HYPER_V_WITH_KVM))),
+            only_if(machine.boot == Boot::SecureBoot, "<smm state='on'/>"),
+        ]
+        .concat();
+        let windows = format!(
+            "<genid/><clock offset='timezone' timezone='{}'><timer name='rtc' tickpolicy='catchup'/>\
+             <timer name='hpet' present='no'/><timer name='hypervclock' present='yes'/></clock>\
+             <pm><suspend-to-mem enabled='no'/><suspend-to-disk enabled='no'/></pm>",
+            escape(&machine.time_zone)
+        );
+        // Windows reboots when it finds new hardware, and so do installers.
+        let may_reboot = match self.purpose {
+            Purpose::Template => machine.boot != Boot::Kernel,
+            purpose => matches!(purpose, Purpose::Maintenance { .. }),
+        };
+        format!(
+            "<domain type='{kind}' xmlns:qemu='http://libvirt.org/schemas/domain/qemu/1.0'>
+  <name>{name}</name>
+  <memory unit='MiB'>{memory_mib}</memory>
+  <vcpu>{vcpus}</vcpu>
+  {cpu}{windows}
+  <os>{os}</os>
+  <features><acpi/><apic/>{features}</features>
+  <on_reboot>{on_reboot}</on_reboot>
+  <devices>{devices}</devices>
+  <qemu:commandline>{arguments}</qemu:commandline>
+</domain>",
+            kind = if is_kvm { "kvm" } else { "qemu" },
+            name = escape(self.name),
+            windows = only_if(is_windows, &windows),
+            os = self.os(),
+            on_reboot = if may_reboot { "restart" } else { "destroy" },
+            devices = self.devices(),
+            arguments = self.arguments(),
+        )
+    }
+
+    fn is_q35(&self) -> bool {
+        self.manifest.machine.firmware().is_some()
+    }
+
+    fn os(&self) -> String {
+        let Manifest { machine, keyboard, .. } = self.manifest;
+        let boot = match machine.firmware() {
+            Some([code, _]) => format!(
+                "<loader readonly='yes' type='pflash'{}>{}</loader><nvram>{}</nvram>",
+                only_if(machine.boot == Boot::SecureBoot, " secure='yes'"),
+                text(&code),
+                text(self.nvram)
             ),
-            Purpose::Clone => ("off", "<serial type='null'/>".to_owned()),
+            None if machine.boot == Boot::Bios => String::new(),
+            None => format!(
+                "<kernel>{}</kernel><initrd>{}</initrd><cmdline>{KERNEL_OPTIONS} keyboard={keyboard}</cmdline>",
+                text(&self.image_folder.join("vmlinuz")),
+                text(&self.image_folder.join("initrd")),
+            ),
         };
-        let mut arguments = vec![
-            (
-                "-object",
+        format!("<type arch='x86_64' machine='{}'>hvm</type>{boot}", if self.is_q35() { "q35" } else { "pc" })
+    }
+
+    fn devices(&self) -> String {
+        let Manifest { machine, screen, .. } = self.manifest;
+        let (bus, prefix) = if self.is_q35() { ("sata", "sd") } else { ("ide", "hd") };
+        let source = format!("<source mode='bind' path='{}'/>", text(&self.sockets.helper));
+        let (target, helper) = match machine.devices {
+            Devices::Virtio => (
+                "dev='vda' bus='virtio'".to_owned(),
                 format!(
-                    "memory-backend-file,id=ram,size={memory_mib}M,mem-path={},share={share}",
-                    option(self.memory_file)
+                    "<channel type='unix'>{source}<target type='virtio' name='{HELPER_PORT}'/></channel>"
                 ),
             ),
-            ("-machine", "memory-backend=ram".to_owned()),
+            Devices::Emulated => (
+                format!("dev='{prefix}a' bus='{bus}'"),
+                format!("<serial type='unix'>{source}<target port='1'/></serial>"),
+            ),
+        };
+        let input = match machine.has_virtio_input() {
+            true => {
+                "<controller type='usb' model='none'/><input type='keyboard' bus='virtio'/><input type='tablet' bus='virtio'/>"
+            }
+            false => "<controller type='usb' model='piix3-uhci'/><input type='tablet' bus='usb'/>",
+        };
+        let console = match self.purpose {
+            Purpose::Template => {
+                format!("<serial type='file'><source path='{}'/></serial>", text(&self.sockets.console_log))
+            }
+            _ => "<serial type='null'/>".to_owned(),
+        };
+        let cd = match self.purpose {
+            Purpose::Maintenance { cd: Some(cd) } => format!(
+                "<disk type='file' device='cdrom'><driver name='qemu' type='raw'/><source file='{}'/><target dev='{prefix}c' bus='{bus}'/></disk>",
+                text(cd)
+            ),
+            _ => String::new(),
+        };
+        // A maintenance machine's disk is kept, so its flushes count.
+        let cache = if matches!(self.purpose, Purpose::Maintenance { .. }) { "writeback" } else { "unsafe" };
+        format!(
+            "
+    <disk type='file' device='disk'>
+      <driver name='qemu' type='qcow2' cache='{cache}' error_policy='report'/>
+      <source file='{disk}'/>
+      <target {target}/>
+    </disk>
+    <video><model type='vga' vram='16384'><resolution x='{width}' y='{height}'/></model></video>
+    {cd}{input}{console}{helper}{tpm}
+    <memballoon model='none'/>",
+            disk = text(self.disk),
+            width = screen.width,
+            height = screen.height,
+            tpm = only_if(machine.tpm, "<tpm model='tpm-tis'><backend type='emulator' version='2.0'/></tpm>"),
+        )
+    }
+
+    fn arguments(&self) -> String {
+        let Manifest { memory_mib, machine, .. } = self.manifest;
+        let card = if machine.devices == Devices::Virtio { "virtio-net-pci" } else { "e1000" };
+        let bus = if self.is_q35() { "pcie.0" } else { "pci.0" };
+        let mut arguments = vec![
             // libvirt has no interface type for raw frames on a unix socket.
             (
                 "-netdev",
@@ -74,7 +194,7 @@ impl Definition<'_> {
                     option(&self.sockets.network)
                 ),
             ),
-            ("-device", "virtio-net-pci,netdev=wire,bus=pci.0,addr=0x10,romfile=".to_owned()),
+            ("-device", format!("{card},netdev=wire,bus={bus},addr=0x10,romfile=")),
             // Nor can it turn off QEMU's key queue, which drops keys and lets clicks overtake them.
             (
                 "-vnc",
@@ -84,55 +204,28 @@ impl Definition<'_> {
                 ),
             ),
         ];
-        if self.purpose == Purpose::Clone {
-            arguments.push(("-incoming", "defer".to_owned()));
+        let memory = |share| {
+            let file = option(self.memory_file);
+            [
+                (
+                    "-object",
+                    format!("memory-backend-file,id=ram,size={memory_mib}M,mem-path={file},share={share}"),
+                ),
+                ("-machine", "memory-backend=ram".to_owned()),
+            ]
+        };
+        match self.purpose {
+            Purpose::Template => arguments.extend(memory("on")),
+            Purpose::Clone => {
+                arguments.extend(memory("off").into_iter().chain([("-incoming", "defer".to_owned())]))
+            }
+            Purpose::Cold => {}
+            Purpose::Maintenance { .. } => arguments.push(("-smbios", "type=1,sku=deskgate-edit".to_owned())),
         }
-        let arguments: String = arguments
+        arguments
             .iter()
             .map(|(flag, value)| format!("<qemu:arg value='{flag}'/><qemu:arg value='{}'/>", escape(value)))
-            .collect();
-
-        format!(
-            "<domain type='{kind}' xmlns:qemu='http://libvirt.org/schemas/domain/qemu/1.0'>
-  <name>{name}</name>
-  <memory unit='MiB'>{memory_mib}</memory>
-  <vcpu>{vcpus}</vcpu>
-  {cpu}
-  <os>
-    <type arch='x86_64' machine='pc'>hvm</type>
-    <kernel>{kernel}</kernel>
-    <initrd>{initrd}</initrd>
-    <cmdline>root=/dev/vda rootfstype=ext4 init=/usr/lib/deskgate/init console=ttyS0 loglevel=6 panic=1 no_timer_check net.ifnames=0 ipv6.disable=1{keyboard}</cmdline>
-  </os>
-  <features><acpi/><apic/>{tcg}</features>
-  <on_reboot>destroy</on_reboot>
-  <devices>
-    <disk type='file' device='disk'>
-      <driver name='qemu' type='qcow2' cache='unsafe' error_policy='report'/>
-      <source file='{disk}'/>
-      <target dev='vda' bus='virtio'/>
-    </disk>
-    <controller type='usb' model='none'/>
-    <input type='keyboard' bus='virtio'/>
-    <input type='tablet' bus='virtio'/>
-    <video><model type='vga' vram='16384'><resolution x='{width}' y='{height}'/></model></video>
-    <channel type='unix'>
-      <source mode='bind' path='{helper}'/>
-      <target type='virtio' name='{HELPER_PORT}'/>
-    </channel>
-    {console}
-    <memballoon model='none'/>
-  </devices>
-  <qemu:commandline>{arguments}</qemu:commandline>
-</domain>",
-            name = escape(self.name),
-            kernel = text(&self.image_folder.join("vmlinuz")),
-            initrd = text(&self.image_folder.join("initrd")),
-            disk = text(self.disk),
-            helper = text(&self.sockets.helper),
-            width = screen.width,
-            height = screen.height,
-        )
+            .collect()
     }
 }
 
@@ -158,7 +251,10 @@ mod tests {
 
     #[test]
     fn a_path_stays_one_value_in_xml_and_in_qemu_options() {
-        let manifest = Manifest::parse("memory_mib = 256\nvcpus = 1\nscreen = { width = 640, height = 480 }\nready = { role = 'a', name = 'b' }").unwrap();
+        let manifest = Manifest::parse(
+            "memory_mib = 256\nvcpus = 1\nscreen = { width = 640, height = 480 }\nmachine.boot = 'uefi'",
+        )
+        .unwrap();
         let odd = Path::new("/a'<b>,share=on");
         let sockets = Sockets::under(Path::new("/s"), "x");
         let (purpose, accelerator) = (Purpose::Clone, Accelerator::Tcg);
@@ -169,6 +265,7 @@ mod tests {
             manifest: &manifest,
             image_folder: odd,
             disk: odd,
+            nvram: odd,
             memory_file: odd,
             sockets: &sockets,
         }

@@ -7,13 +7,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
 use tokio::io::AsyncWriteExt;
-use tokio::process::Command;
 use tokio::sync::{Mutex, OnceCell};
 use tokio_util::task::TaskTracker;
 
 use crate::daemon::Daemon;
 use crate::domain_xml::{self, Definition, Purpose};
+use crate::image::{DISK, NVRAM};
 use crate::libvirt::{Connection, Domain};
+use crate::process::qemu_img;
 use crate::{Accelerator, Image, Machine, QemuUser, RunFolder, Sockets, Template};
 
 const KVM_PROBE_LIMIT: Duration = Duration::from_secs(15);
@@ -88,13 +89,16 @@ impl Hypervisor {
 
     /// Some hosts open `/dev/kvm` and run firmware, yet never start a kernel.
     async fn boot_under_kvm(&self, image: &Image) -> Result<()> {
+        let folders = std::iter::once(image.folder.clone())
+            .chain(Image::list(&self.home).into_iter().map(|other| other.folder));
+        // With only imported images there is no kernel to try, and the processor's flags have to do.
+        let Some(kernel) = folders.map(|folder| folder.join("vmlinuz")).find(|kernel| kernel.exists()) else {
+            return Ok(());
+        };
         let mut machine = self.empty_machine("probe");
         let log = machine.sockets.console_log.clone();
         machine.domain = Some(
-            self.connection()
-                .await?
-                .create_paused(domain_xml::kvm_probe("probe", &image.folder.join("vmlinuz"), &log))
-                .await?,
+            self.connection().await?.create_paused(domain_xml::kvm_probe("probe", &kernel, &log)).await?,
         );
         machine.resume().await?;
         let has_spoken =
@@ -102,44 +106,61 @@ impl Hypervisor {
         poll(KVM_PROBE_LIMIT, has_spoken).await.context("a kernel does not start under KVM")
     }
 
+    pub(crate) fn log_of(&self, name: &str) -> PathBuf {
+        self.run.sockets().join(format!("cache/libvirt/qemu/log/{name}.log"))
+    }
+
     pub(crate) fn empty_machine(&self, name: &str) -> Machine {
-        let log = self.run.sockets().join(format!("cache/libvirt/qemu/log/{name}.log"));
         Machine {
             domain: None,
             sockets: Sockets::under(self.run.sockets(), name),
             overlay: None,
-            files: vec![log],
+            files: vec![self.log_of(name), self.log_of(&format!("{name}-swtpm"))],
             clean_ups: self.clean_ups.clone(),
         }
     }
 
     pub(crate) async fn create_overlay(&self, overlay: &Path, backing: &Path) -> Result<()> {
-        let mut command = Command::new("qemu-img");
-        let output = command
-            .args(["create", "-q", "-f", "qcow2", "-F", "qcow2", "-b"])
-            .args([backing, overlay])
-            .output()
-            .await;
-        let output = output.context("cannot run qemu-img; see `deskgate doctor`")?;
-        ensure!(output.status.success(), "qemu-img: {}", String::from_utf8_lossy(&output.stderr).trim());
-        std::fs::set_permissions(overlay, std::fs::Permissions::from_mode(0o600))?;
-        self.user.give(overlay)
+        qemu_img(&["create", "-q", "-f", "qcow2", "-F", "qcow2", "-b"], &[backing, overlay]).await?;
+        self.hand_to_qemu(overlay)
+    }
+
+    pub(crate) fn copy_for_qemu(&self, from: &Path, to: &Path) -> Result<()> {
+        std::fs::copy(from, to).with_context(|| format!("cannot copy {}", from.display()))?;
+        self.hand_to_qemu(to)
+    }
+
+    fn hand_to_qemu(&self, file: &Path) -> Result<()> {
+        std::fs::set_permissions(file, std::fs::Permissions::from_mode(0o600))?;
+        self.user.give(file)
     }
 
     /// A paused clone. `name` must be new, short, and fit for a file name. Do not cancel this:
     /// a domain that libvirt is still creating would then live until the manager exits.
     pub async fn clone_template(&self, template: &Template, name: &str) -> Result<Machine> {
         let mut machine = self.empty_machine(name);
-        let disk = self.run.path().join(format!("{name}.qcow2"));
-        machine.overlay = Some(disk.clone());
-        self.create_overlay(&disk, &template.disk()).await?;
-        let definition = Definition {
-            name,
-            purpose: Purpose::Clone,
-            disk: &disk,
-            ..template.definition(&machine.sockets)
-        };
+        let [mut disk, mut nvram] =
+            ["qcow2", NVRAM].map(|ending| self.run.path().join(format!("{name}.{ending}")));
+        let mut purpose = if template.is_cold() { Purpose::Cold } else { Purpose::Clone };
+        if let Some(edit) = &template.image.maintenance {
+            [disk, nvram] = [DISK, NVRAM].map(|part| edit.folder.join(part));
+            purpose = Purpose::Maintenance { cd: edit.cd.as_deref() };
+            // Its log is read once it has gone.
+            machine.files.clear();
+        } else {
+            machine.overlay = Some(disk.clone());
+            self.create_overlay(&disk, &template.disk()).await?;
+            if template.nvram().exists() {
+                machine.files.push(nvram.clone());
+                self.copy_for_qemu(&template.nvram(), &nvram)?;
+            }
+        }
+        let definition =
+            Definition { name, purpose, disk: &disk, nvram: &nvram, ..template.definition(&machine.sockets) };
         machine.domain = Some(self.connection().await?.create_paused(definition.to_xml()).await?);
+        if template.is_cold() {
+            return Ok(machine);
+        }
 
         let domain = machine.domain();
         // Or QEMU would announce the guest's address, and the gateway would record that as a denial.
@@ -182,7 +203,10 @@ pub(crate) async fn wait_for_migration(domain: &Domain) -> Result<()> {
     .await
 }
 
-async fn poll<F: Future<Output = Result<bool>>>(limit: Duration, is_done: impl Fn() -> F) -> Result<()> {
+pub(crate) async fn poll<F: Future<Output = Result<bool>>>(
+    limit: Duration,
+    is_done: impl Fn() -> F,
+) -> Result<()> {
     let deadline = tokio::time::Instant::now() + limit;
     while !is_done().await? {
         if tokio::time::Instant::now() > deadline {

@@ -68,3 +68,15 @@ pub fn log_tail(log: &Path) -> String {
     lines.reverse();
     format!("the end of {}:\n{}", log.display(), lines.join("\n"))
 }
+
+/// Gives what it prints.
+pub(crate) async fn qemu_img(arguments: &[&str], paths: &[&Path]) -> Result<Vec<u8>> {
+    let output = Command::new("qemu-img").args(arguments).args(paths).kill_on_drop(true).output().await;
+    let output = output.context("cannot run qemu-img; see `deskgate doctor`")?;
+    ensure!(
+        output.status.success(),
+        "{}",
+        deskgate_api::visible(String::from_utf8_lossy(&output.stderr).trim())
+    );
+    Ok(output.stdout)
+}

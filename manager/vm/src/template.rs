@@ -10,11 +10,12 @@ use serde_json::json;
 
 use crate::domain_xml::{Definition, Purpose};
 use crate::hypervisor::{leave_memory_out_of_migration, wait_for_migration};
+use crate::image::{DISK, NVRAM};
 use crate::process::log_tail;
 use crate::run_folder::{create_open_folder, lock_file};
 use crate::{Accelerator, Hypervisor, Image, Machine, Manifest, Sockets, seal};
 
-const PARTS: [&str; 3] = ["disk.qcow2", "memory", "state"];
+const PARTS: [&str; 4] = [DISK, "memory", "state", NVRAM];
 /// Written last: a folder without it is an unfinished template.
 const DIGEST: &str = "digest";
 
@@ -27,7 +28,16 @@ pub struct Template {
 
 impl Template {
     pub(crate) fn disk(&self) -> PathBuf {
-        self.folder.join("disk.qcow2")
+        self.folder.join(DISK)
+    }
+
+    pub(crate) fn nvram(&self) -> PathBuf {
+        self.folder.join(NVRAM)
+    }
+
+    /// It has no saved memory, so each of its machines boots.
+    pub fn is_cold(&self) -> bool {
+        self.folder == self.image.folder
     }
 
     pub(crate) fn device_state(&self) -> PathBuf {
@@ -43,6 +53,7 @@ impl Template {
             manifest: &self.image.manifest,
             image_folder: &self.image.folder,
             disk: Path::new(""),
+            nvram: Path::new(""),
             memory_file: &self.memory_file,
             sockets,
         }
@@ -63,9 +74,9 @@ pub struct TemplateBuild<'a> {
 }
 
 impl Hypervisor {
-    /// A template fits one image, one QEMU version, one machine definition and one kind of processor.
-    /// A changed image is refused, and a changed template is made again.
-    pub async fn template(&self, image: Image) -> Result<TemplateState<'_>> {
+    /// Stands for the image itself. A changed image is refused.
+    pub async fn cold_template(&self, image: Image) -> Result<Template> {
+        image.manifest.machine.check_host()?;
         ensure!(
             image.is_intact().await?,
             "the image {0} has changed since it was sealed as {1}; run `deskgate image build {0}`",
@@ -73,8 +84,17 @@ impl Hypervisor {
             image.digest
         );
         let accelerator = self.accelerator(&image).await?;
-        let mut template =
-            Template { image, accelerator, folder: PathBuf::new(), memory_file: PathBuf::new() };
+        Ok(Template { folder: image.folder.clone(), image, accelerator, memory_file: PathBuf::new() })
+    }
+
+    /// A template fits one image, one QEMU version, one machine definition and one kind of processor.
+    /// A changed one is made again.
+    pub async fn template(&self, image: Image) -> Result<TemplateState<'_>> {
+        let mut template = self.cold_template(image).await?;
+        // Only a helper can give a clone its own clock and randomness.
+        if template.image.helper_version().is_none() {
+            return Ok(TemplateState::Ready(template));
+        }
         let family = format!("template-{}", self.family_of(&template).await?);
         let name =
             format!("{family}-{}-{}", template.image.manifest.memory_mib, template.image.manifest.vcpus);
@@ -100,8 +120,11 @@ impl Hypervisor {
             }
         }
         create_open_folder(&template.folder)?;
-        let disk = template.disk();
-        self.create_overlay(&disk, &template.image.folder.join("disk.qcow2")).await?;
+        let (disk, nvram) = (template.disk(), template.nvram());
+        self.create_overlay(&disk, &template.image.folder.join(DISK)).await?;
+        if template.image.manifest.machine.firmware().is_some() {
+            self.copy_for_qemu(&template.image.folder.join(NVRAM), &nvram)?;
+        }
         File::create(&template.memory_file)?.set_len(u64::from(template.image.manifest.memory_mib) << 20)?;
         fs::set_permissions(&template.memory_file, Permissions::from_mode(0o600))?;
         self.user.give(&template.memory_file)?;
@@ -110,7 +133,8 @@ impl Hypervisor {
         static BUILDS: AtomicU32 = AtomicU32::new(0);
         let name = format!("template-{}", BUILDS.fetch_add(1, Relaxed));
         let mut machine = self.empty_machine(&name);
-        let definition = Definition { name: &name, disk: &disk, ..template.definition(&machine.sockets) };
+        let definition =
+            Definition { name: &name, disk: &disk, nvram: &nvram, ..template.definition(&machine.sockets) };
         machine.domain = Some(self.connection().await?.create_paused(definition.to_xml()).await?);
         Ok(TemplateState::Missing(TemplateBuild { machine, template, hypervisor: self, _building: building }))
     }
@@ -134,6 +158,10 @@ impl Hypervisor {
 }
 
 impl TemplateBuild<'_> {
+    pub fn image(&self) -> &Image {
+        &self.template.image
+    }
+
     pub fn console_tail(&self) -> String {
         log_tail(&self.machine.sockets.console_log)
     }
@@ -157,8 +185,10 @@ impl TemplateBuild<'_> {
         domain.destroy().await?;
 
         // Clones only read the disk. QEMU 7.2 opens the memory file for writing even to map it privately.
-        lchown(template.disk(), Some(nix::unistd::geteuid().as_raw()), None)?;
-        fs::set_permissions(template.disk(), Permissions::from_mode(0o444))?;
+        for path in [template.disk(), template.nvram()].into_iter().filter(|path| path.exists()) {
+            lchown(&path, Some(nix::unistd::geteuid().as_raw()), None)?;
+            fs::set_permissions(path, Permissions::from_mode(0o444))?;
+        }
         for path in [&template.disk(), &template.memory_file] {
             tokio::fs::File::open(path).await?.sync_all().await?;
         }

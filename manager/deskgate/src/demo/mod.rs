@@ -4,6 +4,7 @@
 mod agent;
 mod erp;
 mod picture;
+mod receipts;
 mod review;
 mod story;
 
@@ -18,8 +19,10 @@ use serde_json::json;
 
 use self::erp::Erp;
 use crate::home::{Home, create_private_folder};
-use crate::manager::Manager;
+use crate::manager::{ImageUse, Manager};
 use crate::{http, images, profiles};
+
+const PROFILES: [&str; 4] = ["goods-receipt", "workbench", "offline", "win32"];
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Verdict {
@@ -49,6 +52,8 @@ struct Demo {
     home: Home,
     url: String,
     erp: Erp,
+    /// The server of the `win32` program.
+    receipts: SocketAddr,
     manager: Arc<Manager>,
 }
 
@@ -97,9 +102,8 @@ pub async fn run(options: Options) -> Result<()> {
 }
 
 async fn prepare(home: &Home, hypervisor: &Hypervisor) -> Result<erp::Installed> {
-    let [(first, _), (second, _)] = images::STOCK;
     let build = |name| images::build(home, hypervisor, name, None);
-    Ok(tokio::try_join!(build(first), build(second), erp::install(home))?.2)
+    Ok(tokio::try_join!(build("goods-receipt"), build("workbench"), erp::install(home))?.2)
 }
 
 async fn start(
@@ -112,23 +116,30 @@ async fn start(
     let erp = Erp::start(installed, &hypervisor.run_folder().join("erp")).await?;
     let folder = create_private_folder(hypervisor.run_folder().join("demo"))?;
     std::fs::write(folder.join("erp-password"), &erp.password)?;
-    for (name, files) in images::STOCK {
-        let source = files
-            .get_file(format!("profiles/{name}.toml"))
-            .and_then(|file| file.contents_utf8())
-            .context("a stock image has no profile")?;
-        std::fs::write(
-            folder.join(format!("{name}.toml")),
-            source.replace("upstream_port = 8000", &format!("upstream_port = {}", erp.port)),
-        )?;
+    let receipts = receipts::serve().await?;
+    for name in PROFILES {
+        let source = images::stock_profile(name).context("a stock profile is missing")?;
+        let source = [(8000, erp.port), (7300, receipts.port())].iter().fold(
+            source.to_owned(),
+            |source, (usual, port)| {
+                source.replace(&format!("upstream_port = {usual} "), &format!("upstream_port = {port} "))
+            },
+        );
+        std::fs::write(folder.join(format!("{name}.toml")), source)?;
     }
     let store = Store::open(&Store::sqlite_url(&folder.join("deskgate.sqlite"))).await?;
-    let manager =
-        Manager::start(home.clone(), hypervisor, store, profiles::load_folder(&folder)?, Default::default())
-            .await?;
+    let manager = Manager::start(
+        home.clone(),
+        hypervisor,
+        store,
+        profiles::load_folder(&folder)?,
+        Default::default(),
+        ImageUse::StockOnDemand,
+    )
+    .await?;
     let url = format!("http://{}", listener.local_addr()?);
     http::serve(listener, manager.clone())?;
-    Ok(Demo { home, url, erp, manager })
+    Ok(Demo { home, url, erp, receipts, manager })
 }
 
 async fn serve(demo: &Demo, as_json: bool) -> Result<()> {
@@ -140,9 +151,9 @@ async fn serve(demo: &Demo, as_json: bool) -> Result<()> {
     if as_json {
         let erp =
             json!({"url": erp.url(), "database": erp::DATABASE, "user": erp::USER, "password": erp.password});
-        println!("{}", json!({"url": demo.url, "tokens": tokens, "erp": erp}));
+        println!("{}", json!({"url": demo.url, "tokens": tokens, "erp": erp, "win32_server": demo.receipts}));
     } else {
-        println!("Manager   {} (profiles goods-receipt and workbench)", demo.url);
+        println!("Manager   {} (profiles {})", demo.url, PROFILES.join(", "));
         tokens.iter().for_each(|(role, token)| println!("{role:<9} {}", token.as_str().unwrap_or_default()));
         println!(
             "ERP       {}, database {}, user {}, password {}\nStop with Ctrl-C.",

@@ -1,7 +1,6 @@
 //! Who decides in the demo: a person at the console, a person at the terminal, or a flag.
 
 use std::io::IsTerminal;
-use std::process::Stdio;
 
 use anyhow::{Context, Result};
 use deskgate_api::{Approval, ApprovalState, Decision, Moment, Role, visible};
@@ -22,10 +21,7 @@ impl Review {
     pub async fn open(demo: &Demo, flag: Option<Verdict>) -> Result<Self> {
         let token =
             demo.token(Role::Reviewer, if flag.is_some() { "no-person" } else { "demo-reviewer" }).await?;
-        let has_display = ["DISPLAY", "WAYLAND_DISPLAY"]
-            .iter()
-            .any(|name| std::env::var_os(name).is_some_and(|value| !value.is_empty()));
-        let console = if has_display && flag.is_none() { start_console(&demo.url, &token) } else { None };
+        let console = flag.is_none().then(|| crate::console::open(&demo.url, &token, &[])).flatten();
         if console.is_some() {
             println!("The console opens on its inbox. Choose Live there to watch the agent at work");
         }
@@ -100,17 +96,6 @@ impl Review {
             let _ = console.0.wait().await;
         }
     }
-}
-
-fn start_console(url: &str, token: &str) -> Option<Group> {
-    let beside = std::env::current_exe()
-        .ok()
-        .map(|own| own.with_file_name("deskgate-console"))
-        .filter(|path| path.exists());
-    let mut command = tokio::process::Command::new(beside.unwrap_or_else(|| "deskgate-console".into()));
-    let console =
-        Group::spawn(command.env("DESKGATE_URL", url).env("DESKGATE_TOKEN", token).stdin(Stdio::null()));
-    console.inspect_err(|error| println!("The console cannot be opened: {error:#}")).ok()
 }
 
 /// `None` if there is no terminal, or it closes.

@@ -93,7 +93,10 @@ pub async fn elements(manager: Shared, caller: Caller, Path(id): Path<String>) -
     let session = caller.live_session(&manager, Right::See, &id).await?;
     let view = session.view()?;
     view.refuse_if_frozen()?;
-    let (controls, scale) = (view.helper.elements().await?, view.scale());
+    let (mut controls, scale) = (view.controls().await?, view.scale());
+    if let Some(recogniser) = &view.recogniser {
+        controls.extend(recogniser.fields(&view.screen.frame()).await);
+    }
     let elements = controls.into_iter().map(|control| Element {
         role: control.role,
         name: control.name,

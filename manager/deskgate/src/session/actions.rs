@@ -6,7 +6,7 @@ use anyhow::Result;
 use deskgate_api::{Action, ActionResult, ActionStatus, EventKind, Evidence, Point};
 use deskgate_gate::screen::{self, Intent, Judgement, Ruling, Step};
 use deskgate_gate::typing;
-use deskgate_helper_protocol::Target;
+use deskgate_helper_protocol::{Target, role};
 
 use super::desk::{HeldStep, Obstacle, What};
 use super::takeover::{locked_out, not_now};
@@ -65,13 +65,26 @@ impl Guest {
 
     async fn catch_up(&mut self) -> Option<()> {
         let caught_up = async { anyhow::Ok((self.input.confirm().await?, self.helper.settle().await?)) };
-        caught_up.await.inspect_err(|error| tracing::info!("no target: {error:#}")).ok().map(drop)
+        caught_up.await.inspect_err(|error| tracing::info!("no target: {error:#}")).ok()?;
+        if self.view.recogniser.is_none() {
+            return Some(());
+        }
+        // The second wait is for what the host's answer changes.
+        self.input.wait_for_reaction().await;
+        self.view.traffic.idle().await;
+        self.input.wait_for_reaction().await.then_some(())
     }
 
     /// Without a pointer, it asks for the focus.
     async fn query(&self, pointer: Option<Point>) -> Option<Target> {
         let found = if pointer.is_some() { self.helper.hit_test().await } else { self.helper.focus().await };
-        found.inspect_err(|error| tracing::info!("no target: {error}")).ok().flatten()
+        let found = found.inspect_err(|error| tracing::info!("no target: {error}")).ok()??;
+        match &self.view.recogniser {
+            Some(recogniser) if found.control.role == role::OPAQUE => {
+                Some(recogniser.target(&self.screen.frame(), pointer).await)
+            }
+            _ => Some(found),
+        }
     }
 
     pub(super) async fn target_of(&mut self, step: &Step) -> Option<Target> {

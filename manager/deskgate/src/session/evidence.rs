@@ -25,6 +25,8 @@ const CARET_WIDTH: usize = 2;
 pub struct Reading {
     /// The values of the profile's `record` fields, if a record is open.
     record: Option<Vec<String>>,
+    /// The fields of a known screen, whose name is then the `record`.
+    known_fields: Option<Vec<(String, Rect)>>,
     form: Result<Form, String>,
     snapshot: Snapshot,
 }
@@ -49,7 +51,11 @@ impl Baselines {
     /// What a reviewer has approved needs no second look.
     pub fn move_to(&mut self, reading: Reading) {
         self.screen = Some(reading.snapshot.clone());
-        self.keep(reading);
+        match (&reading.known_fields, &reading.record) {
+            // The same screen takes the next entry.
+            (Some(_), Some(screen)) => drop(self.records.remove(screen)),
+            _ => self.keep(reading),
+        }
     }
 
     fn keep(&mut self, reading: Reading) {
@@ -67,7 +73,9 @@ impl Session<'_> {
     /// A profile that names no `record` fields treats everything as one record.
     async fn open_record(&mut self) -> Result<Option<Vec<String>>> {
         let labels = self.desk.profile.evidence.record.0.clone();
-        if labels.is_empty() {
+        if let Some((name, _)) = self.known_screen(&self.guest.screen.frame()).await? {
+            return Ok(Some(vec![name]));
+        } else if labels.is_empty() {
             return Ok(Some(Vec::new()));
         }
         let record = self.desk.serving(self.guest.helper.identify(labels)).await?;
@@ -75,13 +83,28 @@ impl Session<'_> {
         Ok(record.ok().flatten())
     }
 
+    /// Its name and its fields.
+    async fn known_screen(&mut self, frame: &Frame) -> Result<Option<(String, Vec<(String, Rect)>)>> {
+        let Some(recogniser) = &self.guest.view.recogniser else { return Ok(None) };
+        let screen = self.desk.serving(recogniser.recognise(frame)).await?;
+        Ok(screen.map(|(name, screen)| (name.to_owned(), screen.field_areas())))
+    }
+
     async fn read(&mut self, record: Option<Vec<String>>) -> Result<Reading> {
         let labels = self.desk.profile.evidence.record.0.clone();
         // First, since a tooltip may appear under the pointer while the form is read.
         let snapshot = self.desk.recorder.snapshot(&self.guest.screen).await?;
+        if let Some((name, fields)) = self.known_screen(&snapshot.frame).await? {
+            return Ok(Reading {
+                record: Some(vec![name]),
+                known_fields: Some(fields),
+                form: Ok(Form::default()),
+                snapshot,
+            });
+        }
         let form =
             self.desk.serving(self.guest.helper.form(labels)).await?.map_err(|error| error.to_string());
-        Ok(Reading { record, form, snapshot })
+        Ok(Reading { record, known_fields: None, form, snapshot })
     }
 
     /// Call before input is delivered. Only the first input to a record costs a walk of its form.
@@ -123,6 +146,7 @@ impl Session<'_> {
         let baseline = now.record.as_ref().and_then(|record| self.baselines.records.get(record));
         let before = match (baseline, now.fields()) {
             (Some(baseline), Some(_)) => &baseline.snapshot,
+            (Some(baseline), None) if now.known_fields.is_some() => &baseline.snapshot,
             (None, Some(_)) if now.record.is_some() => &now.snapshot,
             _ => self.baselines.screen.as_ref().unwrap_or(&now.snapshot),
         };
@@ -138,13 +162,20 @@ impl Session<'_> {
         if let Some(form) = now.fields() {
             evidence.fields = diff(baseline.and_then(Reading::fields).unwrap_or(form), form);
         } else {
-            let read =
-                ocr::read(&before.frame, &now.snapshot.frame, &profile.evidence, &evidence.changed_regions);
+            let read = ocr::read(
+                &before.frame,
+                &now.snapshot.frame,
+                &profile.evidence,
+                now.known_fields.clone().unwrap_or_default(),
+                &evidence.changed_regions,
+            );
             let (fields, warnings) = self.desk.serving(read).await?;
             evidence.fields = fields;
             evidence.warnings.extend(warnings);
         }
-        if let Some(record) = now.record.as_ref().filter(|record| !record.concat().is_empty()) {
+        if let Some(record) =
+            now.record.as_ref().filter(|record| now.known_fields.is_none() && !record.concat().is_empty())
+        {
             evidence.summary = format!("{}: {}", record.join(" "), evidence.summary);
         }
         evidence.reviewers = judgement.reviewers(profile.screen.as_ref(), &evidence.fields);

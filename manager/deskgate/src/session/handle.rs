@@ -115,6 +115,12 @@ impl Handle {
         self.ask(|reply| Command::Flush { reply }).await
     }
 
+    /// Gives the reason.
+    pub async fn until_ended(&self) -> &str {
+        self.ended.cancelled().await;
+        self.end_reason.get().map_or("", String::as_str)
+    }
+
     /// Returns once the recording is sealed.
     pub async fn end(&self, reason: String) {
         let _ = self.end_reason.set(reason);

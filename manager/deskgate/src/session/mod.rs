@@ -34,7 +34,8 @@ use self::desk::Desk;
 use self::handle::Reply;
 pub use self::handle::{Command, Handle};
 use self::limits::Usage;
-pub use self::task::new;
+pub use self::start::set_clock;
+pub use self::task::{VM_STOPPED, new};
 pub use self::view::View;
 use crate::http::Problem;
 

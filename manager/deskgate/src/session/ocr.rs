@@ -1,29 +1,23 @@
 //! Values from the pixels, for applications that expose no fields. OCR misreads, so each value
 //! carries its place on the screen and is shown beside that crop.
 
-use std::process::Stdio;
-use std::time::Duration;
-
-use anyhow::{Context, Result, ensure};
 use deskgate_api::{FieldChange, Rect, Source};
+use deskgate_desktop::ocr::text_in;
 use deskgate_gate::profile::EvidenceSettings;
 use deskgate_recordings::Frame;
-use tokio::io::AsyncWriteExt;
 
 const MAX_CHANGED_REGIONS: usize = 12;
-const CROP_LIMIT: Duration = Duration::from_secs(30);
-/// Tesseract reads screen-sized letters badly.
-const ENLARGEMENT: u32 = 3;
 const MARGIN: i32 = 6;
 
-/// The fields, and warnings for the reviewer.
+/// The fields, and warnings for the reviewer. `named` are those of a known screen.
 pub async fn read(
     before: &Frame,
     now: &Frame,
     settings: &EvidenceSettings,
+    mut named: Vec<(String, Rect)>,
     changed: &[Rect],
 ) -> (Vec<FieldChange>, Vec<String>) {
-    let named: Vec<_> = settings.regions.iter().map(|(name, region)| (name.clone(), region.rect())).collect();
+    named.extend(settings.regions.iter().map(|(name, region)| (name.clone(), region.rect())));
     let known: Vec<_> = named
         .iter()
         .map(|(_, area)| *area)
@@ -65,37 +59,4 @@ pub async fn read(
         }
     }
     (fields, warnings)
-}
-
-/// `None` if the area is off the frame.
-async fn text_in(frame: &Frame, area: Rect) -> Result<Option<String>> {
-    let Some(picture) = enlarged_grey(frame, area) else { return Ok(None) };
-    let mut command = tokio::process::Command::new("tesseract");
-    command.args(["stdin", "stdout", "--psm", "6"]).env("OMP_THREAD_LIMIT", "1").kill_on_drop(true);
-    let mut child = command
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()
-        .context("cannot run tesseract")?;
-    let run = async {
-        child.stdin.take().context("no pipe")?.write_all(&picture).await?;
-        anyhow::Ok(child.wait_with_output().await?)
-    };
-    let output = tokio::time::timeout(CROP_LIMIT, run).await.context("tesseract took too long")??;
-    ensure!(output.status.success(), "tesseract failed: {}", output.status);
-    Ok(Some(String::from_utf8_lossy(&output.stdout).split_whitespace().collect::<Vec<_>>().join(" ")))
-}
-
-/// As a binary PGM file.
-fn enlarged_grey(frame: &Frame, area: Rect) -> Option<Vec<u8>> {
-    let area = frame.clip(area)?;
-    let grey = frame
-        .rows(area)
-        .flat_map(|row| row.chunks_exact(3))
-        .map(|pixel| (pixel.iter().map(|c| u32::from(*c)).sum::<u32>() / 3) as u8);
-    let crop = image::GrayImage::from_raw(area.width as u32, area.height as u32, grey.collect())?;
-    let (width, height) = (crop.width() * ENLARGEMENT, crop.height() * ENLARGEMENT);
-    let enlarged = image::imageops::resize(&crop, width, height, image::imageops::FilterType::Triangle);
-    Some([format!("P5 {width} {height} 255\n").as_bytes(), enlarged.as_raw()].concat())
 }

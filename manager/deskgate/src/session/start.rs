@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use deskgate_api::{Action, AlertCause, EventKind, LedgerLink, Role, StartedSession, Timestamp};
-use deskgate_desktop::Helper;
+use deskgate_desktop::{Helper, Recogniser};
 use deskgate_gate::broker::{Broker, placeholder};
 use deskgate_gate::profile::{ControlPattern, Review, SetupStep};
 use deskgate_gateway::{Gateway, Route, Watch};
-use deskgate_helper_protocol::{Control, role};
+use deskgate_helper_protocol::Control;
 use deskgate_store::Identity;
-use deskgate_vm::Template;
+use deskgate_vm::{HelperKind, Template};
 
 use super::{Desk, Guest, Session, View};
 use crate::home::random_bytes;
@@ -59,25 +59,30 @@ pub(super) async fn boot(desk: &mut Desk, template: &Template, ledger: LedgerLin
         watch,
     );
     desk.reports = reports;
-    let helper = Helper::connect(&machine.sockets().helper, template.image.helper_version).await?;
-    machine.resume().await?;
-    let (screen, mut input) = deskgate_desktop::connect(&machine.sockets().vnc, helper.clone()).await?;
+    let (helper, screen, mut input) = crate::images::switch_on(&machine, &template.image).await?;
     (desk.screen, input.is_hurried) = (Some(screen.clone()), desk.is_hurried.clone());
 
     // The first answer takes longest, so the time is given again once the helper is awake.
     for _ in 0..2 {
         set_clock(&helper).await?;
     }
-    if profile.limits.processes.is_some() || template.image.helper_version >= 2 {
-        let processes = profile.limits.processes.map_or(DEFAULT_PROCESSES, |limit| limit.0);
-        helper.limit(processes).await.context("cannot limit the guest's processes")?;
+    match profile.limits.processes {
+        Some(limit) => helper.limit(limit.0).await.context("cannot limit the guest's processes")?,
+        // Windows and older helpers cannot.
+        None if template.image.manifest.helper == HelperKind::Windows
+            || template.image.helper_version() < Some(2) =>
+        {
+            let _ = helper.limit(DEFAULT_PROCESSES).await;
+        }
+        None => helper.limit(DEFAULT_PROCESSES).await.context("cannot limit the guest's processes")?,
     }
-    if desk.route.as_deref().is_some_and(Route::reads_tls) {
+    if helper.is_present() && desk.route.as_deref().is_some_and(Route::reads_tls) {
         helper.trust(manager.authority.certificate_pem().to_owned()).await?;
     }
     let view = View {
         screen: screen.clone(),
         helper: helper.clone(),
+        recogniser: Recogniser::new(profile.screen.as_ref())?.map(Into::into),
         recorder: desk.recorder.clone(),
         traffic: desk.route.as_deref().map(Route::traffic).unwrap_or_default(),
         is_frozen: desk.is_frozen.subscribe(),
@@ -89,13 +94,22 @@ pub(super) async fn boot(desk: &mut Desk, template: &Template, ledger: LedgerLin
 }
 
 /// Also reseeds its random numbers.
-pub(super) async fn set_clock(helper: &Helper) -> Result<()> {
+pub async fn set_clock(helper: &Helper) -> Result<()> {
+    if !helper.is_present() {
+        return Ok(());
+    }
     let woken = helper.wake(Timestamp::now().as_millisecond(), random_bytes()?).await;
     woken.context("cannot set the guest's clock and randomness")
 }
 
 impl Session<'_> {
-    pub(super) async fn set_up(&mut self) -> Result<StartedSession> {
+    pub(super) async fn set_up(&mut self, template: &Template) -> Result<StartedSession> {
+        if template.is_cold() && template.image.maintenance.is_none() {
+            let Guest { helper, screen, .. } = &self.guest;
+            self.desk
+                .serving(crate::images::wait_until_ready(helper, screen, &template.image.manifest))
+                .await??;
+        }
         let profile = self.desk.profile.clone();
         let seconds = profile.limits.setup_step_seconds.0;
         for (number, step) in (1..).zip(profile.setup.iter().map(|step| step.get_ref())) {
@@ -139,7 +153,7 @@ impl Session<'_> {
             SetupStep::TypeSecret(secret) => {
                 let focus = self.desk.serving(self.guest.look(None)).await?;
                 let focus = focus
-                    .filter(|focus| focus.control.role == role::PASSWORD)
+                    .filter(|focus| deskgate_gate::typing::is_password(&focus.control))
                     .context("no password field has the focus")?;
                 let (window, label) = (&focus.window, &focus.control.name);
                 ensure!(
@@ -166,11 +180,11 @@ impl Session<'_> {
     }
 
     async fn wait_for(&mut self, pattern: &ControlPattern) -> Result<Control> {
-        let helper = &self.guest.helper;
+        let view = &self.guest.view;
         self.desk
             .serving(async {
                 loop {
-                    let controls = helper.settle().await.and(helper.elements().await).unwrap_or_default();
+                    let controls = view.helper.settle().await.and(view.controls().await).unwrap_or_default();
                     match controls.into_iter().find(|control| pattern.matches(control)) {
                         Some(control) => return control,
                         None => tokio::time::sleep(LOOK_AGAIN).await,

@@ -18,6 +18,8 @@ use super::{Command, Handle, Reply, Session, Usage, limits, start};
 use crate::http::Problem;
 use crate::manager::Manager;
 
+pub const VM_STOPPED: &str = "the VM stopped";
+
 /// A session that has not started running.
 pub struct Task {
     manager: Arc<Manager>,
@@ -123,7 +125,7 @@ async fn live(
     let work = async {
         let hung_up = || anyhow!("the caller hung up before the session was ready");
         let started = tokio::select! {
-            started = session.set_up() => started?,
+            started = session.set_up(&template) => started?,
             () = ready.as_mut().expect("nothing has answered the caller yet").closed() => return Err(hung_up()),
             () = manager.stopping.cancelled() => return Ok(()),
         };
@@ -135,7 +137,7 @@ async fn live(
         result = work => result,
         result = written.follow() => result,
         result = recorder.keep_signing() => result,
-        result = recorder.follow(screen) => result.and(Err(anyhow!("the VM stopped"))),
+        result = recorder.follow(screen) => result.and(Err(anyhow!(VM_STOPPED))),
         () = tokio::time::sleep(Duration::from_secs(seconds.into())) => Err(limits::reached(format_args!("{seconds} s"))),
         error = limits::disk_too_full(overlay, &profile.limits, manager.session_folders()) => Err(error),
         () = ending.cancelled() => Ok(()),

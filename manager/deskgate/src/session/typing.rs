@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use deskgate_api::{Action, EventKind, Evidence};
 use deskgate_gate::typing;
-use deskgate_helper_protocol::{Target, role};
+use deskgate_helper_protocol::Target;
 
 use super::Session;
 use super::actions::Origin;
@@ -28,7 +28,7 @@ pub struct Passwords {
 
 impl Passwords {
     fn note(&mut self, characters: &str, focus: Option<&Target>) {
-        let is_password = focus.is_some_and(|focus| focus.control.role == role::PASSWORD);
+        let is_password = focus.is_some_and(|focus| typing::is_password(&focus.control));
         match (std::mem::replace(&mut self.is_open, is_password), self.typed.last_mut()) {
             _ if !is_password || characters.len() > MAX_PASSWORD_BYTES => {}
             (true, Some(last)) if last.len() < MAX_PASSWORD_BYTES => last.push_str(characters),
@@ -102,10 +102,8 @@ impl Session<'_> {
         if *recorded == origin.action && evidence.later_actions == origin.later_actions {
             return Ok(());
         }
-        let showing = self.desk.serving(self.guest.helper.elements()).await?;
-        if !origin.is_masked
-            && showing.is_ok_and(|controls| controls.iter().all(|control| control.role != role::PASSWORD))
-        {
+        let showing = self.desk.serving(self.guest.view.controls()).await?;
+        if !origin.is_masked && showing.is_ok_and(|controls| !controls.iter().any(typing::is_password)) {
             (evidence.action, evidence.later_actions) =
                 (Some(origin.action.clone()), origin.later_actions.clone());
         } else {

@@ -7,10 +7,10 @@ use std::time::Duration;
 use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use deskgate_api::{EventKind, Picture, PictureOptions, Rendering, Scale, ScreenshotSettings, Unrest};
-use deskgate_desktop::{Helper, Motion, Screen};
+use deskgate_desktop::{Helper, HelperError, Motion, Recogniser, Screen};
 use deskgate_gate::screen::Hardware;
 use deskgate_gateway::Traffic;
-use deskgate_helper_protocol::Activity;
+use deskgate_helper_protocol::{Activity, Control};
 use tokio::sync::watch;
 
 use crate::http::Problem;
@@ -20,6 +20,7 @@ use crate::recorder::Recorder;
 const QUIET: Duration = Duration::from_millis(70);
 /// Long work tends to end in a large repaint, and means a busy host. Both delay the picture.
 const QUIET_AFTER_LONG_WORK: Duration = Duration::from_millis(300);
+const QUIET_WITHOUT_HELPER: Duration = Duration::from_millis(400);
 /// The helper takes one request at a time, so it waits in slices.
 const REST_SLICE: Duration = Duration::from_millis(300);
 
@@ -27,6 +28,7 @@ const REST_SLICE: Duration = Duration::from_millis(300);
 pub struct View {
     pub screen: Screen,
     pub helper: Helper,
+    pub recogniser: Option<Arc<Recogniser>>,
     pub recorder: Recorder,
     pub traffic: Traffic,
     pub hardware: Hardware,
@@ -80,6 +82,15 @@ impl View {
         Ok(Shot { bytes: bytes.await.context("encoding a screenshot")?, rendering, frame })
     }
 
+    /// What the guest reports, and what is recognised of a known screen.
+    pub async fn controls(&self) -> Result<Vec<Control>, HelperError> {
+        let mut controls = self.helper.elements().await?;
+        if let Some(recogniser) = &self.recogniser {
+            controls.extend(recogniser.controls(&self.screen.frame()).await);
+        }
+        Ok(controls)
+    }
+
     /// Waits until the host has answered, the application is idle and the screen is quiet, all at
     /// once. The error is what it was waiting for at the `limit`.
     pub async fn settle(&self, limit: Duration) -> Result<(), Unrest> {
@@ -87,7 +98,8 @@ impl View {
             return Ok(());
         }
         let (mut awaited, mut motion) = (Unrest::Network, Motion::default());
-        let (start, mut quiet) = (tokio::time::Instant::now(), None);
+        let (start, mut quiet) =
+            (tokio::time::Instant::now(), (!self.helper.is_present()).then_some(QUIET_WITHOUT_HELPER));
         let settle = async {
             loop {
                 awaited = Unrest::Network;

@@ -7,8 +7,8 @@ use std::ops::Range;
 use deskgate_api::Verdict;
 
 use super::{
-    Credential, Egress, FollowUp, Pattern, Place, Profile, Protocol, Put, RequestPattern, Reviewers,
-    ScreenRule, SetupStep, WireRule,
+    Credential, Egress, FollowUp, KnownScreen, Pattern, Place, Profile, Protocol, Put, RequestPattern,
+    Reviewers, ScreenRule, ScreenRules, SetupStep, WireRule,
 };
 use crate::keys::Key;
 
@@ -57,13 +57,24 @@ impl Profile {
         for (name, credential) in &profile.broker.credentials {
             report(credential.span(), credential_mistakes(name, credential.get_ref(), &profile));
         }
+        for (name, screen) in profile.screen.iter().flat_map(|screen| &screen.known) {
+            let KnownScreen { anchors, fields, .. } = screen.get_ref();
+            report(
+                screen.span(),
+                messages([
+                    (name.trim().is_empty(), "a known screen needs a name"),
+                    (!(1..=10).contains(&anchors.len()), "a known screen has from 1 to 10 anchors"),
+                    (fields.len() > 50, "a known screen has at most 50 fields"),
+                ]),
+            );
+        }
         let mut names = HashSet::new();
         let mut repeated = |name: &str| {
             Vec::from_iter(
                 (!names.insert(name.to_owned())).then(|| format!("another rule is already named {name:?}")),
             )
         };
-        for rule in profile.screen.iter().flat_map(|screen| &screen.rules) {
+        for rule in profile.screen.iter().flat_map(ScreenRules::all_rules) {
             report(
                 rule.span(),
                 [repeated(&rule.get_ref().name), screen_rule_mistakes(rule.get_ref(), &profile)].concat(),
@@ -206,10 +217,14 @@ fn reviewer_mistakes(reviewers: Option<&Reviewers>, verdict: Verdict) -> Vec<Str
 }
 
 fn screen_rule_mistakes(rule: &ScreenRule, profile: &Profile) -> Vec<String> {
-    let matches_something =
-        rule.window.is_given() || rule.control.is_given() || rule.keys.is_given() || rule.region.is_some();
+    let matches_something = rule.window.is_given()
+        || rule.control.is_given()
+        || rule.keys.is_given()
+        || rule.typing
+        || rule.region.is_some();
     let mut mistakes = messages([
-        (!matches_something, "give the rule a `window`, `control`, `keys` or `region`"),
+        (!matches_something, "give the rule a `window`, `control`, `keys`, `typing` or `region`"),
+        (rule.typing && rule.keys.is_given(), "`typing` and `keys` go into two rules"),
         (rule.keys.0.iter().any(|chord| chord.key.is_none()), "a chord of modifiers alone activates nothing"),
         (!rule.then.is_empty() && rule.verdict != Verdict::Hold, "only a rule that holds has `then`"),
     ]);
@@ -218,6 +233,7 @@ fn screen_rule_mistakes(rule: &ScreenRule, profile: &Profile) -> Vec<String> {
         FollowUp::Click(control) => {
             (!control.is_given()).then(|| "give the follow-up's `role` or `name`".to_owned())
         }
+        FollowUp::Press(_) => None,
         FollowUp::Request(name) => granted_request_mistake(&name.0, profile),
     }));
     mistakes

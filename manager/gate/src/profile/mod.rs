@@ -3,6 +3,7 @@
 
 mod check;
 mod egress;
+mod known_screens;
 mod rules;
 mod secrets;
 mod values;
@@ -13,11 +14,12 @@ use std::fmt;
 pub use check::{MAX_PROFILE_BYTES, Mistake, decode_text};
 use deskgate_api::Verdict;
 pub use egress::*;
+pub use known_screens::*;
 pub use rules::*;
 pub use secrets::*;
 use serde::Deserialize;
 use toml::Spanned;
-pub use values::{AnyOf, Bounded, Parsed, Pattern};
+pub use values::{AnyOf, Bounded, Parsed, Pattern, RoleName};
 
 use self::values::parsed;
 use crate::keys::Chord;

@@ -4,13 +4,16 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use deskgate_api::{FieldChange, Rect, Verdict};
-use deskgate_helper_protocol::Control;
+use deskgate_helper_protocol::{Control, Target};
 use serde::Deserialize;
 use toml::Spanned;
 
+use super::KnownScreen;
 use super::values::{AnyOf, Bounded, Parsed, Pattern, RoleName, parsed};
 use crate::diff::number;
 use crate::keys::Chord;
+use crate::layout::Layout;
+use crate::screen::Intent;
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -66,6 +69,15 @@ pub struct ScreenRules {
     pub default: Verdict,
     #[serde(default)]
     pub rules: Vec<Spanned<ScreenRule>>,
+    #[serde(default)]
+    pub known: BTreeMap<String, Spanned<KnownScreen>>,
+}
+
+impl ScreenRules {
+    /// With those of each known screen.
+    pub fn all_rules(&self) -> impl Iterator<Item = &Spanned<ScreenRule>> {
+        self.rules.iter().chain(self.known.values().flat_map(|screen| &screen.get_ref().rules))
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -81,6 +93,9 @@ pub struct ScreenRule {
     pub control: ControlPattern,
     #[serde(default)]
     pub keys: AnyOf<Chord>,
+    /// Matches a key that enters a character.
+    #[serde(default)]
+    pub typing: bool,
     pub region: Option<Region>,
     pub reviewers: Option<Reviewers>,
     /// What one approval also covers, in this order.
@@ -92,8 +107,38 @@ pub struct ScreenRule {
 #[serde(rename_all = "snake_case")]
 pub enum FollowUp {
     Click(ControlPattern),
+    Press(KeyPress),
     /// Names a wire rule.
     Request(Parsed<String>),
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct KeyPress {
+    pub keys: AnyOf<Chord>,
+    /// A window's title, or the name of a known screen.
+    pub window: AnyOf<Pattern>,
+}
+
+impl FollowUp {
+    /// Whether it is this step, which would activate `control`.
+    pub(crate) fn is_step(
+        &self,
+        layout: Layout,
+        intent: &Intent,
+        target: &Target,
+        control: Option<&Control>,
+    ) -> bool {
+        match (self, intent) {
+            (Self::Click(pattern), _) => control.is_some_and(|control| pattern.matches(control)),
+            (Self::Press(KeyPress { keys, window }), Intent::Keys(chord)) => {
+                keys.admits(|keys| *chord == layout.canonical(keys))
+                    && !target.window.is_empty()
+                    && window.admits(|window| window.matches(&target.window))
+            }
+            _ => false,
+        }
+    }
 }
 
 /// Demands more than one reviewer: always, or when a field is above a value.

@@ -116,8 +116,8 @@ impl FromStr for RoleName {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let all = deskgate_helper_protocol::role::ALL;
-        let known = all.into_iter().find(|role| role.eq_ignore_ascii_case(text));
+        let all = [&deskgate_helper_protocol::role::ALL[..], &super::seen::ALL].concat();
+        let known = all.iter().copied().find(|role| role.eq_ignore_ascii_case(text));
         known.map(Self).ok_or_else(|| format!("{text:?} is not a role; the roles are: {}", all.join(", ")))
     }
 }

@@ -6,7 +6,7 @@ use deskgate_helper_protocol::{Control, Target, role};
 use super::{Intent, Touch};
 use crate::keys::{Chord, Key};
 use crate::layout::Layout;
-use crate::profile::{Reviewers, ScreenRule, ScreenRules};
+use crate::profile::{Reviewers, ScreenRule, ScreenRules, is_seen};
 use crate::{rect, strictness};
 
 #[derive(Clone, Debug)]
@@ -45,9 +45,12 @@ impl Judgement {
     /// A step that could activate anything needs as many reviewers as the most demanding rule.
     pub fn reviewers(&self, rules: Option<&ScreenRules>, fields: &[FieldChange]) -> u32 {
         let is_unknown =
-            self.control.as_ref().is_none_or(|control| control.role == role::OPAQUE && self.rule.is_none());
-        let all =
-            rules.iter().flat_map(|screen| &screen.rules).map(toml::Spanned::get_ref).filter(|_| is_unknown);
+            self.control.as_ref().is_none_or(|control| is_formless(control) && self.rule.is_none());
+        let all = rules
+            .iter()
+            .flat_map(|screen| screen.all_rules())
+            .map(toml::Spanned::get_ref)
+            .filter(|_| is_unknown);
         all.chain(&self.rule)
             .filter_map(|rule| rule.reviewers.as_ref())
             .chain(&self.demands)
@@ -60,6 +63,9 @@ impl Judgement {
     pub fn summary(&self, intent: &Intent) -> String {
         let what = match &self.control {
             Some(control) if control.role == role::OPAQUE => "a window that exposes no controls".to_owned(),
+            Some(control) if is_seen(control) && control.name.is_empty() => {
+                "a screen that is not recognised".to_owned()
+            }
             Some(control) if control.name.is_empty() => format!("an unnamed {}", control.role),
             Some(control) => format!("the {} “{}”", control.role, control.name),
             None => "a control that could not be identified".to_owned(),
@@ -82,6 +88,11 @@ impl Judgement {
             Intent::Checkpoint => "Let the agent go on; this step sends no input".to_owned(),
         }
     }
+}
+
+/// Nothing is known of what lies inside it.
+fn is_formless(control: &Control) -> bool {
+    control.role == role::OPAQUE || is_seen(control)
 }
 
 enum Reach<'a> {
@@ -137,13 +148,13 @@ fn matches(
 ) -> bool {
     let in_region = |region: deskgate_api::Rect| match intent {
         Intent::Pointer { at, .. } => region.contains(*at),
-        _ => control.is_some_and(|control| {
-            control.role != role::OPAQUE && region.contains(rect(control.bounds).centre())
-        }),
+        _ => control
+            .is_some_and(|control| !is_formless(control) && region.contains(rect(control.bounds).centre())),
     };
     rule.window.admits(|pattern| window.is_some_and(|title| pattern.matches(title)))
         && rule.keys.admits(|keys| matches!(intent, Intent::Keys(chord) if *chord == layout.canonical(keys)))
         && (!rule.control.is_given() || control.is_some_and(|control| rule.control.matches(control)))
+        && (!rule.typing || matches!(intent, Intent::Keys(chord) if chord.is_character()))
         && rule.region.is_none_or(|region| in_region(region.rect()))
 }
 
@@ -175,6 +186,14 @@ pub(crate) fn judge(
             None => Judgement::without_rule(doubt, "the guest could not tell what this would activate", None),
         };
     };
+
+    if is_seen(&target.control) {
+        let own = on_known_screen(screen, layout, intent, target, doubt);
+        // The general rules can only be stricter here.
+        let general = first_rule(focus, |rule| rule.verdict != Verdict::Allow)
+            .map(|rule| Judgement::by_rule(rule, focus));
+        return strictest(general.into_iter().chain([own]).collect());
+    }
 
     // A rule on the chord stands in for the default, but never overrides a rule on a control.
     let chord_rule = first_rule(focus, |rule| rule.keys.is_given());
@@ -215,6 +234,31 @@ pub(crate) fn judge(
             }
         }
     }
+    strictest(judgements)
+}
+
+fn on_known_screen(
+    rules: &ScreenRules,
+    layout: Layout,
+    intent: &Intent,
+    target: &Target,
+    doubt: Verdict,
+) -> Judgement {
+    let control = Some(&target.control);
+    let Some(screen) = rules.known.get(&target.window).map(toml::Spanned::get_ref) else {
+        return Judgement::without_rule(doubt, "the screen is not recognised", control);
+    };
+    let mut own = screen.rules.iter().map(toml::Spanned::get_ref);
+    match own.find(|rule| matches(rule, layout, intent, Some(&target.window), control)) {
+        Some(rule) => Judgement::by_rule(rule, control),
+        None => {
+            let default = screen.default.map_or(doubt, |default| default.0);
+            Judgement::without_rule(default, "no rule of this screen lists it", control)
+        }
+    }
+}
+
+fn strictest(judgements: Vec<Judgement>) -> Judgement {
     let demands =
         judgements.iter().filter_map(|judgement| judgement.rule.as_ref()?.reviewers.clone()).collect();
     let strictest = judgements.into_iter().max_by_key(|judgement| strictness(judgement.verdict));

@@ -20,7 +20,7 @@ use crate::inbox::Claim;
 use crate::keys::{Chord, Key};
 use crate::layout::Layout;
 use crate::pass::Pass;
-use crate::profile::ScreenRules;
+use crate::profile::{ScreenRules, is_seen};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Input {
@@ -124,7 +124,9 @@ impl Step {
         let Intent::Pointer { at, touch: Touch::DoubleClick } = self.intent else { return None };
         let needs_both =
             [role::CELL, role::TABLE, role::TEXT, role::LABEL, role::ICON, role::OPAQUE, role::OTHER];
-        if target.is_some_and(|target| needs_both.contains(&target.control.role.as_str())) {
+        if target.is_some_and(|target| {
+            needs_both.contains(&target.control.role.as_str()) || is_seen(&target.control)
+        }) {
             return None;
         }
         let first = self.inputs.iter().position(|input| matches!(input, Input::Button { .. }))?;
@@ -236,11 +238,12 @@ impl ScreenGate {
             judge::judge(self.rules.as_ref(), self.devices.hardware.layout, &step.intent, target);
         let mut approved = false;
         if step.intent != Intent::Inert {
+            let (layout, control) = (self.devices.hardware.layout, judgement.control.as_ref());
             let covered = judgement.verdict != Verdict::Deny
-                && judgement.control.as_ref().is_some_and(|control| {
-                    self.ends_approved_press(&step, control)
-                        || pass.as_mut().is_some_and(|pass| pass.take_click(control))
-                });
+                && (control.is_some_and(|control| self.ends_approved_press(&step, control))
+                    || pass.as_mut().zip(target).is_some_and(|(pass, target)| {
+                        pass.take_if(|next| next.is_step(layout, &step.intent, target, control))
+                    }));
             if covered {
                 (judgement.verdict, judgement.reason, approved) =
                     (Verdict::Allow, "covered by an approval".into(), true);

@@ -127,7 +127,9 @@ pub(super) struct Plan {
 impl Plan {
     pub fn need_helper(&self, what: std::fmt::Arguments) -> Result<(), String> {
         match self.devices.hardware.is_vnc_only {
-            true => Err(format!("this image's helper cannot send {what}; build the image again")),
+            true => {
+                Err(format!("this image has no helper that can send {what}; build the image again with one"))
+            }
             false => Ok(()),
         }
     }

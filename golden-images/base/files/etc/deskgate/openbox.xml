@@ -19,5 +19,6 @@
   </mouse>
   <applications>
     <application class="XTerm"><decor>no</decor><maximized>yes</maximized></application>
+    <application class="Chromium*" type="normal"><decor>no</decor><maximized>yes</maximized></application>
   </applications>
 </openbox_config>

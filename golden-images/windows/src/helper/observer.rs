@@ -1,0 +1,125 @@
+//! Answers about the desktop: from UI Automation where it knows, and otherwise from the older interfaces.
+
+use anyhow::Result;
+use deskgate_helper_protocol::{Control, Form, Target, role};
+use deskgate_windows::{Node, contains};
+use windows::Win32::System::Com::{COINIT_MULTITHREADED, CoInitializeEx};
+use windows::Win32::UI::WindowsAndMessaging::*;
+
+use crate::uia::Automation;
+use crate::win32::{self, POPUP_MENU, Reach};
+use crate::window::Window;
+
+pub struct Observer {
+    automation: Option<Automation>,
+}
+
+fn is_telling(node: &Node) -> bool {
+    !node.is(&[role::OPAQUE])
+}
+
+impl Observer {
+    pub fn new(uses_automation: bool) -> Self {
+        let _ = unsafe { CoInitializeEx(None, COINIT_MULTITHREADED) };
+        Self { automation: uses_automation.then(Automation::connect).and_then(Result::ok) }
+    }
+
+    fn tree(&self, window: Window, reach: Reach) -> Result<Node> {
+        // Even an opaque window has a title bar with buttons, so only fields and tables count.
+        let has_content =
+            |tree: &Node| tree.all().iter().any(|node| node.is_field() || node.is(&[role::TABLE]));
+        let automated = self.automation.as_ref().and_then(|automation| automation.window(window).ok());
+        let mut tree = match automated {
+            Some(tree) if has_content(&tree) => tree,
+            automated => {
+                let mut tree = win32::read(window, reach)?;
+                tree.children.extend(win32::menu_items(window)?);
+                automated
+                    .filter(|automated| !has_content(&tree) && !automated.children.is_empty())
+                    .unwrap_or(tree)
+            }
+        };
+        tree.control =
+            Control { role: role::WINDOW.into(), name: window.title(), value: None, bounds: window.bounds() };
+        Ok(tree)
+    }
+
+    pub fn elements(&self) -> Result<Vec<Control>> {
+        let trees =
+            Window::top_levels().into_iter().map(|window| Ok(self.tree(window, Reach::Showing)?.controls()));
+        Ok(trees.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    pub fn hit_test(&self) -> Result<Option<Target>> {
+        let (x, y) = crate::input::pointer()?;
+        let Some(window) = Window::at(x, y).map(win32::whole_of) else { return Ok(None) };
+        let is_menu = window.classes().contains(POPUP_MENU);
+        let title = Window::front().filter(|_| is_menu).unwrap_or(window.top()).title();
+        let automated =
+            self.automation.as_ref().and_then(|automation| automation.at(x, y).ok()).filter(is_telling);
+        let part = if window == window.top() {
+            window.send(WM_NCHITTEST, 0, (y as isize) << 16 | x as isize)? as u32
+        } else {
+            HTCLIENT
+        };
+        let frame = |role: &str, name: &str| {
+            Some(Control { role: role.into(), name: name.into(), value: None, bounds: window.bounds() })
+        };
+        let control = match (automated, part) {
+            (Some(node), _) => Some(node.at(x, y)),
+            _ if is_menu || part == HTMENU => win32::menu_items(window)?
+                .into_iter()
+                .map(|item| item.control)
+                .find(|item| contains(item.bounds, x, y)),
+            (_, HTCLOSE | HTSYSMENU) => frame(role::BUTTON, "Close"),
+            (_, HTCAPTION | HTMINBUTTON | HTMAXBUTTON | HTLEFT..=HTBORDER) => frame(role::WINDOW, &title),
+            _ => Some(win32::read(window, Reach::Showing)?.at(x, y)),
+        };
+        Ok(control.map(|control| Target { window: title, control, default_button: None }))
+    }
+
+    pub fn focus(&self) -> Result<Option<Target>> {
+        let mut keys = GUITHREADINFO { cbSize: size_of::<GUITHREADINFO>() as u32, ..Default::default() };
+        let Some(front) = Window::front() else { return Ok(None) };
+        unsafe { GetGUIThreadInfo(front.owners().0, &mut keys) }?;
+        let target = |control, default_button| Target { window: front.title(), control, default_button };
+        let menu = Window::top_levels().into_iter().find(|window| window.classes().contains(POPUP_MENU));
+        if menu.is_some() || keys.flags.contains(GUI_INMENUMODE) {
+            let chosen = win32::menu_items(menu.unwrap_or(front))?.into_iter().find(|item| item.is_focused);
+            return Ok(chosen.map(|item| target(item.control, None)));
+        }
+        let Some(window) = Window::new(keys.hwndFocus).map(win32::whole_of) else { return Ok(None) };
+        let automated =
+            self.automation.as_ref().and_then(|automation| automation.focus().ok()).filter(is_telling);
+        let is_automated = automated.is_some();
+        let node = automated.map_or_else(|| win32::read(window, Reach::Itself), Ok)?;
+        let control = node.focused().unwrap_or_else(|| node.control.clone());
+        let default_button = match win32::default_button(front)? {
+            _ if control.role == role::BUTTON => None,
+            None if is_automated => self.tree(front, Reach::Showing)?.default_button(),
+            found => found.or(node.default_button()),
+        };
+        Ok(Some(target(control, default_button)))
+    }
+
+    pub fn identify(&self, labels: &[String]) -> Result<Option<Vec<String>>> {
+        for window in Window::top_levels() {
+            if let Some(values) = self.tree(window, Reach::Showing)?.identity(labels) {
+                return Ok(Some(values));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The form itself is the frontmost window with these fields or, without any, the rearmost that has a title.
+    pub fn form(&self, labels: &[String]) -> Result<Form> {
+        let trees = Window::top_levels().into_iter().map(|window| self.tree(window, Reach::Everything));
+        let (trees, mut form) = (trees.collect::<Result<Vec<_>>>()?, Form::default());
+        let main = trees.iter().position(|tree| tree.identity(labels).is_some());
+        let main = main.or(trees.iter().rposition(|tree| !tree.control.name.is_empty()));
+        for (index, tree) in trees.iter().enumerate().rev() {
+            tree.read_into(&mut form, if main == Some(index) { "" } else { &tree.control.name });
+        }
+        Ok(form)
+    }
+}

@@ -1,0 +1,231 @@
+//! A window as a tree of controls, whichever of Windows' three interfaces described it, and what
+//! the manager's questions mean for such a tree. Nothing here calls Windows.
+
+use deskgate_helper_protocol::{Bounds, Control, Field, Form, Table, Value, role};
+
+/// The role of a table's row, which is never reported.
+pub const ROW: &str = "row";
+pub const MAX_TABLE_ROWS: usize = 500;
+/// How far left of its field, or above it, a label may stand.
+const LABEL_REACH: (i32, i32) = (200, 12);
+const FIELD_ROLES: [&str; 5] =
+    [role::TEXT, role::PASSWORD, role::CHOICE, role::CHECK_BOX, role::RADIO_BUTTON];
+
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    pub control: Control,
+    /// On a tab that is not chosen, or scrolled away.
+    pub is_hidden: bool,
+    pub is_focused: bool,
+    pub is_default: bool,
+    /// The frontmost first.
+    pub children: Vec<Node>,
+    pub unread_rows: u32,
+}
+
+pub fn contains(bounds: Bounds, x: i32, y: i32) -> bool {
+    (bounds.x..bounds.x.saturating_add(bounds.width)).contains(&x)
+        && (bounds.y..bounds.y.saturating_add(bounds.height)).contains(&y)
+}
+
+/// Without the mark of its mnemonic, its shortcut, and the colon or dots after it.
+pub fn plain_name(text: &str) -> String {
+    let parts: Vec<_> =
+        text.split('\t').next().unwrap_or_default().split("&&").map(|part| part.replace('&', "")).collect();
+    parts.join("&").trim().trim_end_matches([':', '…']).trim_end_matches("...").trim().to_owned()
+}
+
+/// The nearest label to the left of `field`, or else just above it.
+pub fn label_for<'a>(field: Bounds, labels: impl Iterator<Item = &'a Control>) -> String {
+    let distance = |Bounds { x, y, width, height }: Bounds| {
+        let (across, down) = (field.x - x - width, field.y - y - height);
+        if x < field.x
+            && across <= LABEL_REACH.0
+            && (field.y..field.y + field.height.min(40)).contains(&(y + height / 2))
+        {
+            Some((0, field.x - x))
+        } else {
+            ((x - field.x).abs() <= LABEL_REACH.1 && y < field.y && down <= LABEL_REACH.1)
+                .then_some((1, field.y - y))
+        }
+    };
+    let near = labels
+        .filter(|label| !label.name.is_empty())
+        .filter_map(|label| Some((distance(label.bounds)?, &label.name)));
+    near.min().map(|(_, name)| plain_name(name)).unwrap_or_default()
+}
+
+impl Node {
+    pub fn new(role: &str, name: String, value: Option<String>, bounds: Bounds) -> Self {
+        Self { control: Control { role: role.into(), name, value, bounds }, ..Self::default() }
+    }
+
+    pub fn is(&self, roles: &[&str]) -> bool {
+        roles.contains(&self.control.role.as_str())
+    }
+
+    pub fn is_field(&self) -> bool {
+        self.is(&FIELD_ROLES)
+    }
+
+    /// Itself and all below it, parents first.
+    pub fn all(&self) -> Vec<&Self> {
+        [self].into_iter().chain(self.children.iter().flat_map(Self::all)).collect()
+    }
+
+    pub fn showing(&self) -> Vec<&Self> {
+        let below = self.children.iter().filter(|child| !child.is_hidden).flat_map(Self::showing);
+        [self].into_iter().chain(below).collect()
+    }
+
+    pub fn controls(&self) -> Vec<Control> {
+        let showing = self.showing().into_iter().filter(|node| !node.is(&[role::PANEL, ROW]));
+        showing.map(|node| node.control.clone()).collect()
+    }
+
+    /// The outermost control at the point that acts on a click, or else the innermost.
+    pub fn at(&self, x: i32, y: i32) -> Control {
+        let under =
+            self.children.iter().filter(|child| !child.is_hidden && contains(child.control.bounds, x, y));
+        // A label or a frame lets clicks through to what it covers.
+        let child = under.min_by_key(|child| child.is(&[role::LABEL, role::PANEL]));
+        match child.filter(|_| !self.is(&[role::BUTTON, role::MENU_ITEM, role::LINK, role::CHOICE])) {
+            Some(child) => child.at(x, y),
+            None if self.is(&[ROW]) => Control { role: role::CELL.into(), ..self.control.clone() },
+            None => self.control.clone(),
+        }
+    }
+
+    pub fn focused(&self) -> Option<Control> {
+        let node = self.showing().into_iter().rfind(|node| node.is_focused)?;
+        Some(Self { children: Vec::new(), ..node.clone() }.at(0, 0))
+    }
+
+    pub fn default_button(&self) -> Option<Control> {
+        let is_wanted = |node: &&Self| node.is_default && node.is(&[role::BUTTON]);
+        self.showing().into_iter().find(is_wanted).map(|node| node.control.clone())
+    }
+
+    /// The values of the showing fields with these labels, if all are there.
+    pub fn identity(&self, labels: &[String]) -> Option<Vec<String>> {
+        let showing = self.showing();
+        let value = |label: &String| {
+            let field = showing
+                .iter()
+                .find(|node| node.is_field() && node.control.name.eq_ignore_ascii_case(label))?;
+            Some(field.control.value.clone().unwrap_or_default())
+        };
+        labels.iter().map(value).collect::<Option<Vec<_>>>().filter(|values| !values.is_empty())
+    }
+
+    pub fn read_into(&self, form: &mut Form, section: &str) {
+        let first = form.fields.len();
+        self.gather(form, section, true);
+        // Programs list controls in any order; people read by rows.
+        form.fields[first..]
+            .sort_by_key(|field| field.value.bounds.map_or((i32::MAX, 0), |bounds| (bounds.y, bounds.x)));
+    }
+
+    fn gather(&self, form: &mut Form, section: &str, shows: bool) {
+        let shows = shows && !self.is_hidden;
+        let value = |node: &Self, shows: bool| Value {
+            text: node.control.value.clone().unwrap_or_else(|| node.control.name.clone()),
+            unit: String::new(),
+            bounds: (shows && !node.is_hidden).then_some(node.control.bounds),
+        };
+        if self.is_field() {
+            let text = self.control.value.clone().unwrap_or_default();
+            form.fields.push(Field {
+                section: section.into(),
+                label: self.control.name.clone(),
+                value: Value { text, ..value(self, shows) },
+            });
+        } else if self.is(&[role::TABLE]) {
+            let is_header = |node: &&Self| node.is(&[role::COLUMN_HEADER]);
+            let mut columns: Vec<_> =
+                self.all().into_iter().filter(is_header).map(|header| header.control.name.clone()).collect();
+            let rows = self
+                .children
+                .iter()
+                .filter(|row| row.is(&[ROW]) && !row.children.iter().any(|cell| is_header(&cell)));
+            let mut rows: Vec<Vec<_>> = rows
+                .map(|row| match row.children.as_slice() {
+                    [] => vec![value(row, shows)],
+                    cells => cells.iter().map(|cell| value(cell, shows && !row.is_hidden)).collect(),
+                })
+                .collect();
+            let unread_rows = self.unread_rows + rows.len().saturating_sub(MAX_TABLE_ROWS) as u32;
+            rows.truncate(MAX_TABLE_ROWS);
+            let widest = rows.iter().map(Vec::len).max().unwrap_or(0);
+            columns.extend((columns.len()..widest).map(|index| format!("Column {}", index + 1)));
+            form.tables.push(Table { section: section.into(), columns, rows, unread_rows });
+        } else {
+            self.children.iter().for_each(|child| child.gather(form, section, shows));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn node(role: &str, name: &str, [x, y, width, height]: [i32; 4], children: Vec<Node>) -> Node {
+        Node { children, ..Node::new(role, name.into(), None, Bounds { x, y, width, height }) }
+    }
+
+    #[test]
+    fn a_field_takes_the_label_beside_it_before_the_one_above() {
+        let [above, beside, further] =
+            [("Above", [100, 30, 80, 16]), ("&Qty && unit:", [40, 52, 50, 16]), ("Further", [0, 52, 30, 16])]
+                .map(|(name, bounds)| node(role::LABEL, name, bounds, vec![]).control);
+        let field = Bounds { x: 100, y: 50, width: 80, height: 20 };
+        assert_eq!(label_for(field, [&above, &further, &beside].into_iter()), "Qty & unit");
+        assert_eq!(label_for(field, [&above].into_iter()), "Above");
+        assert_eq!(label_for(Bounds { y: 200, ..field }, [&above, &beside].into_iter()), "");
+    }
+
+    #[test]
+    fn a_click_passes_a_frame_and_stops_at_a_button() {
+        let button = node(
+            role::BUTTON,
+            "Post",
+            [10, 10, 20, 20],
+            vec![node(role::LABEL, "its text", [10, 10, 20, 20], vec![])],
+        );
+        let hidden = Node { is_hidden: true, ..node(role::BUTTON, "Other tab", [10, 10, 20, 20], vec![]) };
+        let window = node(
+            role::WINDOW,
+            "",
+            [0, 0, 99, 99],
+            vec![node(role::PANEL, "Frame", [0, 0, 50, 50], vec![]), hidden, button],
+        );
+        assert_eq!([15, 40].map(|at| window.at(at, at).name), ["Post", "Frame"]);
+    }
+
+    #[test]
+    fn a_form_has_its_hidden_fields_and_a_column_for_every_cell() {
+        let place = [0, 0, 9, 9];
+        let row = |role, cells: &[&str]| {
+            node(ROW, "", place, cells.iter().map(|cell| node(role, cell, place, vec![])).collect())
+        };
+        let table = node(
+            role::TABLE,
+            "",
+            place,
+            vec![row(role::COLUMN_HEADER, &["Item"]), row(role::CELL, &["Bolt", "7"])],
+        );
+        let tab = Node {
+            is_hidden: true,
+            ..node(role::PANEL, "", place, vec![node(role::TEXT, "Note", place, vec![])])
+        };
+        let (window, mut form) = (node(role::WINDOW, "", place, vec![tab, table]), Form::default());
+        window.read_into(&mut form, "");
+        assert_eq!((form.fields[0].label.as_str(), &form.fields[0].value), ("Note", &Value::default()));
+        assert_eq!(form.tables[0].columns, ["Item", "Column 2"]);
+        assert_eq!(
+            form.tables[0].rows.concat().iter().map(|cell| &cell.text).collect::<Vec<_>>(),
+            ["Bolt", "7"]
+        );
+        assert_eq!(window.identity(&["Note".into()]), None);
+    }
+}

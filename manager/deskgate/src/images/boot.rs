@@ -1,0 +1,139 @@
+//! Booting an image as far as its application, and saving that as its template.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use deskgate_api::{EventKind, Rect, visible};
+use deskgate_desktop::{Helper, InputDriver, Motion, Screen, ocr};
+use deskgate_gateway::{Gateway, Report, Watch};
+use deskgate_helper_protocol::Control;
+use deskgate_recordings::Frame;
+use deskgate_vm::{Hypervisor, Image, Machine, Manifest, Ready, Template, TemplateState};
+use tokio::time::{Instant, sleep, timeout};
+
+const BOOT_LIMIT: Duration = Duration::from_secs(600);
+/// Where the manifest names nothing to wait for, the screen has to be still for this long.
+const STILL_WHEN_READY: Duration = Duration::from_secs(20);
+const MAX_CONTACTS: usize = 200;
+
+/// Connects to a paused machine, and lets it run.
+pub async fn switch_on(machine: &Machine, image: &Image) -> Result<(Helper, Screen, InputDriver)> {
+    let helper = Helper::connect(&machine.sockets().helper, image.helper_version()).await?;
+    machine.resume().await?;
+    let (screen, mut input) = deskgate_desktop::connect(&machine.sockets().vnc, helper.clone()).await?;
+    input.has_ps2_keyboard = !image.manifest.machine.has_virtio_input();
+    Ok((helper, screen, input))
+}
+
+/// What a machine has tried to reach, and whether its manifest knows of that.
+pub type Contacts = Arc<Mutex<std::collections::BTreeMap<String, bool>>>;
+
+/// A wire that leads nowhere.
+pub async fn dead_end(machine: &Machine, manifest: &Manifest, contacts: &Contacts) -> Result<Gateway> {
+    let wire = tokio::net::UnixStream::connect(&machine.sockets().network).await?;
+    let (gateway, mut reports) =
+        Gateway::attach(wire, None, Watch { noise: super::noise(manifest), ..Watch::default() });
+    let contacts = contacts.clone();
+    tokio::spawn(async move {
+        while let Some(report) = reports.recv().await {
+            let mut contacts = contacts.lock().expect("no holder panics");
+            if let Report::Event(EventKind::EgressDenied { protocol, destination, noise, .. }) = report
+                && contacts.len() < MAX_CONTACTS
+            {
+                contacts.insert(visible(&format!("{protocol} {destination}")), noise);
+            }
+        }
+    });
+    Ok(gateway)
+}
+
+/// Boots the image to make its template, unless there is one that fits.
+pub async fn template(hypervisor: &Hypervisor, image: Image) -> Result<Template> {
+    let build = match hypervisor.template(image).await? {
+        TemplateState::Ready(template) => return Ok(template),
+        TemplateState::Missing(build) => build,
+    };
+    let (image, contacts) = (build.image(), Contacts::default());
+    eprintln!("{}: booting to make the memory template, once", image.name);
+    let _wire = dead_end(&build.machine, &image.manifest, &contacts).await?;
+    let (helper, screen, _input) = switch_on(&build.machine, image).await?;
+    let ready = wait_until_ready(&helper, &screen, &image.manifest).await;
+    for (contact, _) in contacts.lock().expect("no holder panics").iter().filter(|(_, is_known)| !**is_known)
+    {
+        tracing::warn!("the image {} uses the network by itself: {contact}", image.name);
+    }
+    let advice = format!("`deskgate image check {}` saves its screen", image.name);
+    ready.with_context(|| format!("{} did not come up ({advice}); {}", image.name, build.console_tail()))?;
+    build.save().await
+}
+
+pub async fn wait_until_ready(helper: &Helper, screen: &Screen, manifest: &Manifest) -> Result<()> {
+    let (deadline, mut sight) = (Instant::now() + BOOT_LIMIT, Sight::default());
+    while let Some(missing) = sight.missing(helper, screen, &manifest.ready).await? {
+        ensure!(!screen.is_closed(), "the VM stopped");
+        if Instant::now() > deadline {
+            bail!("after {} s, {missing}", BOOT_LIMIT.as_secs());
+        }
+        sleep(Duration::from_secs(1)).await;
+    }
+    screen.still(Duration::from_secs(2), Duration::from_secs(20)).await;
+    helper.settle().await?;
+    let size = screen.size();
+    ensure!(
+        size == manifest.screen,
+        "its screen is {}x{}, not as the manifest says",
+        size.width,
+        size.height
+    );
+    Ok(())
+}
+
+#[derive(Default)]
+struct Sight {
+    /// The last frame that OCR has read, and its text.
+    read: Option<(Arc<Frame>, String)>,
+}
+
+impl Sight {
+    /// What keeps the desktop from being ready.
+    async fn missing(&mut self, helper: &Helper, screen: &Screen, ready: &Ready) -> Result<Option<String>> {
+        let controls = match helper.elements().await {
+            Ok(controls) => controls,
+            Err(error) => return Ok(Some(error.to_string())),
+        };
+        let fits = |wanted: &Option<String>, text: &str| {
+            wanted.iter().all(|wanted| wanted.trim().eq_ignore_ascii_case(text))
+        };
+        let is_wanted =
+            |control: &Control| fits(&ready.role, &control.role) && fits(&ready.name, &control.name);
+        let names_control = ready.role.is_some() || ready.name.is_some();
+        if names_control && !controls.iter().any(is_wanted) {
+            let showing: Vec<_> = controls
+                .iter()
+                .take(12)
+                .map(|control| format!("{} {:.60?}", control.role, control.name))
+                .collect();
+            return Ok(Some(visible(&format!(
+                "the control in `ready` has not appeared; showing: {}",
+                showing.join(", ")
+            ))));
+        } else if names_control && ready.text.is_none() {
+            return Ok(None);
+        }
+        let still = if ready.text.is_some() { Duration::from_secs(1) } else { STILL_WHEN_READY };
+        let is_still = timeout(still * 3, Motion::default().quiet(screen, still)).await.is_ok();
+        let frame = screen.frame();
+        let Some(wanted) = &ready.text else {
+            let is_blank = frame.rgb().iter().filter(|colour| **colour != frame.rgb()[0]).nth(1000).is_none();
+            return Ok((!is_still || is_blank).then(|| "the screen is blank, or keeps changing".to_owned()));
+        };
+        if self.read.as_ref().is_none_or(|(read, _)| !Arc::ptr_eq(read, &frame)) {
+            let text = ocr::text_in(&frame, Rect { x: 0, y: 0, width: 8192, height: 8192 }).await?;
+            self.read = Some((frame, text.unwrap_or_default().to_lowercase()));
+        }
+        let words = wanted.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
+        let shows = self.read.as_ref().is_some_and(|(_, text)| text.contains(&words));
+        Ok((!shows).then(|| format!("the text {wanted:?} has not appeared")))
+    }
+}

@@ -1,0 +1,138 @@
+//! `deskgate image check`: an image, tried as a session would use it, but with no host.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use deskgate_api::{Action, Point, visible};
+use deskgate_desktop::{Helper, InputDriver, Screen};
+use deskgate_gate::screen::ScreenGate;
+use deskgate_gateway::Gateway;
+use deskgate_vm::{Hypervisor, Image, Machine, Template};
+
+use super::boot::{Contacts, dead_end, switch_on, wait_until_ready};
+use crate::home::{Home, new_id};
+
+const MAX_LISTED_CONTROLS: usize = 200;
+const REACTION_LIMIT: Duration = Duration::from_secs(10);
+
+struct Trial {
+    helper: Helper,
+    screen: Screen,
+    input: InputDriver,
+    _wire: Gateway,
+    _machine: Machine,
+}
+
+impl Trial {
+    async fn start(hypervisor: &Hypervisor, template: &Template, contacts: &Contacts) -> Result<Self> {
+        let machine = hypervisor.clone_template(template, &new_id()?).await?;
+        let wire = dead_end(&machine, &template.image.manifest, contacts).await?;
+        let (helper, screen, input) = switch_on(&machine, &template.image).await?;
+        Ok(Self { helper, screen, input, _wire: wire, _machine: machine })
+    }
+
+    async fn send(&mut self, image: &Image, action: Action) -> Result<()> {
+        let mut gate = ScreenGate::new(None).with_hardware(image.hardware());
+        for step in gate.plan(&action, self.screen.size()).map_err(anyhow::Error::msg)? {
+            self.input.deliver(gate.permit_setup(step).context("the set-up is over")?).await?;
+        }
+        Ok(self.input.confirm().await?)
+    }
+
+    async fn try_input(&mut self, image: &Image) -> Result<&'static str> {
+        let Point { x, y } = Point { x: 200, y: 150 };
+        self.send(image, Action::Move { x, y, modifiers: Vec::new() }).await?;
+        if self.helper.is_present() {
+            self.send(image, Action::key("Tab")).await?;
+            return Ok("the helper saw the pointer move and a key arrive");
+        }
+        self.screen.still(Duration::from_millis(500), Duration::from_secs(2)).await;
+        let before = self.screen.frame();
+        self.send(image, Action::type_text("1\t")).await?;
+        let change =
+            async { while self.screen.frame() == before && self.screen.changed().await.is_some() {} };
+        tokio::time::timeout(REACTION_LIMIT, change)
+            .await
+            .context("the screen did not change after 1 and Tab")?;
+        Ok("the screen changed after 1 and Tab; without a helper nothing more can be known")
+    }
+
+    /// Lists them, and gives their number and that of the fields.
+    async fn list_controls(&self) -> Result<String> {
+        let (controls, form) = (self.helper.elements().await?, self.helper.form(Vec::new()).await?);
+        for control in controls.iter().filter(|control| !control.name.is_empty()).take(MAX_LISTED_CONTROLS) {
+            println!("           {}", visible(&format!("{} {:?}", control.role, control.name)));
+        }
+        Ok(format!(
+            "{} controls, {} fields and {} tables",
+            controls.len(),
+            form.fields.len(),
+            form.tables.len()
+        ))
+    }
+}
+
+fn report(what: &str, result: Result<impl std::fmt::Display>) -> bool {
+    match &result {
+        Ok(detail) => println!("ok       {what}: {detail}"),
+        Err(error) => println!("PROBLEM  {what}: {error:#}"),
+    }
+    result.is_ok()
+}
+
+pub async fn run(
+    home: &Home,
+    hypervisor: &Hypervisor,
+    name: &str,
+    screenshot: &Path,
+    watch: Duration,
+) -> Result<()> {
+    let (cold, contacts) =
+        (hypervisor.cold_template(Image::current(home.path(), name)?).await?, Contacts::default());
+    let took =
+        |start: Instant| format!("in {:.1} s under {}", start.elapsed().as_secs_f64(), cold.accelerator);
+    let start = Instant::now();
+    let mut trial = Trial::start(hypervisor, &cold, &contacts).await?;
+    let booted = wait_until_ready(&trial.helper, &trial.screen, &cold.image.manifest).await;
+    let mut is_good = report("boots", booted.map(|()| took(start)));
+    std::fs::write(screenshot, trial.screen.frame().to_png())
+        .with_context(|| format!("cannot write {}", screenshot.display()))?;
+    println!("note     its screen is in {}", screenshot.display());
+
+    if is_good && trial.helper.is_present() {
+        drop(trial);
+        let template = super::template(hypervisor, Image::current(home.path(), name)?).await?;
+        let start = Instant::now();
+        trial = Trial::start(hypervisor, &template, &contacts).await?;
+        let woken = crate::session::set_clock(&trial.helper).await;
+        is_good &= report("clones and sets its clock", woken.map(|()| took(start)));
+        is_good &= report("reports what shows", trial.list_controls().await);
+        if trial.helper.form(Vec::new()).await.is_ok_and(|form| form == Default::default()) {
+            println!(
+                "note     this screen has no fields; if the others have none either, describe them as known screens"
+            );
+        }
+    } else if is_good {
+        println!("note     it has no helper, so each session boots it, and fields come from known screens");
+    }
+    if is_good {
+        is_good = report("takes input", trial.try_input(&cold.image).await);
+        // A clock that has jumped can set off updates.
+        tokio::time::sleep(watch).await;
+    }
+    let contacts = contacts.lock().expect("no holder panics");
+    if contacts.is_empty() {
+        println!("ok       tries to contact nothing");
+    }
+    for (contact, is_known) in contacts.iter() {
+        let advice = if *is_known {
+            "known noise"
+        } else {
+            "unless that is the profile's host, turn it off or list it in known_noise"
+        };
+        println!("note     tries to contact {contact} ({advice})");
+    }
+    ensure!(is_good, "the image {name} is not fit for sessions");
+    Ok(())
+}

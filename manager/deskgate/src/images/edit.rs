@@ -1,0 +1,133 @@
+//! `deskgate image edit`: a maintenance VM behind a manager of its own. No agent gets a token for
+//! it, and the person's work in it is recorded like any takeover.
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use deskgate_api::{NewSession, Role};
+use deskgate_gate::profile::Profile;
+use deskgate_store::{ALL_PROFILES, Identity, Store};
+use deskgate_vm::{Hypervisor, Image, Manifest};
+use tokio_util::sync::CancellationToken;
+
+use crate::home::{Home, create_private_folder, local_user};
+use crate::manager::{ImageUse, Manager};
+use crate::session::VM_STOPPED;
+use crate::{console, http, profiles};
+
+const PROFILE: &str = "maintenance";
+
+#[derive(clap::Args)]
+pub struct Options {
+    name: String,
+    /// An ISO, a file or a folder, which the VM gets as a CD
+    #[arg(long, value_name = "PATH")]
+    files: Option<PathBuf>,
+    /// A folder whose image.toml takes the place of the image's
+    #[arg(long, value_name = "FOLDER")]
+    from: Option<PathBuf>,
+    /// A profile whose one host the VM may reach [default: no network]
+    #[arg(long, value_name = "FILE")]
+    egress: Option<PathBuf>,
+    /// Seals the result under another name, and leaves this image as it is
+    #[arg(long = "as", value_name = "NAME")]
+    new_name: Option<String>,
+    /// Throws away the changes of an earlier edit that was not sealed
+    #[arg(long)]
+    afresh: bool,
+    #[arg(long, default_value = "127.0.0.1:0")]
+    listen: SocketAddr,
+}
+
+/// No rules, no secrets and the widest limits.
+fn profile(options: &Options) -> Result<Profile> {
+    let mut source = format!(
+        "image = '{}'\nlimits = {{ session_seconds = 86400, recording_mib = 65536 }}\n",
+        options.name
+    );
+    let other = options.egress.as_deref().map(profiles::load).transpose()?;
+    if let Some(other) = &other {
+        source += &format!("# The one host is that of the profile {}.\n", other.blake3());
+        ensure!(other.egress.is_some(), "that profile has no [egress] host");
+    }
+    let profile = Profile::parse(source.as_bytes()).map_err(|mistakes| anyhow!("{mistakes:?}"))?;
+    Ok(Profile { egress: other.and_then(|other| other.egress), folder: PROFILE.into(), ..profile })
+}
+
+pub async fn run(
+    home: &Home,
+    hypervisor: &Arc<Hypervisor>,
+    options: Options,
+    interrupted: &CancellationToken,
+) -> Result<()> {
+    let (image, new_name) =
+        (Image::current(home.path(), &options.name)?, options.new_name.as_ref().unwrap_or(&options.name));
+    deskgate_vm::check_image_name(new_name)?;
+    ensure!(
+        *new_name == image.name || Image::current(home.path(), new_name).is_err(),
+        "there is an image {new_name} already"
+    );
+    let manifest = options.from.as_deref().map_or(Ok(image.manifest.clone()), Manifest::read)?;
+    let profiles = [(PROFILE.to_owned(), profile(&options)?.into())].into();
+    let listener = http::listen(options.listen).await?;
+    let edit =
+        hypervisor.prepare_maintenance(&image, manifest, options.files.as_deref(), options.afresh).await?;
+    if edit.is_resumed {
+        eprintln!("Going on with the changes of an earlier edit; --afresh drops them");
+    }
+
+    let folder = create_private_folder(hypervisor.run_folder().join(PROFILE))?;
+    let store = Store::open(&Store::sqlite_url(&folder.join("deskgate.sqlite"))).await?;
+    let image_use = ImageUse::Maintenance(edit.clone().into());
+    let manager =
+        Manager::start(home.clone(), hypervisor.clone(), store, profiles, Default::default(), image_use)
+            .await?;
+    let url = format!("http://{}", listener.local_addr()?);
+    http::serve(listener, manager.clone())?;
+    let worked = interrupted.run_until_cancelled(work(home, &manager, &url, &options.name)).await;
+    manager.shut_down().await;
+    let unsealed = "nothing was sealed; the next `image edit` goes on with the changes";
+    worked.context("interrupted").flatten().context(unsealed)?;
+
+    hypervisor.shut_down().await;
+    eprintln!("{new_name}: sealing");
+    let sealed = super::entered(home, image.seal_edit(home.path(), new_name, edit).await.context(unsealed)?)?;
+    println!("{new_name} {}", sealed.digest);
+    Ok(())
+}
+
+/// Returns once the guest has switched itself off.
+async fn work(home: &Home, manager: &Arc<Manager>, url: &str, name: &str) -> Result<()> {
+    // A reviewer can take over, but cannot start a second VM on the same disk.
+    let person = Identity {
+        role: Role::Reviewer,
+        principal: local_user(),
+        team: PROFILE.into(),
+        profiles: vec![ALL_PROFILES.into()],
+        session: None,
+    };
+    let new = NewSession {
+        profile: PROFILE.into(),
+        task: format!("Edit the image {name} by hand"),
+        ..NewSession::default()
+    };
+    let id =
+        manager.start_session(person.clone(), new).await.map_err(|problem| anyhow!("{problem}"))?.session.id;
+    let session = manager.live_session(&id).context(VM_STOPPED)?;
+    session.take_over(person.principal.clone()).await.map_err(|problem| anyhow!("{problem}"))?;
+    let token = crate::tokens::grant(home, &manager.store, &person).await?;
+    println!("DESKGATE_URL={url} DESKGATE_TOKEN={token} deskgate-console --session {id}");
+    let window = console::open(url, &token, &["--session", &id]);
+    if window.is_none() {
+        eprintln!("Run that line where there is a display.");
+    }
+    eprintln!("Switch the guest off from inside to seal it. Ctrl-C seals nothing.");
+    let reason = session.until_ended().await;
+    ensure!(
+        reason == VM_STOPPED && manager.hypervisor.switched_itself_off(&id).await,
+        "{reason}, but not from inside"
+    );
+    Ok(())
+}

@@ -1,0 +1,94 @@
+//! Golden images, and the stock ones that the manager carries inside itself.
+
+mod boot;
+mod check;
+pub mod command;
+mod edit;
+mod scaffold;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+pub use boot::{switch_on, template, wait_until_ready};
+use deskgate_gate::profile::Pattern;
+use deskgate_vm::{HelperKind, Hypervisor, Image, Manifest, Template};
+use include_dir::{Dir, include_dir};
+
+use crate::archive::Archive;
+use crate::home::Home;
+
+const LINUX_HELPER: &[u8] = include_bytes!(env!("DESKGATE_HELPER"));
+/// These two are empty in a build without the tools for Windows.
+const WINDOWS_HELPER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/deskgate-helper.exe"));
+const RECEIPTS_PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/receipts.exe"));
+
+static BASE: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/base");
+pub static GOODS_RECEIPT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/goods-receipt");
+static WORKBENCH: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/workbench");
+static WIN32: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/win32");
+static PORTAL: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/portal");
+static STOCK: [(&str, &Dir); 4] =
+    [("goods-receipt", &GOODS_RECEIPT), ("workbench", &WORKBENCH), ("win32", &WIN32), ("portal", &PORTAL)];
+
+pub fn stock_profile(name: &str) -> Option<&'static str> {
+    STOCK.iter().find_map(|(_, files)| files.get_file(format!("profiles/{name}.toml"))?.contents_utf8())
+}
+
+fn windows_program(program: &'static [u8]) -> Result<&'static [u8]> {
+    ensure!(
+        !program.is_empty(),
+        "this deskgate was built without its Windows programs; build it with `make build`"
+    );
+    Ok(program)
+}
+
+/// Builds whatever is missing or out of date, with progress on standard error.
+pub async fn build(
+    home: &Home,
+    hypervisor: &Hypervisor,
+    name: &str,
+    from: Option<&Path>,
+) -> Result<Template> {
+    let sources = tempfile::tempdir_in(hypervisor.run_folder())?;
+    let [base, stock, helpers] = ["base", "image", "helpers"].map(|name| sources.path().join(name));
+    extract(&BASE, &base)?;
+    if from.is_none() {
+        let known = STOCK.iter().find(|(known, _)| *known == name).with_context(|| {
+            format!(
+                "{name:?} is not one of {}; give its folder with --from",
+                STOCK.map(|(name, _)| name).join(", ")
+            )
+        });
+        extract(known?.1, &stock)?;
+        if name == "win32" {
+            std::fs::create_dir(stock.join("files/opt"))?;
+            std::fs::write(stock.join("files/opt/receipts.exe"), windows_program(RECEIPTS_PROGRAM)?)?;
+        }
+    }
+    let source = std::path::absolute(from.unwrap_or(&stock))?;
+    let helper = Manifest::read(&source)?.helper;
+    std::fs::create_dir(&helpers)?;
+    if helper != HelperKind::Absent {
+        std::fs::write(helpers.join("helper"), LINUX_HELPER)?;
+    }
+    if helper == HelperKind::Windows {
+        std::fs::write(helpers.join("helper.exe"), windows_program(WINDOWS_HELPER)?)?;
+    }
+    let progress = |stage: &str| eprintln!("{name}: {stage}");
+    let image = Image::build(home.path(), name, [&base, &source, &helpers], progress).await?;
+    template(hypervisor, entered(home, image)?).await
+}
+
+/// Enters a new version in the ledger.
+fn entered(home: &Home, image: Image) -> Result<Image> {
+    Archive::open(home)?.enter_images(std::slice::from_ref(&image)).map(|()| image)
+}
+
+fn extract(files: &Dir, folder: &Path) -> Result<()> {
+    std::fs::create_dir_all(folder)?;
+    Ok(files.extract(folder)?)
+}
+
+pub fn noise(manifest: &Manifest) -> Vec<Pattern> {
+    manifest.known_noise.iter().flat_map(|pattern| pattern.trim().parse()).collect()
+}

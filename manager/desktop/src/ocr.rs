@@ -1,0 +1,60 @@
+//! Text from the pixels, by Tesseract. It misreads, so never present it as exact.
+
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use deskgate_api::Rect;
+use deskgate_recordings::Frame;
+use image::{GrayImage, Luma, imageops};
+use tokio::io::AsyncWriteExt;
+
+const CROP_LIMIT: Duration = Duration::from_secs(30);
+/// Tesseract reads screen-sized letters badly, and those at the edge not at all.
+const ENLARGEMENT: u32 = 3;
+const BORDER: u32 = 12;
+/// An area with less contrast is blank.
+const MIN_CONTRAST: u8 = 24;
+
+/// Its words, with one space between them. `None` if the area is off the frame.
+pub async fn text_in(frame: &Frame, area: Rect) -> Result<Option<String>> {
+    let Some(area) = frame.clip(area) else { return Ok(None) };
+    let Some(picture) = dark_on_white(frame, area) else { return Ok(Some(String::new())) };
+    let picture = tokio::task::spawn_blocking(move || enlarged_pgm(&picture)).await?;
+    let mut command = tokio::process::Command::new("tesseract");
+    command.args(["stdin", "stdout", "--psm", "6"]).env("OMP_THREAD_LIMIT", "1").kill_on_drop(true);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut child = command.spawn().context("cannot run tesseract")?;
+    let run = async {
+        child.stdin.take().context("no pipe")?.write_all(&picture).await?;
+        anyhow::Ok(child.wait_with_output().await?)
+    };
+    let output = tokio::time::timeout(CROP_LIMIT, run).await.context("tesseract took too long")??;
+    ensure!(output.status.success(), "tesseract failed: {}", output.status);
+    Ok(Some(String::from_utf8_lossy(&output.stdout).split_whitespace().collect::<Vec<_>>().join(" ")))
+}
+
+/// `None` if it is blank.
+fn dark_on_white(frame: &Frame, area: Rect) -> Option<GrayImage> {
+    let pixels = frame.rows(area).flat_map(|row| row.chunks_exact(3));
+    let mut grey: Vec<_> =
+        pixels.map(|pixel| (pixel.iter().map(|c| u32::from(*c)).sum::<u32>() / 3) as u8).collect();
+    let (darkest, lightest) = (*grey.iter().min()?, *grey.iter().max()?);
+    if lightest - darkest < MIN_CONTRAST {
+        return None;
+    }
+    grey.iter_mut()
+        .for_each(|shade| *shade = (u32::from(*shade - darkest) * 255 / u32::from(lightest - darkest)) as u8);
+    if grey.iter().filter(|shade| **shade < 128).count() > grey.len() / 2 {
+        grey.iter_mut().for_each(|shade| *shade = !*shade);
+    }
+    GrayImage::from_raw(area.width as u32, area.height as u32, grey)
+}
+
+fn enlarged_pgm(crop: &GrayImage) -> Vec<u8> {
+    let (width, height) = (crop.width() * ENLARGEMENT, crop.height() * ENLARGEMENT);
+    let enlarged = imageops::resize(crop, width, height, imageops::FilterType::Triangle);
+    let mut page = GrayImage::from_pixel(width + 2 * BORDER, height + 2 * BORDER, Luma([255]));
+    imageops::replace(&mut page, &enlarged, BORDER.into(), BORDER.into());
+    [format!("P5 {} {} 255\n", page.width(), page.height()).as_bytes(), page.as_raw()].concat()
+}

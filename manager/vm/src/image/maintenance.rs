@@ -1,0 +1,122 @@
+//! Changing an image by hand, in a machine whose disk becomes the next version.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::{DISK, Image, NVRAM, Record, Versions, write_record};
+use crate::hypervisor::poll;
+use crate::process::qemu_img;
+use crate::run_folder::create_open_folder;
+use crate::{Boot, Hypervisor, Manifest};
+
+/// The files of a maintenance machine. They outlast it, and a crash, until they are sealed or discarded.
+#[derive(Clone)]
+pub struct Maintenance {
+    pub(crate) folder: PathBuf,
+    pub(crate) cd: Option<PathBuf>,
+    pub manifest: Manifest,
+    /// They are those of an earlier edit, which was not sealed.
+    pub is_resumed: bool,
+    _lock: std::sync::Arc<fs::File>,
+}
+
+impl Hypervisor {
+    /// Of a maintenance machine that has stopped. Only libvirt's log tells that from a crash.
+    pub async fn switched_itself_off(&self, name: &str) -> bool {
+        let is_noted =
+            async || Ok(fs::read_to_string(self.log_of(name))?.contains("shutting down, reason=shutdown"));
+        poll(std::time::Duration::from_secs(10), is_noted).await.is_ok()
+    }
+
+    /// `files` is an ISO, or a file or folder to make one of.
+    pub async fn prepare_maintenance(
+        &self,
+        image: &Image,
+        manifest: Manifest,
+        files: Option<&Path>,
+        afresh: bool,
+    ) -> Result<Maintenance> {
+        let has_kernel = image.folder.join("vmlinuz").exists() && image.manifest.machine.boot == Boot::Kernel;
+        ensure!(
+            (manifest.machine.boot == Boot::Kernel) == has_kernel,
+            "an edit cannot change `boot` to or from \"kernel\""
+        );
+        let cd = self.run_folder().join("files.iso");
+        if let Some(files) = files {
+            make_cd(files, &cd).await.with_context(|| format!("cannot put {} on a CD", files.display()))?;
+            self.user.give(&cd)?;
+        }
+        let folder = image.folder.join("edit");
+        let lock = fs::File::create(image.folder.join("edit.lock"))?;
+        lock.try_lock().ok().with_context(|| format!("somebody is editing the image {}", image.name))?;
+        if afresh {
+            let _ = fs::remove_dir_all(&folder);
+        }
+        let is_resumed = folder.join(DISK).exists();
+        create_open_folder(&folder)?;
+        if let Some([_, fresh]) = manifest.machine.firmware().filter(|_| !folder.join(NVRAM).exists()) {
+            let is_same = manifest.machine.boot == image.manifest.machine.boot;
+            self.copy_for_qemu(&if is_same { image.folder.join(NVRAM) } else { fresh }, &folder.join(NVRAM))?;
+        }
+        if !is_resumed {
+            self.create_overlay(&folder.join(DISK), &image.folder.join(DISK)).await?;
+        }
+        Ok(Maintenance { folder, cd: files.map(|_| cd), manifest, is_resumed, _lock: lock.into() })
+    }
+}
+
+async fn make_cd(files: &Path, cd: &Path) -> Result<()> {
+    let files = fs::canonicalize(files)?;
+    if files.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("iso")) {
+        return Ok(tokio::fs::copy(files, cd).await.map(drop)?);
+    }
+    let mut command = tokio::process::Command::new("xorriso");
+    command.args([
+        "-as",
+        "mkisofs",
+        "-quiet",
+        "-iso-level",
+        "3",
+        "-r",
+        "-J",
+        "-joliet-long",
+        "-V",
+        "FILES",
+        "-o",
+    ]);
+    let output = command
+        .args([cd, &files])
+        .kill_on_drop(true)
+        .output()
+        .await
+        .context("cannot run xorriso; apt install xorriso")?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(())
+}
+
+impl Image {
+    /// Makes the maintenance machine's disk the newest version of the image `name`.
+    pub async fn seal_edit(self, home: &Path, name: &str, edit: Maintenance) -> Result<Self> {
+        let versions = Versions::lock(home, name).await?;
+        let folder = versions.new_version()?;
+        qemu_img(
+            &["convert", "-f", "qcow2", "-O", "qcow2"],
+            &[&edit.folder.join(DISK), &folder.path().join(DISK)],
+        )
+        .await?;
+        for (from, part) in [(&self.folder, "vmlinuz"), (&self.folder, "initrd"), (&edit.folder, NVRAM)] {
+            if from.join(part).exists() {
+                fs::copy(from.join(part), folder.path().join(part))?;
+            }
+        }
+        let record = Record::new(edit.manifest.clone(), String::new());
+        let has_new_helper = edit.manifest.helper != self.manifest.helper;
+        let helper_version = if has_new_helper { record.helper_version } else { self.helper_version };
+        write_record(folder.path(), Record { helper_version, ..record }).await?;
+        let sealed = versions.make_current(&folder.keep())?;
+        fs::remove_dir_all(edit.folder)?;
+        Ok(sealed)
+    }
+}

@@ -1,0 +1,221 @@
+//! Golden images, each a set of sealed versions in `images/NAME` under the home.
+
+mod build;
+mod import;
+mod maintenance;
+
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use deskgate_api::Timestamp;
+use deskgate_gate::screen::Hardware;
+pub use maintenance::Maintenance;
+use serde::{Deserialize, Serialize};
+
+use crate::run_folder::{create_open_folder, lock_file};
+use crate::{HelperKind, Manifest, seal};
+
+const RECORD: &str = "image.json";
+const CURRENT: &str = "current";
+pub(crate) const DISK: &str = "disk.qcow2";
+pub(crate) const NVRAM: &str = "nvram";
+
+/// An image that boots by firmware may lack the kernel and the initrd.
+fn parts(manifest: &Manifest) -> &'static [&'static str] {
+    const ALL: [&str; 4] = [DISK, "vmlinuz", "initrd", NVRAM];
+    if manifest.machine.firmware().is_some() { &ALL } else { &ALL[..3] }
+}
+
+#[derive(Serialize, Deserialize)]
+struct Record {
+    manifest: Manifest,
+    digest: String,
+    built: Timestamp,
+    /// A hash of all that the disk was made from; empty unless that can be done again.
+    #[serde(default)]
+    disk_sources: String,
+    /// Absent before version 2.
+    #[serde(default)]
+    helper_version: u32,
+    #[serde(default)]
+    is_handmade: bool,
+}
+
+impl Record {
+    fn new(manifest: Manifest, disk_sources: String) -> Self {
+        Self {
+            manifest,
+            digest: String::new(),
+            built: Timestamp::now(),
+            is_handmade: disk_sources.is_empty(),
+            disk_sources,
+            helper_version: deskgate_helper_protocol::VERSION,
+        }
+    }
+}
+
+pub struct Image {
+    pub name: String,
+    pub manifest: Manifest,
+    /// BLAKE3 of the disk, the kernel, the initrd and the firmware's variables.
+    pub digest: String,
+    pub built: Timestamp,
+    /// Imported or edited, so that no build could make it again.
+    pub is_handmade: bool,
+    /// With this, its machine is no task's.
+    pub maintenance: Option<Maintenance>,
+    helper_version: u32,
+    disk_sources: String,
+    pub(crate) folder: PathBuf,
+    /// A shared lock, which keeps a newer build from removing this one.
+    _in_use: File,
+}
+
+pub fn check_image_name(name: &str) -> Result<()> {
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    ensure!(
+        is_plain && (1..=64).contains(&name.len()),
+        "{name:?} is not an image name: use up to 64 letters, digits, - and _"
+    );
+    Ok(())
+}
+
+impl Image {
+    pub fn current(home: &Path, name: &str) -> Result<Self> {
+        check_image_name(name)?;
+        let folder = fs::canonicalize(home.join("images").join(name).join(CURRENT));
+        Self::open(
+            name,
+            folder
+                .with_context(|| format!("there is no image {name:?}; run `deskgate image build {name}`"))?,
+        )
+    }
+
+    pub fn list(home: &Path) -> Vec<Self> {
+        let names =
+            fs::read_dir(home.join("images")).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let mut images: Vec<_> = names.filter_map(|name| Self::current(home, name.to_str()?).ok()).collect();
+        images.sort_by(|a, b| a.name.cmp(&b.name));
+        images
+    }
+
+    fn open(name: &str, folder: PathBuf) -> Result<Self> {
+        let file = File::open(folder.join(RECORD))?;
+        file.lock_shared()?;
+        let Record { manifest, digest, built, disk_sources, helper_version, is_handmade } =
+            serde_json::from_reader(&file).with_context(|| format!("{} is damaged", folder.display()))?;
+        let (name, maintenance) = (name.to_owned(), None);
+        Ok(Self {
+            name,
+            manifest,
+            digest,
+            built,
+            is_handmade,
+            maintenance,
+            helper_version,
+            disk_sources,
+            folder,
+            _in_use: file,
+        })
+    }
+
+    pub async fn is_intact(&self) -> Result<bool> {
+        seal::is_intact(&self.folder, parts(&self.manifest), &self.digest).await
+    }
+
+    /// Removes the image's older builds that no session uses any more, unless it is being built.
+    pub fn collect_unused(home: &Path, name: &str) -> Result<()> {
+        let versions = home.join("images").join(name);
+        let lock = File::open(versions.join("lock"))?;
+        if lock.try_lock().is_ok() { remove_unused(&versions) } else { Ok(()) }
+    }
+
+    /// Removes it with all of its versions, unless one is in use.
+    pub async fn remove(home: &Path, name: &str) -> Result<()> {
+        drop(Self::current(home, name)?);
+        let versions = Versions::lock(home, name).await?;
+        let records =
+            fs::read_dir(&versions.folder)?.flatten().flat_map(|entry| File::open(entry.path().join(RECORD)));
+        for record in records {
+            ensure!(record.try_lock().is_ok(), "a session is using the image {name}");
+        }
+        Ok(fs::remove_dir_all(&versions.folder)?)
+    }
+
+    /// `None` if no helper answers in its machine.
+    pub fn helper_version(&self) -> Option<u32> {
+        (self.manifest.helper != HelperKind::Absent && self.maintenance.is_none())
+            .then_some(self.helper_version)
+    }
+
+    pub fn hardware(&self) -> Hardware {
+        Hardware { layout: self.manifest.keyboard, is_vnc_only: self.helper_version() < Some(2) }
+    }
+}
+
+/// One image's versions, which nobody else changes meanwhile.
+struct Versions {
+    name: String,
+    folder: PathBuf,
+    _lock: File,
+}
+
+impl Versions {
+    async fn lock(home: &Path, name: &str) -> Result<Self> {
+        check_image_name(name)?;
+        let folder = home.join("images").join(name);
+        create_open_folder(&folder)?;
+        Ok(Self { name: name.to_owned(), _lock: lock_file(&folder.join("lock")).await?, folder })
+    }
+
+    /// It goes again unless it is kept.
+    fn new_version(&self) -> Result<tempfile::TempDir> {
+        let folder = tempfile::Builder::new().prefix("").rand_bytes(16).tempdir_in(&self.folder)?;
+        fs::set_permissions(&folder, Permissions::from_mode(0o755))?;
+        Ok(folder)
+    }
+
+    fn make_current(&self, version: &Path) -> Result<Image> {
+        let link = self.folder.join("next");
+        let _ = fs::remove_file(&link);
+        std::os::unix::fs::symlink(version.file_name().unwrap_or_default(), &link)?;
+        fs::rename(link, self.folder.join(CURRENT))?;
+        let image = Image::open(&self.name, fs::canonicalize(version)?)?;
+        remove_unused(&self.folder)?;
+        Ok(image)
+    }
+}
+
+/// The record is written last: a folder without one is an unfinished build.
+async fn write_record(folder: &Path, record: Record) -> Result<()> {
+    if let Some([_, variables]) = record.manifest.machine.firmware().filter(|_| !folder.join(NVRAM).exists())
+    {
+        fs::copy(variables, folder.join(NVRAM))?;
+    }
+    let parts = parts(&record.manifest);
+    for path in parts.iter().map(|part| folder.join(part)).filter(|path| path.exists()) {
+        tokio::fs::File::open(&path).await?.sync_all().await?;
+        fs::set_permissions(path, Permissions::from_mode(0o644))?;
+    }
+    let record = Record { digest: seal::digest(folder, parts).await?, built: Timestamp::now(), ..record };
+    fs::write(folder.join("record.part"), serde_json::to_vec_pretty(&record)?)?;
+    Ok(fs::rename(folder.join("record.part"), folder.join(RECORD))?)
+}
+
+/// The caller holds the lock on `versions`.
+fn remove_unused(versions: &Path) -> Result<()> {
+    let current = fs::read_link(versions.join(CURRENT))?;
+    for entry in
+        fs::read_dir(versions)?.flatten().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
+    {
+        let record = File::open(entry.path().join(RECORD));
+        if entry.file_name() != current.as_os_str()
+            && record.as_ref().map_or(true, |record| record.try_lock().is_ok())
+        {
+            fs::remove_dir_all(entry.path())?;
+        }
+    }
+    Ok(())
+}

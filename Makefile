@@ -11,7 +11,7 @@ unexport MAKEFLAGS MFLAGS
 PROGRAMS := $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 CARGO_FLAGS := --workspace --locked --profile $(PROFILE)
 PYTHON := target/python/bin
-PYTEST := PROGRAMS=$(PROGRAMS) $(PYTHON)/pytest tests/agents tests/audit tests/faults
+PYTEST := PROGRAMS=$(PROGRAMS) $(PYTHON)/pytest tests/agents tests/audit tests/faults tests/images
 
 .PHONY: bench build demo test test-full fuzz lint build-tests prepare-tests
 
@@ -34,7 +34,7 @@ test: prepare-tests
 	cargo test $(CARGO_FLAGS) --tests
 
 test-full: prepare-tests
-	@scripts/setup.sh browser
+	@scripts/setup.sh full
 	$(PYTEST)
 	cargo test $(CARGO_FLAGS) --tests -- --include-ignored
 
@@ -60,6 +60,8 @@ lint: | $(if $(filter test,$(MAKECMDGOALS)),build-tests)
 	@scripts/setup.sh lint
 	cargo fmt --all --check
 	cargo clippy --workspace --locked --all-targets -- -D warnings
+	RUSTC_BOOTSTRAP=1 cargo clippy --locked --package deskgate-windows --features programs \
+		--target x86_64-win7-windows-gnu -Zbuild-std=std,panic_abort --config 'profile.dev.panic="abort"' -- -D warnings
 	git grep -lE '^#!/bin/(ba)?sh' | xargs shellcheck
 	$(PYTHON)/ruff check
 	$(PYTHON)/ruff format --check

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs whatever this Debian or Ubuntu machine lacks. Usage: setup.sh demo|test|lint|browser
+# Installs whatever this Debian or Ubuntu machine lacks. Usage: setup.sh demo|test|lint|full
 set -euo pipefail
 export PATH="$PATH:/usr/sbin:/sbin:$HOME/.cargo/bin"
 cd "$(dirname "$0")/.."
@@ -7,18 +7,21 @@ cd "$(dirname "$0")/.."
 packages=(
     build-essential pkg-config ca-certificates curl libvirt-dev
     libvirt-daemon libvirt-daemon-driver-qemu qemu-system-x86 qemu-utils
-    mmdebstrap debian-archive-keyring gpg uidmap e2fsprogs tesseract-ocr tzdata ffmpeg
+    mmdebstrap debian-archive-keyring gpg uidmap e2fsprogs tesseract-ocr tzdata ffmpeg gcc-mingw-w64-x86-64-win32
     libgl1 libegl1 libgl1-mesa-dri libxkbcommon-x11-0 libxcursor1 libxi6 libx11-xcb1
 )
 case ${1:-} in
     demo) ;;
-    browser) command -v chromium chromium-browser google-chrome >/dev/null || packages+=(chromium) ;;
+    full)
+        packages+=(ovmf swtpm swtpm-tools xorriso fdisk mtools syslinux syslinux-common)
+        command -v chromium chromium-browser google-chrome >/dev/null || packages+=(chromium)
+        ;;
     test | lint)
-        packages+=(shellcheck python3-venv iproute2 xvfb xdotool)
+        packages+=(shellcheck python3-venv iproute2 xvfb xdotool wine wine64)
         command -v pg_config >/dev/null && [ -x "$(pg_config --bindir)/initdb" ] || packages+=(postgresql)
         command -v npm >/dev/null || packages+=(nodejs npm)
         ;;
-    *) echo "usage: $0 demo|test|lint|browser" >&2 && exit 2 ;;
+    *) echo "usage: $0 demo|test|lint|full" >&2 && exit 2 ;;
 esac
 
 as_root() {
@@ -69,6 +72,31 @@ if ! printf '%s\n' "$needed" "${present:-0}" | sort -C -V; then
     fi
     rustup toolchain install "$needed"
     rustup override set "$needed"
+fi
+
+# The Windows programs are built with their own standard library.
+sysroot=$(rustc --print sysroot)
+if [ ! -d "$sysroot/lib/rustlib/src/rust/library" ]; then
+    if ! rustup component add rust-src; then
+        command -v micromamba >/dev/null || { echo "Install the rust-src of this Rust" >&2 && exit 1; }
+        micromamba create -qy -p "$PWD/target/rust-src" -c conda-forge --no-deps "rust-src=$(rustc --version | cut -d' ' -f2)"
+        cp -rL target/rust-src/lib/rustlib/src "$sysroot/lib/rustlib"
+    fi
+    touch manager/deskgate/build.rs
+fi
+
+# The last release with an open licence. It has the QEMU builder inside.
+packer=1.9.5
+if [ "$1" != demo ] && [ ! -x target/packer/bin/packer ]; then
+    if command -v micromamba >/dev/null; then
+        micromamba create -qy -p "$PWD/target/packer" -c conda-forge "packer=$packer"
+    else
+        mkdir -p target/packer
+        curl --proto '=https' -fsSo target/packer/release.zip \
+            "https://releases.hashicorp.com/packer/$packer/packer_${packer}_linux_amd64.zip"
+        /usr/bin/python3 -m zipfile -e target/packer/release.zip target/packer/bin
+        chmod +x target/packer/bin/packer
+    fi
 fi
 
 # The vendors' SDKs, the MCP clients and the linters.

@@ -41,10 +41,21 @@ pub fn overlay_exists(session: &str) -> bool {
     overlay_of(session).is_some()
 }
 
+pub const WORKBENCH_FOLDER: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../golden-images/workbench");
+
+pub fn disk_of(image: &str) -> PathBuf {
+    deskgate_recordings::installation_home().unwrap().join(format!("images/{image}/current/disk.qcow2"))
+}
+
+/// It takes minutes unless it is up to date.
+pub fn build_stock(name: &str) {
+    let built = crate::deskgate(&["image", "build", name]).output().unwrap();
+    assert!(built.status.success(), "{built:?}");
+}
+
 /// Builds the workbench under another name, with more lines in its manifest. It shares the workbench's disk.
 pub fn build_workbench_as(name: &str, more: &str) -> String {
-    let (folder, stock) =
-        (tempfile::tempdir().unwrap(), concat!(env!("CARGO_MANIFEST_DIR"), "/../golden-images/workbench"));
+    let (folder, stock) = (tempfile::tempdir().unwrap(), WORKBENCH_FOLDER);
     let manifest = std::fs::read_to_string(format!("{stock}/image.toml")).unwrap();
     std::fs::write(folder.path().join("image.toml"), manifest + more).unwrap();
     std::os::unix::fs::symlink(format!("{stock}/files"), folder.path().join("files")).unwrap();

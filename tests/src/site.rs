@@ -144,6 +144,7 @@ fn database(folder: &TempDir) -> String {
 pub struct Demo {
     pub manager: Manager,
     pub erp: Erp,
+    pub win32_server: String,
 }
 
 impl Demo {
@@ -156,7 +157,11 @@ impl Demo {
             started["tokens"].clone(),
             None,
         );
-        Self { manager, erp: serde_json::from_value(started["erp"].clone()).unwrap() }
+        Self {
+            manager,
+            erp: serde_json::from_value(started["erp"].clone()).unwrap(),
+            win32_server: started["win32_server"].as_str().unwrap().to_owned(),
+        }
     }
 
     /// Another manager in front of the same ERP, whose one profile is named `test`.

@@ -11,7 +11,7 @@ use crate::{OFFLINE, curl};
 
 #[tokio::test]
 async fn a_reviewer_sees_the_evidence_decides_finds_and_replays() {
-    let Demo { manager, erp } = Demo::start();
+    let Demo { manager, erp, .. } = Demo::start();
     let mut window =
         Window::new(Console::connected(manager.reviewer.clone(), trusted_keys(&[]).unwrap()).unwrap());
     window.shows("Nothing needs you").await;

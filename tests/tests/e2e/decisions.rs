@@ -13,7 +13,7 @@ fn receive(erp: &Erp, id: i64) -> String {
 
 #[tokio::test]
 async fn a_held_request_waits_is_refused_with_an_answer_or_is_sent_once() {
-    let Demo { manager, erp } = Demo::start();
+    let Demo { manager, erp, .. } = Demo::start();
     let desktop = Desktop::start(&manager, "workbench").await;
     let script = desktop.start_script(&receive(&erp, 1)).await;
     desktop.reject(&desktop.next_pending().await).await;
@@ -43,7 +43,7 @@ async fn a_held_request_waits_is_refused_with_an_answer_or_is_sent_once() {
 
 #[tokio::test]
 async fn a_request_whose_client_has_gone_is_withdrawn() {
-    let Demo { manager, erp } = Demo::start();
+    let Demo { manager, erp, .. } = Demo::start();
     let desktop = Desktop::start(&manager, "workbench").await;
     let script = desktop.start_script(&format!("{} --max-time 3", receive(&erp, 1))).await;
     assert!(desktop.output(&script).await.contains("timed out"));
@@ -119,7 +119,7 @@ async fn a_rule_can_demand_two_reviewers_neither_of_whom_started_the_session() {
 
 #[tokio::test]
 async fn a_write_after_the_evidence_makes_it_stale_and_the_new_evidence_lists_the_write() {
-    let Demo { manager, erp } = Demo::start();
+    let Demo { manager, erp, .. } = Demo::start();
     let (desktop, other) =
         tokio::join!(Desktop::start(&manager, "workbench"), Desktop::start(&manager, "workbench"));
     desktop.start_script(&receive(&erp, 1)).await;

@@ -11,7 +11,7 @@ use crate::{OFFLINE, curl, egress_to};
 
 #[tokio::test]
 async fn the_guest_reaches_the_erp_and_not_a_decoy_beside_it() {
-    let Demo { manager, erp } = Demo::start();
+    let Demo { manager, erp, .. } = Demo::start();
     let (tcp_decoy, udp_decoy) =
         (TcpListener::bind("127.0.0.1:0").unwrap(), UdpSocket::bind("127.0.0.1:0").unwrap());
     let (tcp, udp) = (tcp_decoy.local_addr().unwrap().port(), udp_decoy.local_addr().unwrap().port());

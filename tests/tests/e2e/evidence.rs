@@ -10,7 +10,7 @@ use crate::{changes, curl};
 #[tokio::test]
 #[ignore = "takes minutes; run by `make test-full`"]
 async fn saving_switching_records_and_earlier_sessions_hide_nothing() {
-    let Demo { manager, erp } = Demo::start();
+    let Demo { manager, erp, .. } = Demo::start();
     let earlier = Desktop::start(&manager, "workbench").await;
     assert!(
         earlier
@@ -147,7 +147,7 @@ async fn press_behind_the_gate(session: &str, key: u8) {
 #[tokio::test]
 #[ignore = "takes minutes; run by make test-full"]
 async fn a_field_that_changes_after_the_evidence_makes_the_approval_stale() {
-    let Demo { manager, erp } = Demo::start();
+    let Demo { manager, erp, .. } = Demo::start();
     let desktop = Desktop::start(&manager, "goods-receipt").await;
     desktop.open_shipment("IN-1042").await;
     desktop.fill("Reference", "DN-1").await;

@@ -25,7 +25,7 @@ fn with_key() -> NewSession {
 
 #[tokio::test]
 async fn a_receipt_approved_in_the_consoles_window_is_posted_for_one_approval_and_recorded() {
-    let Demo { manager, erp } = Demo::start();
+    let Demo { manager, erp, .. } = Demo::start();
     let desktop = Desktop::start_as(&manager, &manager.operator, with_key()).await;
     let showing = desktop.agent.elements(&desktop.id).await.unwrap();
     assert!(
@@ -129,7 +129,7 @@ async fn check_recording(manager: &Manager, desktop: &Desktop, screenshot: &[u8]
 #[tokio::test]
 #[ignore = "takes minutes; run by `make test-full`"]
 async fn a_rejected_receipt_stays_a_draft_and_the_agent_learns_why() {
-    let Demo { manager, erp } = Demo::start();
+    let Demo { manager, erp, .. } = Demo::start();
     let before = erp.shipment("IN-1041").await;
     let desktop = Desktop::start_as(&manager, &manager.operator, with_key()).await;
     assert_eq!(refusal(manager.operator.start_session(&with_key()).await), 409, "the key is in use");

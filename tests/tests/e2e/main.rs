@@ -1,4 +1,5 @@
 mod access;
+mod applications;
 mod audit;
 mod command_line;
 mod console;
@@ -8,6 +9,7 @@ mod egress;
 mod evidence;
 mod files;
 mod goods_receipt;
+mod images;
 mod input;
 mod lifecycle;
 mod limits;

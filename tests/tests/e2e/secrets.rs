@@ -58,9 +58,9 @@ fn found_in_guest<'a>(session: &str, texts: &[&'a str]) -> Vec<&'a str> {
 
 #[tokio::test]
 async fn the_demo_logs_in_over_tls_with_no_secret_in_the_guest_and_is_logged_out() {
-    let Demo { erp, manager: _demo } = Demo::start();
+    let Demo { erp, manager: _demo, .. } = Demo::start();
     let (tapped, sent) = tap(&erp).await;
-    let (port, pem) = crate::tls::tls_front(&tapped).await;
+    let (port, pem) = crate::tls::tls_front("erp.test", &tapped.url).await;
     let profile = stock_profile("goods-receipt", &[])
         .replace(
             "upstream_port = 8000 }]",

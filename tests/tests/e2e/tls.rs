@@ -12,13 +12,13 @@ use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 
 use crate::curl;
 
-fn certificate() -> rcgen::CertifiedKey<rcgen::KeyPair> {
-    rcgen::generate_simple_self_signed(["erp.test".to_owned()]).unwrap()
+fn certificate(host: &str) -> rcgen::CertifiedKey<rcgen::KeyPair> {
+    rcgen::generate_simple_self_signed([host.to_owned()]).unwrap()
 }
 
-/// Puts TLS in front of the ERP. Gives the port and the certificate.
-pub async fn tls_front(erp: &Erp) -> (u16, String) {
-    let (own, listener) = (certificate(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+/// Puts TLS in front of a server. Gives the port and the certificate.
+pub async fn tls_front(host: &str, behind: &str) -> (u16, String) {
+    let (own, listener) = (certificate(host), TcpListener::bind("127.0.0.1:0").await.unwrap());
     let builder = ServerConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()
         .unwrap();
@@ -26,7 +26,7 @@ pub async fn tls_front(erp: &Erp) -> (u16, String) {
     let acceptor = TlsAcceptor::from(Arc::new(
         builder.with_no_client_auth().with_single_cert(vec![own.cert.der().clone()], key).unwrap(),
     ));
-    let (port, behind) = (listener.local_addr().unwrap().port(), erp.url.replace("http://", ""));
+    let (port, behind) = (listener.local_addr().unwrap().port(), behind.replace("http://", ""));
     tokio::spawn(async move {
         while let Ok((client, _)) = listener.accept().await {
             let (acceptor, behind) = (acceptor.clone(), behind.clone());
@@ -46,7 +46,7 @@ pub async fn tls_front(erp: &Erp) -> (u16, String) {
 #[ignore = "run by make test-full"]
 async fn https_is_gated_like_http_and_the_hosts_certificate_is_checked() {
     let erp_only = Demo::start();
-    let (erp, (port, pem)) = (&erp_only.erp, tls_front(&erp_only.erp).await);
+    let (erp, (port, pem)) = (&erp_only.erp, tls_front("erp.test", &erp_only.erp.url).await);
     let profile = |without, protocol: &str, authority: &str| {
         let ports = format!("\"{protocol}\", upstream_port = {port} }}]\nca_file = '{authority}'");
         stock_profile("workbench", without).replace("\"http\", upstream_port = 8000 }]", &ports)
@@ -56,7 +56,7 @@ async fn https_is_gated_like_http_and_the_hosts_certificate_is_checked() {
         ("impostor.toml", &profile(&[], "https", "other.pem")),
         ("unread.toml", &profile(&["wire"], "tls", "erp.pem")),
         ("erp.pem", &pem),
-        ("other.pem", &certificate().cert.pem()),
+        ("other.pem", &certificate("erp.test").cert.pem()),
     ]);
     let call = |method, params| curl(erp, method, params).replace("http://", "https://");
     let read = call("read", json!([[1], ["number"], {"company": 1}]));

@@ -22,7 +22,7 @@ use crate::home::{Home, create_private_folder};
 use crate::manager::{ImageUse, Manager};
 use crate::{http, images, profiles};
 
-const PROFILES: [&str; 4] = ["goods-receipt", "workbench", "offline", "win32"];
+const PROFILES: [&str; 5] = ["goods-receipt", "workbench", "offline", "win32", "green-screen"];
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Verdict {

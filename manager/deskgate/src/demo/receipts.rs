@@ -1,4 +1,4 @@
-//! The server of the `win32` image's program, on loopback. It keeps its postings in memory.
+//! The server of the `win32` and `green-screen` programs, on loopback. It keeps its postings in memory.
 //!
 //! A request is one line of UTF-8, with tabs between its parts. `POST supplier reference item quantity…`
 //! is answered with `OK number` or `ERROR message`, and `LIST` with a line for each posting.

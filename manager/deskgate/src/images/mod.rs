@@ -27,8 +27,14 @@ pub static GOODS_RECEIPT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-i
 static WORKBENCH: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/workbench");
 static WIN32: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/win32");
 static PORTAL: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/portal");
-static STOCK: [(&str, &Dir); 4] =
-    [("goods-receipt", &GOODS_RECEIPT), ("workbench", &WORKBENCH), ("win32", &WIN32), ("portal", &PORTAL)];
+static GREEN_SCREEN: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/green-screen");
+static STOCK: [(&str, &Dir); 5] = [
+    ("goods-receipt", &GOODS_RECEIPT),
+    ("workbench", &WORKBENCH),
+    ("win32", &WIN32),
+    ("green-screen", &GREEN_SCREEN),
+    ("portal", &PORTAL),
+];
 
 pub fn stock_profile(name: &str) -> Option<&'static str> {
     STOCK.iter().find_map(|(_, files)| files.get_file(format!("profiles/{name}.toml"))?.contents_utf8())

@@ -1,0 +1,106 @@
+//! The stock applications beside Tryton, each from its clone to what its server holds.
+
+use std::io::{Read, Write};
+
+use deskgate_api::*;
+use deskgate_tests::*;
+
+use crate::changes;
+
+fn posted_receipts(demo: &Demo) -> String {
+    let (mut server, mut list) = (std::net::TcpStream::connect(&demo.win32_server).unwrap(), String::new());
+    server.write_all(b"LIST\n").unwrap();
+    server.read_to_string(&mut list).unwrap();
+    list
+}
+
+#[tokio::test]
+#[ignore = "run by make test-full"]
+async fn a_receipt_in_the_win32_program_costs_one_approval_and_replays() {
+    build_stock("win32");
+    let demo = Demo::start();
+    let desktop = Desktop::start(&demo.manager, "win32").await;
+    desktop.click("text", "Supplier", 1).await;
+    desktop.run(vec![Action::type_text("Müller & Söhne Ω\tDN-7\tBolt\t96\n")]).await;
+    desktop.reject(&desktop.hold(vec![Action::key("alt+p")]).await).await;
+
+    let approval = desktop.hold(desktop.on("button", "Post", 1).await).await;
+    let changed = changes(&approval).join("\n");
+    for part in ["Supplier:  → Müller & Söhne Ω", "Reference:  → DN-7", "→ Bolt", "→ 96"] {
+        assert!(changed.contains(part), "{part} is not in {changed}");
+    }
+    desktop.approve(&approval).await;
+    assert_eq!(posted_receipts(&demo), "");
+    desktop.click("button", "Yes", 1).await;
+    desktop.find("label", "Posted as GR-5001").await;
+    assert_eq!(posted_receipts(&demo), "GR-5001\tMüller & Söhne Ω\tDN-7\tBolt\t96\n");
+
+    desktop.agent.put_file(&desktop.id, "note ü.txt", b"a".into()).await.unwrap();
+    desktop.end().await;
+    assert!(desktop.verified().contains("intact"), "{}", desktop.verified());
+    let replayed = desktop.operator.export(&desktop.id, ExportFormat::Html, None).await.unwrap();
+    assert!(crate::contains(&replayed, "Müller &amp; Söhne Ω"));
+}
+
+#[tokio::test]
+#[ignore = "run by make test-full"]
+async fn without_a_helper_an_entry_costs_one_approval_and_an_unknown_screen_holds_every_key() {
+    build_stock("green-screen");
+    let demo = Demo::start();
+    let desktop = Desktop::start(&demo.manager, "green-screen").await;
+    desktop.run(vec![Action::type_text("1Acme\tDN-4711\tBolt\t96")]).await;
+    let approval = desktop.hold(vec![Action::key("F10")]).await;
+    assert_eq!(
+        changes(&approval),
+        ["Supplier:  → Acme", "Reference:  → DN-4711", "Item:  → Bolt", "Quantity:  → 96"]
+    );
+    desktop.approve(&approval).await;
+    desktop.run(vec![Action::key("y")]).await;
+    desktop.find("screen", "result").await;
+    assert_eq!(posted_receipts(&demo), "GR-5001\tAcme\tDN-4711\tBolt\t96\n");
+    assert_eq!(desktop.approvals(None).await.len(), 1);
+
+    // The keys come in one burst, faster than the screens change.
+    let unknown = desktop.hold(vec![Action::type_text("\n91")]).await;
+    assert!(unknown.evidence.summary.contains("not recognised"), "{}", unknown.evidence.summary);
+}
+
+#[tokio::test]
+async fn the_offline_workbench_runs_code_and_has_no_host() {
+    let profile = include_str!("../../../golden-images/workbench/profiles/offline.toml");
+    let manager = Manager::serve(&[("offline.toml", profile)]);
+    let desktop = Desktop::start(&manager, "offline").await;
+    assert_eq!(
+        desktop.shell("python3 -Sc 'print(6 * 7)'; getent hosts erp.test || echo unknown").await,
+        "42\nunknown"
+    );
+}
+
+#[tokio::test]
+#[ignore = "run by make test-full"]
+async fn the_portal_browser_reads_one_origin_downloads_to_the_outbox_and_is_held_when_it_sends() {
+    build_stock("portal");
+    let site = PortalSite::start().await;
+    let (port, pem) = crate::tls::tls_front("portal.test", &site.address).await;
+    let to_site = format!("upstream_port = {port} }}]\naddress = '127.0.0.1'\nca_file = 'site.pem'");
+    let profile = stock_profile("portal", &[]).replace("\"https\" }]", &format!("\"https\", {to_site}"));
+    let manager = Manager::serve(&[("portal.toml", &profile), ("site.pem", &pem)]);
+    let desktop = Desktop::start(&manager, "portal").await;
+    desktop.click("link", "Invoice", 1).await;
+    assert_eq!(desktop.output("invoice.csv").await, "total,96");
+
+    desktop.fill("Quantity", "40").await;
+    desktop.attempt(desktop.on("button", "Order", 1).await).await;
+    let approval = desktop.next_pending().await;
+    assert_eq!(site.orders(), [""; 0]);
+    desktop.approve(&approval).await;
+    assert_eq!(site.orders(), ["quantity=40"]);
+    assert_eq!(desktop.alerts().await, [""; 0]);
+
+    desktop.run(vec![Action::key("ctrl+l"), Action::type_text("https://other.test/\n")]).await;
+    assert!(eventually("an alert", async || desktop.alerts().await.pop()).await.contains("other.test"));
+
+    let next = Desktop::start(&manager, "portal").await;
+    next.find("link", "Invoice").await;
+    assert_eq!(site.first_visits(), 2, "a cookie outlived its session");
+}

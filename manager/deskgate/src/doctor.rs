@@ -61,6 +61,10 @@ pub async fn run(home: &Home) -> Result<()> {
         None => findings.note("without ffmpeg, recordings cannot be exported as MP4; apt install ffmpeg"),
     }
 
+    if !Path::new("/usr/share/OVMF").exists() || find_program("swtpm_setup").is_none() {
+        findings.note("machines with UEFI or a TPM need more; apt install ovmf swtpm swtpm-tools");
+    }
+
     match check_home(&mut findings, home).await {
         Ok(user) if can_start => check_hypervisor(&mut findings, home, &user)
             .await

@@ -303,3 +303,35 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_known_screen_has_its_own_rules_and_any_other_holds_all_input() {
+    let rules = "default = 'allow'
+        rules = [{ name = 'never', verdict = 'deny', keys = 'F12' }, { name = 'any', verdict = 'allow', keys = 'F10' }]
+        [screen.known.entry]
+        anchors = [{ text = 'ENTRY', region = { x = 0, y = 0, width = 9, height = 9 } }]
+        regions.Help = { x = 0, y = 0, width = 9, height = 9 }
+        rules = [
+            { name = 'typing', verdict = 'allow', typing = true },
+            { name = 'help', verdict = 'allow', control = { name = 'Help' } },
+            { name = 'leave', verdict = 'allow', keys = 'F12' },
+        ]";
+    let screens = parse(&format!("image = 'x'\n[screen]\n{rules}")).screen.unwrap().known;
+    let whole = deskgate_api::Rect { x: 0, y: 0, width: 1280, height: 800 };
+    let elsewhere = json!({"type": "click", "x": 50, "y": 50});
+    for (action, on_entry, on_other) in [
+        (key("a"), Allow, Hold),
+        (key("Enter"), Hold, Hold),
+        (key("F10"), Hold, Hold),
+        (key("F12"), Deny, Deny),
+        (click(), Allow, Hold),
+        (elsewhere, Hold, Hold),
+    ] {
+        let pointer = serde_json::from_value::<Action>(action.clone()).unwrap().last_point();
+        let verdicts = [Some(("entry", screens["entry"].get_ref())), None].map(|screen| {
+            let target = deskgate_gate::profile::seen_target(screen, whole, pointer);
+            run(&mut gate(rules), action.clone(), Some(&target)).0
+        });
+        assert_eq!(verdicts, [on_entry, on_other], "{action}");
+    }
+}

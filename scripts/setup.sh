@@ -7,7 +7,7 @@ cd "$(dirname "$0")/.."
 packages=(
     build-essential pkg-config ca-certificates curl libvirt-dev
     libvirt-daemon libvirt-daemon-driver-qemu qemu-system-x86 qemu-utils
-    mmdebstrap debian-archive-keyring gpg uidmap e2fsprogs tesseract-ocr tzdata ffmpeg gcc-mingw-w64-x86-64-win32
+    mmdebstrap debian-archive-keyring gpg uidmap e2fsprogs tesseract-ocr poppler-utils tzdata ffmpeg gcc-mingw-w64-x86-64-win32
     libgl1 libegl1 libgl1-mesa-dri libxkbcommon-x11-0 libxcursor1 libxi6 libx11-xcb1
 )
 case ${1:-} in

@@ -101,13 +101,17 @@ def create_shipments(company: Any) -> None:
         shipment.save()
 
 
-def create_receiver(company: Any) -> None:
-    """The scoped account: it may post receipts, and only read the parties."""
+def create_receivers(company: Any) -> None:
+    """The scoped accounts: they may post receipts, and only read the parties."""
     # Tryton lets everyone change a model that has no access rule.
     for name in ("party.party", "party.address", "party.contact_mechanism", "party.identifier"):
         create("ir.model.access", model=find("ir.model", model=name), perm_read=True)
+    for login in ("receiver", "receiver-2", "receiver-3"):
+        create_receiver(company, login)
 
-    user = model("res.user")(name="Goods receiver", login="receiver")
+
+def create_receiver(company: Any, login: str) -> None:
+    user = model("res.user")(name="Goods receiver", login=login)
     user.groups.append(find("res.group", name="Stock"))
     user.companies.append(model("company.company")(company.id))
     user.company = company
@@ -129,7 +133,7 @@ def main() -> None:
     company = create_company()
     with connection.set_context(model("res.user").get_preferences(True, {})):
         create_shipments(company)
-        create_receiver(company)
+        create_receivers(company)
 
 
 if __name__ == "__main__":

@@ -25,7 +25,9 @@ def main() -> None:
     pool.init()
     with Transaction().start(DATABASE, 0):
         users = pool.get("res.user")
-        users.write(users.search([("login", "=", "receiver")]), {"password": password})
+        # receiver-2 has the password with -2 after it.
+        for user in users.search([("login", "like", "receiver%")]):
+            users.write([user], {"password": password + user.login.removeprefix("receiver")})
 
     server = make_server("127.0.0.1", 0, app, threaded=True)
     threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 /// An image records the version of its helper, which never answers a request of a later one.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 /// The name of the virtio-serial port.
 pub const PORT_NAME: &str = "org.deskgate.helper";
 /// The longest line that either side reads.
@@ -97,6 +97,12 @@ pub enum Request {
     /// The files written since the report numbered `seen`. The first request starts the watch.
     Written {
         seen: u64,
+    },
+
+    // Version 4, on Linux.
+    /// Presses and releases keys, by the kernel's codes, faster than the virtual keyboard could.
+    Keys {
+        changes: Vec<(u8, bool)>,
     },
 }
 

@@ -8,12 +8,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::x11::Display;
+use crate::x11::{Display, X_KEYCODE_OFFSET};
 
 const DEVICE: &str = "/dev/input/keyboard";
 /// Linux's codes for media keys, which the manager never sends. X's own modifiers start at 195.
 const SPARE_CODES: RangeInclusive<u16> = 128..=194;
-const X_KEYCODE_OFFSET: u16 = 8;
 /// A tap takes four of the 64 places in the kernel's queue.
 const TAPS_AT_ONCE: usize = 8;
 const EV_SYN: u16 = 0;
@@ -72,7 +71,7 @@ impl Keyboard {
         if !replaced.is_empty() {
             let keysym_of = |code| self.spare.iter().find(|key| key.code == code).map_or(0, |key| key.keysym);
             display.bind_keys(
-                (SPARE_CODES.start() + X_KEYCODE_OFFSET).try_into()?,
+                (SPARE_CODES.start() + u16::from(X_KEYCODE_OFFSET)).try_into()?,
                 SPARE_CODES.map(keysym_of),
             )?;
         }

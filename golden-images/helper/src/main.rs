@@ -106,6 +106,7 @@ fn answer(
             Request::Tap { keysyms } => {
                 keyboard.tap(&mut observer.display, &keysyms).map(|()| Reply::Done)?
             }
+            Request::Keys { changes } => observer.display.change_keys(&changes).map(|()| Reply::Done)?,
             Request::Buttons { changes } => {
                 observer.display.change_buttons(&changes).map(|()| Reply::Done)?
             }

@@ -56,6 +56,7 @@ pub struct Client {
 
 impl Client {
     pub fn new(url: &str, token: &str) -> Result<Self> {
+        let _ = tokio_rustls::rustls::crypto::ring::default_provider().install_default();
         let base = Url::parse(url.trim()).ok().filter(|base| base.scheme() == "http");
         Ok(Self {
             // A proxy would see the token in plain text.

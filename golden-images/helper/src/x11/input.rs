@@ -1,14 +1,32 @@
 //! The state of the keyboard, and the buttons that VNC lacks.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use deskgate_helper_protocol::Locks;
+use x11rb::connection::RequestConnection;
+use x11rb::protocol::xinput::{self, ConnectionExt as _, XIEventMask};
 use x11rb::protocol::xproto::{
     AutoRepeatMode, BUTTON_PRESS_EVENT, BUTTON_RELEASE_EVENT, ChangeKeyboardControlAux, ConnectionExt,
-    KeyButMask,
+    KeyButMask, Window,
 };
 use x11rb::protocol::xtest::ConnectionExt as _;
 
-use super::Display;
+use x11rb::rust_connection::RustConnection;
+
+use super::{Display, X_KEYCODE_OFFSET};
+
+/// Whether each key and button change is reported, so that it can be counted.
+pub fn watch_input(connection: &RustConnection, root: Window, on: bool) -> Result<()> {
+    let all = XIEventMask::RAW_KEY_PRESS
+        | XIEventMask::RAW_KEY_RELEASE
+        | XIEventMask::RAW_BUTTON_PRESS
+        | XIEventMask::RAW_BUTTON_RELEASE;
+    let mask = vec![if on { all } else { XIEventMask::default() }];
+    connection.xinput_xi_select_events(
+        root,
+        &[xinput::EventMask { deviceid: xinput::Device::ALL_MASTER.into(), mask }],
+    )?;
+    Ok(())
+}
 
 impl Display {
     pub fn set_repeat(&self, on: bool) -> Result<()> {
@@ -39,6 +57,24 @@ impl Display {
             let kind = if *down { BUTTON_PRESS_EVENT } else { BUTTON_RELEASE_EVENT };
             self.connection.xtest_fake_input(kind, *button, x11rb::CURRENT_TIME, x11rb::NONE, 0, 0, 0)?;
         }
+        self.sync()
+    }
+
+    /// In the real keyboard's name: a second device would make applications load its keymap.
+    pub fn change_keys(&self, changes: &[(u8, bool)]) -> Result<()> {
+        let devices = self.connection.xinput_xi_query_device(xinput::Device::ALL)?.reply()?.infos;
+        let keyboard =
+            devices.iter().find(|device| device.name == b"keyboard").context("X has no keyboard")?;
+        let keyboard = keyboard.deviceid.try_into()?;
+        let extension = self.connection.extension_information(xinput::X11_EXTENSION_NAME)?;
+        let first_event = extension.context("X has no XInput")?.first_event;
+        watch_input(&self.connection, self.root, false)?;
+        for (code, down) in changes {
+            let kind = if *down { xinput::DEVICE_KEY_PRESS_EVENT } else { xinput::DEVICE_KEY_RELEASE_EVENT };
+            let (kind, code) = (first_event + kind, code.saturating_add(X_KEYCODE_OFFSET));
+            self.connection.xtest_fake_input(kind, code, x11rb::CURRENT_TIME, x11rb::NONE, 0, 0, keyboard)?;
+        }
+        watch_input(&self.connection, self.root, true)?;
         self.sync()
     }
 

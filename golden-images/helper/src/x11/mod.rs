@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use deskgate_helper_protocol::Bounds;
 use x11rb::connection::Connection;
 use x11rb::protocol::Event;
-use x11rb::protocol::xinput::{self, ConnectionExt as _, XIEventMask};
+use x11rb::protocol::xinput::ConnectionExt as _;
 use x11rb::protocol::xproto::{
     Atom, AtomEnum, ChangeWindowAttributesAux, ConnectionExt, CreateWindowAux, EventMask, GetPropertyReply,
     MapState, Window, WindowClass,
@@ -18,6 +18,9 @@ use x11rb::protocol::xproto::{
 use x11rb::rust_connection::RustConnection;
 
 use crate::processes::process_named;
+
+/// X numbers a key this much higher than the kernel does.
+pub const X_KEYCODE_OFFSET: u8 = 8;
 
 x11rb::atom_manager! {
     Atoms: AtomsCookie {
@@ -55,12 +58,7 @@ impl Display {
 
         // From XInput 2.1 on, raw events arrive even while a menu holds a grab.
         connection.xinput_xi_query_version(2, 2)?.reply()?;
-        let mask = XIEventMask::RAW_KEY_PRESS
-            | XIEventMask::RAW_KEY_RELEASE
-            | XIEventMask::RAW_BUTTON_PRESS
-            | XIEventMask::RAW_BUTTON_RELEASE;
-        let masks = [xinput::EventMask { deviceid: xinput::Device::ALL_MASTER.into(), mask: vec![mask] }];
-        connection.xinput_xi_select_events(root, &masks)?;
+        input::watch_input(&connection, root, true)?;
         let ping_replies = ChangeWindowAttributesAux::new().event_mask(EventMask::SUBSTRUCTURE_NOTIFY);
         connection.change_window_attributes(root, &ping_replies)?;
         let own_window = connection.generate_id()?;

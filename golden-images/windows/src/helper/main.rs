@@ -77,6 +77,7 @@ impl Helper {
             Request::Wake { unix_ms, .. } => system::set_clock(unix_ms).map(done)?,
             Request::Trust { certificate_pem } => system::trust(&certificate_pem).map(done)?,
             Request::Limit { .. } => bail!("the Windows helper cannot limit processes"),
+            Request::Keys { .. } => bail!("on Windows, keys come from the keyboard"),
             Request::Arrived { events, pointer } => input::wait_for(events, pointer).map(done)?,
             Request::Locks => Reply::Locks(input::locks()),
             Request::Tap { keysyms } => input::tap(&keysyms).and_then(|()| waiting::settle()).map(done)?,

@@ -34,6 +34,9 @@ pub fn ui(ui: &mut Ui, lists: &Lists) -> Option<Go> {
                         AlertCause::LimitReached => (icon::STOP, "Limit reached", colours.caution),
                         AlertCause::EgressReview => (icon::CLOCK, "Host due for review", colours.quiet),
                         AlertCause::LogoutFailed => (icon::LOCK, "Logout failed", colours.bad),
+                        AlertCause::ApprovalOverdue => (icon::CLOCK, "Approval overdue", colours.caution),
+                        AlertCause::PostingUnknown => (icon::WARNING, "Outcome unknown", colours.bad),
+                        AlertCause::ProfileStopped => (icon::LOCK, "Profile stopped", colours.bad),
                     };
                     let live = lists.session(&alert.session);
                     let content = |ui: &mut Ui| {

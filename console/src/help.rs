@@ -22,6 +22,7 @@ const KEYS: &[(&str, &[(&str, &str)])] = &[
             ("Ctrl+Enter, R", "Approve; reject"),
             ("F, Page up, Page down", "Show the next changed field; scroll"),
             ("V, Z, Shift+arrows", "Another view; real pixels; move about"),
+            ("S, P", "Show or hide the source document; its next page"),
             ("T, Shift+Page down", "The next tab; scroll a request or a file"),
         ],
     ),

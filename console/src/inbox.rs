@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use deskgate_api::{Approval, Timestamp, visible};
+use deskgate_api::{Approval, Posting, Timestamp, visible};
 use deskgate_recordings::export::clock;
 use eframe::egui::{CentralPanel, Key, Panel, ScrollArea, Ui};
 
@@ -47,7 +47,8 @@ pub fn time_left_ui(ui: &mut Ui, approval: &Approval) {
     } else {
         (icon::CLOCK, palette(ui).quiet)
     };
-    ui.chip(icon, &format!("{} left", clock(left)), colour);
+    let (overdue, colour) = if approval.escalated { ("Overdue, ", palette(ui).bad) } else { ("", colour) };
+    ui.chip(icon, &format!("{overdue}{} left", clock(left)), colour);
 }
 
 impl Inbox {
@@ -132,13 +133,16 @@ impl Inbox {
 fn row_ui(ui: &mut Ui, approval: &Approval, is_open: bool, lists: &Lists) {
     let colours = palette(ui);
     ui.say_briefly(&approval.evidence.summary, 13.0, if is_open { colours.strong } else { colours.text });
-    let changes = approval
-        .evidence
-        .fields
-        .iter()
-        .map(|field| format!("{} → {}", field.label, field.after.as_deref().unwrap_or("removed")));
+    let changes = approval.evidence.fields.iter().map(|field| match field.is_mismatch() {
+        true => format!("{} is not as expected", field.label),
+        false => format!("{} → {}", field.label, field.after.as_deref().unwrap_or("removed")),
+    });
     let changes = changes.reduce(|all, one| format!("{all}, {one}"));
-    let second = if is_open { changes } else { approval.reason.clone().or(changes) };
+    let second = if is_open {
+        changes
+    } else {
+        approval.posting.as_ref().map(Posting::describe).or(approval.reason.clone()).or(changes)
+    };
     ui.say_briefly(second.as_ref().unwrap_or(&approval.evidence.rule), 12.0, colours.quiet);
     ui.horizontal(|ui| {
         if !is_open {

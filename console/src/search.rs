@@ -139,6 +139,10 @@ fn row_ui(ui: &mut Ui, session: &Session) {
     let colours = palette(ui);
     let chips = |ui: &mut Ui| {
         ui.state_chip(session);
+        if let Some(posting) = &session.posting {
+            let (icon, colour) = crate::approval::posting_look(posting, colours);
+            ui.chip(icon, &format!("{:.40}", posting.describe()), colour);
+        }
         if session.legal_hold.is_some() {
             ui.chip(icon::LOCK, "Legal hold", colours.link);
         } else if session.recording_deleted {

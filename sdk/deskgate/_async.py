@@ -138,6 +138,13 @@ class AsyncSession:
             elif approval.is_settled or deadline - time.monotonic() < 1:
                 return approval
 
+    async def ask(
+        self, text: str, *, hand_over: bool = False, wait: float = calls.DEFAULT_WAIT_SECONDS
+    ) -> Approval:
+        """Asks a person, or hands the task to one. The `reason` is their answer."""
+        asked = await self._send(calls.ask(self.id, text, hand_over))
+        return await self.wait_for_approval(asked.id, wait)
+
     async def files(self) -> Files:
         return await self._send(calls.files(self.id))
 

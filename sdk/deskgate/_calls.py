@@ -1,9 +1,11 @@
 """Each route as a request and a way to read its answer. Both clients only send them."""
 
+import base64
 import os
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Generic, TypedDict, TypeVar
 from urllib.parse import quote
 
@@ -36,6 +38,10 @@ class SessionOptions(TypedDict, total=False):
     """A business key, such as a delivery note's number, which cannot be used twice."""
     labels: dict[str, str]
     """Names and values to find the session by, such as a purchase order's number."""
+    expected: Mapping[str | tuple[str, str], str | float]
+    """What fields should hold, by label or by (label, any cell of the row)."""
+    document: str | os.PathLike[str]
+    """The path of a PDF, PNG or JPEG for reviewers to check against."""
     max_width: int
     """Screenshots, and with them all coordinates, are shrunk to fit."""
     max_height: int
@@ -113,7 +119,10 @@ class Call(Generic[T]):
                 answer.status_code,
             )
         problem = answer.json()
-        raise DeskgateError(problem["detail"], answer.status_code, problem.get("approval"))
+        error = DeskgateError(problem["detail"], answer.status_code, problem.get("approval"))
+        error.session = problem.get("session")
+        error.retry_after = int(answer.headers.get("retry-after", 0)) or None
+        raise error
 
 
 def _one(parse: Callable[[Any], T]) -> Callable[[httpx.Response], T]:
@@ -126,13 +135,26 @@ def _each(parse: Callable[[Any], T]) -> Callable[[httpx.Response], list[T]]:
 
 def start(profile: str, task: str, options: SessionOptions) -> Call[tuple[SessionInfo, str]]:
     screenshots = dict(options)
-    body = {
+    body: dict[str, object] = {
         "profile": profile,
         "task": task,
         "key": screenshots.pop("key", None),
         **({"labels": screenshots.pop("labels")} if "labels" in screenshots else {}),
         "screenshots": screenshots,
     }
+    if screenshots.pop("expected", None):
+        body["expected"] = [
+            {"label": at, "value": value}
+            if isinstance(at, str)
+            else {"label": at[0], "row": at[1], "value": value}
+            for at, value in options["expected"].items()
+        ]
+    if screenshots.pop("document", None):
+        path = Path(options["document"])
+        body["document"] = {
+            "name": path.name,
+            "base64": base64.b64encode(path.read_bytes()).decode(),
+        }
     read = _one(lambda json: (SessionInfo.parse(json), str(json["agent_token"])))
     return Call("POST", ("sessions",), read, body, can_be_resent=False)
 
@@ -183,6 +205,11 @@ def tool_calls(
     return Call(
         "POST", ("sessions", session, "tool-calls", vendor), _one(list), items, query={"wait": wait}
     )
+
+
+def ask(session: str, text: str, hand_over: bool) -> Call[Approval]:
+    path, body = ("sessions", session, "questions"), {"text": text, "hand_over": hand_over}
+    return Call("POST", path, _one(Approval.parse), body, can_be_resent=False)
 
 
 def files(session: str) -> Call[Files]:

@@ -123,6 +123,13 @@ class Session:
             elif approval.is_settled or deadline - time.monotonic() < 1:
                 return approval
 
+    def ask(
+        self, text: str, *, hand_over: bool = False, wait: float = calls.DEFAULT_WAIT_SECONDS
+    ) -> Approval:
+        """Asks a person, or hands the task to one. The `reason` is their answer."""
+        asked = self._send(calls.ask(self.id, text, hand_over))
+        return self.wait_for_approval(asked.id, wait)
+
     def files(self) -> Files:
         return self._send(calls.files(self.id))
 

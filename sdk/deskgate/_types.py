@@ -22,6 +22,11 @@ def _build(kind: type[T], json: Json, **converted: object) -> T:
 class DeskgateError(Exception):
     """The manager refused a call or, with no `status`, could not be reached."""
 
+    session: str | None = None
+    """The session that has the business key."""
+    retry_after: int | None = None
+    """In seconds, if the refusal is only for now."""
+
     def __init__(self, detail: str, status: int | None = None, approval: str | None = None):
         super().__init__(detail)
         self.status = status
@@ -40,6 +45,19 @@ class Rect(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Posting:
+    """What the application made of an approved step."""
+
+    state: Literal["awaited", "posted", "failed", "unknown"]
+    document: str | None = None
+    message: str | None = None
+
+
+def _posting(json: Json) -> Posting | None:
+    return _build(Posting, json["posting"]) if json.get("posting") else None
+
+
+@dataclass(frozen=True)
 class SessionInfo:
     id: str
     state: str
@@ -50,10 +68,11 @@ class SessionInfo:
     key: str | None = None
     end_reason: str | None = None
     labels: dict[str, str] = field(default_factory=dict, hash=False)
+    posting: Posting | None = None
 
     @classmethod
     def parse(cls, json: Json) -> Self:
-        return _build(cls, json, **json["screen"])
+        return _build(cls, json, **json["screen"], posting=_posting(json))
 
 
 @dataclass(frozen=True)
@@ -79,6 +98,7 @@ class Acted:
     settled: bool
     unsettled: Unrest | None = None
     screenshot: Screenshot | None = None
+    posting: Posting | None = None
 
     @property
     def done(self) -> bool:
@@ -97,7 +117,7 @@ class Acted:
                 base64.b64decode(picture["data"]), picture["media_type"], json.get("unsettled")
             )
         results = [_build(ActionResult, result) for result in json["results"]]
-        return _build(cls, json, results=results, screenshot=screenshot)
+        return _build(cls, json, results=results, screenshot=screenshot, posting=_posting(json))
 
 
 @dataclass(frozen=True)
@@ -135,6 +155,7 @@ class Approval:
     """Why the action did not simply finish after its approved step."""
     raw: Json = field(repr=False)
     """All of the evidence."""
+    posting: Posting | None = None
 
     @property
     def is_settled(self) -> bool:
@@ -150,7 +171,7 @@ class Approval:
     def parse(cls, json: Json) -> Self:
         fields = [_build(Field, one) for one in json["fields"]]
         rest = _build(ActionResult, json["rest"]) if json.get("rest") else None
-        return _build(cls, json, fields=fields, rest=rest, raw=json)
+        return _build(cls, json, fields=fields, rest=rest, raw=json, posting=_posting(json))
 
 
 @dataclass(frozen=True)

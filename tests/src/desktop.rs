@@ -51,6 +51,13 @@ impl Desktop {
         eventually("the end", async || self.operator.session(&self.id).await.unwrap().end_reason).await
     }
 
+    /// Waits for what came of its posting.
+    pub async fn posting(&self) -> String {
+        eventually("the outcome", async || self.agent.session(&self.id).await.unwrap().posting)
+            .await
+            .describe()
+    }
+
     pub async fn alerts(&self) -> Vec<String> {
         let alerts = self.operator.alerts().await.unwrap().into_iter().rev();
         alerts.filter(|alert| alert.session == self.id).map(|alert| alert.detail).collect()

@@ -57,7 +57,7 @@ impl Erp {
         request.send().await.unwrap().json().await.unwrap()
     }
 
-    async fn result(&self, method: &str, params: Value) -> Value {
+    pub async fn result(&self, method: &str, params: Value) -> Value {
         let answer = self.call(method, params).await;
         answer.get("result").unwrap_or_else(|| panic!("{method}: {answer}")).clone()
     }

@@ -22,6 +22,7 @@ pub use listener::Listener;
 pub use portal_site::PortalSite;
 pub use site::{Demo, Manager, Process, deskgate, program, stock_profile};
 pub use stand_in::{SAMPLE, StandIn};
+pub use watchdog::allow_long_run;
 pub use window::Window;
 
 /// Long enough for emulated guests on a busy machine. It only bounds a test that is failing.
@@ -44,7 +45,7 @@ pub async fn eventually<T>(what: &str, mut condition: impl AsyncFnMut() -> Optio
 }
 
 pub fn http() -> reqwest::Client {
-    reqwest::Client::builder().no_proxy().build().unwrap()
+    deskgate_client::tls::http_client(&deskgate_client::tls::trusting_nobody()).unwrap()
 }
 
 /// The HTTP status of a call that must be refused.

@@ -119,6 +119,20 @@ impl Manager {
         Self::serve_from(self.folder.take().unwrap(), self.tokens.clone(), &[])
     }
 
+    /// A further token of a served manager. `flags` are those of `token create`.
+    pub fn token(&self, flags: &str) -> String {
+        let mut command =
+            deskgate(&["token", "create", "--database", &database(self.folder.as_ref().unwrap())]);
+        String::from_utf8(command.args(flags.split(' ')).output().unwrap().stdout).unwrap().trim().to_owned()
+    }
+
+    /// A command against this manager, run in its folder.
+    pub fn command(&self, role: &str, arguments: &[&str]) -> std::process::Output {
+        let mut command = deskgate(arguments);
+        command.env("DESKGATE_URL", &self.url).env("DESKGATE_TOKEN", self.tokens[role].as_str().unwrap());
+        command.current_dir(self.folder()).output().unwrap()
+    }
+
     pub fn folder(&self) -> &std::path::Path {
         self.folder.as_ref().unwrap().path()
     }

@@ -11,12 +11,23 @@ use nix::unistd::Pid;
 static WATCHED: Mutex<BTreeMap<u32, String>> = Mutex::new(BTreeMap::new());
 static RELEASED: Condvar = Condvar::new();
 
+thread_local! {
+    /// In multiples of the patience for one condition.
+    static LENGTH: std::cell::Cell<u32> = const { std::cell::Cell::new(4) };
+}
+
+/// For the processes that this test goes on to start.
+pub fn allow_long_run() {
+    LENGTH.set(40);
+}
+
 pub fn watch(process: u32) {
+    let limit = crate::patience() * LENGTH.get();
     WATCHED.lock().unwrap().insert(process, std::thread::current().name().unwrap_or("a test").to_owned());
     std::thread::spawn(move || {
         let is_running = |watched: &mut BTreeMap<u32, String>| watched.contains_key(&process);
         let (watched, wait) =
-            RELEASED.wait_timeout_while(WATCHED.lock().unwrap(), crate::patience() * 4, is_running).unwrap();
+            RELEASED.wait_timeout_while(WATCHED.lock().unwrap(), limit, is_running).unwrap();
         if wait.timed_out() {
             // Not `eprintln!`, whose output libtest would keep.
             let _ = writeln!(std::io::stderr(), "FAILED: {} hangs", watched[&process]);

@@ -1,6 +1,6 @@
 //! The bar with Approve and Reject, or with how the approval ended.
 
-use deskgate_api::{Approval, ApprovalState, Decision, Outcome, Role, Session};
+use deskgate_api::{Approval, ApprovalState, Ask, Decision, Outcome, Role, Session};
 use eframe::egui::{Button, Key, Ui, vec2};
 
 use super::closing_words;
@@ -18,6 +18,8 @@ pub struct DecisionBar {
     safety: Safety,
     /// While the reason for a rejection is being written.
     reason: Option<String>,
+    /// While the answer to a question is being written.
+    answer: Option<String>,
     deciding: Option<Job<Approval>>,
     error: Option<String>,
 }
@@ -33,7 +35,12 @@ impl DecisionBar {
         unseen: Option<&str>,
     ) -> Option<Go> {
         match finished(&mut self.deciding) {
-            Some(Ok(decided)) => *approval = decided,
+            Some(Ok(decided)) => {
+                *approval = decided;
+                if approval.has_run() && approval.evidence.asks == Some(Ask::HandOver) {
+                    return Some(Go::Live(session.id.clone()));
+                }
+            }
             Some(Err(error)) => self.error = Some(error),
             None => {}
         }
@@ -48,6 +55,8 @@ impl DecisionBar {
         let mut decision = ui
             .ask(&mut self.reason, ["Reject this step", advice, "Reason", "Reject"])
             .map(|reason| (false, Some(reason)));
+        let answering = ["Answer the agent", "The agent is told this, and it is recorded.", "Answer", "Send"];
+        decision = ui.ask(&mut self.answer, answering).map(|answer| (true, Some(answer))).or(decision);
         if approval.state != ApprovalState::Pending {
             return ending_ui(ui, lists, approval);
         }
@@ -73,9 +82,18 @@ impl DecisionBar {
         let is_uncovered = ui.memory(|memory| memory.top_modal_layer().is_none());
         let is_armed = self.safety.is_armed(ui, no_approval.is_none() && is_uncovered);
 
+        let verb = match approval.evidence.asks {
+            Some(Ask::Question) => "Answer…",
+            Some(Ask::HandOver) => "Take over",
+            None => "Approve",
+        };
         let buttons = |ui: &mut Ui| {
-            let approve = ui.primary("Approve", is_armed).on_hover_text("Ctrl+Enter");
-            decision = self.safety.was_meant(ui, &approve).then_some((true, None)).or(decision.take());
+            let approve = ui.primary(verb, is_armed).on_hover_text("Ctrl+Enter");
+            match (self.safety.was_meant(ui, &approve), approval.evidence.asks) {
+                (true, Some(Ask::Question)) => self.answer = Some(String::new()),
+                (true, _) => decision = Some((true, None)),
+                (false, _) => {}
+            }
             let reject =
                 ui.add_enabled(no_decision.is_none(), Button::new("Reject…").min_size(vec2(104.0, 30.0)));
             if reject.on_hover_text("R").clicked() || (no_decision.is_none() && ui.shortcut(Key::R)) {
@@ -119,7 +137,10 @@ impl DecisionBar {
 fn ending_ui(ui: &mut Ui, lists: &Lists, approval: &Approval) -> Option<Go> {
     let (icon, mut words, colour) = closing_words(approval, palette(ui));
     words.extend(approval.reason.iter().map(|reason| format!(": {reason}")));
+    let posting = approval.posting.as_ref().map(|posting| format!(". {}", posting.describe()));
     words += match (approval.state, approval.outcome) {
+        _ if let Some(posting) = &posting => posting,
+        _ if approval.evidence.asks.is_some() => "",
         (ApprovalState::Approved, None) => ". The step is running",
         (_, Some(Outcome::Done)) => ". The step was delivered",
         (_, Some(Outcome::Unknown)) => ". It may or may not have run, so check in the application",

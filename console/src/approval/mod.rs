@@ -4,7 +4,7 @@ mod decision;
 mod safety;
 mod story;
 
-use deskgate_api::{Approval, ApprovalState, Moment, Outcome, Session};
+use deskgate_api::{Approval, ApprovalState, Ask, Moment, Outcome, Posting, PostingState, Session};
 use deskgate_client::Client;
 use deskgate_recordings::Frame;
 use eframe::egui::{CentralPanel, Color32, Panel, Ui};
@@ -27,6 +27,7 @@ struct Fetched {
     session: Session,
     screens: [Option<Frame>; 2],
     file: Option<String>,
+    pages: Vec<Frame>,
 }
 
 struct Loaded {
@@ -69,7 +70,11 @@ async fn fetch(client: Client, id: String) -> anyhow::Result<Fetched> {
     };
     let file =
         file.map(|bytes| String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN_FILE_BYTES)]).into_owned());
-    Ok(Fetched { session: client.session(&approval.session).await?, approval, screens, file })
+    let mut pages = Vec::new();
+    for page in 1..=approval.evidence.document.as_ref().map_or(0, |document| document.pages) {
+        pages.push(Frame::from_png(&client.document_page(&approval.session, page).await?)?);
+    }
+    Ok(Fetched { session: client.session(&approval.session).await?, approval, screens, file, pages })
 }
 
 impl ApprovalView {
@@ -79,9 +84,9 @@ impl ApprovalView {
 
     pub fn ui(&mut self, ui: &mut Ui, link: &Link, lists: &Lists) -> Option<Go> {
         if let Some(fetched) = finished(&mut self.fetching) {
-            self.loaded = fetched.map(|Fetched { approval, session, screens, file }| {
+            self.loaded = fetched.map(|Fetched { approval, session, screens, file, pages }| {
                 let [before, now] = screens.map(|screen| screen.map(|image| Picture::new(ui.ctx(), &image)));
-                let evidence = EvidenceView::new(&approval.evidence, Pictures { before, now, file });
+                let evidence = EvidenceView::new(&approval.evidence, Pictures { before, now, file, pages });
                 Loaded {
                     story: Story::new(link, &approval),
                     approval,
@@ -110,7 +115,7 @@ impl ApprovalView {
 impl Loaded {
     fn ui(&mut self, ui: &mut Ui, link: &Link, lists: &Lists) -> Option<Go> {
         let is_further = |listed: &&Approval| {
-            !self.approval.is_settled()
+            (!self.approval.is_settled() || (listed.is_settled() && listed.posting != self.approval.posting))
                 && (listed.state != ApprovalState::Pending || self.approval.state == ApprovalState::Pending)
         };
         if let Some(listed) = lists.approval(&self.approval.id).filter(is_further) {
@@ -169,11 +174,28 @@ pub fn closing_words(approval: &Approval, colours: &Palette) -> (&'static str, S
         deciders.map(|decision| decision.reviewer.as_str()).collect::<Vec<_>>().join(" and ")
     };
     match (approval.state, approval.outcome) {
+        (ApprovalState::Approved, _) if let Some(posting) = &approval.posting => {
+            let (icon, colour) = posting_look(posting, colours);
+            (icon, format!("Approved by {}", by(true)), colour)
+        }
+        (ApprovalState::Approved, _) if let Some(asks) = approval.evidence.asks => {
+            let verb = if asks == Ask::Question { "Answered" } else { "Taken over" };
+            (icon::GOOD, format!("{verb} by {}", by(true)), colours.good)
+        }
         (ApprovalState::Approved, Some(Outcome::Unknown)) => {
             (icon::WARNING, format!("Approved by {}, outcome unknown", by(true)), colours.bad)
         }
         (ApprovalState::Approved, _) => (icon::GOOD, format!("Approved by {}", by(true)), colours.good),
         (ApprovalState::Rejected, _) => (icon::BAD, format!("Rejected by {}", by(false)), colours.bad),
         (state, _) => (icon::INFO, format!("{}, not run", text::sentence(state.as_str())), colours.quiet),
+    }
+}
+
+pub fn posting_look(posting: &Posting, colours: &Palette) -> (&'static str, Color32) {
+    match posting.state {
+        PostingState::Awaited => (icon::WAITING, colours.quiet),
+        PostingState::Posted => (icon::GOOD, colours.good),
+        PostingState::Failed => (icon::BAD, colours.caution),
+        PostingState::Unknown => (icon::WARNING, colours.bad),
     }
 }

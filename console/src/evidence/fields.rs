@@ -21,6 +21,7 @@ const GAP: f32 = 4.0;
 const MAX_ROWS_TO_SEE: usize = 50;
 
 enum Row {
+    Mismatch(String),
     Warning(String),
     Title(String),
     Remark(String),
@@ -44,7 +45,13 @@ impl FieldList {
     pub fn new(evidence: &Evidence) -> Self {
         let (changed, unchanged): (Vec<_>, Vec<_>) =
             (0..evidence.fields.len()).partition(|index| evidence.fields[*index].is_changed());
-        let mut rows: Vec<_> = evidence.warnings.iter().cloned().map(Row::Warning).collect();
+        let mut rows = mismatch_rows(evidence);
+        if let (Some(_), Some(words)) = (evidence.asks, &evidence.agent_note) {
+            let rows = [Row::Title("The agent's own words, unverified".into()), Row::Remark(words.clone())];
+            let rows = rows.map(|row| (row, 24.0)).into();
+            return Self { rows, changed, pointed_at: None, chosen: None, unseen: [0, 1].into() };
+        }
+        rows.extend(evidence.warnings.iter().cloned().map(Row::Warning));
         if evidence.fields.iter().any(|field| field.source == Source::Pixels) {
             rows.push(Row::Warning(
                 "Values were read from the pixels by OCR, and can be wrong. Compare each with its picture"
@@ -159,6 +166,26 @@ impl FieldList {
     }
 }
 
+fn mismatch_rows(evidence: &Evidence) -> Vec<Row> {
+    let checked: Vec<_> =
+        evidence.fields.iter().filter_map(|field| Some((field, field.check.as_ref()?))).collect();
+    let mismatches = checked.iter().filter(|(_, check)| !check.matches).map(|(field, check)| {
+        let row = field.row.as_ref().map(|row| format!(", in row {row},")).unwrap_or_default();
+        let shown = field
+            .after
+            .as_deref()
+            .map_or("not there", |value| if value.is_empty() { "empty" } else { value });
+        Row::Mismatch(format!("{}{row} is {shown}. Expected: {}", field.label, check.expected))
+    });
+    let mismatches: Vec<_> = mismatches.collect();
+    let title = match (checked.len(), mismatches.len()) {
+        (0, _) => None,
+        (all, 0) => Some(format!("{} as the operator expects", text::counted(all, "value"))),
+        (all, wrong) => Some(format!("{wrong} of {all} not as the operator expects")),
+    };
+    title.map(Row::Title).into_iter().chain(mismatches).collect()
+}
+
 fn spoken(field: &FieldChange) -> String {
     let [before, after] = [&field.before, &field.after].map(|value| value.as_deref().unwrap_or("nothing"));
     let value =
@@ -174,13 +201,18 @@ fn spoken(field: &FieldChange) -> String {
 fn origin(field: &FieldChange) -> String {
     let place =
         Some(&field.section).filter(|section| !section.is_empty()).map(|section| format!("{section}  ·  "));
-    format!("{}Source: {}", place.unwrap_or_default(), field.source.describe())
+    let check = field
+        .check
+        .as_ref()
+        .map(|check| if check.matches { "  ·  As expected" } else { "  ·  Not as expected" });
+    format!("{}Source: {}{}", place.unwrap_or_default(), field.source.describe(), check.unwrap_or_default())
 }
 
 fn row_ui(ui: &mut Ui, row: &Row, evidence: &Evidence, pictures: &Pictures, is_pointed_at: bool) {
     let colours = palette(ui);
     (ui.spacing_mut().item_spacing.y, ui.spacing_mut().interact_size.y) = (3.0, 0.0);
     let (field, number) = match row {
+        Row::Mismatch(words) => return ui.notice(icon::BAD, words, colours.bad),
         Row::Warning(words) => return ui.notice(icon::WARNING, words, colours.caution),
         Row::Title(words) => return ui.section(words),
         Row::Remark(words) => return drop(ui.say(words, 13.0, colours.text)),

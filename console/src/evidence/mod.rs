@@ -1,5 +1,6 @@
 //! The facts of an approval, drawn the same for a reviewer and in a replay.
 
+mod document;
 mod fields;
 mod payload;
 mod screens;
@@ -7,6 +8,7 @@ mod screens;
 use deskgate_api::{Evidence, Source};
 use eframe::egui::{CentralPanel, Key, Panel, ScrollArea, Sense, Ui, vec2};
 
+use self::document::DocumentView;
 use self::fields::FieldList;
 use self::payload::Payload;
 use self::screens::Screens;
@@ -20,6 +22,8 @@ pub struct Pictures {
     pub now: Option<Picture>,
     /// The start of a file that waits to leave.
     pub file: Option<String>,
+    /// Of the source document.
+    pub pages: Vec<deskgate_recordings::Frame>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -36,6 +40,8 @@ pub struct EvidenceView {
     fields: FieldList,
     payload: Option<Payload>,
     screens: Screens,
+    document: DocumentView,
+    shows_document: bool,
 }
 
 /// What will happen, from the observed facts alone.
@@ -93,6 +99,8 @@ impl EvidenceView {
             afterwards: None,
             fields: FieldList::new(evidence),
             screens: Screens::default(),
+            document: DocumentView::default(),
+            shows_document: !pictures.pages.is_empty(),
             payload,
             pictures,
         }
@@ -121,6 +129,20 @@ impl EvidenceView {
                 tab => fill(ui, tab),
             }
         });
+        let document =
+            evidence.document.as_ref().filter(|_| !self.pictures.pages.is_empty() && self.tab != Tab::Result);
+        if let Some(document) = document {
+            self.shows_document ^= ui.shortcut(Key::S);
+            if self.shows_document {
+                let room = ui.available_width();
+                let beside = Panel::left("document")
+                    .default_size(room * 0.55)
+                    .size_range(200.0..=(room - 200.0).max(200.0));
+                beside
+                    .frame(theme::canvas(ui))
+                    .show(ui, |ui| self.document.ui(ui, &document.name, &self.pictures.pages));
+            }
+        }
         CentralPanel::default().frame(theme::canvas(ui)).show(ui, |ui| {
             match (&self.afterwards, &self.payload, &self.pictures.now) {
                 (Some(picture), ..) if self.tab == Tab::Result => {
@@ -172,6 +194,9 @@ impl EvidenceView {
                     Tab::Result => "Result".into(),
                 };
                 ui.choice(&mut self.tab, tab, &name);
+            }
+            if !self.pictures.pages.is_empty() {
+                ui.checkbox(&mut self.shows_document, "Document").on_hover_text("S");
             }
         });
     }

@@ -110,7 +110,7 @@ impl Replay {
             let [before, now] = [&evidence.before, &evidence.now].map(|shot| {
                 Some(Picture::new(ui.ctx(), &self.opened.recording.frame(shot.as_ref()?.frame).ok()?))
             });
-            let view = EvidenceView::new(&evidence, Pictures { before, now, file: None });
+            let view = EvidenceView::new(&evidence, Pictures { before, now, file: None, pages: Vec::new() });
             self.evidence = Some((evidence, view));
             ui.ctx().request_repaint();
         }

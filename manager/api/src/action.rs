@@ -259,6 +259,9 @@ pub struct ActionResults {
     pub unsettled: Option<Unrest>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub screenshot: Option<Picture>,
+    /// What came of an approved sequence that has ended since the last answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub posting: Option<crate::Posting>,
 }
 
 named_enum! {

@@ -11,8 +11,12 @@ named_enum! {
         LimitReached = "limit_reached",
         /// The one host's review date is near.
         EgressReview = "egress_review",
-        /// A brokered credential may still be valid.
+        /// A brokered credential may still be valid, or a tear-down step failed.
         LogoutFailed = "logout_failed",
+        ApprovalOverdue = "approval_overdue",
+        PostingUnknown = "posting_unknown",
+        /// Too many logins have failed.
+        ProfileStopped = "profile_stopped",
     }
 }
 

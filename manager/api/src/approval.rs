@@ -3,7 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Action, ActionResult, FileInfo, Point, Rect, Timestamp, named_enum};
+use crate::{
+    Action, ActionResult, Ask, Check, Document, FileInfo, Point, Posting, PostingState, Rect, Timestamp,
+    named_enum,
+};
 
 named_enum! {
     ApprovalState {
@@ -23,7 +26,7 @@ named_enum! {
 
 named_enum! {
     Outcome {
-        /// The step was delivered. What the application made of it is for the caller to check.
+        /// The step was delivered. [`Approval::posting`] says what the application made of it.
         Done = "done",
         /// The step may or may not have been delivered. It is never tried again.
         Unknown = "unknown",
@@ -76,6 +79,12 @@ pub struct Approval {
     /// If the action did not simply finish after its approved step: why not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rest: Option<ActionResult>,
+    /// Where the rule says how to read that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub posting: Option<Posting>,
+    /// It has waited longer than the profile likes.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub escalated: bool,
 }
 
 /// The body of `PUT /v1/presence`.
@@ -90,12 +99,48 @@ pub struct Presence {
 pub type Viewers = std::collections::BTreeMap<String, Vec<String>>;
 
 impl Approval {
+    pub fn preparing(id: String, session: String, evidence: Evidence, lasts: std::time::Duration) -> Self {
+        let created = Timestamp::now();
+        Self {
+            id,
+            session,
+            state: ApprovalState::Preparing,
+            created,
+            expires: created + lasts,
+            evidence_digest: String::new(),
+            evidence,
+            decisions: Vec::new(),
+            reason: None,
+            outcome: None,
+            replaced_by: None,
+            rest: None,
+            posting: None,
+            escalated: false,
+        }
+    }
+
+    /// Whether it can have changed anything in the application, if it was approved.
+    pub fn may_post(&self) -> bool {
+        self.evidence.file.is_none()
+            && self.evidence.asks.is_none()
+            && self.posting.as_ref().is_none_or(|posting| posting.state != PostingState::Failed)
+    }
+
+    /// For the agent, whose work is checked against these.
+    pub fn without_expected_values(mut self) -> Self {
+        self.evidence.fields.retain(|field| field.before.is_some() || field.after.is_some());
+        self.evidence.fields.iter_mut().for_each(|field| field.check = None);
+        Self { evidence: Evidence { document: None, ..self.evidence }, ..self }
+    }
+
     /// For a list: of its evidence, only the summary, the warnings and the first changed fields.
     pub fn brief(self) -> Self {
-        let Evidence { summary, rule, reviewers, warnings, mut fields, .. } = self.evidence;
-        fields = fields.into_iter().filter(FieldChange::is_changed).take(3).collect();
+        let Evidence { summary, rule, reviewers, warnings, mut fields, asks, .. } = self.evidence;
+        fields.sort_by_key(|field| !field.is_mismatch());
+        fields =
+            fields.into_iter().filter(|field| field.is_changed() || field.is_mismatch()).take(3).collect();
         Self {
-            evidence: Evidence { summary, rule, reviewers, warnings, fields, ..Evidence::default() },
+            evidence: Evidence { summary, rule, reviewers, warnings, fields, asks, ..Evidence::default() },
             ..self
         }
     }
@@ -143,6 +188,12 @@ pub struct Evidence {
     /// The file that would leave the guest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub file: Option<FileInfo>,
+    /// The operator's source document.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub document: Option<Document>,
+    /// No step is held: the agent wants something of a person, and says what in `agent_note`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub asks: Option<Ask>,
 }
 
 impl Evidence {
@@ -195,9 +246,29 @@ pub struct FieldChange {
     /// Its place on the `now` screenshot. A value from the pixels is shown with this crop.
     #[serde(default)]
     pub bounds: Option<Rect>,
+    /// An expected field that is not there has this, and no value.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub check: Option<Check>,
 }
 
 impl FieldChange {
+    pub fn new(label: &str, before: Option<String>, after: Option<String>, source: Source) -> Self {
+        Self {
+            label: label.to_owned(),
+            before,
+            after,
+            source,
+            section: String::new(),
+            row: None,
+            bounds: None,
+            check: None,
+        }
+    }
+
+    pub fn is_mismatch(&self) -> bool {
+        self.check.as_ref().is_some_and(|check| !check.matches)
+    }
+
     pub fn is_changed(&self) -> bool {
         self.before != self.after
     }

@@ -6,8 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Action, ActionResult, AlertCause, ApprovalState, Evidence, FileInfo, LedgerLink, ListedFile, Outcome,
-    Point, Rendering, Source, Target, Timestamp, WireRequest, named_enum, visible,
+    Action, ActionResult, AlertCause, ApprovalState, Document, Evidence, Expected, FileInfo, LedgerLink,
+    ListedFile, Outcome, Point, Posting, Rendering, Source, Target, Timestamp, WireRequest, named_enum,
+    visible,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -79,11 +80,22 @@ pub enum EventKind {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         keyboard: Option<String>,
     },
+    /// What the operator gave to check the work against.
+    Reference {
+        expected: Vec<Expected>,
+        document: Option<Document>,
+    },
+    AccountLeased {
+        user: String,
+    },
     /// One of the profile's set-up steps. A secret appears by name only.
     Setup {
         step: String,
     },
     SessionReady,
+    TearDown {
+        step: String,
+    },
     /// Written before any of it is judged or delivered. What goes into a password field is masked.
     Action {
         actor: String,
@@ -140,6 +152,10 @@ pub enum EventKind {
     StepFinished {
         approval: String,
         outcome: Outcome,
+    },
+    Posting {
+        approval: String,
+        posting: Posting,
     },
     FilePut(FileInfo),
     FileFetched(FileInfo),
@@ -235,6 +251,17 @@ impl EventKind {
                 format!("{started_by} started a {profile} session")
             }
             Self::Setup { step } => format!("Set-up: {step}"),
+            Self::Reference { expected, document } => {
+                let document = document.as_ref().map(|document| format!(" and {}", document.name));
+                format!(
+                    "The operator attached {} expected values{}",
+                    expected.len(),
+                    document.unwrap_or_default()
+                )
+            }
+            Self::AccountLeased { user } => format!("Leased the account {user}"),
+            Self::TearDown { step } => format!("Tear-down: {step}"),
+            Self::Posting { posting, .. } => posting.describe(),
             Self::SessionReady => "Ready for the agent".to_owned(),
             Self::Action { actor, action, .. } => format!("{actor}: {action}"),
             Self::Typed { text } => format!("…and {}", Action::type_text(text)),

@@ -82,6 +82,23 @@ pub enum LedgerFact {
         by: String,
         reason: String,
     },
+    /// Without `posted`, the session's business key is free again.
+    Resolved {
+        session: String,
+        by: String,
+        posted: Option<String>,
+        reason: String,
+    },
+    ProfileReopened {
+        name: String,
+        by: String,
+    },
+    /// `blake3` is that of its CSV file.
+    ReportMade {
+        by: String,
+        period: String,
+        blake3: String,
+    },
     /// A kind from a later release.
     #[serde(other)]
     Unknown,
@@ -95,6 +112,7 @@ impl LedgerFact {
             | Self::RecordingRead { session, .. }
             | Self::HoldPlaced { session, .. }
             | Self::HoldReleased { session, .. }
+            | Self::Resolved { session, .. }
             | Self::RecordingDeleted { session, .. } => Some(session),
             _ => None,
         }
@@ -124,6 +142,14 @@ impl LedgerFact {
             Self::RecordingDeleted { session, by, reason } => {
                 format!("{by} deleted the recording of {session}: {reason}")
             }
+            Self::Resolved { session, by, posted: Some(document), reason } => {
+                format!("{by} found {session} posted as {document}: {reason}")
+            }
+            Self::Resolved { session, by, reason, .. } => {
+                format!("{by} freed the key of {session}: {reason}")
+            }
+            Self::ProfileReopened { name, by } => format!("{by} reopened the profile {name}"),
+            Self::ReportMade { by, period, .. } => format!("{by} made a report for {period}"),
             Self::Unknown => "An entry from a later release".to_owned(),
         })
     }

@@ -8,6 +8,7 @@ mod event;
 mod geometry;
 mod ledger;
 mod picture;
+mod posting;
 mod search;
 mod session;
 mod telling;
@@ -21,6 +22,7 @@ pub use geometry::*;
 pub use jiff::Timestamp;
 pub use ledger::*;
 pub use picture::*;
+pub use posting::*;
 pub use search::*;
 pub use session::*;
 pub use text::visible;
@@ -29,7 +31,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// The body of every error, as `application/problem+json`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {
     pub status: u16,
     pub title: String,
@@ -37,6 +39,9 @@ pub struct Problem {
     /// The approval that the call waits for or, with 403, that was rejected.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub approval: Option<String>,
+    /// The session that has the business key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
 }
 
 /// serde would also take a list for a struct, by position, and so `[]` for all of its defaults.

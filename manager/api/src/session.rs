@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Rect, ScreenshotSettings, Size, Timestamp, named_enum};
+use crate::{
+    Attachment, Expected, Posting, Rect, Resolution, ScreenshotSettings, Size, Timestamp, named_enum,
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -27,6 +29,13 @@ pub struct NewSession {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 20))]
     pub labels: BTreeMap<String, String>,
+    /// What each approval's fields are compared with. The agent does not see it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 500))]
+    pub expected: Vec<Expected>,
+    /// A PDF, PNG or JPEG that reviewers see beside the fields. The agent does not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub document: Option<Attachment>,
 }
 
 named_enum! {
@@ -72,6 +81,60 @@ pub struct Session {
     /// Everyone who has sent input during a takeover. None of them can approve its steps.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub driven_by: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub takeovers: Vec<Takeover>,
+    /// The ERP account that it has leased.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub account: Option<String>,
+    /// What came of its latest approved posting.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub posting: Option<Posting>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resolution: Option<Resolution>,
+}
+
+impl Session {
+    /// As it is before it has a desktop.
+    pub fn starting(id: String, started_by: String, new: NewSession, screen: Size) -> Self {
+        Self {
+            id,
+            state: SessionState::Starting,
+            profile: new.profile,
+            task: new.task,
+            key: new.key,
+            started_by,
+            screen: new.screenshots.scale(screen).shown,
+            screenshots: new.screenshots,
+            created: Timestamp::now(),
+            ended: None,
+            end_reason: None,
+            labels: new.labels,
+            legal_hold: None,
+            recording_deleted: false,
+            taken_over_by: None,
+            driven_by: Vec::new(),
+            takeovers: Vec::new(),
+            account: None,
+            posting: None,
+            resolution: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Takeover {
+    pub by: String,
+    #[schemars(with = "crate::TimeSchema")]
+    pub time: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ProfileState {
+    pub name: String,
+    /// Why it starts no sessions until an admin reopens it.
+    pub stopped: Option<String>,
+    /// Paused clones that wait on this host.
+    pub warm: u32,
 }
 
 /// The answer to `POST /v1/sessions`: the only time that the agent's token is shown.

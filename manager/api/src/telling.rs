@@ -1,6 +1,6 @@
 //! What a model is told, in the same words through every interface.
 
-use crate::{ActionResult, ActionStatus, Approval, ApprovalState, Outcome};
+use crate::{ActionResult, ActionStatus, Approval, ApprovalState, Ask, Outcome, Posting, PostingState};
 
 const PATIENCE: &str = "Do not repeat it or look for another way. Wait, then take a screenshot.";
 
@@ -39,6 +39,17 @@ impl ActionResult {
     }
 }
 
+impl Posting {
+    pub fn for_agent(&self) -> String {
+        let advice = match self.state {
+            PostingState::Awaited => " Go on to the confirmation, with no other input first.",
+            PostingState::Posted | PostingState::Unknown => " Do not post it again.",
+            PostingState::Failed => "",
+        };
+        format!("{}.{advice}", self.describe())
+    }
+}
+
 impl Approval {
     /// Whether its step has been delivered.
     pub fn has_run(&self) -> bool {
@@ -46,6 +57,22 @@ impl Approval {
     }
 
     pub fn for_agent(&self) -> String {
+        let (id, answer) = (&self.id, self.reason.as_deref().unwrap_or_default());
+        match (self.evidence.asks.filter(|_| self.is_settled()), self.state, &self.posting) {
+            (Some(Ask::Question), ApprovalState::Approved, _) => format!("A person answered {id}: {answer}"),
+            (Some(Ask::HandOver), ApprovalState::Approved, _) => {
+                "A person has taken the task over. Send no more input.".to_owned()
+            }
+            (Some(_), ApprovalState::Rejected, _) => format!("A person declined {id}: {answer}"),
+            (Some(_), ..) => format!("Nobody answered {id}: {answer}"),
+            (None, _, Some(posting)) if self.is_settled() => {
+                format!("{} {}", self.step_for_agent(), posting.for_agent())
+            }
+            _ => self.step_for_agent(),
+        }
+    }
+
+    fn step_for_agent(&self) -> String {
         let (id, state) = (&self.id, self.state);
         let because = self.reason.as_ref().map(|reason| format!(" ({reason})")).unwrap_or_default();
         match (state, &self.replaced_by, &self.rest) {

@@ -1,5 +1,7 @@
 //! A client for the deskgate HTTP API. It needs a tokio runtime.
 
+pub mod tls;
+
 use std::time::Duration;
 
 use deskgate_api::*;
@@ -11,14 +13,14 @@ use tokio_tungstenite::tungstenite::client::IntoClientRequest;
 use tokio_tungstenite::tungstenite::{self, Message};
 use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{}", .0.detail)]
     Refused(Problem),
-    #[error("{0:?} is not an http:// address")]
+    #[error("{0:?} is not an http:// or https:// address")]
     Address(String),
+    #[error("{0}")]
+    Trust(String),
     #[error("the token holds characters that no token has")]
     Token,
     #[error("cannot talk to the manager")]
@@ -50,20 +52,21 @@ pub type Result<T> = std::result::Result<T, Error>;
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
+    tls: std::sync::Arc<tokio_rustls::rustls::ClientConfig>,
     base: Url,
     token: String,
 }
 
 impl Client {
     pub fn new(url: &str, token: &str) -> Result<Self> {
-        let _ = tokio_rustls::rustls::crypto::ring::default_provider().install_default();
-        let base = Url::parse(url.trim()).ok().filter(|base| base.scheme() == "http");
-        Ok(Self {
-            // A proxy would see the token in plain text.
-            http: reqwest::Client::builder().no_proxy().connect_timeout(CONNECT_TIMEOUT).build()?,
-            base: base.ok_or_else(|| Error::Address(url.to_owned()))?,
-            token: token.trim().to_owned(),
-        })
+        let base = Url::parse(url.trim()).ok().filter(|base| ["http", "https"].contains(&base.scheme()));
+        let base = base.ok_or_else(|| Error::Address(url.to_owned()))?;
+        let tls = if base.scheme() == "https" {
+            tls::configuration().map_err(Error::Trust)?
+        } else {
+            tls::trusting_nobody()
+        };
+        Ok(Self { http: tls::http_client(&tls)?, tls, base, token: token.trim().to_owned() })
     }
 
     /// The same manager, with another token.
@@ -136,6 +139,36 @@ impl Client {
             ("brief", true),
         )))
         .await
+    }
+
+    /// It waits in the inbox, and the approval's `reason` is the answer.
+    pub async fn ask(&self, session: &str, question: &Question) -> Result<Approval> {
+        json(self.request(Method::POST, &["sessions", session, "questions"]).json(question)).await
+    }
+
+    pub async fn document(&self, session: &str) -> Result<Vec<u8>> {
+        bytes(self.request(Method::GET, &["sessions", session, "document"])).await
+    }
+
+    /// As PNG, counted from 1.
+    pub async fn document_page(&self, session: &str, page: u32) -> Result<Vec<u8>> {
+        bytes(self.request(Method::GET, &["sessions", session, "document", &page.to_string()])).await
+    }
+
+    pub async fn resolve(&self, session: &str, finding: &Finding) -> Result<Session> {
+        json(self.request(Method::POST, &["sessions", session, "resolution"]).json(finding)).await
+    }
+
+    pub async fn report(&self, request: &ReportRequest) -> Result<Report> {
+        json(self.request(Method::POST, &["reports"]).json(request)).await
+    }
+
+    pub async fn profiles(&self) -> Result<Vec<ProfileState>> {
+        json(self.request(Method::GET, &["profiles"])).await
+    }
+
+    pub async fn reopen_profile(&self, name: &str) -> Result<ProfileState> {
+        json(self.request(Method::POST, &["profiles", name, "reopen"])).await
     }
 
     /// Newest first.
@@ -301,7 +334,8 @@ impl Client {
         let mut request = address.into_client_request().map_err(Box::new)?;
         let bearer = format!("Bearer {}", self.token).parse().map_err(|_| Error::Token)?;
         request.headers_mut().insert("authorization", bearer);
-        match tokio_tungstenite::connect_async(request).await {
+        let connector = Some(tokio_tungstenite::Connector::Rustls(self.tls.clone()));
+        match tokio_tungstenite::connect_async_tls_with_config(request, None, true, connector).await {
             Ok((socket, _)) => Ok(Messages { socket, patience: Duration::MAX }),
             Err(tungstenite::Error::Http(answer)) => {
                 Err(refusal(answer.status(), answer.body().as_deref().unwrap_or_default()))
@@ -362,7 +396,7 @@ fn refusal(status: reqwest::StatusCode, body: &[u8]) -> Error {
         status: status.as_u16(),
         title: status.to_string(),
         detail: format!("the server answered {status}, and not as a deskgate manager does"),
-        approval: None,
+        ..Problem::default()
     }))
 }
 

@@ -61,6 +61,13 @@ pub async fn run(home: &Home) -> Result<()> {
         None => findings.note("without ffmpeg, recordings cannot be exported as MP4; apt install ffmpeg"),
     }
 
+    match find_program("pdftoppm") {
+        Some(_) => findings.good("pdftoppm"),
+        None => {
+            findings.note("without pdftoppm, a source document cannot be a PDF; apt install poppler-utils")
+        }
+    }
+
     if !Path::new("/usr/share/OVMF").exists() || find_program("swtpm_setup").is_none() {
         findings.note("machines with UEFI or a TPM need more; apt install ovmf swtpm swtpm-tools");
     }

@@ -1,5 +1,6 @@
 //! The `deskgate` command.
 
+mod admission;
 mod archive;
 mod audit;
 mod capacity;
@@ -13,6 +14,7 @@ mod manager;
 mod profiles;
 mod recorder;
 mod remote;
+mod report;
 mod retention;
 mod secrets;
 mod session;
@@ -176,6 +178,8 @@ struct ServeOptions {
 #[tokio::main]
 async fn main() -> ExitCode {
     let cli = Cli::parse();
+    // For the libraries that make their own clients.
+    let _ = std::sync::Arc::unwrap_or_clone(deskgate_client::tls::provider()).install_default();
     let filter = tracing_subscriber::EnvFilter::try_from_env("DESKGATE_LOG")
         .unwrap_or_else(|_| "warn,vnc=off,sqlx=error".into());
     tracing_subscriber::fmt()

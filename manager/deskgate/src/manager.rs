@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use deskgate_api::{NewSession, Session, SessionState, StartedSession, Timestamp};
-use deskgate_gate::profile::{Profile, Review};
+use deskgate_api::{NewSession, Session, StartedSession};
+use deskgate_gate::profile::Profile;
 use deskgate_gateway::Authority;
 use deskgate_store::{Identity, Store};
 use deskgate_vm::{Hypervisor, Image, Maintenance};
@@ -20,7 +20,7 @@ use crate::capacity::{Capacity, HostLimits};
 use crate::home::{Home, host_name, new_id};
 use crate::http::Problem;
 use crate::profiles::{Profiles, today};
-use crate::session;
+use crate::session::{self, Order, Reference};
 
 const CRASH: &str = "the manager stopped without warning";
 /// How long a call that has begun, such as an approved step, gets to finish when the manager stops.
@@ -39,7 +39,6 @@ pub struct Manager {
     pub hypervisor: Arc<Hypervisor>,
     pub archive: Archive,
     pub host: String,
-    pub presence: crate::http::Present,
     pub authority: Authority,
     /// Touched whenever a session, an approval or an alert has changed in the store.
     pub changes: watch::Sender<()>,
@@ -81,7 +80,6 @@ impl Manager {
             host: host_name()?,
             profiles,
             live: Mutex::default(),
-            presence: Default::default(),
             capacity: Capacity::new(limits)?,
             tasks: TaskTracker::new(),
         };
@@ -148,6 +146,18 @@ impl Manager {
         Ok(())
     }
 
+    pub fn profiles_of(&self, caller: &Identity) -> Profiles {
+        let mut profiles = self.profiles.clone();
+        profiles.retain(|name, _| caller.may_use(name));
+        profiles
+    }
+
+    pub fn profile(&self, caller: &Identity, name: &str) -> Result<Arc<Profile>, Problem> {
+        self.profiles_of(caller)
+            .remove(name)
+            .ok_or_else(|| Problem::not_found(format!("this token has no profile {name:?}")))
+    }
+
     pub fn live_session(&self, id: &str) -> Option<session::Handle> {
         self.live.lock().expect("no holder panics").get(id).cloned()
     }
@@ -156,53 +166,41 @@ impl Manager {
     pub async fn start_session(
         self: &Arc<Self>,
         caller: Identity,
-        new: NewSession,
+        mut new: NewSession,
     ) -> Result<StartedSession, Problem> {
-        let profile = self.profiles.get(&new.profile).filter(|_| caller.may_use(&new.profile)).cloned();
-        let profile = profile
-            .ok_or_else(|| Problem::not_found(format!("this token has no profile {:?}", new.profile)))?;
-        if let Some(egress) = profile.egress().filter(|egress| egress.review(today()) == Review::Overdue) {
-            return Err(Problem::forbidden(egress.review_warning(today()).unwrap_or_default()));
-        } else if self.tasks.is_closed() {
+        let profile = self.profile(&caller, &new.profile)?;
+        self.admit(&caller, &new, &profile).await?;
+        if self.tasks.is_closed() {
             return Err(Problem::unavailable("this manager is stopping"));
         }
+        let reference = Reference::prepare(std::mem::take(&mut new.expected), new.document.take()).await;
+        let reference = reference.map_err(|error| Problem::invalid(format!("`document`: {error:#}")))?;
         self.build_on_demand(&profile.image)
             .await
             .map_err(|error| Problem::bad_gateway(format!("{error:#}")))?;
         let image = self.image_for(&profile)?;
         let room = self.capacity.take(image.manifest.memory_mib, self.session_folders())?;
-        let info = Session {
-            id: new_id()?,
-            state: SessionState::Starting,
-            profile: new.profile,
-            task: new.task,
-            key: new.key,
-            started_by: caller.principal,
-            screen: new.screenshots.scale(image.manifest.screen).shown,
-            screenshots: new.screenshots,
-            created: Timestamp::now(),
-            ended: None,
-            end_reason: None,
-            labels: new.labels,
-            legal_hold: None,
-            recording_deleted: false,
-            taken_over_by: None,
-            driven_by: Vec::new(),
-        };
+        let mut info = Session::starting(new_id()?, caller.principal, new, image.manifest.screen);
         let key = self.archive.with(Archive::signing_key).await?;
 
         let (manager, (ready, is_ready)) = (self.clone(), oneshot::channel());
         self.tasks.spawn(async move {
-            let (handle, task) =
-                session::new(manager.clone(), info.clone(), caller.team.clone(), profile.clone(), room);
-            manager.live.lock().expect("no holder panics").insert(info.id.clone(), handle);
-            let unclosed = match manager.store.create_session(&info, &caller.team, &manager.host).await {
-                Ok(()) => task.run(image, key, ready).await.err(),
-                Err(error) => {
-                    let _ = ready.send(Err(error.into()));
-                    None
-                }
+            let profile = match manager.enter(&mut info, &caller.team, &profile).await {
+                Ok(leased) => leased.map_or(profile, Arc::new),
+                Err(problem) => return drop(ready.send(Err(problem))),
             };
+            let order = Order {
+                info: info.clone(),
+                team: caller.team,
+                profile: profile.clone(),
+                reference,
+                image,
+                key,
+                room,
+            };
+            let (handle, task) = session::new(manager.clone(), order);
+            manager.live.lock().expect("no holder panics").insert(info.id.clone(), handle);
+            let unclosed = task.run(ready).await.err();
             manager.live.lock().expect("no holder panics").remove(&info.id);
             // A full disk has room again once the VM's overlay has gone. Failing that, the next start does this.
             if let Some(reason) = unclosed {

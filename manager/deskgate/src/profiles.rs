@@ -28,9 +28,11 @@ pub fn load(path: &Path) -> Result<Profile> {
         anyhow!(lines.collect::<Vec<_>>().join("\n"))
     })?;
     let folder = std::path::absolute(path)?.with_file_name("");
+    let accounts = profile.accounts.iter_mut().flat_map(|accounts| &mut accounts.get_mut().pool);
     let secret_files = profile
         .secrets
         .values_mut()
+        .chain(accounts.map(|account| &mut account.password))
         .filter_map(|secret| if let Secret::File(file) = secret { Some(file) } else { None });
     for file in
         secret_files.chain(profile.egress.as_mut().and_then(|egress| egress.get_mut().ca_file.as_mut()))

@@ -65,6 +65,7 @@ fn push(
             section: section.to_owned(),
             row: row.map(str::to_owned),
             bounds: new.and_then(|value| value.bounds).map(rect),
+            check: None,
         });
     };
     add(label.to_owned(), |value| &value.text);

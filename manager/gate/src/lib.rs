@@ -3,10 +3,13 @@
 
 pub mod broker;
 pub mod diff;
+pub mod expected;
 pub mod files;
 pub mod inbox;
 pub mod keys;
 pub mod layout;
+pub mod locale;
+pub mod outcome;
 pub mod pass;
 pub mod profile;
 pub mod rate;

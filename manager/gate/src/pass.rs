@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use deskgate_api::{Evidence, FieldChange, FreeWrite, WrittenValue};
+use deskgate_helper_protocol::{Control, Target};
 
 use crate::diff::number;
 use crate::profile::{FollowUp, ScreenRule, WireRules};
@@ -11,6 +12,8 @@ use crate::wire::{self, Effect, Line, RecordId, Records, WireJudgement};
 
 pub struct Pass {
     remaining: VecDeque<FollowUp>,
+    /// That of the approved step.
+    window: Option<String>,
     records: Vec<RecordId>,
     fields: Vec<FieldChange>,
     reviewers: u32,
@@ -29,6 +32,7 @@ impl Pass {
         let written = to_records.flat_map(|write| write.values.clone()).collect();
         (!rule.then.is_empty()).then(|| Self {
             remaining: rule.then.iter().cloned().collect(),
+            window: evidence.target.as_ref().map(|target| target.window.clone()),
             records,
             fields: evidence.fields.clone(),
             reviewers: evidence.reviewers,
@@ -40,6 +44,21 @@ impl Pass {
     /// Uses up the next follow-up if it is the wanted one.
     pub(crate) fn take_if(&mut self, is_wanted: impl Fn(&FollowUp) -> bool) -> bool {
         self.remaining.pop_front_if(|next| is_wanted(next)).is_some()
+    }
+
+    pub fn is_used_up(&self) -> bool {
+        self.remaining.is_empty()
+    }
+
+    pub fn awaits_dialog(&self) -> bool {
+        matches!(self.remaining.front(), Some(FollowUp::Dialog(_)))
+    }
+
+    /// Goes on if the awaited dialog holds `target`. True if that lies in some other dialog.
+    pub fn meets_unexpected_dialog(&mut self, target: &Target, showing: &[Control]) -> bool {
+        self.awaits_dialog()
+            && !self.take_if(|next| matches!(next, FollowUp::Dialog(dialog) if dialog.holds(target, showing)))
+            && self.window.as_ref() != Some(&target.window)
     }
 
     pub fn was_shown(&self, write: &FreeWrite) -> bool {

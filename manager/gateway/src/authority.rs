@@ -50,6 +50,10 @@ impl Authority {
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
         let chain = vec![params.signed_by(&key, &self.issuer)?.der().clone()];
+        #[expect(
+            deprecated,
+            reason = "ring lacks post-quantum key exchange, but builds quickly and for Windows"
+        )]
         let provider = Arc::new(ring::default_provider());
         let server = ServerConfig::builder_with_provider(provider.clone())
             .with_safe_default_protocol_versions()?

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bytes::Bytes;
-use deskgate_api::{EventKind, Outcome, Problem};
+use deskgate_api::{EventKind, Problem};
 use deskgate_gate::wire::{self, MAX_BODY_BYTES, RawRequest};
 use http_body_util::combinators::BoxBody;
 use http_body_util::{BodyExt, Either, Full, LengthLimitError, Limited};
@@ -49,7 +49,7 @@ impl Refusal {
             status: status.as_u16(),
             title: "Stopped by deskgate".to_owned(),
             detail,
-            approval: None,
+            ..Problem::default()
         };
         let mut answer =
             Response::new(Either::Right(serde_json::to_vec(&problem).unwrap_or_default().into()));
@@ -123,12 +123,8 @@ impl Proxy {
             .await;
         match is_ruled.await.unwrap_or_else(|_| Ruling::Refuse("the session is ending".into())) {
             Ruling::Refuse(reason) => Err(Refusal(StatusCode::FORBIDDEN, reason)),
-            Ruling::Forward { learn, outcome } => {
-                let answer = self.forward(head, brokered, learn, flight).await;
-                let _ = outcome.map(|outcome| {
-                    outcome.send(if answer.is_ok() { Outcome::Done } else { Outcome::Unknown })
-                });
-                answer.map_err(bad_gateway)
+            Ruling::Forward { learn, answer } => {
+                self.forward(head, brokered, learn, answer, flight).await.map_err(bad_gateway)
             }
         }
     }
@@ -171,6 +167,7 @@ impl Proxy {
         mut head: Parts,
         brokered: Brokered,
         learn: Option<String>,
+        reader: Option<oneshot::Sender<(u16, Vec<u8>)>>,
         flight: Flight,
     ) -> Result<Answer> {
         let Brokered { headers, body, exchange } = brokered;
@@ -188,7 +185,8 @@ impl Proxy {
 
         let is_small = body.size_hint().exact().is_none_or(|length| length <= MAX_BODY_BYTES as u64);
         let learn = learn.filter(|_| is_small);
-        if learn.is_none() && !exchange.concerns_answer() {
+        if learn.is_none() && (reader.is_none() || !is_small) && !exchange.concerns_answer() {
+            let _ = reader.map(|reader| reader.send((head.status.as_u16(), Vec::new())));
             let body = body.map_frame(move |frame| {
                 let _until_the_body_ends = &flight;
                 frame
@@ -205,10 +203,11 @@ impl Proxy {
         }
         let is_gzipped =
             head.headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip");
-        if let Some(method) = learn
-            && let Ok(plain) = if is_gzipped { wire::inflate(&body.bytes) } else { Ok(body.bytes.clone()) }
-        {
-            let _ = self.upstream.reports.send(Report::Answer { method, body: plain }).await;
+        let plain =
+            || if is_gzipped { wire::inflate(&body.bytes).unwrap_or_default() } else { body.bytes.clone() };
+        let _ = reader.map(|reader| reader.send((head.status.as_u16(), plain())));
+        if let Some(method) = learn {
+            let _ = self.upstream.reports.send(Report::Answer { method, body: plain() }).await;
         }
         Ok(Response::from_parts(head, Either::Right(Full::new(body.into()))))
     }

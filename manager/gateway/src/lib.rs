@@ -18,7 +18,7 @@ use std::net::Ipv4Addr;
 use std::sync::Arc;
 
 pub use authority::Authority;
-use deskgate_api::{EventKind, Outcome};
+use deskgate_api::EventKind;
 use deskgate_gate::profile::Pattern;
 use deskgate_gate::wire::Decoded;
 pub use route::Route;
@@ -63,7 +63,8 @@ pub struct Inspection {
 pub enum Ruling {
     Forward {
         learn: Option<String>,
-        outcome: Option<oneshot::Sender<Outcome>>,
+        /// Gets the host's status and body, with the broker's secrets taken out.
+        answer: Option<oneshot::Sender<(u16, Vec<u8>)>>,
     },
     /// Answered with 403 and this reason.
     Refuse(String),

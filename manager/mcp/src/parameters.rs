@@ -1,6 +1,6 @@
 //! The tools' arguments. Their comments are what the model reads.
 
-use deskgate_api::{Action, Button, Point, Rect};
+use deskgate_api::{Action, Button, Point, Rect, ScreenshotSettings};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -61,6 +61,13 @@ for_a_session! {
         /// Shown to the reviewer if a step is held.
         pub note: Option<String>,
     }
+    Ask {
+        /// Your question, or why a person has to finish the task.
+        pub text: String,
+        /// Asks the person to take the desktop over.
+        #[serde(default)]
+        pub hand_over: bool,
+    }
     PutFile {
         pub name: String,
         /// The content, if it is text.
@@ -80,4 +87,19 @@ pub struct Wait {
     pub approval: String,
     /// At most 45, which is also the default.
     pub seconds: Option<u32>,
+}
+
+/// What its work is checked against is not for a model to give.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Start {
+    pub profile: String,
+    pub task: String,
+    /// A business key, such as a delivery note's number, which cannot be used twice.
+    pub key: Option<String>,
+    #[serde(default)]
+    pub screenshots: ScreenshotSettings,
+    /// Names and values to find the session by.
+    #[serde(default)]
+    pub labels: std::collections::BTreeMap<String, String>,
 }

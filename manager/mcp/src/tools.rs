@@ -6,7 +6,7 @@ use axum::http::header::AUTHORIZATION;
 use axum::http::request::Parts;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use deskgate_api::{
-    Action, ActionBatch, ActionStatus, Format, NewSession, PictureOptions, SessionState, Unrest,
+    Action, ActionBatch, ActionStatus, Format, NewSession, PictureOptions, Question, SessionState, Unrest,
     WantedPicture,
 };
 use deskgate_client::Client;
@@ -76,7 +76,8 @@ impl Desktop {
         }
         let text = answer.unsettled.map(Unrest::warning).or((count > 0).then(|| "Done.".to_owned()));
         let picture = answer.screenshot.map(|picture| ContentBlock::image(picture.data, picture.media_type));
-        Ok(CallToolResult::success(text.map(ContentBlock::text).into_iter().chain(picture).collect()))
+        let texts = text.into_iter().chain(answer.posting.map(|posting| posting.for_agent()));
+        Ok(CallToolResult::success(texts.map(ContentBlock::text).chain(picture).collect()))
     }
 
     async fn run_one(&self, action: Action) -> Answer {
@@ -116,7 +117,9 @@ impl Tools {
 impl Tools {
     /// Starts a fresh desktop from a profile. It can take half a minute. Needs an operator's token.
     #[tool(annotations(destructive_hint = false, open_world_hint = false))]
-    async fn start_session(&self, request: Extensions, Parameters(new): Parameters<NewSession>) -> Answer {
+    async fn start_session(&self, request: Extensions, Parameters(given): Parameters<Start>) -> Answer {
+        let Start { profile, task, key, screenshots, labels } = given;
+        let new = NewSession { profile, task, key, screenshots, labels, ..NewSession::default() };
         let session = self.client(&request).start_session(&new).await?.session;
         self.started.lock().expect("no holder panics").push(session.id.clone());
         words(json!({"session": session.id, "screen": session.screen}))
@@ -219,6 +222,14 @@ impl Tools {
         } else {
             words(approval.for_agent())
         }
+    }
+
+    /// Asks a person a question, or hands the task to one. No input is taken until they answer.
+    #[tool(annotations(destructive_hint = false, open_world_hint = false))]
+    async fn ask_person(&self, request: Extensions, Parameters(given): Parameters<Ask>) -> Answer {
+        let Desktop { client, id } = self.desktop(&request, given.session).await?;
+        let asked = client.ask(&id, &Question { text: given.text, hand_over: given.hand_over }).await?;
+        words(format!("Call wait_for_approval with {} for the answer.", asked.id))
     }
 
     /// Lists the files that went into ~/inbox, and those in ~/outbox.

@@ -1,6 +1,6 @@
 //! Approvals. Every change is a compare-and-set on the state, so a step is claimed at most once.
 
-use deskgate_api::{Approval, ApprovalState, Outcome, Session, SessionState, Timestamp};
+use deskgate_api::{Approval, ApprovalState, Outcome, PostingState, Session, SessionState, Timestamp};
 
 use crate::{Identity, MAX_LISTED, Result, Store, parse_all, terms};
 
@@ -12,7 +12,7 @@ impl Store {
             .bind(approval.state.as_str())
             .bind(approval.created.as_microsecond())
             .bind(serde_json::to_string(approval)?)
-            .bind(i64::from(approval.evidence.file.is_none()))
+            .bind(i64::from(approval.may_post()))
             .execute(&self.pool)
             .await?;
         Ok(())
@@ -21,13 +21,16 @@ impl Store {
     /// False, and nothing changed, unless the stored approval was in the state `from`.
     pub async fn update_approval(&self, approval: &Approval, from: ApprovalState) -> Result<bool> {
         let mut transaction = self.pool.begin().await?;
-        let result = sqlx::query("UPDATE approvals SET state = $1, body = $2 WHERE id = $3 AND state = $4")
-            .bind(approval.state.as_str())
-            .bind(serde_json::to_string(approval)?)
-            .bind(&approval.id)
-            .bind(from.as_str())
-            .execute(&mut *transaction)
-            .await?;
+        let result = sqlx::query(
+            "UPDATE approvals SET state = $1, body = $2, may_post = $5 WHERE id = $3 AND state = $4",
+        )
+        .bind(approval.state.as_str())
+        .bind(serde_json::to_string(approval)?)
+        .bind(&approval.id)
+        .bind(from.as_str())
+        .bind(i64::from(approval.may_post()))
+        .execute(&mut *transaction)
+        .await?;
         if result.rows_affected() == 0 {
             return Ok(false);
         }
@@ -78,18 +81,32 @@ impl Store {
         )
     }
 
+    /// Oldest first.
+    pub async fn approvals_of(&self, session: &str) -> Result<Vec<Approval>> {
+        let query = sqlx::query_scalar("SELECT body FROM approvals WHERE session = $1 ORDER BY created");
+        parse_all(query.bind(session).fetch_all(&self.pool).await?)
+    }
+
     /// Closes the books on a session whose task is gone. Open approvals expire, and a step that was
     /// claimed but never reported gets an unknown outcome, so it is never tried again.
     pub async fn abandon_session(&self, mut session: Session, reason: &str) -> Result<()> {
-        let query = sqlx::query_scalar("SELECT body FROM approvals WHERE session = $1").bind(&session.id);
-        let approvals: Vec<Approval> = parse_all(query.fetch_all(&self.pool).await?)?;
-        for mut approval in approvals.into_iter().filter(|approval| !approval.is_settled()) {
-            let from = approval.state;
-            match from {
-                ApprovalState::Approved => approval.outcome = Some(Outcome::Unknown),
-                _ => approval.state = ApprovalState::Expired,
+        for mut approval in self.approvals_of(&session.id).await? {
+            let (from, was_settled) = (approval.state, approval.is_settled());
+            match approval.posting.as_mut().filter(|posting| posting.state == PostingState::Awaited) {
+                Some(posting) => {
+                    (posting.state, posting.message) = (PostingState::Unknown, Some(reason.to_owned()));
+                    session.posting = Some(posting.clone());
+                }
+                None if was_settled => continue,
+                None => {}
             }
-            approval.reason = Some(reason.to_owned());
+            if !was_settled {
+                match from {
+                    ApprovalState::Approved => approval.outcome = Some(Outcome::Unknown),
+                    _ => approval.state = ApprovalState::Expired,
+                }
+                approval.reason = Some(reason.to_owned());
+            }
             self.update_approval(&approval, from).await?;
         }
         (session.state, session.ended, session.end_reason) =

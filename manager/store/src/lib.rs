@@ -1,8 +1,12 @@
 //! Tokens, sessions, approvals and alerts, in SQLite or PostgreSQL.
 
+mod admission;
 mod alerts;
 mod approvals;
+mod documents;
+mod keys;
 mod migrations;
+mod presence;
 mod retention;
 mod search;
 mod sessions;
@@ -11,6 +15,7 @@ mod tokens;
 mod writes;
 
 pub use retention::Deletion;
+pub use search::period;
 use serde::de::DeserializeOwned;
 use sqlx::AnyPool;
 use sqlx::any::AnyPoolOptions;
@@ -31,6 +36,9 @@ pub enum Error {
     Random(getrandom::Error),
     #[error("the key is in use, or was posted, by session {0}")]
     KeyTaken(String),
+    /// Nothing was free in the list with this index.
+    #[error("nothing is free to lease")]
+    AllLeased(usize),
     #[error("{0}")]
     BadSearch(String),
 }

@@ -9,6 +9,7 @@ const STEPS: &[(&str, &str)] = &[
     ("file approvals", include_str!("../migrations/0002_file_approvals.sql")),
     ("alerts", include_str!("../migrations/0003_alerts.sql")),
     ("search and retention", include_str!("../migrations/0004_search_and_retention.sql")),
+    ("working day", include_str!("../migrations/0005_working_day.sql")),
 ];
 
 pub fn all() -> Migrator {

@@ -59,6 +59,7 @@ impl Store {
         let mut transaction = self.pool.begin().await?;
         for statement in [
             "DELETE FROM approvals WHERE session = $1",
+            "DELETE FROM documents WHERE session = $1",
             "DELETE FROM alerts WHERE session = $1",
             "DELETE FROM terms WHERE session = $1 AND kind IN ('field', 'denied')",
             "UPDATE sessions SET recording = 'deleted' WHERE id = $1",

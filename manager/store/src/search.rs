@@ -65,6 +65,17 @@ fn time(name: &str, text: &Option<String>, into_day: i64) -> Result<Option<i64>>
     given(name, text)?.map(parse).transpose()
 }
 
+/// From its first moment to just after its last.
+pub fn period(since: &str, until: &str) -> Result<std::ops::Range<Timestamp>> {
+    let end = |name, text: &str, into_day| {
+        let time = time(name, &Some(text.to_owned()), into_day)?
+            .and_then(|time| Timestamp::from_microsecond(time).ok());
+        time.ok_or_else(|| Error::BadSearch(format!("give `{name}` a date or a time")))
+    };
+    let period = end("since", since, 0)?..end("until", until, DAY_US)?;
+    if period.is_empty() { Err(Error::BadSearch("`until` is before `since`".into())) } else { Ok(period) }
+}
+
 fn conditions(viewer: &Identity, search: &Search) -> Result<Conditions> {
     let mut query = Conditions::default();
     let team = query.bind(&viewer.team);
@@ -126,7 +137,7 @@ impl Store {
             query.all.push(format!("s.created <= {created} AND (s.created < {created} OR s.id < {id})"));
         }
         let select = format!(
-            "SELECT s.body, s.legal_hold, s.recording FROM sessions s WHERE {} ORDER BY s.created DESC, s.id DESC LIMIT {limit}",
+            "SELECT s.body, s.legal_hold, s.recording, s.resolution FROM sessions s WHERE {} ORDER BY s.created DESC, s.id DESC LIMIT {limit}",
             query.all.join(" AND ")
         );
         let query = query

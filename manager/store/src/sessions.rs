@@ -1,14 +1,20 @@
-//! Sessions and their business keys.
+//! Sessions.
 
 use deskgate_api::{Session, SessionState};
 
-use crate::{Error, Identity, Result, Store, parse_all, terms};
+use crate::{Identity, Result, Store, admission, keys, parse_all, terms};
 
-/// `body`, `legal_hold` and `recording`.
-pub type Row = (String, Option<String>, String);
+/// `body`, `legal_hold`, `recording` and `resolution`.
+pub type Row = (String, Option<String>, String, Option<String>);
 
-pub fn from_row((body, legal_hold, recording): Row) -> Result<Session> {
-    Ok(Session { legal_hold, recording_deleted: recording != "kept", ..serde_json::from_str(&body)? })
+pub fn from_row((body, legal_hold, recording, resolution): Row) -> Result<Session> {
+    let resolution = resolution.as_deref().map(serde_json::from_str).transpose()?;
+    Ok(Session {
+        legal_hold,
+        recording_deleted: recording != "kept",
+        resolution,
+        ..serde_json::from_str(&body)?
+    })
 }
 
 fn is_visible(session: &Session, to: &Identity) -> bool {
@@ -18,6 +24,17 @@ fn is_visible(session: &Session, to: &Identity) -> bool {
 impl Store {
     /// Takes the session's business key, or adds nothing.
     pub async fn create_session(&self, session: &Session, team: &str, host: &str) -> Result<()> {
+        self.create_leasing(session, team, host, &[]).await.map(drop)
+    }
+
+    /// The same, and leases one of each list. Gives their indexes.
+    pub async fn create_leasing(
+        &self,
+        session: &Session,
+        team: &str,
+        host: &str,
+        wanted: &[Vec<String>],
+    ) -> Result<Vec<usize>> {
         let mut transaction = self.pool.begin().await?;
         sqlx::query("INSERT INTO sessions (id, team, host, profile, state, created, body, has_terms) VALUES ($1, $2, $3, $4, $5, $6, $7, 1)")
             .bind(&session.id)
@@ -30,29 +47,27 @@ impl Store {
             .execute(&mut *transaction)
             .await?;
         terms::add(&mut transaction, &session.id, terms::of_session(session)).await?;
-        if let Some(key) = &session.key {
-            // The update changes nothing; it makes the statement return the key's holder either way.
-            let take = "INSERT INTO business_keys (team, business_key, session) VALUES ($1, $2, $3)
-                        ON CONFLICT (team, business_key) DO UPDATE SET team = excluded.team RETURNING session";
-            let query = sqlx::query_scalar(take).bind(team).bind(key.trim().to_lowercase()).bind(&session.id);
-            let holder: String = query.fetch_one(&mut *transaction).await?;
-            if holder != session.id {
-                return Err(Error::KeyTaken(holder));
-            }
-        }
-        Ok(transaction.commit().await?)
+        keys::take(&mut transaction, team, session).await?;
+        let leased = admission::lease(&mut transaction, &session.id, wanted).await?;
+        transaction.commit().await?;
+        Ok(leased)
     }
 
-    /// An ended session stays as it is. Ending frees the business key, unless a step was approved.
+    /// An ended session stays as it is. Ending frees its leases, and its business key unless it may have posted.
     pub async fn update_session(&self, session: &Session) -> Result<()> {
         let mut transaction = self.pool.begin().await?;
-        sqlx::query("UPDATE sessions SET state = $1, body = $2 WHERE id = $3 AND state <> 'ended'")
-            .bind(session.state.as_str())
-            .bind(serde_json::to_string(session)?)
-            .bind(&session.id)
-            .execute(&mut *transaction)
-            .await?;
-        if session.state == SessionState::Ended {
+        let update =
+            sqlx::query("UPDATE sessions SET state = $1, body = $2 WHERE id = $3 AND state <> 'ended'")
+                .bind(session.state.as_str())
+                .bind(serde_json::to_string(session)?)
+                .bind(&session.id)
+                .execute(&mut *transaction)
+                .await?;
+        if session.state == SessionState::Ended && update.rows_affected() == 1 {
+            sqlx::query("DELETE FROM leases WHERE session = $1")
+                .bind(&session.id)
+                .execute(&mut *transaction)
+                .await?;
             let free = "DELETE FROM business_keys WHERE session = $1
                         AND NOT EXISTS (SELECT 1 FROM approvals WHERE session = $1 AND state = 'approved' AND may_post = 1)";
             sqlx::query(free).bind(&session.id).execute(&mut *transaction).await?;
@@ -62,10 +77,11 @@ impl Store {
 
     /// `None` also for a session that `viewer` may not see.
     pub async fn session(&self, id: &str, viewer: &Identity) -> Result<Option<Session>> {
-        let query =
-            sqlx::query_as("SELECT body, legal_hold, recording FROM sessions WHERE id = $1 AND team = $2")
-                .bind(id)
-                .bind(&viewer.team);
+        let query = sqlx::query_as(
+            "SELECT body, legal_hold, recording, resolution FROM sessions WHERE id = $1 AND team = $2",
+        )
+        .bind(id)
+        .bind(&viewer.team);
         Ok(query
             .fetch_optional(&self.pool)
             .await?

@@ -13,6 +13,7 @@ use std::path::Path;
 use deskgate_api::{ExportFormat, Timestamp};
 pub use lettering::write_text;
 pub use still::Moment;
+pub(crate) use tables::cell;
 
 use crate::{Error, Player, Recording, Verification};
 

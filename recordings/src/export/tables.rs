@@ -57,7 +57,7 @@ pub fn csv(player: &mut Player, output: &mut impl Write) -> Result<(), ExportErr
 }
 
 /// A spreadsheet would run a cell that starts like a formula.
-fn cell(mut text: String) -> String {
+pub fn cell(mut text: String) -> String {
     if let Some((end, _)) = text.char_indices().nth(MAX_CELL_CHARACTERS) {
         text.replace_range(end.., "… (cut; the JSON Lines export has all of it)");
     }

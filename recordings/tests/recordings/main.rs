@@ -1,5 +1,6 @@
 mod export;
 mod ledger;
+mod period;
 mod recovery;
 mod round_trip;
 mod samples;

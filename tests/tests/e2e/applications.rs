@@ -32,7 +32,7 @@ async fn a_receipt_in_the_win32_program_costs_one_approval_and_replays() {
     desktop.approve(&approval).await;
     assert_eq!(posted_receipts(&demo), "");
     desktop.click("button", "Yes", 1).await;
-    desktop.find("label", "Posted as GR-5001").await;
+    assert_eq!(desktop.posting().await, "Posted as GR-5001");
     assert_eq!(posted_receipts(&demo), "GR-5001\tMüller & Söhne Ω\tDN-7\tBolt\t96\n");
 
     desktop.agent.put_file(&desktop.id, "note ü.txt", b"a".into()).await.unwrap();
@@ -56,13 +56,14 @@ async fn without_a_helper_an_entry_costs_one_approval_and_an_unknown_screen_hold
     );
     desktop.approve(&approval).await;
     desktop.run(vec![Action::key("y")]).await;
-    desktop.find("screen", "result").await;
+    assert_eq!(desktop.posting().await, "Posted as GR-5001");
     assert_eq!(posted_receipts(&demo), "GR-5001\tAcme\tDN-4711\tBolt\t96\n");
     assert_eq!(desktop.approvals(None).await.len(), 1);
 
     // The keys come in one burst, faster than the screens change.
     let unknown = desktop.hold(vec![Action::type_text("\n91")]).await;
     assert!(unknown.evidence.summary.contains("not recognised"), "{}", unknown.evidence.summary);
+    assert!(unknown.evidence.fields.iter().any(|field| field.section == "result"), "the screen underneath");
 }
 
 #[tokio::test]

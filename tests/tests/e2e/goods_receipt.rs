@@ -64,7 +64,7 @@ async fn a_receipt_approved_in_the_consoles_window_is_posted_for_one_approval_an
     eventually("the step", async || desktop.approval(&approval.id).await.has_run().then_some(())).await;
     drop(display);
     desktop.click("button", "Yes", 1).await;
-    desktop.find("button", "Done").await;
+    assert_eq!(desktop.posting().await, "Posted as IN-1041");
     let shipment = erp.shipment("IN-1041").await;
     assert_eq!(
         (shipment.state.as_str(), shipment.reference.as_str(), shipment.quantities),

@@ -13,6 +13,7 @@ mod images;
 mod input;
 mod lifecycle;
 mod limits;
+mod postings;
 mod raw_ways;
 mod remote_commands;
 mod screen_ways;
@@ -20,6 +21,7 @@ mod screens;
 mod secrets;
 mod takeover;
 mod tls;
+mod working_day;
 
 use deskgate_api::Approval;
 

@@ -7,7 +7,6 @@ use serde_json::json;
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
 
 use crate::curl;
@@ -19,7 +18,7 @@ fn certificate(host: &str) -> rcgen::CertifiedKey<rcgen::KeyPair> {
 /// Puts TLS in front of a server. Gives the port and the certificate.
 pub async fn tls_front(host: &str, behind: &str) -> (u16, String) {
     let (own, listener) = (certificate(host), TcpListener::bind("127.0.0.1:0").await.unwrap());
-    let builder = ServerConfig::builder_with_provider(Arc::new(ring::default_provider()))
+    let builder = ServerConfig::builder_with_provider(deskgate_client::tls::provider())
         .with_safe_default_protocol_versions()
         .unwrap();
     let key = PrivatePkcs8KeyDer::from(own.signing_key.serialize_der()).into();

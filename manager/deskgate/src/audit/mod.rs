@@ -11,7 +11,7 @@ use clap::{Args, Subcommand};
 use deskgate_api::{ExportFormat, LedgerFact};
 use deskgate_recordings::export::{Export, Moment};
 use deskgate_recordings::ledger::Standing;
-use deskgate_recordings::{Player, Verification, trusted_keys};
+use deskgate_recordings::{Player, Verification, signed_text, trusted_keys};
 use serde_json::json;
 
 use crate::home::{Home, local_user};
@@ -26,7 +26,7 @@ pub struct Keys {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Exits with 0 only if a recording is whole and untouched
+    /// Exits with 0 only if a recording or a report is whole and untouched
     Verify {
         file: PathBuf,
         #[command(flatten)]
@@ -111,6 +111,18 @@ pub fn run(command: Command) -> Result<()> {
 }
 
 fn verify(path: &Path, keys: &[String], ledger: Option<&Path>, as_json: bool) -> Result<()> {
+    if let Some(signer) = signed_text::signer_of_file(path, &trusted_keys(keys)?) {
+        let key = signer.map_err(|fault| anyhow!("{}: {fault}", path.display()));
+        if as_json {
+            let status = if key.is_ok() { "whole" } else { "altered" };
+            println!("{}", json!({"status": status, "key": key.as_ref().ok().map(ToString::to_string)}));
+        }
+        return key.map(|key| {
+            if !as_json {
+                println!("whole and untouched: a report, signed by {key}")
+            }
+        });
+    }
     let found = check(path, keys)?;
     let standing = match (ledger, found.closed()) {
         (Some(ledger), Some(closed)) => {

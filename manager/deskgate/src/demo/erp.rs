@@ -7,6 +7,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use deskgate_client::tls;
 use deskgate_vm::process::{Group, log_tail, run_logged};
 use deskgate_vm::{create_open_folder, lock_file};
 use serde_json::{Value, json};
@@ -111,7 +112,7 @@ impl Erp {
         let read = async |model: &str, domain: Value, fields: Value| {
             let call = json!({"id": 1, "method": format!("model.{model}.search_read"), "params": [domain, 0, null, null, fields, {}]});
             let request =
-                reqwest::Client::builder().no_proxy().build()?.post(format!("{}/{DATABASE}/", self.url()));
+                tls::http_client(&tls::trusting_nobody())?.post(format!("{}/{DATABASE}/", self.url()));
             let answer: Value = request
                 .basic_auth(USER, Some(&self.password))
                 .json(&call)

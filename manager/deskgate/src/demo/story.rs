@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use anyhow::{Result, bail};
-use deskgate_api::{ApprovalState, NewSession, Role, visible};
+use deskgate_api::{ApprovalState, Expected, ExpectedValue, NewSession, Role, visible};
 use deskgate_client::Client;
 
 use super::agent::{Agent, SHIPMENT, TASK};
@@ -25,6 +25,13 @@ pub async fn tell(demo: &Demo, decision: Option<Verdict>) -> Result<Review> {
             task: TASK.into(),
             key: Some("DN-2291".into()),
             labels: [("purchase-order".into(), "PO-4711".into())].into(),
+            expected: [("Reference", None, "PO-4711 / DN-2291"), ("Quantity", Some("Hex bolt M8x40"), "96")]
+                .map(|(label, row, value)| Expected {
+                    label: label.into(),
+                    row: row.map(Into::into),
+                    value: ExpectedValue::Text(value.into()),
+                })
+                .into(),
             ..Default::default()
         })
         .await?;
@@ -54,7 +61,8 @@ pub async fn tell(demo: &Demo, decision: Option<Verdict>) -> Result<Review> {
         next = approval.replaced_by;
     }
 
-    operator.end_session(&session).await?;
+    let posting = operator.end_session(&session).await?.posting;
+    posting.iter().for_each(|posting| println!("The manager read: {}", visible(&posting.describe())));
     println!("The session has ended, and its VM is destroyed");
     println!("The ERP says: {}", demo.erp.describe_shipment(SHIPMENT).await?);
     let recording = demo.manager.archive.path(&session);

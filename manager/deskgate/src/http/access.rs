@@ -6,7 +6,7 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
-use deskgate_api::{Me, Role, Session};
+use deskgate_api::{Approval, Me, Role, Session};
 use deskgate_store::Identity;
 
 use super::{Problem, Shared};
@@ -81,6 +81,10 @@ impl Caller {
             .belongs_to(self.0.role)
             .then_some(&self.0)
             .ok_or_else(|| Problem::forbidden(format!("a token of the role {} may not do this", self.0.role)))
+    }
+
+    pub fn shown(&self, approval: Approval) -> Approval {
+        if self.0.role == Role::Agent { approval.without_expected_values() } else { approval }
     }
 
     pub fn principal(&self) -> String {

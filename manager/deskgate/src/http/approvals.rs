@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::{Path, Query};
-use deskgate_api::{Approval, ApprovalState, Decision, Format, Moment};
+use deskgate_api::{Approval, ApprovalState, Ask, Decision, Format, Moment, Question};
 use deskgate_store::MAX_LISTED;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::time::{Instant, timeout_at};
 
 use super::access::{Caller, Right, is_id};
-use super::bodies::{Download, IdempotencyKey, Image};
+use super::bodies::{Created, Download, IdempotencyKey, Image};
 use super::problem::{JsonBody, check_text};
 use super::recordings::play;
 use super::{Problem, Shared};
@@ -26,7 +26,9 @@ const EVIDENCE_WAIT_SECONDS: u64 = 10;
 pub async fn find(manager: &Manager, caller: &Caller, right: Right, id: &str) -> Result<Approval> {
     let identity = caller.with(right)?;
     let approval = if is_id(id) { manager.store.approval(id, identity).await? } else { None };
-    approval.ok_or_else(|| Problem::not_found("there is no such approval"))
+    approval
+        .map(|approval| caller.shown(approval))
+        .ok_or_else(|| Problem::not_found("there is no such approval"))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -47,11 +49,26 @@ pub async fn list(
     let limit = Some(filter.limit.unwrap_or(MAX_LISTED)).filter(|limit| (1..=MAX_LISTED).contains(limit));
     let limit = limit.ok_or_else(|| Problem::invalid(format!("`limit` is from 1 to {MAX_LISTED}")))?;
     let approvals = manager.store.latest_approvals(caller.with(Right::See)?, filter.state, limit).await?;
+    let approvals = approvals.into_iter().map(|approval| caller.shown(approval));
     Ok(Json(if filter.brief == Some(true) {
-        approvals.into_iter().map(Approval::brief).collect()
+        approvals.map(Approval::brief).collect()
     } else {
-        approvals
+        approvals.collect()
     }))
+}
+
+pub async fn ask(
+    manager: Shared,
+    caller: Caller,
+    Path(id): Path<String>,
+    question: Result<JsonBody<Question>>,
+) -> Result<Created<Approval>> {
+    let (session, question) = (caller.live_session(&manager, Right::Drive, &id).await?, question?.0);
+    check_text("text", &question.text, 2000)?;
+    if question.text.trim().is_empty() {
+        return Err(Problem::invalid("`text` is empty"));
+    }
+    Ok(Created(caller.shown(session.ask(|reply| Command::Ask { question, reply }).await?)))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -136,6 +153,9 @@ pub async fn decide(
     let (reviewer, mut decision) = (caller.principal(), decision?.0);
     decision.reason.take_if(|reason| reason.trim().is_empty());
     check_text("reason", decision.reason.as_deref().unwrap_or_default(), 2000)?;
+    if approval.evidence.asks == Some(Ask::Question) && decision.reason.is_none() {
+        return Err(Problem::invalid("this is a question; give the answer as `reason`"));
+    }
 
     let was_sent_before = approval
         .decisions

@@ -78,7 +78,7 @@ pub async fn act(
 
     session.count_actions(batch.actions.len(), &idempotency)?;
     let batch = Batch { actor: caller.principal(), by_person: false, batch, must_ask: false, idempotency };
-    let Acted { results, settling } = session.ask(|reply| Command::Act { batch, reply }).await?;
+    let Acted { results, settling, posting } = session.ask(|reply| Command::Act { batch, reply }).await?;
     let mut screenshot = None;
     if let Some(mut options) = options {
         // The actions have run, so their results must get out even if the screen shrank meanwhile.
@@ -86,7 +86,7 @@ pub async fn act(
         screenshot = view.screenshot(caller.principal(), &options).await.ok().map(Into::into);
     }
     let (settled, unsettled) = (settling == Some(Ok(())), settling.and_then(std::result::Result::err));
-    Ok(Json(ActionResults { results, settled, unsettled, screenshot }))
+    Ok(Json(ActionResults { results, settled, unsettled, screenshot, posting }))
 }
 
 pub async fn elements(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Json<Vec<Element>>> {

@@ -5,8 +5,10 @@ mod approvals;
 mod bodies;
 mod desktop;
 mod openapi;
+mod postings;
 mod presence;
 mod problem;
+mod profiles;
 mod recordings;
 mod sessions;
 mod streams;
@@ -21,7 +23,6 @@ use axum::Router;
 use axum::http::{Method, StatusCode};
 use axum::routing::get;
 use axum::serve::ListenerExt;
-pub use presence::Present;
 pub use problem::Problem;
 use tokio::net::TcpListener;
 
@@ -87,6 +88,23 @@ fn routes() -> Routes {
             "/v1/presence",
             presence::announce,
             "Say which approval is on view, and learn the same of others",
+        )
+        .add(Method::POST, session("/questions"), approvals::ask, "Ask a person, or hand the task to one")
+        .add(Method::GET, session("/document"), postings::document, "Download the source document")
+        .add(Method::GET, session("/document/{page}"), postings::page, "Get a page of the source document")
+        .add(
+            Method::POST,
+            session("/resolution"),
+            postings::resolve,
+            "Record what the ERP holds, which can free the key",
+        )
+        .add(Method::POST, "/v1/reports", postings::report, "Make a signed report on a period")
+        .add(Method::GET, "/v1/profiles", profiles::list, "List the token's profiles")
+        .add(
+            Method::POST,
+            "/v1/profiles/{name}/reopen",
+            profiles::reopen,
+            "Let a stopped profile start sessions",
         )
         .add(Method::GET, "/v1/alerts", sessions::alerts, "List alerts, newest first")
         .add(Method::GET, session("/screenshot"), desktop::screenshot, "Take a screenshot")

@@ -135,7 +135,7 @@ parts! {
     [] Download: operation => operation.answers("200", "The file", bytes(&["application/octet-stream"]));
     [] Image: operation => operation.answers("200", "The picture", bytes(&["image/png", "image/jpeg"]));
     [] Body: operation => operation.fields["requestBody"] = json!({"content": bytes(&["application/octet-stream"])});
-    [T: JsonSchema] JsonBody<T>: operation =>
+    [T: JsonSchema, const LIMIT: usize] JsonBody<T, LIMIT>: operation =>
         operation.fields["requestBody"] = json!({"required": true, "content": operation.json::<T>()});
     [T: JsonSchema] Json<T>: operation => {
         let content = operation.json::<T>();

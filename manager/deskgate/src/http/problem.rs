@@ -19,6 +19,7 @@ pub struct Problem {
     status: StatusCode,
     detail: String,
     approval: Option<String>,
+    session: Option<String>,
     retry_after_seconds: Option<u64>,
 }
 
@@ -36,6 +37,7 @@ impl Problem {
             status,
             detail: detail.to_string().chars().take(MAX_DETAIL_CHARACTERS).collect(),
             approval: None,
+            session: None,
             retry_after_seconds: None,
         }
     }
@@ -54,6 +56,10 @@ impl Problem {
 
     pub fn about(self, approval: String) -> Self {
         Self { approval: Some(approval), ..self }
+    }
+
+    pub fn naming(self, session: String) -> Self {
+        Self { session: Some(session), ..self }
     }
 
     constructors! {
@@ -82,6 +88,7 @@ impl IntoResponse for Problem {
             title,
             detail: self.detail,
             approval: self.approval,
+            session: self.session,
         });
         let mut response = (self.status, [(header::CONTENT_TYPE, CONTENT_TYPE)], body).into_response();
         if self.status == StatusCode::UNAUTHORIZED {
@@ -116,7 +123,7 @@ impl From<anyhow::Error> for Problem {
 impl From<deskgate_store::Error> for Problem {
     fn from(error: deskgate_store::Error) -> Self {
         match error {
-            deskgate_store::Error::KeyTaken(_) => Self::conflict(error),
+            deskgate_store::Error::KeyTaken(ref session) => Self::conflict(&error).naming(session.clone()),
             deskgate_store::Error::BadSearch(_) => Self::invalid(error),
             _ => anyhow::Error::msg(error.to_string()).into(),
         }
@@ -170,13 +177,16 @@ pub fn check_text(name: &str, text: &str, limit: usize) -> Result<(), Problem> {
 }
 
 /// A JSON body, whatever its declared type, with or without a byte-order mark.
-pub struct JsonBody<T>(pub T);
+pub struct JsonBody<T, const LIMIT: usize = MAX_JSON_BYTES>(pub T);
 
-impl<S: Sync, T: DeserializeOwned> FromRequest<S> for JsonBody<T> {
+/// With room for a file of 10 MiB in base64.
+pub type JsonWithFile<T> = JsonBody<T, { 16 << 20 }>;
+
+impl<S: Sync, T: DeserializeOwned, const LIMIT: usize> FromRequest<S> for JsonBody<T, LIMIT> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
-        let bytes = read_body(request.into_body(), MAX_JSON_BYTES).await?;
+        let bytes = read_body(request.into_body(), LIMIT).await?;
         serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)).map(Self).map_err(
             |error| {
                 Problem::new(

@@ -4,23 +4,24 @@ use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, Query};
 use axum::http::{HeaderMap, Uri};
-use deskgate_api::{Alert, FileInfo, Files, NewSession, Search, Session, StartedSession};
+use deskgate_api::{Alert, Expected, FileInfo, Files, NewSession, Search, Session, StartedSession};
 use deskgate_store::MAX_LISTED;
 
 use super::access::{Caller, Right};
 use super::bodies::{Created, Download, headers};
-use super::problem::{JsonBody, check_text, read_body};
+use super::problem::{JsonBody, JsonWithFile, check_text, read_body};
 use super::{Problem, Shared};
 use crate::session::Command;
 
 type Result<T> = std::result::Result<T, Problem>;
 
 const MAX_LABELS: usize = 20;
+const MAX_EXPECTED: usize = 500;
 
 pub async fn start(
     manager: Shared,
     caller: Caller,
-    JsonBody(new): JsonBody<NewSession>,
+    JsonBody(new): JsonWithFile<NewSession>,
 ) -> Result<Created<StartedSession>> {
     let identity = caller.with(Right::Operate)?.clone();
     new.screenshots.check().map_err(Problem::invalid)?;
@@ -40,6 +41,19 @@ pub async fn start(
             return Err(Problem::invalid("a label needs a name, without `=` in it"));
         }
     }
+    if new.expected.len() > MAX_EXPECTED {
+        return Err(Problem::invalid(format!("a session is limited to {MAX_EXPECTED} expected values")));
+    }
+    for Expected { label, value, row } in &new.expected {
+        [label, &value.to_string()]
+            .into_iter()
+            .chain(row)
+            .try_for_each(|text| check_text("expected", text, 200))?;
+        if label.trim().is_empty() {
+            return Err(Problem::invalid("an expected value needs a `label`"));
+        }
+    }
+    new.document.iter().try_for_each(|document| check_text("document.name", &document.name, 200))?;
     manager.start_session(identity, new).await.map(Created)
 }
 

@@ -193,6 +193,7 @@ impl Run<'_> {
             };
             self.batches += 1;
             let acted = self.session.ask(|reply| Command::Act { batch, reply }).await?;
+            outcome.remarks.extend(acted.posting.map(|posting| posting.for_agent()));
             let mut results = acted.results.into_iter().enumerate();
             let Some((count, result)) = results.find(|(_, result)| result.status != ActionStatus::Done)
             else {
@@ -257,6 +258,7 @@ impl Run<'_> {
             } else if !result.delivered {
                 return Ok(Ending::NotBegun);
             }
+            outcome.remarks.extend(approval.posting.map(|posting| posting.for_agent()));
             match approval.rest {
                 Some(rest) => result = rest,
                 None => return Ok(Ending::Done),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use deskgate_api::{Approval, ApprovalState, Decision, Evidence, Moment, visible};
+use deskgate_api::{Approval, ApprovalState, Decision, Evidence, Moment, Question, visible};
 use deskgate_client::Client;
 
 use super::{Exit, Output, Run, Usage, save};
@@ -21,7 +21,14 @@ fn standing(approval: &Approval) -> String {
         let cause = rest.approval.as_ref().map(|id| format!("approval {id}")).or(rest.error.clone());
         format!("; what followed it is {}: {}", rest.status, cause.unwrap_or_default())
     });
-    format!("Approval {} is {}{because}{outcome}{}", approval.id, approval.state, rest.unwrap_or_default())
+    let posting =
+        approval.posting.as_ref().map(|posting| format!(". {}", posting.describe())).unwrap_or_default();
+    format!(
+        "Approval {} is {}{because}{outcome}{}{posting}",
+        approval.id,
+        approval.state,
+        rest.unwrap_or_default()
+    )
 }
 
 fn evidence_lines(approval: &Approval) -> Vec<String> {
@@ -29,6 +36,20 @@ fn evidence_lines(approval: &Approval) -> Vec<String> {
     let mut lines = vec![summary.clone(), format!("Held because: {rule}")];
     lines.extend(approval.evidence.covered_actions());
     lines.extend(warnings.iter().map(|warning| format!("Warning: {warning}")));
+    lines.extend(
+        approval.evidence.document.iter().map(|document| format!("Source document: {}", document.name)),
+    );
+    for (field, check) in
+        fields.iter().filter_map(|field| Some((field, field.check.as_ref().filter(|check| !check.matches)?)))
+    {
+        let row = field.row.as_ref().map(|row| format!("{row}: ")).unwrap_or_default();
+        lines.push(format!(
+            "! {row}{} is {}, expected {}",
+            field.label,
+            field.after.as_deref().unwrap_or("not there"),
+            check.expected
+        ));
+    }
     for is_changed in [true, false] {
         lines.extend(fields.iter().filter(|field| field.is_changed() == is_changed).map(|field| {
             let [before, after] =
@@ -73,6 +94,8 @@ pub struct List {
 
 impl Run for List {
     async fn run(self, client: &Client, output: Output) -> Result<Exit> {
+        // Whoever looks into the inbox counts as connected. An agent does not.
+        let _ = client.announce(None).await;
         let approvals = client.approvals((!self.all).then_some(ApprovalState::Pending)).await?;
         let lines = approvals.iter().map(|approval| {
             format!(
@@ -96,6 +119,9 @@ pub struct Show {
     /// Saves the file that waits to leave
     #[arg(long, value_name = "FILE")]
     save_file: Option<PathBuf>,
+    /// Saves the session's source document
+    #[arg(long, value_name = "FILE")]
+    save_document: Option<PathBuf>,
 }
 
 impl Run for Show {
@@ -116,6 +142,9 @@ impl Run for Show {
         if let Some(path) = self.save_file {
             save(&path, &client.approval_file(&approval.id).await?)?;
         }
+        if let Some(path) = self.save_document {
+            save(&path, &client.document(&approval.session).await?)?;
+        }
         output.print(
             &approval,
             if self.wait.is_some() { vec![standing(&approval)] } else { evidence_lines(&approval) },
@@ -130,6 +159,7 @@ pub struct Approve {
     /// The digest of the evidence that you saw. Without it, the evidence is shown and you are asked
     #[arg(long)]
     digest: Option<String>,
+    /// For a question, the answer
     #[arg(long)]
     reason: Option<String>,
 }
@@ -183,5 +213,22 @@ impl Run for Reject {
             .decide(&id, &Decision { approve: false, evidence_digest, reason: Some(self.reason) })
             .await?;
         output.print(&approval, [standing(&approval)]).map(|()| Exit::Done)
+    }
+}
+
+#[derive(Args)]
+pub struct Ask {
+    session: String,
+    text: String,
+    /// Asks the person to take the session over
+    #[arg(long)]
+    hand_over: bool,
+}
+
+impl Run for Ask {
+    async fn run(self, client: &Client, output: Output) -> Result<Exit> {
+        let approval =
+            client.ask(&self.session, &Question { text: self.text, hand_over: self.hand_over }).await?;
+        output.print(&approval, [approval.id.clone()]).map(|()| Exit::Held)
     }
 }

@@ -1,6 +1,7 @@
 //! The commands that talk to a running manager.
 
 mod approvals;
+mod postings;
 mod recordings;
 mod sessions;
 mod words;
@@ -114,6 +115,14 @@ pub enum Command {
     Approve(Remote<approvals::Approve>),
     /// Rejects a held step
     Reject(Remote<approvals::Reject>),
+    /// Asks a person, or hands the task to one, and prints the approval to wait for
+    Ask(Remote<approvals::Ask>),
+    /// Lists profiles, and reopens one that failed logins have stopped
+    Profiles(Remote<postings::Profiles>),
+    /// Records what the ERP holds of an ended session; for a reviewer
+    Resolve(Remote<postings::Resolve>),
+    /// Writes a signed report on a period's postings; exits with 8 if something does not add up
+    Report(Remote<postings::Report>),
     /// Finds sessions, newest first
     Search(Remote<recordings::Search>),
     /// Fetches, keeps or deletes a session's recording
@@ -218,6 +227,10 @@ pub async fn run(command: Command) -> ExitCode {
         Command::Approval(command) => command.run().await,
         Command::Approve(command) => command.run().await,
         Command::Reject(command) => command.run().await,
+        Command::Ask(command) => command.run().await,
+        Command::Profiles(command) => command.run().await,
+        Command::Resolve(command) => command.run().await,
+        Command::Report(command) => command.run().await,
         Command::Search(command) => command.run().await,
         Command::Recording(RecordingCommand::Get(command)) => command.run().await,
         Command::Recording(RecordingCommand::Log(command)) => command.run().await,

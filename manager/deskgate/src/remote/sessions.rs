@@ -7,7 +7,8 @@ use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use clap::Args;
 use deskgate_api::{
-    Format, NewSession, PictureOptions, Rect, ScreenshotSettings, Search, Session, Unrest, WantedPicture,
+    Attachment, Expected, ExpectedValue, Format, NewSession, PictureOptions, Rect, ScreenshotSettings,
+    Search, Session, Unrest, WantedPicture,
 };
 use deskgate_client::Client;
 use serde_json::json;
@@ -15,6 +16,7 @@ use serde_json::json;
 use super::{Exit, Output, Run, Usage, save, words};
 
 const MAX_ACTIONS_BYTES: u64 = 1 << 20;
+const MAX_ATTACHMENT_BYTES: u64 = 10 << 20;
 /// No profile can allow more.
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
@@ -47,6 +49,12 @@ pub struct Start {
     /// Something to find the session by, such as order=PO-4711; repeat for more
     #[arg(long = "label", value_name = "NAME=VALUE", value_parser = label)]
     labels: Vec<(String, String)>,
+    /// A value that a field should have, such as Reference=DN-7 or "Quantity[Hex bolt]=96"; repeat for more
+    #[arg(long = "expect", value_name = "LABEL[ROW]=VALUE", value_parser = expected)]
+    expected: Vec<Expected>,
+    /// A PDF, PNG or JPEG for reviewers to check against
+    #[arg(long, value_name = "FILE")]
+    document: Option<PathBuf>,
     /// Shrinks screenshots, and with them all coordinates, to fit
     #[arg(long, value_name = "PIXELS")]
     max_width: Option<u32>,
@@ -60,9 +68,21 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
         .ok_or("give NAME=VALUE")
 }
 
+fn expected(text: &str) -> Result<Expected, &'static str> {
+    let (name, value) = label(text)?;
+    let in_row = name.strip_suffix(']').and_then(|name| name.split_once('['));
+    let (label, row) = in_row.map_or((name.as_str(), None), |(label, row)| (label, Some(row.to_owned())));
+    Ok(Expected { label: label.to_owned(), value: ExpectedValue::Text(value), row })
+}
+
+pub fn attachment(path: &Path) -> Result<Attachment> {
+    let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+    Ok(Attachment { name, base64: BASE64_STANDARD.encode(read(path, MAX_ATTACHMENT_BYTES)?) })
+}
+
 impl Run for Start {
     async fn run(self, client: &Client, output: Output) -> Result<Exit> {
-        let Self { profile, task, key, labels, max_width, max_height } = self;
+        let Self { profile, task, key, labels, expected, document, max_width, max_height } = self;
         let screenshots = ScreenshotSettings { max_width, max_height, ..Default::default() };
         let started = client
             .start_session(&NewSession {
@@ -71,6 +91,8 @@ impl Run for Start {
                 key,
                 screenshots,
                 labels: labels.into_iter().collect(),
+                expected,
+                document: document.as_deref().map(attachment).transpose()?,
             })
             .await?;
         output.print(&started, [started.session.id.clone()]).map(|()| Exit::Done)
@@ -96,7 +118,10 @@ pub fn line(session: &Session) -> String {
     let marks =
         [session.legal_hold.as_ref().map(|_| "legal hold"), session.recording_deleted.then_some("deleted")];
     let labels = labels.iter().map(|(name, value)| format!("{name}={value}"));
+    let resolution = session.resolution.as_ref().map(|resolution| format!("resolved by {}", resolution.by));
     let marks: String = labels
+        .chain(session.posting.as_ref().map(|posting| posting.describe()))
+        .chain(resolution)
         .chain(marks.into_iter().flatten().map(str::to_owned))
         .map(|mark| format!("  [{mark}]"))
         .collect();
@@ -178,7 +203,12 @@ impl Run for Act {
                 approval.unwrap_or_default()
             )
         });
-        output.print(&answer, lines.chain(answer.unsettled.map(Unrest::warning)))?;
+        output.print(
+            &answer,
+            lines
+                .chain(answer.unsettled.map(Unrest::warning))
+                .chain(answer.posting.as_ref().map(|posting| posting.describe())),
+        )?;
         if let Some((path, picture)) = picture {
             save(&path, &BASE64_STANDARD.decode(picture.data)?)?;
         }

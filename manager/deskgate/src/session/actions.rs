@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use anyhow::Result;
 use deskgate_api::{Action, ActionResult, ActionStatus, EventKind, Evidence, Point};
+use deskgate_gate::pass::Pass;
 use deskgate_gate::screen::{self, Intent, Judgement, Ruling, Step};
 use deskgate_gate::typing;
 use deskgate_helper_protocol::{Target, role};
@@ -185,6 +186,9 @@ impl Session<'_> {
             Ok(Some(())) => self.note_baseline().await?,
             other => return Ok(other.map(|_| None)),
         }
+        if self.desk.pass().as_ref().is_some_and(Pass::awaits_dialog) {
+            self.showing = self.desk.serving(self.guest.view.controls()).await?.unwrap_or_default();
+        }
         self.desk.serving_until_held(self.guest.query(pointer)).await
     }
 
@@ -204,7 +208,16 @@ impl Session<'_> {
         looked: bool,
     ) -> Result<(Ruling, Judgement)> {
         let intent = step.intent().clone();
-        let (ruling, judgement) = self.gate.judge(step, target, self.desk.pass(), review);
+        let pass =
+            self.desk.pass().as_mut().filter(|_| ![Intent::Inert, Intent::Checkpoint].contains(&intent));
+        let is_unexpected = pass
+            .zip(target)
+            .is_some_and(|(pass, target)| pass.meets_unexpected_dialog(target, &self.showing));
+        let (ruling, mut judgement) =
+            self.gate.judge(step, target, self.desk.pass(), review || is_unexpected);
+        if is_unexpected && matches!(ruling, Ruling::Hold(_)) {
+            judgement.reason = "this is not the dialog that the approved sequence names".into();
+        }
         if looked || !matches!(ruling, Ruling::Allow(_)) {
             let (basis, target) =
                 (screen::basis(&intent, target).map(Box::new), shown_target(&intent, &judgement, target));

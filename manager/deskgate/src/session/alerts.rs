@@ -31,6 +31,39 @@ impl Desk {
         Ok(())
     }
 
+    pub fn next_overdue(&self) -> Option<(String, Timestamp)> {
+        let patience = std::time::Duration::from_secs(self.profile.limits.escalate_seconds?.0.into());
+        let waiting = self.inbox.all().map(|held| &held.approval).filter(|approval| !approval.escalated);
+        waiting
+            .min_by_key(|approval| approval.created)
+            .map(|approval| (approval.id.clone(), approval.created + patience))
+    }
+
+    pub async fn escalate(&mut self, id: &str) -> Result<()> {
+        let Some(held) = self.inbox.held_mut(id) else { return Ok(()) };
+        held.approval.escalated = true;
+        let approval = held.approval.clone();
+        self.save_approval(&approval, approval.state).await?;
+        let detail = format!(
+            "approval {id} still waits, and expires at {:.0}: {}",
+            approval.expires, approval.evidence.summary
+        );
+        self.alert(AlertCause::ApprovalOverdue, detail).await
+    }
+
+    pub async fn count_failed_login(&mut self) -> Result<()> {
+        let Some(limit) = self.profile.failed_logins() else { return Ok(()) };
+        let (name, account) = (&self.info.profile, self.info.account.as_deref().unwrap_or("its account"));
+        let failures = self.manager.store.count_failed_login(name, account).await?;
+        if failures >= limit.into() {
+            let reason = format!("{failures} logins of {account} failed in a row");
+            self.manager.store.stop_profile(name, &reason).await?;
+            self.alert(AlertCause::ProfileStopped, format!("the profile {name} is stopped: {reason}"))
+                .await?;
+        }
+        Ok(())
+    }
+
     pub async fn meet_denial(&mut self, protocol: &str, destination: &str) -> Result<()> {
         if self.refused.len() < MAX_SEARCHED_DENIALS && self.refused.insert(destination.to_owned()) {
             self.manager.store.add_denial(&self.info.id, protocol, destination).await?;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
-use deskgate_api::{Action, ActionBatch, ActionResult, ActionStatus, EventKind, Unrest};
+use deskgate_api::{Action, ActionBatch, ActionResult, ActionStatus, EventKind, Posting, Unrest};
 use deskgate_gate::screen::{Intent, Step, check_batch};
 use deskgate_gate::typing;
 use deskgate_helper_protocol::Target;
@@ -34,6 +34,7 @@ pub struct Acted {
     pub results: Vec<ActionResult>,
     /// `None` if there was no wait for the desktop.
     pub settling: Option<Result<(), Unrest>>,
+    pub posting: Option<Posting>,
 }
 
 pub(super) type Answered = HashMap<String, (blake3::Hash, Acted)>;
@@ -95,6 +96,10 @@ impl Session<'_> {
                 review: batch.needs_review(),
                 later_actions,
             };
+            if !matches!(action, Action::Wait { .. } | Action::Move { .. }) && self.desk.obstacle().is_none()
+            {
+                self.look_for_outcome(true).await?;
+            }
             let mut result = self.run_action(actor, origin, needs_checkpoint).await?;
             if result.status == ActionStatus::Done
                 && results.len() + 1 == batch.actions.len()
@@ -111,7 +116,11 @@ impl Session<'_> {
             }
         }
         results.resize(batch.actions.len(), ActionStatus::Skipped.into());
-        Ok(Acted { results, settling })
+        if settling == Some(Ok(())) {
+            self.desk.collect_answers(Duration::from_secs(1)).await?;
+        }
+        self.look_for_outcome(false).await?;
+        Ok(Acted { results, settling, posting: self.desk.postings.untold.take_if(|_| !by_person) })
     }
 
     /// Learns the keyboard's locks and, for an action that enters characters, the focus.

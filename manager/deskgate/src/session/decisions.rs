@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use deskgate_api::{
-    ActionResult, ActionStatus, Approval, ApprovalState, Decision, EventKind, Outcome, RecordedDecision,
-    Timestamp,
+    ActionResult, ActionStatus, Approval, ApprovalState, Ask, Decision, EventKind, Outcome, Posting,
+    PostingState, RecordedDecision, Timestamp,
 };
 use deskgate_gate::inbox::{Claim, Tally};
 use deskgate_gate::pass::Pass;
@@ -20,10 +20,8 @@ use tokio::sync::oneshot;
 use super::Session;
 use super::actions::{Origin, interrupted_by};
 use super::desk::{Held, HeldStep, What};
+use super::postings::{ANSWER_LIMIT, read_answer};
 use crate::http::Problem;
-
-/// How long the ERP may take over an approved request before its outcome counts as unknown.
-const ANSWER_LIMIT: Duration = Duration::from_secs(120);
 
 const WITHDRAWN: &str = "the approval was withdrawn meanwhile";
 
@@ -96,6 +94,11 @@ impl Session<'_> {
     }
 
     async fn carry_out(&mut self, id: &str, reason: Option<String>) -> Result<Result<Approval, Problem>> {
+        let rule = match self.desk.inbox.held(id) {
+            Some(Held { what: What::Step(held), .. }) => held.judgement.rule.clone(),
+            _ => None,
+        };
+        let awaited = if let Some(rule) = &rule { self.outcome_of(rule).await? } else { None };
         if let Some(change) = self.change_since_evidence(id).await? {
             return self.replace(id, change).await;
         }
@@ -112,40 +115,60 @@ impl Session<'_> {
                 .close(id, ApprovalState::Expired, Some("the time ran out before the step could run".into()))
                 .await;
         };
+        let wire_outcome = match &what {
+            What::Request(inspection) => match &self.desk.judge(&inspection.request).rules[..] {
+                [rule] => rule.outcome.clone(),
+                _ => None,
+            },
+            _ => None,
+        };
+        if awaited.is_some() || wire_outcome.is_some() {
+            let document =
+                records.first().and_then(|record| self.desk.records.key(record)).map(str::to_owned);
+            approval.posting = Some(Posting { document, ..Posting::new(PostingState::Awaited, None) });
+        }
+        if matches!(what, What::Step(_)) {
+            self.desk.stop_awaiting("another step was approved").await?;
+        }
         self.desk.book_closing(&mut approval, ApprovalState::Approved, reason).await?;
+        self.desk.follow(approval.clone(), awaited);
 
-        let outcome = match what {
+        let (mut outcome, mut rest) = (Outcome::Done, ActionStatus::Done.into());
+        match what {
             What::Step(held) => {
-                let pass = held
-                    .judgement
-                    .rule
-                    .as_ref()
-                    .and_then(|rule| Pass::grant(rule, &approval.evidence, records));
-                self.desk.grant(pass);
-                let (outcome, rest) = self.run_approved_step(*held, claim).await?;
-                approval.rest = Some(rest).filter(|rest| rest.status != ActionStatus::Done);
-                outcome
+                self.desk.grant(rule.and_then(|rule| Pass::grant(&rule, &approval.evidence, records)));
+                (outcome, rest) = self.run_approved_step(*held, claim).await?;
+                self.desk.collect_answers(Duration::from_secs(1)).await?;
+                self.look_for_outcome(false).await?;
             }
-            What::File(_) => {
-                self.files.release(&approval);
-                Outcome::Done
+            What::File(_) => self.files.release(&approval),
+            What::Question => {
+                let person =
+                    approval.decisions.last().filter(|_| approval.evidence.asks == Some(Ask::HandOver));
+                if let Some(person) = person
+                    && self.desk.take_over(person.reviewer.clone()).await?.is_err()
+                {
+                    outcome = Outcome::Unknown;
+                }
             }
             What::Request(inspection) => {
                 self.desk.clear_writes(&records).await?;
-                self.send_approved_request(*inspection, claim).await?
+                let answer = self.send_approved_request(*inspection, claim).await?;
+                outcome = if answer.is_some() { Outcome::Done } else { Outcome::Unknown };
+                if let Some(rule) = wire_outcome {
+                    self.desk.conclude(id, read_answer(&rule, answer)).await?;
+                }
             }
-        };
-        self.desk.recorder.commit(EventKind::StepFinished { approval: id.to_owned(), outcome }).await?;
-        approval.outcome = Some(outcome);
-        self.desk.save_approval(&approval, ApprovalState::Approved).await?;
-        Ok(Ok(approval))
+        }
+        let rest = Some(rest).filter(|rest| rest.status != ActionStatus::Done);
+        self.desk.finish_step(id, outcome, |approval| approval.rest = rest).await.map(Ok)
     }
 
     /// Reads everything again, and says what is no longer as the reviewer saw it.
     async fn change_since_evidence(&mut self, id: &str) -> Result<Option<&'static str>> {
         let Some(held) = self.desk.inbox.held(id) else { return Ok(None) };
         let (records, writes) = (held.records.clone(), held.approval.evidence.writes.clone());
-        if let What::File(_) = held.what {
+        if let What::File(_) | What::Question = held.what {
             return Ok(None);
         } else if let What::Step(held) = &held.what {
             let (step, target, reading) =
@@ -169,7 +192,7 @@ impl Session<'_> {
         };
         approval.replaced_by = match what {
             What::Request(inspection) => self.desk.hold_request(inspection).await?,
-            What::File(_) => None,
+            What::File(_) | What::Question => None,
             What::Step(held) => {
                 let target = self.desk.serving(self.guest.target_of(&held.step)).await?;
                 match self.judge(held.step, target.as_ref(), true, true).await? {
@@ -231,14 +254,18 @@ impl Session<'_> {
         Ok((Outcome::Done, rest))
     }
 
-    async fn send_approved_request(&mut self, inspection: Inspection, _: Claim) -> Result<Outcome> {
-        let (outcome, answered) = oneshot::channel();
+    async fn send_approved_request(
+        &mut self,
+        inspection: Inspection,
+        _: Claim,
+    ) -> Result<Option<(u16, Vec<u8>)>> {
+        let (answer, answered) = oneshot::channel();
         inspection.flight.start_counting();
-        let _ = inspection.ruling.send(Ruling::Forward { learn: None, outcome: Some(outcome) });
+        let _ = inspection.ruling.send(Ruling::Forward { learn: None, answer: Some(answer) });
         let mut answered = std::pin::pin!(tokio::time::timeout(ANSWER_LIMIT, answered));
         loop {
             if let Some(answered) = self.desk.next_or(&mut answered).await? {
-                return Ok(answered.ok().and_then(Result::ok).unwrap_or(Outcome::Unknown));
+                return Ok(answered.ok().and_then(Result::ok));
             }
             self.pause_if_frozen().await?;
         }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use deskgate_api::{
-    AlertCause, Approval, ApprovalState, EventKind, Evidence, Session, SessionState, Timestamp,
+    AlertCause, Approval, ApprovalState, EventKind, Evidence, Posting, Session, SessionState,
 };
 use deskgate_gate::inbox::Inbox;
 use deskgate_gate::pass::Pass;
@@ -43,6 +43,7 @@ pub enum What {
     Request(Box<Inspection>),
     /// The manager's copy.
     File(Vec<u8>),
+    Question,
 }
 
 pub struct HeldStep {
@@ -56,12 +57,13 @@ pub struct HeldStep {
     pub reading: Option<Reading>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "nearly all news are reports")]
 pub enum News {
     Report(Report),
     /// The client of this approval's request has hung up.
     ClientGone(String),
     Alert(AlertCause, String),
+    /// What the ERP answered to the request that this approval covered.
+    Posting(String, Posting),
     /// Not a command, because it must not wait behind a long action.
     Freeze {
         reason: String,
@@ -93,6 +95,8 @@ pub struct Desk {
     pub inbox: Inbox<Held>,
     pub has_held_request: Arc<AtomicBool>,
     pub records: Records,
+    pub reference: super::Reference,
+    pub postings: super::postings::Postings,
     pub reports: mpsc::Receiver<Report>,
     pub hang_ups: JoinSet<String>,
     pub route: Option<Arc<Route>>,
@@ -111,7 +115,7 @@ pub struct Desk {
     /// The size of the free writes that this session has put in the store.
     pub listed_bytes: usize,
     pass: Option<Pass>,
-    pass_ends: Instant,
+    pub pass_ends: Instant,
 }
 
 impl Desk {
@@ -136,6 +140,8 @@ impl Desk {
             screen: None,
             has_held_request: Arc::default(),
             records: Records::default(),
+            reference: Default::default(),
+            postings: Default::default(),
             reports: mpsc::channel(1).1,
             hang_ups: JoinSet::new(),
             route: None,
@@ -174,6 +180,7 @@ impl Desk {
         tokio::select! {
             Some(report) = self.reports.recv() => News::Report(report),
             Some(Ok(approval)) = self.hang_ups.join_next() => News::ClientGone(approval),
+            Some(Ok((approval, posting))) = self.postings.answers.join_next() => News::Posting(approval, posting),
             Some(news) = self.news.recv() => news,
             else => std::future::pending().await,
         }
@@ -224,6 +231,14 @@ impl Desk {
         {
             (info.taken_over_by, info.driven_by) = (inbox.driver.clone(), inbox.driven_by.clone());
             (self.info.state, self.info.screen) = (self.inbox.state(), size);
+            self.save_info().await?;
+        }
+        Ok(())
+    }
+
+    /// The store says "ended" only after the seal.
+    pub async fn save_info(&self) -> Result<()> {
+        if self.info.state != SessionState::Ended {
             self.manager.store.update_session(&self.info).await?;
             self.manager.changes.send_replace(());
         }
@@ -242,25 +257,13 @@ impl Desk {
 
     /// Gives `what` back if no further approval can be opened.
     pub async fn open_approval(&mut self, what: What, evidence: Evidence) -> Result<Result<String, What>> {
-        let (id, created) = (new_id()?, Timestamp::now());
-        let expires = created + Duration::from_secs(self.profile.limits.approval_seconds.0.into());
-        let approval = Approval {
-            id: id.clone(),
-            session: self.info.id.clone(),
-            state: ApprovalState::Preparing,
-            created,
-            expires,
-            evidence_digest: String::new(),
-            evidence,
-            decisions: Vec::new(),
-            reason: None,
-            outcome: None,
-            replaced_by: None,
-            rest: None,
-        };
-        if let Err(held) =
-            self.inbox.hold(&id, Held { approval: approval.clone(), records: Vec::new(), what }, expires)
-        {
+        let (id, lasts) = (new_id()?, Duration::from_secs(self.profile.limits.approval_seconds.0.into()));
+        let approval = Approval::preparing(id.clone(), self.info.id.clone(), evidence, lasts);
+        if let Err(held) = self.inbox.hold(
+            &id,
+            Held { approval: approval.clone(), records: Vec::new(), what },
+            approval.expires,
+        ) {
             return Ok(Err(held.what));
         }
         self.manager.store.create_approval(&approval).await?;
@@ -323,6 +326,17 @@ impl Desk {
         Ok(held.approval)
     }
 
+    /// From here on nothing is held, and no pass covers anything.
+    pub async fn withdraw_all(&mut self) -> Result<()> {
+        let (open, mut withdrawn) = (self.inbox.end(), Ok(()));
+        (self.info.state, self.pass) = (SessionState::Ended, None);
+        for (_, held) in open {
+            let refused = self.refuse(held, ApprovalState::Withdrawn, Some("the session ended".into())).await;
+            withdrawn = withdrawn.and(refused.map(drop));
+        }
+        withdrawn.and(self.stop_awaiting("the session ended").await)
+    }
+
     /// Runs after the guest has gone. Each part is tried even if another fails. The error is the
     /// reason to close the books with, later.
     pub async fn finish(mut self, reason: &str, was_limit: bool) -> Result<(), String> {
@@ -331,14 +345,8 @@ impl Desk {
         if was_limit {
             failures.extend(self.alert(AlertCause::LimitReached, reason.to_owned()).await.err());
         }
-        let open = self.inbox.end();
-        // With this, `save_state` sees no change: the store says "ended" only after the seal.
-        self.info.state = SessionState::Ended;
-        for (_, held) in open {
-            failures.extend(
-                self.refuse(held, ApprovalState::Withdrawn, Some("the session ended".into())).await.err(),
-            );
-        }
+        failures.extend(self.withdraw_all().await.err());
+        failures.extend(self.collect_answers(DRAIN_LIMIT).await.err());
         let deadline = Instant::now() + DRAIN_LIMIT;
         while let Ok(Some(report)) = tokio::time::timeout_at(deadline, self.reports.recv()).await {
             if let Report::Event(event) = report {

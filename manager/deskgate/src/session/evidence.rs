@@ -1,10 +1,11 @@
 //! The evidence for a held step, and the baselines that it is measured against.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use deskgate_api::{FieldChange, Rect};
+use deskgate_api::{Evidence, FieldChange, Rect};
 use deskgate_gate::diff::diff;
 use deskgate_gate::profile::EvidenceSettings;
 use deskgate_helper_protocol::Form;
@@ -37,6 +38,13 @@ impl Reading {
     }
 }
 
+#[derive(Clone)]
+struct KnownForm {
+    name: String,
+    fields: Vec<(String, Rect)>,
+    frame: Arc<Frame>,
+}
+
 #[derive(Default)]
 pub(super) struct Baselines {
     /// Each record as it was first seen since its last approved step.
@@ -45,6 +53,8 @@ pub(super) struct Baselines {
     pub screen: Option<Snapshot>,
     /// Input has gone to a record that could not be identified.
     has_gap: bool,
+    /// The last known screen with fields that got input, as it was before that input.
+    last_form: Option<KnownForm>,
 }
 
 impl Baselines {
@@ -109,7 +119,12 @@ impl Session<'_> {
 
     /// Call before input is delivered. Only the first input to a record costs a walk of its form.
     pub(super) async fn note_baseline(&mut self) -> Result<()> {
-        let record = self.open_record().await?;
+        let (record, frame) = (self.open_record().await?, self.guest.screen.frame());
+        if let Some((name, fields)) =
+            self.known_screen(&frame).await?.filter(|(_, fields)| !fields.is_empty())
+        {
+            self.baselines.last_form = Some(KnownForm { name, fields, frame });
+        }
         if record.as_ref().is_some_and(|record| !self.baselines.records.contains_key(record))
             && self.baselines.records.len() < MAX_BASELINES
         {
@@ -172,7 +187,11 @@ impl Session<'_> {
             let (fields, warnings) = self.desk.serving(read).await?;
             evidence.fields = fields;
             evidence.warnings.extend(warnings);
+            if now.known_fields.as_ref().is_none_or(Vec::is_empty) {
+                self.add_form_underneath(&mut evidence).await?;
+            }
         }
+        self.desk.compare_with_reference(&mut evidence);
         if let Some(record) =
             now.record.as_ref().filter(|record| now.known_fields.is_none() && !record.concat().is_empty())
         {
@@ -185,6 +204,25 @@ impl Session<'_> {
         self.show_coming_text(&mut evidence, &origin).await?;
         self.desk.add_history(&mut evidence, &records).await?;
         self.desk.publish(id, evidence, records).await
+    }
+
+    /// A dialog that is only pixels may cover the form that it asks about.
+    async fn add_form_underneath(&mut self, evidence: &mut Evidence) -> Result<()> {
+        let Some(KnownForm { name, fields, frame }) = self.baselines.last_form.clone() else { return Ok(()) };
+        let baseline = self.baselines.records.get(std::slice::from_ref(&name));
+        let before = baseline.map_or(frame.clone(), |baseline| baseline.snapshot.frame.clone());
+        let (fields, _) =
+            self.desk.serving(ocr::read(&before, &frame, &Default::default(), fields, &[])).await?;
+        // Their places are on no screenshot of this evidence.
+        evidence.fields.extend(fields.into_iter().map(|field| FieldChange {
+            section: name.clone(),
+            bounds: None,
+            ..field
+        }));
+        evidence
+            .warnings
+            .push(format!("The fields of “{name}” are as they were before the last input to that screen"));
+        Ok(())
     }
 
     /// Whether the fields, or the pixels where there are no fields, are still those of `then`.

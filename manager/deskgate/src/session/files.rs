@@ -109,15 +109,7 @@ impl Session<'_> {
         if let Some(other) = self.desk.inbox.all().find(|held| !matches!(held.what, What::File(_))) {
             return Ok(Problem::waiting("the session", other.approval.id.clone()));
         }
-        let field = |(label, value): (&str, String)| FieldChange {
-            label: label.to_owned(),
-            before: None,
-            after: Some(value),
-            source: Source::File,
-            section: String::new(),
-            row: None,
-            bounds: None,
-        };
+        let field = |(label, value)| FieldChange::new(label, None, Some(value), Source::File);
         let mut evidence = Evidence {
             summary: format!("Let the file “{}” leave the desktop", file.name),
             rule: "results leave only with an approval".into(),

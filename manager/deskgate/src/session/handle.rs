@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use deskgate_api::{Approval, Decision, FileInfo, Files};
+use deskgate_api::{Approval, Decision, FileInfo, Files, Question};
 use deskgate_gate::profile::Profile;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -23,6 +23,10 @@ pub enum Command {
         approval: String,
         reviewer: String,
         decision: Decision,
+        reply: Reply<Approval>,
+    },
+    Ask {
+        question: Question,
         reply: Reply<Approval>,
     },
     PutFile {

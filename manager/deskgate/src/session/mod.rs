@@ -14,28 +14,35 @@ mod files;
 mod handle;
 mod limits;
 mod ocr;
+mod postings;
+mod questions;
+mod reference;
 mod requests;
 mod start;
 mod takeover;
 mod task;
+mod teardown;
 mod typing;
 mod view;
 mod written;
 
 use anyhow::Result;
+use deskgate_api::Timestamp;
 use deskgate_desktop::{Helper, InputDriver, Screen};
 use deskgate_gate::screen::ScreenGate;
 use deskgate_gateway::Gateway;
 use deskgate_vm::Machine;
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 
 pub use self::batches::{Acted, Batch};
 use self::desk::Desk;
 use self::handle::Reply;
 pub use self::handle::{Command, Handle};
 use self::limits::Usage;
+pub use self::reference::Reference;
 pub use self::start::set_clock;
-pub use self::task::{VM_STOPPED, new};
+pub use self::task::{Order, VM_STOPPED, new};
 pub use self::view::View;
 use crate::http::Problem;
 
@@ -59,6 +66,17 @@ struct Session<'a> {
     was_cut_off: bool,
     is_paused: bool,
     untold_hand_back: Option<String>,
+    /// As read for a dialog that the pass awaits.
+    showing: Vec<deskgate_helper_protocol::Control>,
+    /// A secret has been typed, and the set-up has not finished since.
+    is_logging_in: bool,
+}
+
+/// Gives the approval's id at its time.
+async fn when(due: Option<(String, Timestamp)>) -> String {
+    let Some((id, time)) = due else { return std::future::pending().await };
+    tokio::time::sleep(Timestamp::now().duration_until(time).try_into().unwrap_or_default()).await;
+    id
 }
 
 impl Session<'_> {
@@ -73,27 +91,23 @@ impl Session<'_> {
                 self.let_go().await?;
             }
             self.pause_if_frozen().await?;
+            self.look_for_outcome(false).await?;
             let (size, waits_for_a_person) = (
                 self.guest.screen.size(),
                 self.desk.obstacle().is_some() || self.desk.inbox.driver.is_some(),
             );
             self.desk.save_state().await?;
             let expiring = self.desk.inbox.oldest().map(|(id, expires)| (id.to_owned(), expires));
-            let expiry = async {
-                let Some((id, expires)) = expiring else { return std::future::pending().await };
-                tokio::time::sleep(
-                    deskgate_api::Timestamp::now().duration_until(expires).try_into().unwrap_or_default(),
-                )
-                .await;
-                id
-            };
+            let (overdue, next_look) = (self.desk.next_overdue(), self.desk.next_look());
             tokio::select! {
                 Some(command) = commands.recv() => self.handle(command).await.map(|()| usage.touch())?,
                 error = usage.idle_too_long(&profile.limits), if !waits_for_a_person => return Err(error),
                 () = stopping.cancelled() => {}
                 news = self.desk.next_news() => self.desk.take_news(news).await?,
                 () = self.guest.screen.size_other_than(size) => {}
-                id = expiry => self.expire(&id).await?,
+                id = when(expiring) => self.expire(&id).await?,
+                id = when(overdue) => self.desk.escalate(&id).await?,
+                () = tokio::time::sleep_until(next_look.unwrap_or_else(Instant::now)), if next_look.is_some() => {}
             }
             if waits_for_a_person {
                 usage.touch();
@@ -135,6 +149,10 @@ impl Session<'_> {
             Command::ListFiles { reply } => {
                 let files = self.list_files().await?;
                 self.answer(reply, files).await
+            }
+            Command::Ask { question, reply } => {
+                let asked = self.ask(question).await?;
+                self.answer(reply, asked).await
             }
             Command::HeldFile { approval, reply } => self.answer(reply, self.held_file(&approval)).await,
         }

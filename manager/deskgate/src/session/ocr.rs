@@ -44,13 +44,8 @@ pub async fn read(
         let (old, new) = tokio::join!(text_in(before, area), text_in(now, area));
         match old.and_then(|old| Ok((old, new?))) {
             Ok((before, after)) => fields.push(FieldChange {
-                label,
-                before,
-                after,
-                source: Source::Pixels,
-                section: String::new(),
-                row: None,
                 bounds: Some(area),
+                ..FieldChange::new(&label, before, after, Source::Pixels)
             }),
             Err(error) => {
                 warnings.push(format!("OCR stopped at {label}: {error:#}"));

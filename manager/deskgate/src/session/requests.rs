@@ -31,6 +31,7 @@ impl Desk {
                 )));
             }
             News::Alert(cause, detail) => self.alert(cause, detail).await?,
+            News::Posting(approval, posting) => self.conclude(&approval, posting).await?,
             News::Freeze { reason, done } => _ = done.send(self.freeze(reason).await?),
             News::TakeOver { by, reply } => _ = reply.send(self.take_over(by).await?),
             News::Report(Report::Request(inspection)) => self.inspect(inspection).await?,
@@ -68,7 +69,7 @@ impl Desk {
         self.meet_denial(&protocol, &destination).await
     }
 
-    fn redactor(&self) -> Redactor<'_> {
+    pub fn redactor(&self) -> Redactor<'_> {
         Redactor::new(self.secrets.values().chain(self.passwords.maskable()))
     }
 
@@ -79,7 +80,7 @@ impl Desk {
     }
 
     /// The rules' verdict, made stricter where this session could not show the request or list its writes.
-    fn judge(&self, request: &Decoded) -> WireJudgement {
+    pub fn judge(&self, request: &Decoded) -> WireJudgement {
         let mut judgement = wire::judge(self.profile.wire.as_ref(), request);
         let is_hidden = request.doubt.is_some()
             && request.shown.body.as_ref().is_some_and(|body| self.redactor().hides(body));
@@ -157,7 +158,9 @@ impl Desk {
                     .as_ref()
                     .and_then(|wire| Records::worth_learning(wire, &inspection.request))
                     .map(str::to_owned);
-                let _ = inspection.ruling.send(Ruling::Forward { learn, outcome: None });
+                let answer =
+                    judgement.rules.first().filter(|_| is_covered).and_then(|rule| self.await_answer(rule));
+                let _ = inspection.ruling.send(Ruling::Forward { learn, answer });
             }
             (Verdict::Hold, Some(_)) => _ = self.hold_request(inspection).await?,
             _ => _ = inspection.ruling.send(Ruling::Refuse(format!("denied: {}", judgement.reason))),
@@ -214,6 +217,8 @@ impl Desk {
         let judgement = self.judge(&inspection.request);
         let records = records_of(&judgement);
         let mut evidence = self.request_evidence(wire, &inspection.request, &judgement);
+        self.compare_with_reference(&mut evidence);
+        evidence.reviewers = judgement.reviewers(wire, &evidence.fields);
         evidence.now = Some(self.recorder.snapshot(screen).await?.reference());
         self.add_history(&mut evidence, &records).await?;
 
@@ -242,13 +247,8 @@ impl Desk {
     fn request_evidence(&self, wire: &WireRules, request: &Decoded, judgement: &WireJudgement) -> Evidence {
         let redactor = self.redactor();
         let field = |section: &str, label: &str, before, after| FieldChange {
-            label: label.to_owned(),
-            before,
-            after: Some(after),
-            source: Source::Wire,
             section: section.to_owned(),
-            row: None,
-            bounds: None,
+            ..FieldChange::new(label, before, Some(after), Source::Wire)
         };
         let named = |record: &RecordId| {
             self.records.key(record).map_or_else(|| format!("with the id {}", record.id), str::to_owned)
@@ -277,7 +277,6 @@ impl Desk {
         Evidence {
             summary: format!("Send {} to the ERP{about}", shown.headline()),
             rule: judgement.reason.clone(),
-            reviewers: judgement.reviewers(wire, &fields),
             fields,
             request: Some(shown),
             warnings: request

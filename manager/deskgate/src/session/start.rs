@@ -12,7 +12,7 @@ use deskgate_helper_protocol::Control;
 use deskgate_store::Identity;
 use deskgate_vm::{HelperKind, Template};
 
-use super::{Desk, Guest, Session, View};
+use super::{Desk, Guest, Reference, Session, View};
 use crate::home::random_bytes;
 use crate::profiles::today;
 
@@ -37,6 +37,16 @@ pub(super) async fn boot(desk: &mut Desk, template: &Template, ledger: LedgerLin
             keyboard: Some(template.image.hardware().layout.to_string()),
         })
         .await?;
+    if let Some(user) = info.account {
+        desk.recorder.note(EventKind::AccountLeased { user }).await?;
+    }
+    let Reference { expected, document, pages } = &mut desk.reference;
+    if !expected.is_empty() || document.is_some() {
+        desk.recorder
+            .note(EventKind::Reference { expected: expected.clone(), document: document.clone() })
+            .await?;
+        manager.store.add_document(&info.id, &std::mem::take(pages)).await?;
+    }
     if let Some(egress) = profile.egress().filter(|egress| egress.review(today()) == Review::Due) {
         desk.alert(AlertCause::EgressReview, egress.review_warning(today()).unwrap_or_default()).await?;
     }
@@ -120,6 +130,10 @@ impl Session<'_> {
                 .with_context(|| format!("set-up step {number} ({step})"))?;
         }
         self.gate.hand_over();
+        if std::mem::take(&mut self.is_logging_in) {
+            let account = self.desk.info.account.as_deref().unwrap_or("its account");
+            self.desk.manager.store.forget_failed_logins(&self.desk.info.profile, account).await?;
+        }
         self.desk.serving(self.guest.helper.settle()).await??;
         if !profile.setup.is_empty() {
             let _ = self.desk.serving(self.guest.view.settle(self.settle_limit())).await?;
@@ -142,10 +156,11 @@ impl Session<'_> {
         Ok(StartedSession { session: self.desk.info.clone(), agent_token })
     }
 
-    async fn set_up_step(&mut self, step: &SetupStep) -> Result<()> {
+    /// Waits for the control that the step names.
+    pub(super) async fn action_for(&mut self, step: &SetupStep) -> Result<Option<Action>> {
         let centre = |control: Control| deskgate_gate::rect(control.bounds).centre();
-        let action = match step {
-            SetupStep::WaitFor(pattern) => return self.wait_for(pattern).await.map(drop),
+        Ok(Some(match step {
+            SetupStep::WaitFor(pattern) => return self.wait_for(pattern).await.map(|_| None),
             SetupStep::Click(pattern) => Action::click(centre(self.wait_for(pattern).await?), 1),
             SetupStep::DoubleClick(pattern) => Action::click(centre(self.wait_for(pattern).await?), 2),
             SetupStep::Key(chord) => Action::key(&chord.0.to_string()),
@@ -169,9 +184,14 @@ impl Session<'_> {
                     self.gate.plan(&action, self.guest.screen.size()).is_ok(),
                     "this image cannot type it; build it again"
                 );
+                self.is_logging_in = true;
                 action
             }
-        };
+        }))
+    }
+
+    async fn set_up_step(&mut self, step: &SetupStep) -> Result<()> {
+        let Some(action) = self.action_for(step).await? else { return Ok(()) };
         for step in self.gate.plan(&action, self.guest.screen.frame().size()).map_err(anyhow::Error::msg)? {
             let permit = self.gate.permit_setup(step).context("the set-up is over")?;
             self.desk.serving(self.guest.input.deliver(permit)).await??;

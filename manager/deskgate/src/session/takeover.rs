@@ -1,12 +1,15 @@
 //! A person in the agent's place. Their input takes the same way as the agent's.
 
 use anyhow::Result;
-use deskgate_api::{ActionResult, ActionStatus, ApprovalState, EventKind};
+use deskgate_api::{ActionResult, ActionStatus, ApprovalState, EventKind, Takeover, Timestamp};
 
 use super::Session;
 use super::actions::result;
 use super::desk::Desk;
 use crate::http::Problem;
+
+/// The recording has the rest.
+const MAX_LISTED_TAKEOVERS: usize = 100;
 
 pub(super) fn not_now(why: impl ToString) -> ActionResult {
     ActionResult { temporary: true, ..result(ActionStatus::Denied, None, why) }
@@ -26,6 +29,9 @@ impl Desk {
         self.is_hurried.send_replace(true);
         (*self.pass(), self.has_changed_hands) = (None, true);
         self.recorder.commit(EventKind::TakenOver { by: by.clone() }).await?;
+        if self.info.takeovers.len() < MAX_LISTED_TAKEOVERS {
+            self.info.takeovers.push(Takeover { by: by.clone(), time: Timestamp::now() });
+        }
         for (_, held) in open {
             self.refuse(held, ApprovalState::Withdrawn, Some(format!("{by} took over"))).await?;
         }

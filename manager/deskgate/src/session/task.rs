@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use deskgate_api::{LedgerFact, StartedSession};
+use deskgate_api::{LedgerFact, SessionState, StartedSession};
 use deskgate_gate::profile::Profile;
 use deskgate_gate::screen::ScreenGate;
 use deskgate_recordings::SigningKey;
@@ -14,30 +14,34 @@ use tokio_util::sync::CancellationToken;
 
 use super::desk::{Desk, News};
 use super::written::WrittenFiles;
-use super::{Command, Handle, Reply, Session, Usage, limits, start};
+use super::{Command, Handle, Reference, Reply, Session, Usage, limits, start};
 use crate::http::Problem;
 use crate::manager::Manager;
 
 pub const VM_STOPPED: &str = "the VM stopped";
 
+/// All that a session starts from.
+pub struct Order {
+    pub info: deskgate_api::Session,
+    pub team: String,
+    pub profile: Arc<Profile>,
+    pub reference: Reference,
+    pub image: Image,
+    pub key: SigningKey,
+    pub room: [OwnedSemaphorePermit; 2],
+}
+
 /// A session that has not started running.
 pub struct Task {
     manager: Arc<Manager>,
-    info: deskgate_api::Session,
-    team: String,
+    order: Order,
     handle: Handle,
     commands: mpsc::Receiver<Command>,
     news: mpsc::Receiver<News>,
-    room: [OwnedSemaphorePermit; 2],
 }
 
-pub fn new(
-    manager: Arc<Manager>,
-    info: deskgate_api::Session,
-    team: String,
-    profile: Arc<Profile>,
-    room: [OwnedSemaphorePermit; 2],
-) -> (Handle, Task) {
+pub fn new(manager: Arc<Manager>, order: Order) -> (Handle, Task) {
+    let profile = order.profile.clone();
     let (news_sender, news) = mpsc::channel(8);
     let (sender, commands) = mpsc::channel(32);
     let (ending, ended) = (manager.aborting.child_token(), CancellationToken::new());
@@ -52,21 +56,17 @@ pub fn new(
         ending,
         ended,
     };
-    (handle.clone(), Task { manager, info, team, handle, commands, news, room })
+    (handle.clone(), Task { manager, order, handle, commands, news })
 }
 
 impl Task {
     /// The error is the reason with which its books are still to be closed.
-    pub async fn run(
-        self,
-        image: Image,
-        key: SigningKey,
-        ready: Reply<StartedSession>,
-    ) -> Result<(), String> {
-        let Self { manager, info, team, handle, mut commands, news, room } = self;
+    pub async fn run(self, ready: Reply<StartedSession>) -> Result<(), String> {
+        let Self { manager, order, handle, mut commands, news } = self;
+        let Order { info, team, profile, reference, image, key, room } = order;
         let _ended = handle.ended.clone().drop_guard();
-        let (mut desk, mut ready) =
-            (Desk::new(manager, info, team, handle.profile.clone(), key, news), Some(ready));
+        let (mut desk, mut ready) = (Desk::new(manager, info, team, profile, key, news), Some(ready));
+        desk.reference = reference;
         let error = live(&mut desk, &handle, image, &mut commands, &mut ready).await.err();
         let was_limit = error.as_ref().is_some_and(limits::is_limit);
         let reason = handle
@@ -121,6 +121,8 @@ async fn live(
         was_cut_off: false,
         is_paused: false,
         untold_hand_back: None,
+        showing: Vec::new(),
+        is_logging_in: false,
     };
     let work = async {
         let hung_up = || anyhow!("the caller hung up before the session was ready");
@@ -137,11 +139,22 @@ async fn live(
         result = work => result,
         result = written.follow() => result,
         result = recorder.keep_signing() => result,
-        result = recorder.follow(screen) => result.and(Err(anyhow!(VM_STOPPED))),
+        result = recorder.follow(screen.clone()) => result.and(Err(anyhow!(VM_STOPPED))),
         () = tokio::time::sleep(Duration::from_secs(seconds.into())) => Err(limits::reached(format_args!("{seconds} s"))),
         error = limits::disk_too_full(overlay, &profile.limits, manager.session_folders()) => Err(error),
         () = ending.cancelled() => Ok(()),
     };
+    let parted = match session.desk.info.state {
+        // Also if the caller gave up first: the ERP has counted the attempt.
+        SessionState::Starting if session.is_logging_in => session.desk.count_failed_login().await,
+        SessionState::Starting => Ok(()),
+        _ => tokio::select! {
+            parted = session.tear_down() => parted,
+            Err(error) = recorder.follow(screen) => Err(error),
+            () = manager.aborting.cancelled() => Ok(()),
+        },
+    };
+    let result = result.and(parted);
     // The guest gets a moment for its last report, but no network during it.
     let may_ask = !session.desk.is_frozen.send_replace(true) && result.is_ok();
     let last_frames = recorder.snapshot(&session.guest.screen).await.map(drop);

@@ -7,10 +7,11 @@ use std::ops::Range;
 use deskgate_api::Verdict;
 
 use super::{
-    Credential, Egress, FollowUp, KnownScreen, Pattern, Place, Profile, Protocol, Put, RequestPattern,
-    Reviewers, ScreenRule, ScreenRules, SetupStep, WireRule,
+    Accounts, Credential, Egress, FollowUp, KnownScreen, Pattern, Place, Profile, Protocol, Put,
+    RequestPattern, Reviewers, ScreenRule, ScreenRules, SetupStep, WireRule,
 };
 use crate::keys::Key;
+use crate::outcome::OutcomeRule;
 
 pub const MAX_PROFILE_BYTES: usize = 1 << 20;
 
@@ -48,11 +49,20 @@ impl Profile {
         if let Some(egress) = &profile.egress {
             report(egress.span(), egress_mistakes(egress.get_ref(), &profile));
         }
-        for step in &profile.setup {
-            report(step.span(), setup_mistake(step.get_ref(), &profile).into_iter().collect());
+        if let Some(accounts) = &profile.accounts {
+            report(accounts.span(), account_mistakes(accounts.get_ref(), &profile));
+        }
+        let leased = profile.pool().first().map(|account| profile.for_account(account));
+        let with_secrets = leased.as_ref().unwrap_or(&profile);
+        for step in profile.setup.iter().chain(&profile.teardown) {
+            report(step.span(), setup_mistake(step.get_ref(), with_secrets).into_iter().collect());
+        }
+        for step in &profile.teardown {
+            let is_secret = matches!(step.get_ref(), SetupStep::TypeSecret(_));
+            report(step.span(), messages([(is_secret, "a tear-down types no secret")]));
         }
         for put in &profile.broker.put {
-            report(put.span(), put_mistakes(put.get_ref(), &profile));
+            report(put.span(), put_mistakes(put.get_ref(), with_secrets));
         }
         for (name, credential) in &profile.broker.credentials {
             report(credential.span(), credential_mistakes(name, credential.get_ref(), &profile));
@@ -133,6 +143,37 @@ fn egress_mistakes(egress: &Egress, profile: &Profile) -> Vec<String> {
         (
             profile.wire.is_some() && egress.ports.iter().any(|port| !port.protocol.is_readable()),
             "wire rules cannot see into a `tcp` or `tls` port; make every port `http` or `https`",
+        ),
+    ])
+}
+
+fn account_mistakes(Accounts { secret, pool }: &Accounts, profile: &Profile) -> Vec<String> {
+    let users: HashSet<_> = pool.iter().map(|account| account.user.0.to_lowercase()).collect();
+    let is_odd =
+        |user: &String| user.is_empty() || user.contains(|c: char| c.is_control() || "*?${}\"".contains(c));
+    messages([
+        (!(1..=1000).contains(&pool.len()), "a pool has from 1 to 1,000 accounts"),
+        (users.len() < pool.len(), "a user is listed twice"),
+        (users.iter().any(is_odd), "a user needs a name, with none of * ? $ { } \" in it"),
+        (profile.secrets.contains_key(&secret.0), "[secrets] has this name already"),
+    ])
+}
+
+fn outcome_mistakes(outcome: Option<&OutcomeRule>, verdict: Verdict, has_answer: bool) -> Vec<String> {
+    let signs = || outcome.into_iter().flat_map(OutcomeRule::signs);
+    messages([
+        (outcome.is_some() && verdict != Verdict::Hold, "only a rule that holds has an `outcome`"),
+        (
+            signs().any(|sign| sign.at.is_none() && !sign.text.is_given()),
+            "give each sign an `at` or a `text`",
+        ),
+        (
+            signs().any(|sign| sign.at.is_some() && !has_answer),
+            "`at` is for a wire rule; on the screen, give a `text`",
+        ),
+        (
+            signs().flat_map(|sign| &sign.at).any(|at| !at.0.starts_with('/')),
+            "`at` is a JSON pointer, such as \"/result\"",
         ),
     ])
 }
@@ -227,14 +268,23 @@ fn screen_rule_mistakes(rule: &ScreenRule, profile: &Profile) -> Vec<String> {
         (rule.typing && rule.keys.is_given(), "`typing` and `keys` go into two rules"),
         (rule.keys.0.iter().any(|chord| chord.key.is_none()), "a chord of modifiers alone activates nothing"),
         (!rule.then.is_empty() && rule.verdict != Verdict::Hold, "only a rule that holds has `then`"),
+        (
+            matches!(rule.then.last(), Some(FollowUp::Dialog(_))),
+            "after a dialog, name the click or key that answers it",
+        ),
     ]);
+    mistakes.extend(outcome_mistakes(rule.outcome.as_ref(), rule.verdict, false));
     mistakes.extend(reviewer_mistakes(rule.reviewers.as_ref(), rule.verdict));
-    mistakes.extend(rule.then.iter().filter_map(|follow_up| match follow_up {
-        FollowUp::Click(control) => {
-            (!control.is_given()).then(|| "give the follow-up's `role` or `name`".to_owned())
+    mistakes.extend(rule.then.iter().filter_map(|follow_up| {
+        match follow_up {
+            FollowUp::Click(control) => {
+                (!control.is_given()).then(|| "give the follow-up's `role` or `name`".to_owned())
+            }
+            FollowUp::Press(_) => None,
+            FollowUp::Dialog(dialog) => (!dialog.window.is_given() && !dialog.text.is_given())
+                .then(|| "give the dialog's `window` or `text`".to_owned()),
+            FollowUp::Request(name) => granted_request_mistake(&name.0, profile),
         }
-        FollowUp::Press(_) => None,
-        FollowUp::Request(name) => granted_request_mistake(&name.0, profile),
     }));
     mistakes
 }
@@ -286,6 +336,7 @@ fn wire_rule_mistakes(rule: &WireRule, profile: &Profile) -> Vec<String> {
             "`record` names no entry of [wire.records]",
         ),
     ]);
+    mistakes.extend(outcome_mistakes(rule.outcome.as_ref(), rule.verdict, true));
     mistakes.extend(reviewer_mistakes(rule.reviewers.as_ref(), rule.verdict));
     mistakes
 }

@@ -1,6 +1,7 @@
 //! A profile: one TOML file with the image, the one host, the set-up steps, the rules and the
 //! limits. `docs/profiles.md` describes each key.
 
+mod accounts;
 mod check;
 mod egress;
 mod known_screens;
@@ -11,6 +12,7 @@ mod values;
 use std::collections::BTreeMap;
 use std::fmt;
 
+pub use accounts::*;
 pub use check::{MAX_PROFILE_BYTES, Mistake, decode_text};
 use deskgate_api::Verdict;
 pub use egress::*;
@@ -38,6 +40,11 @@ pub struct Profile {
     pub broker: BrokerRules,
     #[serde(default)]
     pub setup: Vec<Spanned<SetupStep>>,
+    #[serde(default)]
+    pub teardown: Vec<Spanned<SetupStep>>,
+    pub accounts: Option<Spanned<Accounts>>,
+    #[serde(default)]
+    pub admission: Admission,
     pub screen: Option<ScreenRules>,
     pub wire: Option<WireRules>,
     #[serde(default)]
@@ -65,7 +72,16 @@ impl Profile {
     }
 }
 
-/// What the manager does before the agent gets the session.
+/// When a new session is told to come back later.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Admission {
+    pub max_sessions: Option<Bounded<1, 10_000>>,
+    pub needs_reviewer: bool,
+    pub max_waiting: Option<Bounded<1, 10_000>>,
+}
+
+/// What the manager does before the agent gets the session, or afterwards.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SetupStep {
@@ -102,6 +118,7 @@ pub struct EvidenceSettings {
     pub regions: BTreeMap<String, Region>,
     /// Parts of the screen that change by themselves.
     pub volatile_regions: Vec<Region>,
+    pub locale: Option<Parsed<crate::locale::Locale>>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -134,7 +151,11 @@ pub struct Limits {
     pub session_seconds: Bounded<1, DAY>,
     pub setup_step_seconds: Bounded<1, 3600>,
     pub approval_seconds: Bounded<1, DAY>,
+    pub escalate_seconds: Option<Bounded<1, DAY>>,
     pub pass_seconds: Bounded<1, 3600>,
+    pub outcome_seconds: Bounded<1, 600>,
+    pub teardown_seconds: Bounded<1, 600>,
+    pub failed_logins: Option<Bounded<1, 100>>,
     pub settle_seconds: Bounded<1, 60>,
     pub file_mib: Bounded<1, 64>,
     pub inputs_mib: Bounded<1, 65536>,
@@ -155,7 +176,11 @@ impl Default for Limits {
             session_seconds: Bounded(3600),
             setup_step_seconds: Bounded(120),
             approval_seconds: Bounded(900),
+            escalate_seconds: None,
             pass_seconds: Bounded(120),
+            outcome_seconds: Bounded(30),
+            teardown_seconds: Bounded(30),
+            failed_logins: None,
             settle_seconds: Bounded(10),
             file_mib: Bounded(16),
             inputs_mib: Bounded(1024),

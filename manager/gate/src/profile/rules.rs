@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use deskgate_api::{FieldChange, Rect, Verdict};
-use deskgate_helper_protocol::{Control, Target};
+use deskgate_helper_protocol::{Control, Target, role};
 use serde::Deserialize;
 use toml::Spanned;
 
@@ -13,6 +13,8 @@ use super::values::{AnyOf, Bounded, Parsed, Pattern, RoleName, parsed};
 use crate::diff::number;
 use crate::keys::Chord;
 use crate::layout::Layout;
+use crate::outcome::OutcomeRule;
+use crate::rect;
 use crate::screen::Intent;
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -101,6 +103,7 @@ pub struct ScreenRule {
     /// What one approval also covers, in this order.
     #[serde(default)]
     pub then: Vec<FollowUp>,
+    pub outcome: Option<OutcomeRule>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -108,6 +111,8 @@ pub struct ScreenRule {
 pub enum FollowUp {
     Click(ControlPattern),
     Press(KeyPress),
+    /// What must show when the next follow-up comes.
+    Dialog(Dialog),
     /// Names a wire rule.
     Request(Parsed<String>),
 }
@@ -118,6 +123,31 @@ pub struct KeyPress {
     pub keys: AnyOf<Chord>,
     /// A window's title, or the name of a known screen.
     pub window: AnyOf<Pattern>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Dialog {
+    pub window: AnyOf<Pattern>,
+    /// One of its labels.
+    pub text: AnyOf<Pattern>,
+}
+
+impl Dialog {
+    /// Whether `target` lies in this dialog.
+    pub(crate) fn holds(&self, target: &Target, showing: &[Control]) -> bool {
+        let is_in =
+            |window: &Control, control: &Control| rect(window.bounds).contains(rect(control.bounds).centre());
+        let windows =
+            showing.iter().filter(|window| window.role == role::WINDOW && is_in(window, &target.control));
+        let window =
+            windows.min_by_key(|window| i64::from(window.bounds.width) * i64::from(window.bounds.height));
+        let labels = showing
+            .iter()
+            .filter(|label| label.role == role::LABEL && window.is_some_and(|window| is_in(window, label)));
+        self.window.admits(|title| title.matches(&target.window))
+            && self.text.admits(|text| labels.clone().any(|label| text.matches(&label.name)))
+    }
 }
 
 impl FollowUp {
@@ -141,19 +171,26 @@ impl FollowUp {
     }
 }
 
-/// Demands more than one reviewer: always, or when a field is above a value.
+/// Demands more than one reviewer: always, when a field is above a value, or on a mismatch.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Reviewers {
     pub count: Bounded<1, 5>,
     pub field: Option<Parsed<Pattern>>,
     pub above: Option<f64>,
+    #[serde(default)]
+    pub on_mismatch: bool,
 }
 
 impl Reviewers {
     /// A field that is missing, or that is not clearly a number, counts as above.
     pub fn needed(&self, fields: &[FieldChange]) -> u32 {
-        let (Some(Parsed(label)), Some(limit)) = (&self.field, self.above) else { return self.count.0 };
+        if self.on_mismatch && fields.iter().any(FieldChange::is_mismatch) {
+            return self.count.0;
+        }
+        let (Some(Parsed(label)), Some(limit)) = (&self.field, self.above) else {
+            return if self.on_mismatch { 1 } else { self.count.0 };
+        };
         let mut values = fields
             .iter()
             .filter(|field| label.matches(&field.label))
@@ -237,4 +274,5 @@ pub struct WireRule {
     /// The host answers when it has news, so a screenshot does not wait for it.
     #[serde(default)]
     pub long_poll: bool,
+    pub outcome: Option<OutcomeRule>,
 }

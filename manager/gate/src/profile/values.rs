@@ -90,6 +90,17 @@ impl Pattern {
         self.exact.matches(text)
     }
 
+    /// If it matches: what its first `*` stands for, at its shortest.
+    pub fn capture(&self, text: &str) -> Option<String> {
+        let text = self.matches(text).then(|| text.trim())?;
+        let Some((before, after)) = self.text.split_once('*') else { return Some(String::new()) };
+        let (rest, Ok(after)) =
+            (text.chars().skip(before.chars().count()).collect::<String>(), after.parse::<Self>());
+        let mut ends = rest.char_indices().map(|(index, _)| index).take(1000);
+        let end = ends.find(|end| after.folded.matches(&rest[*end..].to_lowercase()));
+        Some(rest[..end.unwrap_or(rest.len())].to_owned())
+    }
+
     /// Ignores letter case and surrounding spaces.
     pub fn matches(&self, text: &str) -> bool {
         self.folded.matches(&text.trim().to_lowercase())

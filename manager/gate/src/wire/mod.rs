@@ -17,6 +17,12 @@ use self::fields::Arguments;
 use crate::profile::{AnyOf, Pattern, WireRule, WireRules};
 use crate::strictness;
 
+/// A JSON answer as it is, and an XML-RPC one as `{"result": …}`.
+pub(crate) fn parse_answer(body: &[u8]) -> Value {
+    let as_result = |_| xmlrpc::parse_answer(body).map(|result| serde_json::json!({"result": result}));
+    json::parse(body).or_else(as_result).unwrap_or_default()
+}
+
 pub(crate) const IN_DOUBT: &str = "it cannot be read in one way only: ";
 
 /// What one call would do.

@@ -6,7 +6,7 @@ use std::fmt;
 use deskgate_api::{FieldChange, WrittenValue};
 use serde_json::{Map, Value};
 
-use super::{Decoded, fields, json, xmlrpc};
+use super::{Decoded, fields};
 use crate::profile::{AnyOf, Pattern, RecordKind, WireRules};
 
 const MAX_FACTS: usize = 200_000;
@@ -68,9 +68,8 @@ impl Records {
     }
 
     pub fn learn(&mut self, wire: &WireRules, method: &str, answer: &[u8]) {
-        let result = json::parse(answer)
-            .map(|mut answer| answer.get_mut("result").map(Value::take).unwrap_or_default());
-        let Ok(Value::Array(rows)) = result.or_else(|_| xmlrpc::parse_answer(answer)) else { return };
+        let answer = super::parse_answer(answer);
+        let Some(rows) = answer["result"].as_array() else { return };
         for (name, kind) in &wire.records {
             for members in rows.iter().filter_map(Value::as_object) {
                 let is_full = self.keys.len() + self.lines.len() + self.line_values.len() >= MAX_FACTS;

@@ -2,6 +2,7 @@ mod broker;
 mod diff;
 mod inbox;
 mod pass;
+mod postings;
 mod profile;
 mod screen;
 mod wire;

@@ -10,16 +10,7 @@ use crate::wire::call;
 use crate::{DEMO_PROFILE, parse};
 
 pub fn field(label: &str, before: &str, after: &str) -> FieldChange {
-    let (before, after) = (Some(before.to_owned()), Some(after.to_owned()));
-    FieldChange {
-        label: label.into(),
-        before,
-        after,
-        source: Source::Guest,
-        section: String::new(),
-        row: None,
-        bounds: None,
-    }
+    FieldChange::new(label, Some(before.into()), Some(after.into()), Source::Guest)
 }
 
 /// Just after the approval of Receive on IN-7, which is id 1, with a quantity changed to 1,096.
@@ -32,6 +23,18 @@ struct Approved {
 
 impl Approved {
     fn new() -> Self {
+        let mut approved = Self::before_the_dialog();
+        assert!(!approved.meets("Are you sure you want to receive the shipment?"));
+        approved
+    }
+
+    /// True if the dialog with this text is unexpected.
+    fn meets(&mut self, text: &str) -> bool {
+        let showing = [target("window", "").control, target("label", text).control];
+        self.pass.as_mut().unwrap().meets_unexpected_dialog(&target("button", "Yes"), &showing)
+    }
+
+    fn before_the_dialog() -> Self {
         let profile = parse(DEMO_PROFILE);
         let (screen, wire) = (profile.screen.unwrap(), profile.wire.unwrap());
         let mut records = Records::default();
@@ -114,4 +117,11 @@ fn a_pass_keeps_its_order_and_lapses_on_other_input() {
     assert!(!Approved::new().write(1, 1096.0).covers_receiving(json!([1])));
     assert!(Approved::new().click("No").pass.is_none());
     assert!(Approved::new().click("Yes").click("Yes").pass.is_none());
+}
+
+#[test]
+fn a_yes_in_another_dialog_is_not_covered() {
+    let mut approved = Approved::before_the_dialog();
+    assert!(approved.meets("Delete all lines?"));
+    assert!(approved.click("Yes").pass.is_none());
 }

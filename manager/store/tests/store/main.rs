@@ -112,42 +112,23 @@ fn viewer(team: &str) -> Identity {
 }
 
 async fn add_session(store: &Store, id: &str, key: Option<&str>) -> Result<Session, Error> {
-    let session = Session {
-        id: id.into(),
-        state: SessionState::Running,
+    let labels = [("Order".into(), format!("PO-{id}"))].into();
+    let new = NewSession {
         profile: "p".into(),
         task: ODD_TEXT.into(),
         key: key.map(Into::into),
-        started_by: "someone".into(),
-        screen: Size::default(),
-        created: Timestamp::now(),
-        ended: None,
-        end_reason: None,
-        screenshots: Default::default(),
-        labels: [("Order".into(), format!("PO-{id}"))].into(),
-        legal_hold: None,
-        recording_deleted: false,
-        taken_over_by: None,
-        driven_by: Vec::new(),
+        labels,
+        ..Default::default()
     };
+    let session = Session::starting(id.into(), "someone".into(), new, Size { width: 1, height: 1 });
+    let session = Session { state: SessionState::Running, ..session };
     store.create_session(&session, "a", "host").await.map(|()| session)
 }
 
 async fn add_approval(store: &Store, id: &str, session: &str) -> Approval {
-    let approval = Approval {
-        id: id.into(),
-        session: session.into(),
-        state: ApprovalState::Pending,
-        created: Timestamp::now(),
-        expires: Timestamp::now(),
-        evidence_digest: "digest".into(),
-        evidence: Evidence { summary: "a\0b".into(), ..Evidence::default() },
-        decisions: Vec::new(),
-        reason: None,
-        outcome: None,
-        replaced_by: None,
-        rest: None,
-    };
+    let evidence = Evidence { summary: "a\0b".into(), ..Evidence::default() };
+    let approval = Approval::preparing(id.into(), session.into(), evidence, Default::default());
+    let approval = Approval { state: ApprovalState::Pending, evidence_digest: "digest".into(), ..approval };
     store.create_approval(&approval).await.unwrap();
     approval
 }

@@ -19,6 +19,7 @@ pub fn all(recording: &mut Recording, events: &[Event], screens: &mut Screens) -
             }
             EventKind::Decision { approval, .. }
             | EventKind::ApprovalClosed { approval, .. }
+            | EventKind::Posting { approval, .. }
             | EventKind::StepFinished { approval, .. } => later.entry(approval).or_default().push(event),
             _ => {}
         }
@@ -48,7 +49,8 @@ pub fn all(recording: &mut Recording, events: &[Event], screens: &mut Screens) -
 }
 
 fn shown(recording: &mut Recording, evidence: &Evidence, screens: &mut Screens) -> Markup {
-    let (changed, unchanged): (Vec<_>, Vec<_>) = evidence.fields.iter().partition(|field| field.is_changed());
+    let (changed, unchanged): (Vec<_>, Vec<_>) =
+        evidence.fields.iter().partition(|field| field.is_changed() || field.is_mismatch());
     let mark = |class: &str, area: Rect| html! { rect.(class) x=(area.x) y=(area.y) width=(area.width) height=(area.height) {} };
     html! {
         @for warning in &evidence.warnings { p.notice.changed { "Warning: " (visible(warning)) } }
@@ -76,6 +78,7 @@ fn shown(recording: &mut Recording, evidence: &Evidence, screens: &mut Screens) 
                 @for written in &write.values { " " code { (visible(&written.field)) " = " (visible(&written.value)) ";" } }
             }
         }
+        @if let Some(document) = &evidence.document { div.quiet { "Shown beside " (visible(&document.name)) ", BLAKE3 " code { (visible(&document.blake3)) } } }
         @for line in evidence.covered_actions() { div.quiet { (line) } }
         @if let Some(note) = &evidence.agent_note { div.quiet { "The agent's own words, unverified: " (visible(note)) } }
     }
@@ -90,7 +93,12 @@ fn fields(fields: &[&FieldChange]) -> Markup {
                 tr {
                     td { (visible(&field.label)) " " span.quiet { (visible(&field.place())) } }
                     td { (value(&field.before)) }
-                    td.changed[field.is_changed()] { (value(&field.after)) }
+                    td.changed[field.is_changed()] {
+                        (value(&field.after))
+                        @if let Some(check) = &field.check {
+                            @if check.matches { span.good { " as expected" } } @else { span.bad { " expected " bdi { (visible(&check.expected)) } } }
+                        }
+                    }
                     td.quiet { (field.source.describe()) }
                 }
             }

@@ -1,0 +1,72 @@
+//! The routes around a posting: its source document, its resolution, and the report on a period.
+
+use axum::Json;
+use axum::extract::Path;
+use deskgate_api::{Finding, Format, LedgerFact, Report, ReportRequest, Resolution, Session, Timestamp};
+
+use super::access::{Caller, Right};
+use super::bodies::{Download, Image};
+use super::problem::{JsonBody, JsonWithFile, check_text};
+use super::{Problem, Shared};
+use crate::manager::Manager;
+
+type Result<T> = std::result::Result<T, Problem>;
+
+async fn part(manager: &Manager, caller: &Caller, id: &str, page: Option<u32>) -> Result<Vec<u8>> {
+    caller.session(manager, Right::Inspect, id).await?;
+    let bytes =
+        if page == Some(0) { None } else { manager.store.document_page(id, page.unwrap_or(0)).await? };
+    let bytes = bytes.ok_or_else(|| Problem::not_found("the session has no document, or no such page"))?;
+    manager.archive.enter_reading(id, &caller.principal(), "document").await?;
+    Ok(bytes)
+}
+
+pub async fn document(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Download> {
+    Ok(Download(part(&manager, &caller, &id, None).await?.into()))
+}
+
+pub async fn page(manager: Shared, caller: Caller, Path((id, page)): Path<(String, u32)>) -> Result<Image> {
+    Ok(Image(Format::Png, part(&manager, &caller, &id, Some(page)).await?))
+}
+
+pub async fn resolve(
+    manager: Shared,
+    caller: Caller,
+    Path(id): Path<String>,
+    finding: Result<JsonBody<Finding>>,
+) -> Result<Json<Session>> {
+    let session = caller.session(&manager, Right::Decide, &id).await?;
+    let (Finding { posted, reason }, by) = (finding?.0, caller.principal());
+    let (posted, reason) = (posted.map(|document| document.trim().to_owned()), reason.trim().to_owned());
+    check_text("reason", &reason, 2000).and(check_text(
+        "posted",
+        posted.as_deref().unwrap_or_default(),
+        200,
+    ))?;
+    if reason.is_empty() || posted.as_deref() == Some("") {
+        return Err(Problem::invalid("give a `reason`, and for `posted` a document's number"));
+    } else if session.ended.is_none() {
+        return Err(Problem::conflict("the session has not ended"));
+    } else if session.started_by == by {
+        return Err(Problem::forbidden("whoever started a session cannot resolve it"));
+    }
+    let fact = LedgerFact::Resolved {
+        session: id.clone(),
+        by: by.clone(),
+        posted: posted.clone(),
+        reason: reason.clone(),
+    };
+    manager.archive.enter(fact).await?;
+    let resolution = Resolution { posted, reason, by, time: Timestamp::now() };
+    manager.store.resolve(&caller.with(Right::Decide)?.team, &session, &resolution).await?;
+    manager.changes.send_replace(());
+    caller.session(&manager, Right::Decide, &id).await.map(Json)
+}
+
+pub async fn report(
+    manager: Shared,
+    caller: Caller,
+    request: Result<JsonWithFile<ReportRequest>>,
+) -> Result<Json<Report>> {
+    manager.report(caller.with(Right::Inspect)?, request?.0).await.map(Json)
+}

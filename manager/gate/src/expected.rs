@@ -1,0 +1,76 @@
+//! Comparing an approval's fields with what the operator expects.
+
+use deskgate_api::{Check, Expected, ExpectedValue, FieldChange, Source};
+
+use crate::locale::Locale;
+
+fn is_same_text(a: &str, b: &str) -> bool {
+    a.to_lowercase().split_whitespace().eq(b.to_lowercase().split_whitespace())
+}
+
+fn has_value(field: &FieldChange, wanted: &ExpectedValue, locale: Locale) -> bool {
+    let shown = field.after.as_deref().unwrap_or_default();
+    let own = if field.source == Source::Wire { Locale::PLAIN } else { locale };
+    match wanted {
+        ExpectedValue::Number(number) => {
+            own.number(shown).is_some_and(|shown| number.as_f64() == Some(shown))
+        }
+        ExpectedValue::Text(text) => match (own.number(shown), locale.number(text)) {
+            (Some(shown), Some(wanted)) => shown == wanted,
+            _ => {
+                is_same_text(shown, text)
+                    || own.date(shown).is_some_and(|shown| locale.date(text) == Some(shown))
+            }
+        },
+    }
+}
+
+/// Marks each field that an expected value names, and adds one for each value that no field has.
+pub fn check(fields: &mut Vec<FieldChange>, expected: &[Expected], locale: Locale) {
+    let source = fields.first().map_or(Source::Guest, |field| field.source);
+    let named: Vec<_> = expected.iter().map(|expected| named_by(fields, expected)).collect();
+    let mut waiting = Vec::new();
+    for (expected, named) in expected.iter().zip(&named) {
+        let is_it = |index: &&usize| {
+            fields[**index].check.is_none() && has_value(&fields[**index], &expected.value, locale)
+        };
+        match named.iter().find(is_it) {
+            Some(index) => {
+                fields[*index].check = Some(Check { expected: expected.value.to_string(), matches: true })
+            }
+            None => waiting.push((expected, named)),
+        }
+    }
+    for (expected, named) in waiting {
+        let check = Some(Check { expected: expected.value.to_string(), matches: false });
+        match named.iter().find(|index| fields[**index].check.is_none()) {
+            Some(index) => fields[*index].check = check,
+            None => fields.push(FieldChange {
+                row: expected.row.clone(),
+                check,
+                ..FieldChange::new(&expected.label, None, None, source)
+            }),
+        }
+    }
+    // A second row for the same product must not slip by.
+    for (expected, named) in expected.iter().zip(named) {
+        for index in named {
+            let matches = fields[index].row.is_none() && has_value(&fields[index], &expected.value, locale);
+            fields[index].check.get_or_insert(Check { expected: expected.value.to_string(), matches });
+        }
+    }
+}
+
+fn named_by(fields: &[FieldChange], expected: &Expected) -> Vec<usize> {
+    let has_text = |cell: &&FieldChange| {
+        cell.row.is_some()
+            && cell.after.as_ref().zip(expected.row.as_ref()).is_some_and(|(a, b)| is_same_text(a, b))
+    };
+    let rows: Vec<_> = fields.iter().filter(has_text).map(|cell| (&cell.section, &cell.row)).collect();
+    let is_named = |field: &FieldChange| {
+        field.after.is_some()
+            && (expected.row.is_none() || rows.contains(&(&field.section, &field.row)))
+            && is_same_text(&field.label, &expected.label)
+    };
+    (0..fields.len()).filter(|index| is_named(&fields[*index])).collect()
+}

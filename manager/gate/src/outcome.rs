@@ -1,0 +1,92 @@
+//! Reading what came of an approved step, from the ERP's answer or from the screen.
+
+use deskgate_api::{Posting, PostingState, Source};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::profile::{AnyOf, Parsed, Pattern};
+
+const MAX_TEXT_CHARACTERS: usize = 500;
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct OutcomeRule {
+    pub posted: Sign,
+    pub failed: Option<Sign>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sign {
+    /// A JSON pointer into the answer.
+    pub at: Option<Parsed<String>>,
+    /// What its first `*` stands for is the document's number, or the message.
+    #[serde(default)]
+    pub text: AnyOf<Pattern>,
+}
+
+impl Sign {
+    fn in_texts(&self, texts: &[String]) -> Option<String> {
+        texts.iter().find_map(|text| self.text.0.iter().find_map(|pattern| pattern.capture(text)))
+    }
+
+    fn in_answer(&self, json: &Value, texts: &[String], null_counts: bool) -> Option<String> {
+        let Some(pointer) = &self.at else { return self.in_texts(texts) };
+        let is_empty =
+            |value: &Value| [Value::Null, false.into(), "".into(), Value::Array(Vec::new())].contains(value);
+        let value =
+            json.pointer(&pointer.0).filter(|value| (null_counts && value.is_null()) || !is_empty(value))?;
+        let text = words(value).join(" ");
+        if self.text.is_given() { self.in_texts(&[text]) } else { Some(text) }
+    }
+}
+
+fn words(value: &Value) -> Vec<String> {
+    match value {
+        Value::Null => Vec::new(),
+        Value::String(text) => vec![text.clone()],
+        Value::Array(items) => items.iter().flat_map(words).collect(),
+        Value::Object(members) => members.values().flat_map(words).collect(),
+        other => vec![other.to_string()],
+    }
+}
+
+impl OutcomeRule {
+    pub fn signs(&self) -> impl Iterator<Item = &Sign> {
+        self.failed.iter().chain([&self.posted])
+    }
+
+    /// `None` while neither sign shows.
+    pub fn on_screen(&self, texts: &[String], source: Source) -> Option<Posting> {
+        let failed = self.failed.as_ref().and_then(|sign| sign.in_texts(texts));
+        conclude(self.posted.in_texts(texts), failed, source)
+    }
+
+    pub fn in_answer(&self, status: u16, body: &[u8]) -> Posting {
+        let json = crate::wire::parse_answer(body);
+        let texts: Vec<_> =
+            String::from_utf8_lossy(body).split(['<', '>', '\n']).map(str::to_owned).collect();
+        let failed = self.failed.as_ref().and_then(|sign| sign.in_answer(&json, &texts, false));
+        // Some servers give a result of null beside their error.
+        let posted = self.posted.in_answer(&json, &texts, failed.is_none()).filter(|_| status < 400);
+        let posted = posted.map(|text| if text == "true" { String::new() } else { text });
+        conclude(posted, failed, Source::Wire).unwrap_or_else(|| {
+            let message = format!("the ERP answered {status}, with neither sign");
+            Posting { source: Some(Source::Wire), ..Posting::new(PostingState::Unknown, Some(message)) }
+        })
+    }
+}
+
+fn conclude(posted: Option<String>, failed: Option<String>, source: Source) -> Option<Posting> {
+    let brief =
+        |text: String| Some(format!("{:.MAX_TEXT_CHARACTERS$}", text.trim())).filter(|text| !text.is_empty());
+    let (state, document, message) = match (posted, failed) {
+        (Some(document), None) => (PostingState::Posted, brief(document), None),
+        (None, Some(message)) => (PostingState::Failed, None, brief(message)),
+        (Some(_), Some(message)) => {
+            (PostingState::Unknown, None, brief(format!("both signs show: {message}")))
+        }
+        (None, None) => return None,
+    };
+    Some(Posting { state, document, message, source: Some(source) })
+}

@@ -1,0 +1,62 @@
+//! A pool of ERP accounts, of which each session has one to itself.
+
+use serde::Deserialize;
+
+use super::{Parsed, Profile, Secret, SetupStep};
+
+const USER: &str = "${user}";
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Accounts {
+    /// The name by which set-up steps and the broker know the account's password.
+    pub secret: Parsed<String>,
+    pub pool: Vec<Account>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Account {
+    pub user: Parsed<String>,
+    pub password: Secret,
+}
+
+impl Profile {
+    pub fn pool(&self) -> &[Account] {
+        self.accounts.as_ref().map_or(&[], |accounts| &accounts.get_ref().pool)
+    }
+
+    /// With this account's password, and its name in place of `${user}`.
+    pub fn for_account(&self, account: &Account) -> Self {
+        let (mut profile, user) = (self.clone(), &account.user.0);
+        let name = self.accounts.iter().map(|accounts| accounts.get_ref().secret.0.clone());
+        profile.secrets.extend(name.map(|name| (name, account.password.clone())));
+        let mut texts = Vec::new();
+        for step in profile.setup.iter_mut().chain(&mut profile.teardown) {
+            if let SetupStep::Type(text) = step.get_mut() {
+                texts.push(text);
+            }
+        }
+        let mut requests: Vec<_> =
+            profile.broker.put.iter_mut().map(|put| &mut put.get_mut().request).collect();
+        for credential in profile.broker.credentials.values_mut().map(toml::Spanned::get_mut) {
+            requests.push(&mut credential.request);
+            if let Some(logout) = &mut credential.logout {
+                texts.extend(logout.headers.values_mut().chain([&mut logout.path, &mut logout.body]));
+            }
+        }
+        texts.into_iter().for_each(|text| *text = text.replace(USER, user));
+        for pattern in
+            requests.into_iter().flat_map(|request| request.when.values_mut()).flat_map(|any| &mut any.0)
+        {
+            let Ok(filled) = pattern.as_str().replace(USER, user).parse();
+            *pattern = filled;
+        }
+        profile
+    }
+
+    /// How many logins of one account may fail in a row before the profile stops.
+    pub fn failed_logins(&self) -> Option<u32> {
+        self.limits.failed_logins.map(|limit| limit.0).or(self.accounts.as_ref().map(|_| 2))
+    }
+}

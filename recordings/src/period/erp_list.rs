@@ -1,0 +1,131 @@
+//! The ERP's list of postings, however a spreadsheet saved it.
+
+use std::collections::HashSet;
+
+/// Windows-1252 from 0x80 to 0x9f. The rest of it is Latin-1.
+const WINDOWS_LETTERS: &str = "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}\u{90}‘’“”•–—˜™š›œ\u{9d}žŸ";
+
+#[derive(Debug)]
+pub struct ErpList {
+    /// Its title, or else its number.
+    pub column: String,
+    pub documents: Vec<String>,
+}
+
+/// Spreadsheets drop leading zeros, and add decimals and separators, to what looks like a number.
+pub(super) fn folded(document: &str) -> String {
+    let text = unwrapped(document).to_lowercase().replace(char::is_whitespace, "");
+    let whole = [".0", ",0", ".00", ",00"].iter().find_map(|zero| text.strip_suffix(zero)).unwrap_or(&text);
+    let mut groups = whole.split(['.', ',', '\'']);
+    let is_number =
+        groups.clone().all(|group| !group.is_empty() && group.bytes().all(|byte| byte.is_ascii_digit()))
+            && groups.clone().skip(1).all(|group| group.len() == 3);
+    if is_number {
+        format!("{:0>1}", groups.by_ref().collect::<String>().trim_start_matches('0'))
+    } else {
+        text
+    }
+}
+
+/// Without the marks that keep a cell from being read as a number.
+fn unwrapped(cell: &str) -> &str {
+    cell.trim().trim_start_matches(['=', '\'']).trim_matches('"').trim()
+}
+
+fn decode(bytes: &[u8]) -> Result<String, String> {
+    let utf16 = |unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    };
+    let windows = |byte: &u8| {
+        byte.checked_sub(0x80)
+            .and_then(|index| WINDOWS_LETTERS.chars().nth(index.into()))
+            .unwrap_or((*byte).into())
+    };
+    let text = match bytes {
+        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, ..] => {
+            return Err("it is a workbook; save it as CSV".into());
+        }
+        [0xff, 0xfe, ..] | [_, 0, ..] => utf16(u16::from_le_bytes),
+        [0xfe, 0xff, ..] | [0, _, ..] => utf16(u16::from_be_bytes),
+        _ => str::from_utf8(bytes).map_or_else(|_| bytes.iter().map(windows).collect(), str::to_owned),
+    };
+    Ok(text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').to_owned())
+}
+
+fn table(text: &str) -> Vec<Vec<String>> {
+    let declared = text
+        .get(..4)
+        .filter(|start| start.eq_ignore_ascii_case("sep="))
+        .and_then(|_| text.as_bytes().get(4).copied());
+    let text = if declared.is_some() { text.get(5..).unwrap_or_default() } else { text };
+    let read = |delimiter: u8| {
+        let mut reader = csv::ReaderBuilder::new()
+            .delimiter(delimiter)
+            .has_headers(false)
+            .flexible(true)
+            .from_reader(text.as_bytes());
+        let rows = reader
+            .records()
+            .flatten()
+            .map(|row| row.iter().map(|cell| unwrapped(cell).to_owned()).collect::<Vec<_>>());
+        rows.filter(|row| row.iter().any(|cell| !cell.is_empty())).collect::<Vec<_>>()
+    };
+    // The one that splits the most rows. A comma loses a tie, since it can be a decimal mark.
+    let tables = declared.map_or(b",|;\t".to_vec(), |delimiter| vec![delimiter]).into_iter().map(read);
+    tables.max_by_key(|rows| rows.iter().filter(|row| row.len() > 1).count()).unwrap_or_default()
+}
+
+/// Without a `column`, it takes the one that holds the most of the `known` documents.
+pub fn read_list<'a>(
+    bytes: &[u8],
+    column: Option<&str>,
+    known: impl Iterator<Item = &'a str>,
+) -> Result<ErpList, String> {
+    let (rows, known) = (table(&decode(bytes)?), known.map(folded).collect::<HashSet<_>>());
+    let cell = |row: &Vec<String>, index: usize| row.get(index).cloned().unwrap_or_default();
+    let filled = |row: &Vec<String>| row.iter().filter(|cell| !cell.is_empty()).count();
+    let width = rows.iter().map(filled).max().ok_or("it is empty")?;
+    // A heading may stand above the titles.
+    let first_full = rows.iter().position(|row| 2 * filled(row) > width).unwrap_or(0);
+    let titles = || format!("{:.300}", rows[first_full].join(", "));
+    let (title_row, index) = match column.map(|title| title.trim().to_lowercase()) {
+        Some(title) => {
+            let place = |(number, row): (usize, &Vec<String>)| {
+                Some((Some(number), row.iter().position(|cell| cell.to_lowercase() == title)?))
+            };
+            rows.iter()
+                .enumerate()
+                .find_map(place)
+                .ok_or_else(|| format!("it has no column {title:?}, only {}", titles()))?
+        }
+        None => {
+            let hits = |index: usize| {
+                rows.iter()
+                    .map(|row| folded(&cell(row, index)))
+                    .filter(|cell| known.contains(cell))
+                    .collect::<HashSet<_>>()
+                    .len()
+            };
+            let best = (0..rows[first_full].len())
+                .rev()
+                .max_by_key(|index| hits(*index))
+                .filter(|index| width == 1 || hits(*index) > 0);
+            let index =
+                best.ok_or_else(|| format!("no column holds a known document; name one of {}", titles()))?;
+            let title = cell(&rows[first_full], index);
+            let is_title = !title.contains(|c: char| c.is_ascii_digit()) && !known.contains(&folded(&title));
+            (is_title.then_some(first_full), index)
+        }
+    };
+    let column = title_row.map_or((index + 1).to_string(), |row| cell(&rows[row], index));
+    let below = rows[title_row.map_or(0, |row| row + 1)..].iter().map(|row| cell(row, index));
+    let documents: Vec<_> = below
+        .filter(|document| !document.is_empty() && (title_row.is_none() || *document != column))
+        .collect();
+    match documents.iter().find(|text| text.contains("E+") && text.replace(',', ".").parse::<f64>().is_ok()) {
+        Some(rounded) => {
+            Err(format!("a spreadsheet has rounded a number to {rounded}; save the column as text"))
+        }
+        None => Ok(ErpList { column, documents }),
+    }
+}

@@ -3,8 +3,6 @@
 use std::fmt;
 
 use deskgate_api::{Rect, Size};
-use image::codecs::png::{CompressionType, FilterType, PngEncoder};
-use image::{ExtendedColorType, ImageEncoder};
 
 /// Rows of RGB bytes, top to bottom.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -41,11 +39,7 @@ impl Frame {
     }
 
     pub fn to_png(&self) -> Vec<u8> {
-        let mut png = Vec::new();
-        PngEncoder::new_with_quality(&mut png, CompressionType::Fast, FilterType::Up)
-            .write_image(&self.rgb, self.size.width, self.size.height, ExtendedColorType::Rgb8)
-            .expect("a frame's bytes match its size");
-        png
+        crate::png::encode_once(self)
     }
 
     /// Each pixel is the mean of a square with this side.

@@ -13,7 +13,8 @@ use tempfile::TempDir;
 use crate::Erp;
 
 pub fn program(name: &str) -> Command {
-    let path = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join(name);
+    let beside = || std::env::current_exe().unwrap().ancestors().nth(2).unwrap().to_owned();
+    let path = std::env::var_os("DESKGATE_TEST_PROGRAMS").map_or_else(beside, PathBuf::from).join(name);
     assert!(path.exists(), "{} is not built; run `make test`", path.display());
     let mut command = Command::new(path);
     command

@@ -28,6 +28,9 @@ impl Default for HostLimits {
     }
 }
 
+/// A place and some memory, given back when this is dropped.
+pub type Room = [OwnedSemaphorePermit; 2];
+
 pub struct Capacity {
     sessions: Arc<Semaphore>,
     memory_mib: Arc<Semaphore>,
@@ -55,8 +58,8 @@ impl Capacity {
         })
     }
 
-    /// The room is given back when this is dropped. `folders` are those that a session writes to.
-    pub fn take(&self, memory_mib: u32, folders: [&Path; 2]) -> Result<[OwnedSemaphorePermit; 2], Problem> {
+    /// `folders` are those that a session writes to.
+    pub fn take(&self, memory_mib: u32, folders: [&Path; 2]) -> Result<Room, Problem> {
         let full =
             |what: &str| Problem::unavailable(format!("this host has no room for the session: {what}"));
         if folders.into_iter().any(|folder| free_bytes(folder) < FREE_BYTES_TO_START) {

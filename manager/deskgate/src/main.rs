@@ -11,6 +11,7 @@ mod home;
 mod http;
 mod images;
 mod manager;
+mod pool;
 mod profiles;
 mod recorder;
 mod remote;

@@ -16,9 +16,10 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::archive::Archive;
-use crate::capacity::{Capacity, HostLimits};
+use crate::capacity::{Capacity, HostLimits, Room};
 use crate::home::{Home, host_name, new_id};
 use crate::http::Problem;
+use crate::pool::{Pool, WarmClone};
 use crate::profiles::{Profiles, today};
 use crate::session::{self, Order, Reference};
 
@@ -52,8 +53,11 @@ pub struct Manager {
     built: Mutex<HashSet<String>>,
     profiles: Profiles,
     live: Mutex<HashMap<String, session::Handle>>,
-    capacity: Capacity,
+    pub capacity: Capacity,
+    pub pool: Pool,
     tasks: TaskTracker,
+    /// These end once the manager is stopping.
+    pub background: TaskTracker,
 }
 
 impl Manager {
@@ -81,7 +85,9 @@ impl Manager {
             profiles,
             live: Mutex::default(),
             capacity: Capacity::new(limits)?,
+            pool: Pool::default(),
             tasks: TaskTracker::new(),
+            background: TaskTracker::new(),
         };
         manager.archive.recover_abandoned(CRASH)?;
         manager.finish_deletions().await?;
@@ -101,7 +107,9 @@ impl Manager {
                 tracing::warn!("profile {name}: {warning}");
             }
         }
-        Ok(Arc::new(manager))
+        let manager = Arc::new(manager);
+        manager.background.spawn(manager.clone().keep_warm());
+        Ok(manager)
     }
 
     /// For a session whose task did not do it.
@@ -124,7 +132,7 @@ impl Manager {
     }
 
     /// The newest build, on the machine that the profile asks for.
-    fn image_for(&self, profile: &Profile) -> Result<Image> {
+    pub fn image_for(&self, profile: &Profile) -> Result<Image> {
         let mut image = Image::current(self.home.path(), &profile.image)?;
         if let ImageUse::Maintenance(edit) = &self.image_use {
             (image.manifest, image.maintenance) = (edit.manifest.clone(), Some((**edit).clone()));
@@ -146,8 +154,12 @@ impl Manager {
         Ok(())
     }
 
+    pub fn profiles(&self) -> Profiles {
+        self.profiles.clone()
+    }
+
     pub fn profiles_of(&self, caller: &Identity) -> Profiles {
-        let mut profiles = self.profiles.clone();
+        let mut profiles = self.profiles();
         profiles.retain(|name, _| caller.may_use(name));
         profiles
     }
@@ -160,6 +172,30 @@ impl Manager {
 
     pub fn live_session(&self, id: &str) -> Option<session::Handle> {
         self.live.lock().expect("no holder panics").get(id).cloned()
+    }
+
+    /// With the session's id, and a clone if one waits.
+    async fn find_room(
+        &self,
+        name: &str,
+        profile: &Profile,
+        image: &Image,
+    ) -> Result<(String, Room, Option<WarmClone>), Problem> {
+        if self.pool.count(name) > 0
+            && let Some(warm) = self.pool.take(
+                name,
+                profile,
+                &crate::images::template(&self.hypervisor, image.clone()).await?,
+            )
+        {
+            return Ok((warm.id, warm.room, Some(warm.clone)));
+        }
+        loop {
+            match self.capacity.take(image.manifest.memory_mib, self.session_folders()) {
+                Err(_) if self.pool.make_room() => {}
+                room => return Ok((new_id()?, room?, None)),
+            }
+        }
     }
 
     /// If the caller stops waiting, the session ends by itself.
@@ -179,8 +215,8 @@ impl Manager {
             .await
             .map_err(|error| Problem::bad_gateway(format!("{error:#}")))?;
         let image = self.image_for(&profile)?;
-        let room = self.capacity.take(image.manifest.memory_mib, self.session_folders())?;
-        let mut info = Session::starting(new_id()?, caller.principal, new, image.manifest.screen);
+        let (id, room, warm) = self.find_room(&new.profile, &profile, &image).await?;
+        let mut info = Session::starting(id, caller.principal, new, image.manifest.screen);
         let key = self.archive.with(Archive::signing_key).await?;
 
         let (manager, (ready, is_ready)) = (self.clone(), oneshot::channel());
@@ -194,6 +230,7 @@ impl Manager {
                 team: caller.team,
                 profile: profile.clone(),
                 reference,
+                warm,
                 image,
                 key,
                 room,
@@ -227,5 +264,7 @@ impl Manager {
         let _ = tokio::time::timeout(GRACE, self.drain()).await;
         self.aborting.cancel();
         self.drain().await;
+        self.background.close();
+        self.background.wait().await;
     }
 }

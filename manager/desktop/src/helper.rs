@@ -137,6 +137,10 @@ impl Helper {
         ask!(self, Request::Tap { keysyms }, Reply::Done => ())
     }
 
+    pub(crate) async fn change_keys(&self, changes: Vec<(u8, bool)>) -> Result<()> {
+        ask!(self, Request::Keys { changes }, Reply::Done => ())
+    }
+
     pub(crate) async fn change_buttons(&self, changes: Vec<(u8, bool)>) -> Result<()> {
         ask!(self, Request::Buttons { changes }, Reply::Done => ())
     }

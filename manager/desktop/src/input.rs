@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use deskgate_api::{Button, Point, Size};
+use deskgate_gate::keys::Key;
 use deskgate_gate::screen::{Input, Permit};
 use deskgate_recordings::Frame;
 use tokio::sync::{mpsc, watch};
@@ -22,6 +23,7 @@ const REACTION_TO_A_COMMAND: [Duration; 2] = [Duration::from_secs(2), Duration::
 const REACTION_LIMIT: Duration = Duration::from_secs(10);
 /// The helper paces these itself, and has to answer in time.
 const MAX_UNSENT_TAPS: usize = 100;
+const MAX_TYPED: usize = 1000;
 const WHEEL_UP: u8 = 1 << 3;
 const WHEEL_DOWN: u8 = 1 << 4;
 
@@ -66,11 +68,14 @@ pub struct InputDriver {
     uncounted: u32,
     /// Everything sent since the last confirmation, moves and wheel clicks included.
     unconfirmed: u32,
+    /// Whole characters, gathered so that a long run can go through the helper.
+    typed: Vec<Input>,
     unsent_taps: Vec<u32>,
     unsent_buttons: Vec<(u8, bool)>,
     /// When the last press was sent, the frame then, and how it is waited for.
     last_press: Option<(Instant, Arc<Frame>, [Duration; 2])>,
     pub has_ps2_keyboard: bool,
+    pub helper_can_type: bool,
     /// While this is true, a held key is released at once.
     pub is_hurried: watch::Sender<bool>,
 }
@@ -85,10 +90,12 @@ impl InputDriver {
             way: None,
             uncounted: 0,
             unconfirmed: 0,
+            typed: Vec::new(),
             unsent_taps: Vec::new(),
             unsent_buttons: Vec::new(),
             last_press: None,
             has_ps2_keyboard: false,
+            helper_can_type: false,
             is_hurried: watch::Sender::default(),
         }
     }
@@ -96,15 +103,39 @@ impl InputDriver {
     /// Sends all of it even if a confirmation fails, so that no key is left down. Follow it with
     /// [`Self::confirm`], which also sends what is still gathered for the helper.
     pub async fn deliver(&mut self, permit: Permit) -> Result<(), InputError> {
+        if self.helper_can_type && key_changes(permit.inputs()).is_some() {
+            self.typed.extend(permit.inputs());
+            return if self.typed.len() < MAX_TYPED { Ok(()) } else { self.send_typed().await };
+        }
+        self.send_typed().await.and(self.send_all(permit.inputs()).await)
+    }
+
+    async fn send_typed(&mut self) -> Result<(), InputError> {
+        let typed = std::mem::take(&mut self.typed);
+        let Some(changes) = key_changes(&typed).filter(|changes| changes.len() > MAX_UNCONFIRMED as usize)
+        else {
+            return self.send_all(&typed).await;
+        };
+        self.confirm_sent().await?;
+        self.last_press = Some((Instant::now(), self.screen.frame(), REACTION_TO_A_CHARACTER));
+        Ok(self.helper.change_keys(changes).await?)
+    }
+
+    /// Waits until the guest has taken everything delivered so far.
+    pub async fn confirm(&mut self) -> Result<(), InputError> {
+        self.send_typed().await.and(self.confirm_sent().await)
+    }
+
+    async fn send_all(&mut self, inputs: &[Input]) -> Result<(), InputError> {
         let mut confirmed = Ok(());
         let room = if self.has_ps2_keyboard { MAX_UNCONFIRMED_ON_PS2 } else { MAX_UNCONFIRMED };
-        for input in permit.inputs() {
+        for input in inputs {
             let is_release =
                 matches!(input, Input::Key { down: false, .. } | Input::Button { down: false, .. });
             let is_full =
                 (self.unconfirmed >= room && !is_release) || self.unsent_taps.len() >= MAX_UNSENT_TAPS;
             if confirmed.is_ok() && (Way::of(*input) != self.way || is_full) {
-                confirmed = self.confirm().await;
+                confirmed = self.confirm_sent().await;
             }
             self.way = Way::of(*input);
             let reaction = match input {
@@ -126,8 +157,7 @@ impl InputDriver {
         confirmed
     }
 
-    /// Waits until the guest has taken everything sent so far.
-    pub async fn confirm(&mut self) -> Result<(), InputError> {
+    async fn confirm_sent(&mut self) -> Result<(), InputError> {
         if std::mem::take(&mut self.unconfirmed) > 0 {
             // A move counts too: it can select a menu item, and so change what the next key does.
             let pointer = (self.way == Some(Way::Tablet)).then(|| self.screen.pointer());
@@ -196,6 +226,21 @@ impl InputDriver {
         let (x, y) = (aim(x, width, width.next_multiple_of(16)), aim(y, height, height));
         X11Event::PointerEvent((x, y, self.buttons | wheel).into())
     }
+}
+
+/// By the kernel's codes, if these only type characters and leave no key down.
+fn key_changes(inputs: &[Input]) -> Option<Vec<(u8, bool)>> {
+    const ROWS: [(u8, &str); 5] =
+        [(2, "1234567890-="), (16, "qwertyuiop[]"), (30, "asdfghjkl;'`"), (43, "\\zxcvbnm,./"), (57, " ")];
+    const LEFT_SHIFT: u8 = 42;
+    let mut pressed = std::collections::HashSet::new();
+    let change = |input: &Input| {
+        let Input::Key { key, down } = *input else { return None };
+        let in_row = |(first, row): &(u8, &str)| Some(first + row.find(char::from_u32(key.keysym())?)? as u8);
+        let code = if key == Key::SHIFT { LEFT_SHIFT } else { ROWS.iter().find_map(in_row)? };
+        if down { pressed.insert(code) } else { pressed.remove(&code) }.then_some((code, down))
+    };
+    inputs.iter().map(change).collect::<Option<_>>().filter(|_| pressed.is_empty())
 }
 
 /// What to send so that the pointer lands on `pixel`. QEMU scales it to the tablet's 15 bits, by a

@@ -63,6 +63,10 @@ impl Store {
         // SQLite has one writer anyway, and one connection never finds it busy.
         let connections = if url.starts_with("sqlite:") { 1 } else { 8 };
         let pool = AnyPoolOptions::new().max_connections(connections).connect(url).await?;
+        if url.starts_with("sqlite:") {
+            // One sync for each commit, in place of three.
+            sqlx::raw_sql("PRAGMA journal_mode = WAL").execute(&pool).await?;
+        }
         migrations::all().run(&pool).await?;
         let store = Self { pool };
         store.fill_in_terms().await.map(|()| store)

@@ -86,6 +86,7 @@ pub fn daemon_program() -> Option<PathBuf> {
 /// The daemon and its VMs end when the supervisor's input closes, however that happens.
 pub(crate) struct Daemon {
     pub connection: Connection,
+    pub uri: String,
     supervisor: Child,
 }
 
@@ -162,6 +163,6 @@ async fn launch(run: &RunFolder, user: &QemuUser) -> Result<Daemon> {
         }
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
-    let connection = Connection::open(format!("qemu+unix:///session?socket={}", socket.display())).await?;
-    Ok(Daemon { connection, supervisor })
+    let uri = format!("qemu+unix:///session?socket={}", socket.display());
+    Ok(Daemon { connection: Connection::open(uri.clone()).await?, uri, supervisor })
 }

@@ -58,6 +58,11 @@ impl Hypervisor {
         Ok(daemon.connection.clone())
     }
 
+    /// For `virsh --connect`.
+    pub async fn uri(&self) -> String {
+        self.daemon.lock().await.uri.clone()
+    }
+
     /// For files that should not outlive this process.
     pub fn run_folder(&self) -> &Path {
         self.run.path()

@@ -22,6 +22,8 @@ const DIGEST: &str = "digest";
 pub struct Template {
     pub image: Image,
     pub accelerator: Accelerator,
+    /// Of its saved state; empty if it has none.
+    pub digest: String,
     folder: PathBuf,
     memory_file: PathBuf,
 }
@@ -84,7 +86,13 @@ impl Hypervisor {
             image.digest
         );
         let accelerator = self.accelerator(&image).await?;
-        Ok(Template { folder: image.folder.clone(), image, accelerator, memory_file: PathBuf::new() })
+        Ok(Template {
+            folder: image.folder.clone(),
+            image,
+            accelerator,
+            digest: String::new(),
+            memory_file: PathBuf::new(),
+        })
     }
 
     /// A template fits one image, one QEMU version, one machine definition and one kind of processor.
@@ -104,7 +112,7 @@ impl Hypervisor {
         let building = lock_file(&template.folder.with_extension("lock")).await?;
         if let Ok(digest) = fs::read_to_string(template.folder.join(DIGEST)) {
             if seal::is_intact(&template.folder, &PARTS, &digest).await? {
-                return Ok(TemplateState::Ready(template));
+                return Ok(TemplateState::Ready(Template { digest, ..template }));
             }
             tracing::warn!("the template of {} has changed since it was saved", template.image.name);
         }
@@ -192,7 +200,8 @@ impl TemplateBuild<'_> {
         for path in [&template.disk(), &template.memory_file] {
             tokio::fs::File::open(path).await?.sync_all().await?;
         }
-        fs::write(template.folder.join(DIGEST), seal::digest(&template.folder, &PARTS).await?)?;
-        Ok(self.template)
+        let digest = seal::digest(&template.folder, &PARTS).await?;
+        fs::write(template.folder.join(DIGEST), &digest)?;
+        Ok(Template { digest, ..self.template })
     }
 }

@@ -143,3 +143,14 @@ fn a_shrunk_pixel_is_the_mean_of_its_square_even_at_the_edge() {
     frame.rows_mut(Rect { x: 1, y: 0, width: 2, height: 1 }).for_each(|row| row.fill(200));
     assert_eq!(Frame::from_png(&frame.to_png()).unwrap().shrunk(2).rgb(), [50, 50, 50, 100, 100, 100]);
 }
+
+#[test]
+fn a_png_is_exact_and_the_same_whatever_was_encoded_before() {
+    let strokes: Vec<_> =
+        (0..60_u8).map(|step| (step.wrapping_mul(37), step.wrapping_mul(91), step)).collect();
+    let mut encoder = deskgate_recordings::PngEncoder::default();
+    for frame in crate::frames(&strokes) {
+        let png = encoder.encode(frame.clone());
+        assert!(png == frame.to_png() && deskgate_recordings::Frame::from_png(&png).unwrap() == *frame);
+    }
+}

@@ -175,3 +175,24 @@ async fn a_changed_image_is_refused_a_changed_template_is_remade_and_an_old_buil
     desktop.end().await;
     eventually("the old build to go", async || (!first.exists()).then_some(())).await;
 }
+
+#[tokio::test]
+async fn warm_clones_are_used_once_with_their_own_clock_and_randomness_and_give_way_to_a_session() {
+    let profiles =
+        [("warm.toml", &*format!("{}warm.clones = 2", crate::OFFLINE)), ("cold.toml", crate::OFFLINE)];
+    let manager = Manager::serve_with(&profiles, &["--max-sessions", "2"]);
+    let warm = async || manager.operator.profiles().await.unwrap()[1].warm;
+    eventually("a full pool", async || (warm().await == 2).then_some(())).await;
+    let (first, second) = (Desktop::start(&manager, "warm").await, Desktop::start(&manager, "warm").await);
+    assert_eq!(warm().await, 0);
+    let (script, before) =
+        ("date +%s; head -c 16 /dev/urandom | md5sum", deskgate_api::Timestamp::now().as_second());
+    let [first_said, second_said] = [first.shell(script).await, second.shell(script).await];
+    assert!(first_said[..10].parse::<i64>().unwrap() >= before - 1 && first_said[10..] != second_said[10..]);
+
+    first.end().await;
+    eventually("the refill", async || (warm().await == 1 && qemu_of(&first.id).is_none()).then_some(()))
+        .await;
+    Desktop::start(&manager, "cold").await;
+    assert_eq!(warm().await, 0);
+}

@@ -9,7 +9,11 @@ use super::{Problem, Shared};
 use crate::manager::Manager;
 
 async fn state(manager: &Manager, name: &str) -> Result<ProfileState, Problem> {
-    Ok(ProfileState { name: name.to_owned(), stopped: manager.store.why_stopped(name).await?, warm: 0 })
+    Ok(ProfileState {
+        name: name.to_owned(),
+        stopped: manager.store.why_stopped(name).await?,
+        warm: manager.pool.count(name),
+    })
 }
 
 pub async fn list(manager: Shared, caller: Caller) -> Result<Json<Vec<ProfileState>>, Problem> {

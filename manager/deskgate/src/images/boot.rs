@@ -9,7 +9,7 @@ use deskgate_desktop::{Helper, InputDriver, Motion, Screen, ocr};
 use deskgate_gateway::{Gateway, Report, Watch};
 use deskgate_helper_protocol::Control;
 use deskgate_recordings::Frame;
-use deskgate_vm::{Hypervisor, Image, Machine, Manifest, Ready, Template, TemplateState};
+use deskgate_vm::{HelperKind, Hypervisor, Image, Machine, Manifest, Ready, Template, TemplateState};
 use tokio::time::{Instant, sleep, timeout};
 
 const BOOT_LIMIT: Duration = Duration::from_secs(600);
@@ -23,6 +23,7 @@ pub async fn switch_on(machine: &Machine, image: &Image) -> Result<(Helper, Scre
     machine.resume().await?;
     let (screen, mut input) = deskgate_desktop::connect(&machine.sockets().vnc, helper.clone()).await?;
     input.has_ps2_keyboard = !image.manifest.machine.has_virtio_input();
+    input.helper_can_type = image.manifest.helper == HelperKind::Linux && image.helper_version() >= Some(4);
     Ok((helper, screen, input))
 }
 

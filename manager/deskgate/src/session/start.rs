@@ -6,21 +6,28 @@ use anyhow::{Context, Result, anyhow, ensure};
 use deskgate_api::{Action, AlertCause, EventKind, LedgerLink, Role, StartedSession, Timestamp};
 use deskgate_desktop::{Helper, Recogniser};
 use deskgate_gate::broker::{Broker, placeholder};
-use deskgate_gate::profile::{ControlPattern, Review, SetupStep};
+use deskgate_gate::profile::{ControlPattern, Profile, Review, SetupStep};
 use deskgate_gateway::{Gateway, Route, Watch};
 use deskgate_helper_protocol::Control;
 use deskgate_store::Identity;
-use deskgate_vm::{HelperKind, Template};
+use deskgate_vm::{HelperKind, Machine, Template};
 
 use super::{Desk, Guest, Reference, Session, View};
 use crate::home::random_bytes;
+use crate::pool::WarmClone;
 use crate::profiles::today;
 
-/// Looking takes the application's time, so it is not done without pause.
-const LOOK_AGAIN: Duration = Duration::from_millis(200);
+/// Looking takes the application's time, so it is done once that is at rest, and not without pause.
+const LOOK_AGAIN: Duration = Duration::from_millis(100);
+const LOOK_ANYWAY: Duration = Duration::from_secs(15);
 const DEFAULT_PROCESSES: u32 = 2048;
 
-pub(super) async fn boot(desk: &mut Desk, template: &Template, ledger: LedgerLink) -> Result<Guest> {
+pub(super) async fn boot(
+    desk: &mut Desk,
+    template: &Template,
+    ledger: LedgerLink,
+    warm: Option<WarmClone>,
+) -> Result<Guest> {
     let (manager, profile, info) = (desk.manager.clone(), desk.profile.clone(), desk.info.clone());
     desk.recorder
         .commit(EventKind::SessionStarted {
@@ -55,37 +62,39 @@ pub(super) async fn boot(desk: &mut Desk, template: &Template, ledger: LedgerLin
         let broker = Broker::new(profile.broker.clone(), &desk.secrets);
         desk.route = Some(Route::pin(egress, &manager.authority, broker).await?.into());
     }
-    let watch = Watch {
+    let mut watch = Watch {
         noise: crate::images::noise(&template.image.manifest),
         max_sent_bytes: profile.limits.sent_mib.map(|limit| u64::from(limit.0) << 20),
         is_cut: desk.is_frozen.clone(),
     };
 
-    let machine =
-        manager.hypervisor.clone_template(template, &info.id).await.context("cannot clone the template")?;
-    let (gateway, reports) = Gateway::attach(
-        tokio::net::UnixStream::connect(&machine.sockets().network).await?,
-        desk.route.clone(),
-        watch,
-    );
-    desk.reports = reports;
-    let (helper, screen, mut input) = crate::images::switch_on(&machine, &template.image).await?;
-    (desk.screen, input.is_hurried) = (Some(screen.clone()), desk.is_hurried.clone());
-
-    // The first answer takes longest, so the time is given again once the helper is awake.
-    for _ in 0..2 {
-        set_clock(&helper).await?;
-    }
-    match profile.limits.processes {
-        Some(limit) => helper.limit(limit.0).await.context("cannot limit the guest's processes")?,
-        // Windows and older helpers cannot.
-        None if template.image.manifest.helper == HelperKind::Windows
-            || template.image.helper_version() < Some(2) =>
-        {
-            let _ = helper.limit(DEFAULT_PROCESSES).await;
+    let mut attach = async |machine: &Machine| {
+        let wire = tokio::net::UnixStream::connect(&machine.sockets().network).await?;
+        let gateway;
+        (gateway, desk.reports) = Gateway::attach(wire, desk.route.clone(), std::mem::take(&mut watch));
+        anyhow::Ok(gateway)
+    };
+    let (gateway, WarmClone { machine, helper, screen, mut input }) = match warm {
+        Some(warm) => {
+            let gateway = attach(&warm.machine).await?;
+            warm.machine.resume().await?;
+            (gateway, warm)
         }
-        None => helper.limit(DEFAULT_PROCESSES).await.context("cannot limit the guest's processes")?,
-    }
+        None => {
+            let machine = manager
+                .hypervisor
+                .clone_template(template, &info.id)
+                .await
+                .context("cannot clone the template")?;
+            let gateway = attach(&machine).await?;
+            let (helper, screen, input) = crate::images::switch_on(&machine, &template.image).await?;
+            prepare(&helper, template, &profile).await?;
+            (gateway, WarmClone { machine, helper, screen, input })
+        }
+    };
+    (desk.screen, input.is_hurried) = (Some(screen.clone()), desk.is_hurried.clone());
+    // The first answer takes longest, so the time is given again now that the helper is awake.
+    set_clock(&helper).await?;
     if helper.is_present() && desk.route.as_deref().is_some_and(Route::reads_tls) {
         helper.trust(manager.authority.certificate_pem().to_owned()).await?;
     }
@@ -98,9 +107,24 @@ pub(super) async fn boot(desk: &mut Desk, template: &Template, ledger: LedgerLin
         is_frozen: desk.is_frozen.subscribe(),
         hardware: template.image.hardware(),
         settings: info.screenshots,
+        png: Default::default(),
         has_held_request: desk.has_held_request.clone(),
     };
     Ok(Guest { screen, helper, input, view, _gateway: gateway, machine })
+}
+
+/// What a new clone needs, whichever session it goes to.
+pub async fn prepare(helper: &Helper, template: &Template, profile: &Profile) -> Result<()> {
+    set_clock(helper).await?;
+    let limited = helper.limit(profile.limits.processes.map_or(DEFAULT_PROCESSES, |limit| limit.0)).await;
+    // Windows and older helpers cannot.
+    let cannot =
+        template.image.manifest.helper == HelperKind::Windows || template.image.helper_version() < Some(2);
+    if cannot && profile.limits.processes.is_none() {
+        Ok(())
+    } else {
+        limited.context("cannot limit the guest's processes")
+    }
 }
 
 /// Also reseeds its random numbers.
@@ -134,8 +158,8 @@ impl Session<'_> {
             let account = self.desk.info.account.as_deref().unwrap_or("its account");
             self.desk.manager.store.forget_failed_logins(&self.desk.info.profile, account).await?;
         }
-        self.desk.serving(self.guest.helper.settle()).await??;
         if !profile.setup.is_empty() {
+            self.desk.serving(self.guest.view.rest(LOOK_ANYWAY)).await?;
             let _ = self.desk.serving(self.guest.view.settle(self.settle_limit())).await?;
         }
         self.baselines.screen = Some(self.desk.recorder.snapshot(&self.guest.screen).await?);
@@ -204,7 +228,8 @@ impl Session<'_> {
         self.desk
             .serving(async {
                 loop {
-                    let controls = view.helper.settle().await.and(view.controls().await).unwrap_or_default();
+                    view.rest(LOOK_ANYWAY).await;
+                    let controls = view.controls().await.unwrap_or_default();
                     match controls.into_iter().find(|control| pattern.matches(control)) {
                         Some(control) => return control,
                         None => tokio::time::sleep(LOOK_AGAIN).await,

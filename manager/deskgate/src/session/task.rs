@@ -9,14 +9,16 @@ use deskgate_gate::profile::Profile;
 use deskgate_gate::screen::ScreenGate;
 use deskgate_recordings::SigningKey;
 use deskgate_vm::Image;
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 use super::desk::{Desk, News};
 use super::written::WrittenFiles;
 use super::{Command, Handle, Reference, Reply, Session, Usage, limits, start};
+use crate::capacity::Room;
 use crate::http::Problem;
 use crate::manager::Manager;
+use crate::pool::WarmClone;
 
 pub const VM_STOPPED: &str = "the VM stopped";
 
@@ -28,7 +30,8 @@ pub struct Order {
     pub reference: Reference,
     pub image: Image,
     pub key: SigningKey,
-    pub room: [OwnedSemaphorePermit; 2],
+    pub room: Room,
+    pub warm: Option<WarmClone>,
 }
 
 /// A session that has not started running.
@@ -63,11 +66,11 @@ impl Task {
     /// The error is the reason with which its books are still to be closed.
     pub async fn run(self, ready: Reply<StartedSession>) -> Result<(), String> {
         let Self { manager, order, handle, mut commands, news } = self;
-        let Order { info, team, profile, reference, image, key, room } = order;
+        let Order { info, team, profile, reference, image, key, room, warm } = order;
         let _ended = handle.ended.clone().drop_guard();
         let (mut desk, mut ready) = (Desk::new(manager, info, team, profile, key, news), Some(ready));
         desk.reference = reference;
-        let error = live(&mut desk, &handle, image, &mut commands, &mut ready).await.err();
+        let error = live(&mut desk, &handle, (image, warm), &mut commands, &mut ready).await.err();
         let was_limit = error.as_ref().is_some_and(limits::is_limit);
         let reason = handle
             .end_reason
@@ -85,7 +88,7 @@ impl Task {
 async fn live(
     desk: &mut Desk,
     Handle { profile, ending, view, usage, .. }: &Handle,
-    image: Image,
+    (image, warm): (Image, Option<WarmClone>),
     commands: &mut mpsc::Receiver<Command>,
     ready: &mut Option<Reply<StartedSession>>,
 ) -> Result<()> {
@@ -104,7 +107,7 @@ async fn live(
     else {
         return Ok(());
     };
-    let guest = start::boot(desk, &template, ledger).await?;
+    let guest = start::boot(desk, &template, ledger, warm).await?;
     let (screen, recorder, overlay) =
         (guest.screen.clone(), desk.recorder.clone(), guest.machine.overlay().map(Into::into));
     let mut written = WrittenFiles::watch(&guest.view, desk.secrets.values().cloned().collect()).await?;

@@ -1,7 +1,7 @@
 //! What can be read of a session without its task: the screen, and whether the desktop has settled.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -11,6 +11,7 @@ use deskgate_desktop::{Helper, HelperError, Motion, Recogniser, Screen};
 use deskgate_gate::screen::Hardware;
 use deskgate_gateway::Traffic;
 use deskgate_helper_protocol::{Activity, Control};
+use deskgate_recordings::PngEncoder;
 use tokio::sync::watch;
 
 use crate::http::Problem;
@@ -35,6 +36,7 @@ pub struct View {
     pub settings: ScreenshotSettings,
     pub has_held_request: Arc<AtomicBool>,
     pub is_frozen: watch::Receiver<bool>,
+    pub png: Arc<Mutex<PngEncoder>>,
 }
 
 pub struct Shot {
@@ -77,8 +79,11 @@ impl View {
             self.settings.rendering(options, size, self.screen.pointer()).map_err(Problem::invalid)?;
         let noted = Some(rendering).filter(|rendering| *rendering != Rendering::plain(size));
         self.recorder.note(EventKind::Screenshot { actor, frame, rendering: noted }).await?;
-        let bytes =
-            tokio::task::spawn_blocking(move || deskgate_desktop::render(&snapshot.frame, &rendering));
+        let png = self.png.clone();
+        let bytes = tokio::task::spawn_blocking(move || match noted {
+            None => png.lock().expect("no holder panics").encode(snapshot.frame),
+            Some(_) => deskgate_desktop::render(&snapshot.frame, &rendering),
+        });
         Ok(Shot { bytes: bytes.await.context("encoding a screenshot")?, rendering, frame })
     }
 
@@ -123,6 +128,17 @@ impl View {
             }
         };
         tokio::time::timeout(limit, settle).await.map_err(|_| awaited)
+    }
+
+    /// The same without the screen, for someone who will ask the application.
+    pub async fn rest(&self, limit: Duration) {
+        let rest = async {
+            while {
+                self.traffic.idle().await;
+                self.activity().await != Activity::Idle
+            } {}
+        };
+        let _ = tokio::time::timeout(limit, rest).await;
     }
 
     async fn activity(&self) -> Activity {

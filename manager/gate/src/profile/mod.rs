@@ -45,6 +45,7 @@ pub struct Profile {
     pub accounts: Option<Spanned<Accounts>>,
     #[serde(default)]
     pub admission: Admission,
+    pub warm: Option<Warm>,
     pub screen: Option<ScreenRules>,
     pub wire: Option<WireRules>,
     #[serde(default)]
@@ -70,6 +71,16 @@ impl Profile {
     pub fn egress(&self) -> Option<&Egress> {
         self.egress.as_ref().map(Spanned::get_ref)
     }
+}
+
+/// Paused clones that wait for a session.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Warm {
+    pub clones: Bounded<0, 1000>,
+    /// Pressed first, so that the guest's way to the screen is in memory and translated.
+    #[serde(default)]
+    pub keys: AnyOf<Chord>,
 }
 
 /// When a new session is told to come back later.

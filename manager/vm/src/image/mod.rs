@@ -56,6 +56,7 @@ impl Record {
     }
 }
 
+#[derive(Clone)]
 pub struct Image {
     pub name: String,
     pub manifest: Manifest,
@@ -70,7 +71,7 @@ pub struct Image {
     disk_sources: String,
     pub(crate) folder: PathBuf,
     /// A shared lock, which keeps a newer build from removing this one.
-    _in_use: File,
+    _in_use: std::sync::Arc<File>,
 }
 
 pub fn check_image_name(name: &str) -> Result<()> {
@@ -117,7 +118,7 @@ impl Image {
             helper_version,
             disk_sources,
             folder,
-            _in_use: file,
+            _in_use: file.into(),
         })
     }
 

@@ -1,6 +1,7 @@
 //! AT-SPI objects. Calls go straight to the application, not through the bus daemon, and callers
 //! keep many in flight: under emulation each round trip costs a millisecond or more.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
@@ -235,6 +236,26 @@ impl Node {
 
     pub async fn role(&self) -> Result<Role> {
         Ok(Role::try_from(self.call::<u32>("Accessible", "GetRole", &()).await?).unwrap_or(Role::Unknown))
+    }
+
+    /// For a walk. An object's path is never used again, and only a text field changes its role.
+    pub async fn known_role(&self) -> Result<Role> {
+        const MAX_KNOWN: usize = 20_000;
+        thread_local!(static KNOWN: RefCell<HashMap<(Arc<str>, OwnedObjectPath), Role>> = RefCell::default());
+        let key = (self.application.clone(), self.path.clone());
+        if let Some(role) = KNOWN.with_borrow(|known| known.get(&key).copied()) {
+            return Ok(role);
+        }
+        let found = self.role().await?;
+        if ![role::TEXT, role::PASSWORD, role::OTHER].contains(&common_role(found)) {
+            KNOWN.with_borrow_mut(|known| {
+                if known.len() >= MAX_KNOWN {
+                    known.clear();
+                }
+                known.insert(key, found)
+            });
+        }
+        Ok(found)
     }
 
     pub async fn states(&self) -> Result<StateSet> {

@@ -41,7 +41,7 @@ pub async fn walk(start: &Node, reach: Reach) -> Result<Vec<Found>> {
 async fn walk_below(parent: &Node, reach: Reach, tab: Option<&Node>, depth: u32) -> Result<Vec<Found>> {
     anyhow::ensure!(depth < MAX_DEPTH, "the controls nest too deeply");
     let visit = async |node: Node| -> Result<Vec<Found>> {
-        let (native_role, states) = try_join(node.role(), node.states()).await?;
+        let (native_role, states) = try_join(node.known_role(), node.states()).await?;
         let role = common_role(native_role);
         if !states.contains(if reach == Reach::Showing { State::Showing } else { State::Visible }) {
             return Ok(Vec::new());

@@ -40,7 +40,9 @@ impl Wine {
                 .read_until(b'\n', &mut line)
                 .is_ok_and(|read| read > 0)
             {
-                let _ = serde_json::from_slice(&std::mem::take(&mut line)).map(|reply| sender.send(reply));
+                if let Ok(reply) = serde_json::from_slice(&std::mem::take(&mut line)) {
+                    let _ = sender.send(reply);
+                }
             }
         });
         Ok(Some(Self { process, replies, last_id: 0 }))

@@ -1,5 +1,6 @@
 //! Counting the input that arrives, and sending what VNC cannot.
 
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::time::{Duration, Instant};
@@ -18,6 +19,7 @@ const UNICODE_KEYSYMS: u32 = 0x0100_0000;
 const F1_KEYSYM: u32 = 0xffbe;
 
 static UNCLAIMED: AtomicU32 = AtomicU32::new(0);
+static PLACE: Mutex<Option<(i32, i32)>> = Mutex::new(None);
 static REPEATS: AtomicBool = AtomicBool::new(false);
 /// By scan code, since Shift and Num Lock change a key's virtual code.
 static IS_DOWN: [AtomicBool; 512] = [const { AtomicBool::new(false) }; 512];
@@ -58,7 +60,7 @@ pub fn watch() -> Result<()> {
     hooked.recv()?.context("cannot watch the input")
 }
 
-pub fn pointer() -> Result<(i32, i32)> {
+fn pointer() -> Result<(i32, i32)> {
     let mut point = POINT::default();
     unsafe { GetCursorPos(&mut point) }?;
     Ok((point.x, point.y))
@@ -66,16 +68,28 @@ pub fn pointer() -> Result<(i32, i32)> {
 
 pub fn wait_for(events: u32, wanted: Option<(i32, i32)>) -> Result<()> {
     let deadline = Instant::now() + INPUT_LIMIT;
+    PLACE.lock().expect("no holder panics").take_if(|_| wanted.is_some());
     // The tablet's scale can round a position by one pixel.
     let is_there =
         |(x, y): (i32, i32)| pointer().is_ok_and(|real| x.abs_diff(real.0) <= 1 && y.abs_diff(real.1) <= 1);
-    while (UNCLAIMED.load(SeqCst) < events || !wanted.is_none_or(is_there)) && Instant::now() < deadline {
+    let mut was_there = false;
+    while {
+        was_there |= wanted.is_none_or(is_there);
+        (UNCLAIMED.load(SeqCst) < events || !was_there) && Instant::now() < deadline
+    } {
         std::thread::sleep(Duration::from_millis(2));
     }
     let arrived = UNCLAIMED.swap(0, SeqCst);
     ensure!(arrived >= events, "only {arrived} of {events} key and button changes arrived");
-    ensure!(wanted.is_none_or(is_there), "the pointer is at {:?}, not {wanted:?}", pointer()?);
+    ensure!(was_there, "the pointer is at {:?}, not {wanted:?}", pointer()?);
+    let mut place = PLACE.lock().expect("no holder panics");
+    *place = wanted.or(*place);
     Ok(())
+}
+
+/// Where the next click will land. Wine's own answer can jump back to where the pointer was before.
+pub fn aimed_at() -> Result<(i32, i32)> {
+    PLACE.lock().expect("no holder panics").map_or_else(pointer, Ok)
 }
 
 pub fn set_repeat(on: bool) {

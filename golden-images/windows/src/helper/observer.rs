@@ -51,7 +51,7 @@ impl Observer {
     }
 
     pub fn hit_test(&self) -> Result<Option<Target>> {
-        let (x, y) = crate::input::pointer()?;
+        let (x, y) = crate::input::aimed_at()?;
         let Some(window) = Window::at(x, y).map(win32::whole_of) else { return Ok(None) };
         let is_menu = window.classes().contains(POPUP_MENU);
         let title = Window::front().filter(|_| is_menu).unwrap_or(window.top()).title();

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use deskgate_api::Role;
+use deskgate_api::{DeviceGrant, Role};
 use deskgate_client::Client;
 use deskgate_recordings::{PublicKey, trusted_keys};
 use eframe::egui::{Align, CentralPanel, Checkbox, Key, Layout, ScrollArea, TextEdit, Ui, vec2};
@@ -31,6 +31,9 @@ pub struct Connect {
     is_new: bool,
     has_keyring: Job<bool>,
     attempt: Option<Job<(Server, Chosen)>>,
+    beginning: Option<Job<(Client, DeviceGrant)>>,
+    /// While the person signs in at the provider.
+    grant: Option<DeviceGrant>,
     picking: Option<Job<Option<PathBuf>>>,
 }
 
@@ -58,6 +61,8 @@ impl Connect {
             is_new: true,
             has_keyring,
             attempt: None,
+            beginning: None,
+            grant: None,
             picking: None,
         }
     }
@@ -122,6 +127,7 @@ impl Connect {
         } else {
             ui.note("There is no keyring here, so the token is not kept");
         }
+        self.sign_in_ui(ui, jobs, has_keyring);
         self.error.iter().for_each(|error| ui.error(error));
         ui.add_space(6.0);
         let words = if self.attempt.is_some() { "Connecting…" } else { "Connect" };
@@ -144,6 +150,38 @@ impl Connect {
             let attempt =
                 connect(self.server.clone(), self.token.trim().to_owned(), has_keyring, self.keeps_token);
             (self.attempt, self.error) = (Some(jobs.spawn(attempt)), None);
+        }
+    }
+
+    fn sign_in_ui(&mut self, ui: &mut Ui, jobs: &Jobs, has_keyring: bool) {
+        match finished(&mut self.beginning) {
+            Some(Ok((client, grant))) => {
+                let (server, keeps_token, awaited) = (self.server.clone(), self.keeps_token, grant.clone());
+                let attempt = async move {
+                    connect(server, client.finish_sign_in(&awaited).await?.0, has_keyring, keeps_token).await
+                };
+                (self.attempt, self.grant) = (Some(jobs.spawn(attempt)), Some(grant));
+            }
+            Some(Err(error)) => self.error = Some(error),
+            None => {}
+        }
+        self.grant.take_if(|_| self.attempt.is_none());
+        if let Some(DeviceGrant { verification_uri, user_code, .. }) = &self.grant {
+            ui.notice(
+                icon::WAITING,
+                &format!("Open {verification_uri} in a browser, and enter the code {user_code}"),
+                palette(ui).link,
+            );
+            if ui.action(icon::OPEN, "Copy the address").clicked() {
+                ui.ctx().copy_text(verification_uri.clone());
+            }
+        } else if ui.action(icon::LOCK, "Sign in with your company account").clicked() {
+            let url = full_address(&self.server.url);
+            let begin = async move {
+                let client = Client::new(&url, "")?;
+                Ok((client.clone(), client.begin_sign_in().await?))
+            };
+            (self.beginning, self.error) = (Some(jobs.spawn(begin)), None);
         }
     }
 
@@ -177,17 +215,24 @@ impl Connect {
     }
 }
 
+fn full_address(typed: &str) -> String {
+    match typed.trim().trim_end_matches('/') {
+        "" => "http://127.0.0.1:8470".to_owned(),
+        url if url.contains("://") => url.to_owned(),
+        host if ["127.", "localhost:", "[::1]"].iter().any(|local| host.starts_with(local)) => {
+            format!("http://{host}")
+        }
+        host => format!("https://{host}"),
+    }
+}
+
 async fn connect(
     mut server: Server,
     typed: String,
     has_keyring: bool,
     keeps_token: bool,
 ) -> Result<(Server, Chosen)> {
-    server.url = match server.url.trim().trim_end_matches('/') {
-        "" => "http://127.0.0.1:8470".to_owned(),
-        url if url.contains("://") => url.to_owned(),
-        host => format!("http://{host}"),
-    };
+    server.url = full_address(&server.url);
     let (trusted, stored) = (keys(&server)?, server.clone());
     let token = match typed.as_str() {
         "" if has_keyring => tokio::task::spawn_blocking(move || stored.token()).await?,
@@ -196,6 +241,12 @@ async fn connect(
     let token = token.context("give a token for this manager")?;
     let client = Client::new(&server.url, &token)?;
     let me = match tokio::time::timeout(CONNECT_LIMIT, client.me()).await {
+        Ok(Err(error)) if format!("{error:?}").contains("InvalidCertificate") => {
+            bail!(
+                "the certificate of {} is not trusted; name its authority's file in DESKGATE_CA_FILE",
+                server.url
+            )
+        }
         Ok(Err(deskgate_client::Error::Http(_))) | Err(_) => bail!("no manager answers at {}", server.url),
         Ok(me) => me?,
     };

@@ -2,6 +2,7 @@
 
 import base64
 import os
+import ssl
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -69,7 +70,11 @@ def client_settings(url: str | None, token: str | None) -> dict[str, Any]:
     token = (token or os.environ.get("DESKGATE_TOKEN", "")).strip()
     if not token:
         raise DeskgateError("give a token, or set DESKGATE_TOKEN")
+    trusted = ssl.create_default_context()
+    if authority := os.environ.get("DESKGATE_CA_FILE"):
+        trusted.load_verify_locations(authority)
     return {
+        "verify": trusted,
         "base_url": (url or os.environ.get("DESKGATE_URL") or DEFAULT_URL).strip(),
         "headers": {"authorization": f"Bearer {token}"},
         # The manager bounds every wait itself, and some last minutes.

@@ -89,6 +89,11 @@ pub enum LedgerFact {
         posted: Option<String>,
         reason: String,
     },
+    TokenRevoked {
+        token: String,
+        principal: String,
+        by: String,
+    },
     ProfileReopened {
         name: String,
         by: String,
@@ -147,6 +152,9 @@ impl LedgerFact {
             }
             Self::Resolved { session, by, reason, .. } => {
                 format!("{by} freed the key of {session}: {reason}")
+            }
+            Self::TokenRevoked { token, principal, by } => {
+                format!("{by} revoked the token {token} of {principal}")
             }
             Self::ProfileReopened { name, by } => format!("{by} reopened the profile {name}"),
             Self::ReportMade { by, period, .. } => format!("{by} made a report for {period}"),

@@ -1,6 +1,7 @@
 //! Wire types of the deskgate HTTP API. Recordings store the same types, so a field or variant
 //! may be added (with a default) but never renamed or removed.
 
+mod access;
 mod action;
 mod alert;
 mod approval;
@@ -14,6 +15,7 @@ mod session;
 mod telling;
 mod text;
 
+pub use access::*;
 pub use action::*;
 pub use alert::*;
 pub use approval::*;

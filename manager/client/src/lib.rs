@@ -78,6 +78,25 @@ impl Client {
         json(self.request(Method::GET, &["me"])).await
     }
 
+    /// Needs no token. Show the person its address and code, and then [wait](Self::finish_sign_in).
+    pub async fn begin_sign_in(&self) -> Result<DeviceGrant> {
+        json(self.request(Method::POST, &["auth", "device"])).await
+    }
+
+    /// Gives the token, or the provider's refusal once the code has expired.
+    pub async fn finish_sign_in(&self, grant: &DeviceGrant) -> Result<(String, Me)> {
+        let (code, mut seconds) =
+            (DeviceCode { device_code: grant.device_code.clone() }, grant.interval.max(1));
+        loop {
+            tokio::time::sleep(Duration::from_secs(seconds.into())).await;
+            match json(self.request(Method::POST, &["auth", "token"]).json(&code)).await? {
+                SignIn::Pending => {}
+                SignIn::SlowDown => seconds += 5,
+                SignIn::Done { token, me } => return Ok((token, me)),
+            }
+        }
+    }
+
     /// Answers once the session is ready.
     pub async fn start_session(&self, new: &NewSession) -> Result<StartedSession> {
         json(self.request(Method::POST, &["sessions"]).json(new)).await

@@ -41,6 +41,13 @@ impl Archive {
         self.folder.join(format!("{session}.dgrec"))
     }
 
+    /// Those that have a recording here.
+    pub fn sessions(&self) -> Result<Vec<String>> {
+        let names =
+            fs::read_dir(&self.folder)?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+        Ok(names.filter_map(|name| Some(name.strip_suffix(".dgrec")?.to_owned())).collect())
+    }
+
     /// This file exists until the recording is closed, and is locked while its writer lives.
     pub fn marker(&self, session: &str) -> PathBuf {
         self.folder.join(format!("open/{session}.dgrec"))

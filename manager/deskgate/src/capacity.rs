@@ -12,19 +12,19 @@ use crate::http::Problem;
 pub const MIN_FREE_BYTES: u64 = 64 << 20;
 const FREE_BYTES_TO_START: u64 = 2 * MIN_FREE_BYTES;
 
-#[derive(Clone, Copy, clap::Args)]
+#[derive(Clone, Copy, Default, clap::Args)]
 pub struct HostLimits {
-    /// Further sessions are refused until one ends
-    #[arg(long, default_value_t = Self::default().max_sessions)]
-    max_sessions: u32,
+    /// Further sessions are refused until one ends [default: 32]
+    #[arg(long)]
+    pub max_sessions: Option<u32>,
     /// The same, for the memory of all guests together [default: this host's]
     #[arg(long, value_name = "MIB")]
-    max_memory_mib: Option<u32>,
+    pub max_memory_mib: Option<u32>,
 }
 
-impl Default for HostLimits {
-    fn default() -> Self {
-        Self { max_sessions: 32, max_memory_mib: None }
+impl HostLimits {
+    pub fn sessions(self) -> u32 {
+        self.max_sessions.unwrap_or(32)
     }
 }
 
@@ -53,7 +53,7 @@ impl Capacity {
     pub fn new(limits: HostLimits) -> Result<Self> {
         let places = |count: u32| Arc::new(Semaphore::new(count as usize));
         Ok(Self {
-            sessions: places(limits.max_sessions),
+            sessions: places(limits.sessions()),
             memory_mib: places(limits.max_memory_mib.map_or_else(host_memory_mib, Ok)?),
         })
     }

@@ -28,6 +28,10 @@ impl Home {
         create_private_folder(self.0.join(name))
     }
 
+    pub fn usual_database(&self) -> Result<PathBuf> {
+        Ok(self.private_folder("state")?.join("deskgate.sqlite"))
+    }
+
     pub fn ledger_path(&self) -> PathBuf {
         self.0.join("recordings/ledger.txt")
     }

@@ -1,9 +1,13 @@
 //! The `deskgate` command.
 
 mod admission;
+mod age;
 mod archive;
 mod audit;
+mod backup;
 mod capacity;
+mod cluster;
+mod config;
 mod console;
 mod demo;
 mod doctor;
@@ -11,6 +15,7 @@ mod home;
 mod http;
 mod images;
 mod manager;
+mod metrics;
 mod pool;
 mod profiles;
 mod recorder;
@@ -18,25 +23,23 @@ mod remote;
 mod report;
 mod retention;
 mod secrets;
+mod serve;
 mod session;
+mod sign_in;
 mod tokens;
+mod webhooks;
 
 use std::io::IsTerminal;
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, ensure};
-use clap::{Args, CommandFactory, Parser, Subcommand};
-use deskgate_api::Role;
-use deskgate_store::{ALL_PROFILES, Identity, Store};
-use deskgate_vm::Hypervisor;
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use crate::home::Home;
-use crate::manager::{ImageUse, Manager};
-use crate::tokens::name;
+use crate::profiles::ProfileFolder;
 
 /// Lets an AI agent work in a desktop application without being trusted.
 ///
@@ -62,10 +65,21 @@ enum Command {
     #[command(subcommand)]
     Egress(EgressCommand),
     /// Runs the manager
-    Serve(ServeOptions),
-    /// Makes access tokens
-    #[command(subcommand)]
-    Token(TokenCommand),
+    Serve(serve::Options),
+    /// Makes, lists and revokes access tokens
+    Token(tokens::Options),
+    /// Signs in through the manager's identity provider, and prints a token
+    Login {
+        /// The manager
+        #[arg(long, env = "DESKGATE_URL", default_value = "http://127.0.0.1:8470")]
+        url: String,
+    },
+    /// Lists and drains the hosts that share a database
+    Host(cluster::command::Options),
+    /// Copies the keys, the database, the recordings and hand-made images into a new folder
+    Backup(backup::Options),
+    /// Checks a backup, and puts it into an empty DESKGATE_HOME
+    Restore(backup::Options),
     /// Posts a goods receipt in a real ERP, with a scripted agent and your approval
     Demo(demo::Options),
     #[command(flatten)]
@@ -76,6 +90,9 @@ enum Command {
     Mcp(remote::Connection),
     /// Prints a script that completes these commands in a shell
     Completions { shell: clap_complete::Shell },
+    /// Writes the manual pages
+    #[command(hide = true)]
+    Manual { folder: PathBuf },
     #[command(name = deskgate_vm::SUPERVISE, hide = true)]
     Supervise { command: Vec<std::ffi::OsString> },
 }
@@ -99,41 +116,6 @@ enum ProfileCommand {
 }
 
 #[derive(Subcommand)]
-enum TokenCommand {
-    /// Prints a new token. Only its hash is kept
-    Create {
-        /// admin, operator, reviewer or auditor
-        #[arg(long)]
-        role: Role,
-        /// The person or program that holds it, as recordings will name them
-        #[arg(long)]
-        principal: String,
-        #[arg(long, default_value = "default")]
-        team: String,
-        /// A profile that it may use or see; repeat for more
-        #[arg(long = "profile", value_name = "NAME", default_value = ALL_PROFILES)]
-        profiles: Vec<String>,
-        #[command(flatten)]
-        database: Database,
-    },
-}
-
-#[derive(Args)]
-struct Database {
-    /// A sqlite:// or postgres:// address [default: SQLite under DESKGATE_HOME]
-    #[arg(long, env = "DESKGATE_DATABASE", value_name = "URL", hide_env_values = true)]
-    database: Option<String>,
-}
-
-impl Database {
-    fn url(&self, home: &Home) -> Result<String> {
-        self.database
-            .clone()
-            .map_or_else(|| Ok(Store::sqlite_url(&home.private_folder("state")?.join("deskgate.sqlite"))), Ok)
-    }
-}
-
-#[derive(Subcommand)]
 enum EgressCommand {
     /// Lists each profile's host, with its owner and its review date
     List {
@@ -144,38 +126,6 @@ enum EgressCommand {
     },
 }
 
-#[derive(Args)]
-struct ProfileFolder {
-    /// The folder of NAME.toml profiles [default: profiles under DESKGATE_HOME]
-    #[arg(long, env = "DESKGATE_PROFILES", value_name = "FOLDER")]
-    profiles: Option<PathBuf>,
-}
-
-impl ProfileFolder {
-    fn load(self, home: &Home) -> Result<profiles::Profiles> {
-        profiles::load_folder(&self.profiles.unwrap_or_else(|| home.path().join("profiles")))
-    }
-}
-
-#[derive(Args)]
-struct ServeOptions {
-    /// The API has no TLS, so think before you leave loopback
-    #[arg(long, env = "DESKGATE_LISTEN", default_value = "127.0.0.1:8470")]
-    listen: SocketAddr,
-    #[command(flatten)]
-    profiles: ProfileFolder,
-    #[command(flatten)]
-    limits: capacity::HostLimits,
-    /// How long sessions may go on after SIGTERM; a second signal cuts that short
-    #[arg(long, value_name = "SECONDS", default_value_t = 0)]
-    drain_seconds: u32,
-    /// Deletes a recording this long after its session ended, such as 400d, unless it is on legal hold [default: never]
-    #[arg(long, env = "DESKGATE_RETAIN", value_name = "AGE")]
-    retain: Option<retention::Retention>,
-    #[command(flatten)]
-    database: Database,
-}
-
 #[tokio::main]
 async fn main() -> ExitCode {
     let cli = Cli::parse();
@@ -183,12 +133,13 @@ async fn main() -> ExitCode {
     let _ = std::sync::Arc::unwrap_or_clone(deskgate_client::tls::provider()).install_default();
     let filter = tracing_subscriber::EnvFilter::try_from_env("DESKGATE_LOG")
         .unwrap_or_else(|_| "warn,vnc=off,sqlx=error".into());
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_target(false)
-        .with_ansi(std::io::stderr().is_terminal())
-        .with_writer(std::io::stderr)
-        .init();
+    let log =
+        tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
+    match std::env::var("DESKGATE_LOG_FORMAT").is_ok_and(|format| format.trim().eq_ignore_ascii_case("json"))
+    {
+        true => log.json().flatten_event(true).init(),
+        false => log.with_ansi(std::io::stderr().is_terminal()).init(),
+    }
     match run(cli.command).await {
         Ok(code) => code,
         Err(error) => {
@@ -224,18 +175,13 @@ async fn run(command: Command) -> Result<ExitCode> {
             profiles::list_egress(&profiles.load(&Home::locate()?)?, json)
         }
         Command::Supervise { command } => deskgate_vm::supervise(&command),
-        Command::Serve(options) => serve(options).await,
-        Command::Token(TokenCommand::Create { role, principal, team, profiles, database }) => {
-            ensure!(role != Role::Agent, "an agent's token comes with its session");
-            let identity =
-                Identity { role, principal: name(&principal)?, team: name(&team)?, profiles, session: None };
-            let home = Home::locate()?;
-            println!(
-                "{}",
-                tokens::grant(&home, &Store::open(&database.url(&home)?).await?, &identity).await?
-            );
-            Ok(())
-        }
+        Command::Serve(options) => serve::run(options).await,
+        Command::Token(options) => tokens::run(options).await,
+        Command::Login { url } => remote::log_in(&url).await,
+        Command::Host(options) => cluster::command::run(options).await,
+        Command::Backup(options) => backup::back_up(options).await,
+        Command::Restore(options) => backup::restore(options).await,
+        Command::Manual { folder } => Ok(clap_mangen::generate_to(Cli::command(), folder)?),
         Command::Demo(options) => demo::run(options).await,
         Command::Audit(command) => audit::run(command),
     }
@@ -253,26 +199,4 @@ fn interruption() -> Result<CancellationToken> {
         });
     }
     Ok(token)
-}
-
-async fn serve(options: ServeOptions) -> Result<()> {
-    let (home, interrupted) = (Home::locate()?, interruption()?);
-    let profiles = options.profiles.load(&home)?;
-    let database = options.database.url(&home)?;
-    let _only_manager = home.claim_database(&database)?;
-    let store = Store::open(&database).await?;
-    let listener = http::listen(options.listen).await?;
-    let hypervisor = std::sync::Arc::new(Hypervisor::start(home.path()).await?);
-    let manager =
-        Manager::start(home, hypervisor.clone(), store, profiles, options.limits, ImageUse::AsBuilt).await?;
-    println!("listening on http://{}", listener.local_addr()?);
-    http::serve(listener, manager.clone())?;
-    options.retain.map(|retention| tokio::spawn(manager.clone().keep_to(retention)));
-    interrupted.cancelled().await;
-    let drained =
-        tokio::time::timeout(std::time::Duration::from_secs(options.drain_seconds.into()), manager.drain());
-    interruption()?.run_until_cancelled(drained).await;
-    manager.shut_down().await;
-    hypervisor.shut_down().await;
-    Ok(())
 }

@@ -11,53 +11,72 @@ use deskgate_gate::profile::Profile;
 use deskgate_gateway::Authority;
 use deskgate_store::{Identity, Store};
 use deskgate_vm::{Hypervisor, Image, Maintenance};
-use tokio::sync::{oneshot, watch};
+use tokio::sync::{Notify, oneshot, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::archive::Archive;
 use crate::capacity::{Capacity, HostLimits, Room};
+use crate::cluster::{Bucket, Cluster};
 use crate::home::{Home, host_name, new_id};
 use crate::http::Problem;
+use crate::metrics::Metrics;
 use crate::pool::{Pool, WarmClone};
 use crate::profiles::{Profiles, today};
 use crate::session::{self, Order, Reference};
+use crate::sign_in::Provider;
 
 const CRASH: &str = "the manager stopped without warning";
 /// How long a call that has begun, such as an approved step, gets to finish when the manager stops.
 const GRACE: Duration = Duration::from_secs(15);
 const CLOSING_RETRY: Duration = Duration::from_secs(1);
 
+#[derive(Default)]
 pub enum ImageUse {
+    #[default]
     AsBuilt,
     /// A stock image is brought up to date by the first session that needs it.
     StockOnDemand,
     Maintenance(Box<Maintenance>),
 }
 
+#[derive(Default)]
+pub struct Settings {
+    pub limits: HostLimits,
+    pub image_use: ImageUse,
+    pub cluster: Option<Arc<Cluster>>,
+    pub bucket: Option<Bucket>,
+    pub provider: Option<Provider>,
+}
+
 pub struct Manager {
+    pub home: Home,
     pub store: Store,
     pub hypervisor: Arc<Hypervisor>,
     pub archive: Archive,
     pub host: String,
     pub authority: Authority,
-    /// Touched whenever a session, an approval or an alert has changed in the store.
+    pub cluster: Option<Arc<Cluster>>,
+    pub bucket: Option<Bucket>,
+    pub provider: Option<Provider>,
+    pub metrics: Metrics,
+    pub capacity: Capacity,
+    pub pool: Pool,
+    /// Touched whenever a session, an approval or an alert has changed in the store, by any host.
     pub changes: watch::Sender<()>,
+    pub own_change: Notify,
     /// Sessions end once they are between calls.
     pub stopping: CancellationToken,
     /// Sessions end now.
     pub aborting: CancellationToken,
-    home: Home,
     image_use: ImageUse,
     /// The stock images that are up to date.
     built: Mutex<HashSet<String>>,
-    profiles: Profiles,
+    profiles: Mutex<Profiles>,
     live: Mutex<HashMap<String, session::Handle>>,
-    pub capacity: Capacity,
-    pub pool: Pool,
     tasks: TaskTracker,
     /// These end once the manager is stopping.
-    pub background: TaskTracker,
+    background: TaskTracker,
 }
 
 impl Manager {
@@ -67,49 +86,90 @@ impl Manager {
         hypervisor: Arc<Hypervisor>,
         store: Store,
         profiles: Profiles,
-        limits: HostLimits,
-        image_use: ImageUse,
+        settings: Settings,
     ) -> Result<Arc<Self>> {
-        let manager = Self {
+        let Settings { limits, image_use, cluster, bucket, provider } = settings;
+        let manager = Arc::new(Self {
             store,
             hypervisor,
             archive: Archive::open(&home)?,
             authority: home.authority()?,
-            changes: watch::Sender::new(()),
-            stopping: CancellationToken::new(),
-            aborting: CancellationToken::new(),
+            host: cluster.as_ref().map_or_else(host_name, |cluster| Ok(cluster.name.clone()))?,
             home,
-            image_use,
-            built: Mutex::default(),
-            host: host_name()?,
-            profiles,
-            live: Mutex::default(),
+            cluster,
+            bucket,
+            provider,
+            metrics: Metrics::default(),
             capacity: Capacity::new(limits)?,
             pool: Pool::default(),
+            changes: watch::Sender::new(()),
+            own_change: Notify::new(),
+            stopping: CancellationToken::new(),
+            aborting: CancellationToken::new(),
+            image_use,
+            built: Mutex::default(),
+            profiles: Mutex::default(),
+            live: Mutex::default(),
             tasks: TaskTracker::new(),
             background: TaskTracker::new(),
-        };
+        });
         manager.archive.recover_abandoned(CRASH)?;
-        manager.finish_deletions().await?;
         manager.archive.enter_images(&Image::list(manager.home.path()))?;
-        if let Some(profile) = manager.profiles.values().next() {
-            manager.archive.enter_profiles(&profile.folder, &manager.profiles)?;
-        }
         for session in manager.store.unended_sessions(&manager.host).await? {
             manager.close_books(session, CRASH).await?;
         }
-        for (name, profile) in &manager.profiles {
-            if !matches!(manager.image_use, ImageUse::StockOnDemand) {
-                manager.image_for(profile).with_context(|| format!("the profile {name} cannot be used"))?;
-                manager.collect_images(profile);
+        if let Err(error) = manager.finish_deletions().await {
+            tracing::error!("cannot finish deleting recordings: {error:#}");
+        }
+        manager.adopt(profiles).await?;
+        manager.background.spawn(manager.clone().keep_warm());
+        Ok(manager)
+    }
+
+    /// All of them or none. Running sessions keep the profile that they started with.
+    pub async fn adopt(&self, profiles: Profiles) -> Result<()> {
+        if let Err(error) = self.pull_images(&profiles).await {
+            tracing::error!("{error:#}");
+        }
+        for (name, profile) in &profiles {
+            if !matches!(self.image_use, ImageUse::StockOnDemand) {
+                self.image_for(profile).with_context(|| format!("the profile {name} cannot be used"))?;
+                self.collect_images(profile);
             }
             if let Some(warning) = profile.egress().and_then(|egress| egress.review_warning(today())) {
                 tracing::warn!("profile {name}: {warning}");
             }
         }
-        let manager = Arc::new(manager);
-        manager.background.spawn(manager.clone().keep_warm());
-        Ok(manager)
+        if let Some(profile) = profiles.values().next() {
+            self.archive.enter_profiles(&profile.folder, &profiles)?;
+        }
+        *self.profiles.lock().expect("no holder panics") = profiles;
+        self.pool.changed.notify_one();
+        Ok(())
+    }
+
+    pub fn changed(&self) {
+        self.changes.send_replace(());
+        self.own_change.notify_one();
+    }
+
+    /// Why this host takes no new session.
+    pub async fn obstacle(&self) -> Result<Option<&'static str>> {
+        match &self.cluster {
+            _ if self.tasks.is_closed() => Ok(Some("this manager is stopping")),
+            Some(cluster) => cluster.obstacle(&self.store).await,
+            None => Ok(None),
+        }
+    }
+
+    /// How many sessions it has, and how many approvals of theirs wait.
+    pub fn load(&self) -> (usize, usize) {
+        let live = self.live.lock().expect("no holder panics");
+        (live.len(), live.values().map(session::Handle::open_approvals).sum())
+    }
+
+    pub fn abort_sessions(&self, reason: &str) {
+        self.live.lock().expect("no holder panics").values().for_each(|session| session.abort(reason));
     }
 
     /// For a session whose task did not do it.
@@ -117,7 +177,7 @@ impl Manager {
         let (id, why) = (session.id.clone(), reason.to_owned());
         self.archive.with(move |archive| archive.recover(&id, &why)).await?;
         self.store.abandon_session(session, reason).await?;
-        self.changes.send_replace(());
+        self.changed();
         Ok(())
     }
 
@@ -155,12 +215,14 @@ impl Manager {
     }
 
     pub fn profiles(&self) -> Profiles {
-        self.profiles.clone()
+        self.profiles.lock().expect("no holder panics").clone()
     }
 
     pub fn profiles_of(&self, caller: &Identity) -> Profiles {
         let mut profiles = self.profiles();
-        profiles.retain(|name, _| caller.may_use(name));
+        profiles.retain(|name, profile| {
+            caller.may_use(name) && profile.team.admits(|team| team.to_lowercase() == caller.team)
+        });
         profiles
     }
 
@@ -206,8 +268,8 @@ impl Manager {
     ) -> Result<StartedSession, Problem> {
         let profile = self.profile(&caller, &new.profile)?;
         self.admit(&caller, &new, &profile).await?;
-        if self.tasks.is_closed() {
-            return Err(Problem::unavailable("this manager is stopping"));
+        if let Some(obstacle) = self.obstacle().await? {
+            return Err(Problem::unavailable(obstacle));
         }
         let reference = Reference::prepare(std::mem::take(&mut new.expected), new.document.take()).await;
         let reference = reference.map_err(|error| Problem::invalid(format!("`document`: {error:#}")))?;

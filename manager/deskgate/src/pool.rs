@@ -49,6 +49,10 @@ impl Pool {
         self.waiting.lock().expect("no holder panics")
     }
 
+    pub fn size(&self) -> usize {
+        self.lock().len()
+    }
+
     pub fn count(&self, name: &str) -> u32 {
         self.lock().iter().filter(|waiting| waiting.name == name).count() as u32
     }

@@ -12,6 +12,19 @@ const MAX_PICTURE_BYTES: usize = 4 << 20;
 
 pub type Profiles = BTreeMap<String, Arc<Profile>>;
 
+#[derive(clap::Args)]
+pub struct ProfileFolder {
+    /// The folder of NAME.toml profiles [default: profiles under DESKGATE_HOME]
+    #[arg(long, env = "DESKGATE_PROFILES", value_name = "FOLDER")]
+    profiles: Option<PathBuf>,
+}
+
+impl ProfileFolder {
+    pub fn load(&self, home: &crate::home::Home) -> Result<Profiles> {
+        load_folder(&self.profiles.clone().unwrap_or_else(|| home.path().join("profiles")))
+    }
+}
+
 /// One byte more than `limit`, so that the caller can tell a file that is too long.
 pub fn read_start(path: &Path, limit: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();

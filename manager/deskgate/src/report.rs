@@ -30,7 +30,7 @@ impl Manager {
             for session in sessions {
                 let mut own = period::rows_of(session, &self.store.approvals_of(&session.id).await?, &period);
                 if !own.is_empty() && !session.recording_deleted {
-                    let (path, is_live) = (self.archive.path(&session.id), session.ended.is_none());
+                    let (path, is_live) = (self.recording_path(&session.id).await?, session.ended.is_none());
                     let check = move |_: &Archive| Ok((prove(&mut own, &path, is_live), own));
                     let doubts;
                     (doubts, own) = self.archive.with(check).await?;

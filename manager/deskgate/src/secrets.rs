@@ -26,7 +26,7 @@ pub async fn read_all(profile: &Profile) -> Result<BTreeMap<String, String>> {
     Ok(values)
 }
 
-async fn read(secret: &Secret, folder: &Path) -> Result<String> {
+pub async fn read(secret: &Secret, folder: &Path) -> Result<String> {
     let bytes = match secret {
         Secret::File(path) => crate::profiles::read_start(path, MAX_STORED_BYTES)?,
         Secret::Env(name) => std::env::var(name).ok().with_context(|| format!("{name} is not set"))?.into(),

@@ -41,6 +41,21 @@ impl Store {
             terms::of_reviewers(approval).chain(fields).collect(),
         )
         .await?;
+        let posting = approval.posting.as_ref().map(|posting| posting.state);
+        let news = match approval.state {
+            ApprovalState::Pending if from != approval.state => Some("approval.pending"),
+            _ if from != approval.state => Some("approval.closed"),
+            _ if approval.is_settled() && posting.is_some_and(|state| state != PostingState::Awaited) => {
+                Some("approval.posting")
+            }
+            _ => None,
+        };
+        if let Some(kind) = news {
+            self.publish(&mut transaction, &approval.session, kind, || {
+                serde_json::json!(approval.clone().brief())
+            })
+            .await?;
+        }
         transaction.commit().await?;
         Ok(true)
     }

@@ -3,7 +3,9 @@
 mod admission;
 mod alerts;
 mod approvals;
+mod deliveries;
 mod documents;
+mod hosts;
 mod keys;
 mod migrations;
 mod presence;
@@ -14,6 +16,8 @@ mod terms;
 mod tokens;
 mod writes;
 
+pub use deliveries::{Delivery, Subscriber};
+pub use hosts::{Changes, Host};
 pub use retention::Deletion;
 pub use search::period;
 use serde::de::DeserializeOwned;
@@ -54,6 +58,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 #[derive(Clone)]
 pub struct Store {
     pool: AnyPool,
+    subscribers: std::sync::Arc<[Subscriber]>,
 }
 
 impl Store {
@@ -68,8 +73,17 @@ impl Store {
             sqlx::raw_sql("PRAGMA journal_mode = WAL").execute(&pool).await?;
         }
         migrations::all().run(&pool).await?;
-        let store = Self { pool };
+        let store = Self { pool, subscribers: [].into() };
         store.fill_in_terms().await.map(|()| store)
+    }
+
+    pub async fn ping(&self) -> Result<()> {
+        Ok(sqlx::query("SELECT 1").execute(&self.pool).await.map(drop)?)
+    }
+
+    /// Of a SQLite database, as it is at one moment.
+    pub async fn copy_to(&self, path: &str) -> Result<()> {
+        Ok(sqlx::query("VACUUM INTO $1").bind(path).execute(&self.pool).await.map(drop)?)
     }
 
     pub fn sqlite_url(path: &std::path::Path) -> String {

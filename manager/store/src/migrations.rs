@@ -10,6 +10,7 @@ const STEPS: &[(&str, &str)] = &[
     ("alerts", include_str!("../migrations/0003_alerts.sql")),
     ("search and retention", include_str!("../migrations/0004_search_and_retention.sql")),
     ("working day", include_str!("../migrations/0005_working_day.sql")),
+    ("several hosts", include_str!("../migrations/0006_several_hosts.sql")),
 ];
 
 pub fn all() -> Migrator {

@@ -64,6 +64,8 @@ impl Store {
                 .execute(&mut *transaction)
                 .await?;
         if session.state == SessionState::Ended && update.rows_affected() == 1 {
+            self.publish(&mut transaction, &session.id, "session.ended", || serde_json::json!(session))
+                .await?;
             sqlx::query("DELETE FROM leases WHERE session = $1")
                 .bind(&session.id)
                 .execute(&mut *transaction)

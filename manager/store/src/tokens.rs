@@ -1,6 +1,6 @@
 //! Bearer tokens. Only their hashes are stored; they are random, so a fast hash is enough.
 
-use deskgate_api::{Role, Timestamp};
+use deskgate_api::{Role, Timestamp, TokenInfo};
 
 use crate::{Error, Result, Store};
 
@@ -28,11 +28,53 @@ fn hash(token: &str) -> String {
 }
 
 impl Store {
+    /// It never expires.
     pub async fn create_token(&self, identity: &Identity) -> Result<String> {
+        self.create_token_until(identity, None).await
+    }
+
+    /// Those that are valid, apart from agents'.
+    pub async fn tokens(&self) -> Result<Vec<TokenInfo>> {
+        let list = "SELECT hash, role, principal, team, profiles, expires FROM tokens
+                    WHERE session IS NULL AND (expires IS NULL OR expires > $1) ORDER BY team, principal, created";
+        let info = |(hash, role, principal, team, profiles, expires): (
+            String,
+            String,
+            String,
+            String,
+            String,
+            Option<i64>,
+        )| {
+            let expires = expires.and_then(|expires| Timestamp::from_microsecond(expires).ok());
+            let (role, profiles) = (role.parse().map_err(Error::Damaged)?, serde_json::from_str(&profiles)?);
+            Ok(TokenInfo { id: format!("{hash:.12}"), principal, team, role, profiles, expires })
+        };
+        sqlx::query_as(list)
+            .bind(Timestamp::now().as_microsecond())
+            .fetch_all(&self.pool)
+            .await?
+            .into_iter()
+            .map(info)
+            .collect()
+    }
+
+    pub async fn revoke_token(&self, id: &str) -> Result<()> {
+        Ok(sqlx::query("DELETE FROM tokens WHERE SUBSTR(hash, 1, 12) = $1")
+            .bind(id)
+            .execute(&self.pool)
+            .await
+            .map(drop)?)
+    }
+
+    pub async fn create_token_until(
+        &self,
+        identity: &Identity,
+        expires: Option<Timestamp>,
+    ) -> Result<String> {
         let mut secret = [0; 32];
         getrandom::fill(&mut secret).map_err(Error::Random)?;
         let token = format!("dg_{}", hex::encode(secret));
-        sqlx::query("INSERT INTO tokens (hash, role, principal, team, profiles, session, created) VALUES ($1, $2, $3, $4, $5, $6, $7)")
+        sqlx::query("INSERT INTO tokens (hash, role, principal, team, profiles, session, created, expires) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)")
             .bind(hash(&token))
             .bind(identity.role.as_str())
             .bind(&identity.principal)
@@ -40,16 +82,21 @@ impl Store {
             .bind(serde_json::to_string(&identity.profiles)?)
             .bind(identity.session.clone())
             .bind(Timestamp::now().as_microsecond())
+            .bind(expires.map(Timestamp::as_microsecond))
             .execute(&self.pool)
             .await?;
         Ok(token)
     }
 
     pub async fn identify(&self, token: &str) -> Result<Option<Identity>> {
-        let query =
-            sqlx::query_as("SELECT role, principal, team, profiles, session FROM tokens WHERE hash = $1");
-        let row: Option<(String, String, String, String, Option<String>)> =
-            query.bind(hash(token)).fetch_optional(&self.pool).await?;
+        let query = sqlx::query_as(
+            "SELECT role, principal, team, profiles, session FROM tokens WHERE hash = $1 AND (expires IS NULL OR expires > $2)",
+        );
+        let row: Option<(String, String, String, String, Option<String>)> = query
+            .bind(hash(token))
+            .bind(Timestamp::now().as_microsecond())
+            .fetch_optional(&self.pool)
+            .await?;
         row.map(|(role, principal, team, profiles, session)| {
             Ok(Identity {
                 role: role.parse().map_err(Error::Damaged)?,

@@ -8,24 +8,24 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use nix::unistd::{User, geteuid};
+use nix::unistd::User;
 use tokio::process::{Child, Command};
 
 use crate::SUPERVISE;
 use crate::libvirt::Connection;
-use crate::process::{find_program, log_tail};
+use crate::process::{can_change_user, command_as, find_program, log_tail};
 use crate::run_folder::{RunFolder, create_open_folder};
 
 const DEFAULT_USER: &str = "deskgate-qemu";
 const START_LIMIT: Duration = Duration::from_secs(60);
 
-/// Who runs libvirt and QEMU: the manager's own user, unless that is root.
+/// Who runs libvirt and QEMU: the manager's own user, unless that may become another.
 #[derive(Clone)]
 pub struct QemuUser(Option<User>);
 
 impl QemuUser {
     pub fn from_environment() -> Result<Self> {
-        if !geteuid().is_root() {
+        if !can_change_user() {
             return Ok(Self(None));
         }
         let name = std::env::var("DESKGATE_QEMU_USER").unwrap_or_else(|_| DEFAULT_USER.to_owned());
@@ -42,12 +42,7 @@ impl QemuUser {
 
     fn command(&self, program: &Path) -> Command {
         let Some(user) = &self.0 else { return Command::new(program) };
-        let mut command = Command::new("setpriv");
-        command
-            .args([format!("--reuid={}", user.uid), format!("--regid={}", user.gid)])
-            .arg("--init-groups")
-            .arg(program);
-        command
+        command_as(user.uid.as_raw(), user.gid.as_raw(), "--init-groups", program)
     }
 
     pub(crate) fn give(&self, path: &Path) -> Result<()> {

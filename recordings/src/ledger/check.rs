@@ -138,8 +138,11 @@ impl Audit {
             Some(deletion) => Standing::Deleted(deletion.clone()),
             None => Standing::Missing,
         };
-        let mut all: BTreeMap<_, _> =
-            self.sessions.iter().map(|(id, listed)| (id.clone(), absent(listed))).collect();
+        // A hold can be entered for another host's session.
+        let own = self.sessions.iter().filter(|(_, listed)| {
+            listed.has_started || listed.last_hash.is_some() || listed.deletion.is_some()
+        });
+        let mut all: BTreeMap<_, _> = own.map(|(id, listed)| (id.clone(), absent(listed))).collect();
         for file in std::fs::read_dir(folder)? {
             let path = file?.path();
             if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("dgrec")) {

@@ -19,7 +19,7 @@ use serde_json::json;
 
 use self::erp::Erp;
 use crate::home::{Home, create_private_folder};
-use crate::manager::{ImageUse, Manager};
+use crate::manager::{ImageUse, Manager, Settings};
 use crate::{http, images, profiles};
 
 const PROFILES: [&str; 5] = ["goods-receipt", "workbench", "offline", "win32", "green-screen"];
@@ -133,12 +133,11 @@ async fn start(
         hypervisor,
         store,
         profiles::load_folder(&folder)?,
-        Default::default(),
-        ImageUse::StockOnDemand,
+        Settings { image_use: ImageUse::StockOnDemand, ..Settings::default() },
     )
     .await?;
-    let url = format!("http://{}", listener.local_addr()?);
-    http::serve(listener, manager.clone())?;
+    let url = listener.url()?;
+    http::serve(listener, manager.clone()).await?;
     Ok(Demo { home, url, erp, receipts, manager })
 }
 

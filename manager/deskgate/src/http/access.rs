@@ -45,8 +45,15 @@ impl Right {
     }
 }
 
+pub const OPEN_ROUTES: &str = "/v1/auth/";
+const CHECK_AGAIN: std::time::Duration = std::time::Duration::from_secs(2);
+const UNKNOWN: &str = "the token is not known, has expired or was revoked";
+
 /// Stands in front of every route but `/healthz` and `/openapi.json`.
 pub async fn authenticate(manager: Shared, mut request: Request, next: Next) -> Result<Response, Problem> {
+    if request.uri().path().starts_with(OPEN_ROUTES) {
+        return Ok(next.run(request).await);
+    }
     let unauthorized = |detail| Problem::new(StatusCode::UNAUTHORIZED, detail);
     let credentials =
         request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
@@ -54,15 +61,18 @@ pub async fn authenticate(manager: Shared, mut request: Request, next: Next) -> 
         .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         .map(|(_, token)| token.trim());
     let token = token.ok_or_else(|| unauthorized("send a token as `Authorization: Bearer TOKEN`"))?;
-    let identity =
-        manager.store.identify(token).await?.ok_or_else(|| unauthorized("the token is not known"))?;
-    request.extensions_mut().insert(Caller(identity));
-    Ok(next.run(request).await)
+    let identity = manager.store.identify(token).await?.ok_or_else(|| unauthorized(UNKNOWN))?;
+    let caller = Caller(identity, token.to_owned());
+    request.extensions_mut().insert(caller.clone());
+    tokio::select! {
+        answer = next.run(request) => Ok(answer),
+        () = caller.loses_access(&manager) => Err(unauthorized(UNKNOWN)),
+    }
 }
 
 /// Gives up its identity only in exchange for a right.
 #[derive(Clone)]
-pub struct Caller(Identity);
+pub struct Caller(Identity, String);
 
 impl<S: Sync> FromRequestParts<S> for Caller {
     type Rejection = Problem;
@@ -83,6 +93,25 @@ impl Caller {
             .ok_or_else(|| Problem::forbidden(format!("a token of the role {} may not do this", self.0.role)))
     }
 
+    pub async fn check_access(&self, manager: &Manager) -> Result<(), Problem> {
+        manager
+            .store
+            .identify(&self.1)
+            .await?
+            .map(drop)
+            .ok_or_else(|| Problem::new(StatusCode::UNAUTHORIZED, UNKNOWN))
+    }
+
+    /// Returns once the token has expired or been revoked, on any host.
+    pub async fn loses_access(&self, manager: &Manager) {
+        loop {
+            tokio::time::sleep(CHECK_AGAIN).await;
+            if let Ok(None) = manager.store.identify(&self.1).await {
+                return;
+            }
+        }
+    }
+
     pub fn shown(&self, approval: Approval) -> Approval {
         if self.0.role == Role::Agent { approval.without_expected_values() } else { approval }
     }
@@ -101,6 +130,9 @@ impl Caller {
     pub async fn live_session(&self, manager: &Manager, right: Right, id: &str) -> Result<Handle, Problem> {
         let session = self.session(manager, right, id).await?;
         let ended = || {
+            if session.ended.is_none() && manager.cluster.is_some() {
+                return Problem::unavailable("the session's host does not answer");
+            }
             Problem::conflict(format!(
                 "the session has ended: {}",
                 session.end_reason.as_deref().unwrap_or("just now")
@@ -119,6 +151,6 @@ pub fn is_id(text: &str) -> bool {
     text.len() <= 64 && text.bytes().all(|byte| byte.is_ascii_alphanumeric())
 }
 
-pub async fn me(Caller(Identity { principal, team, role, .. }): Caller) -> Json<Me> {
+pub async fn me(Caller(Identity { principal, team, role, .. }, _): Caller) -> Json<Me> {
     Json(Me { principal, team, role })
 }

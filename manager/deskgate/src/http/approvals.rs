@@ -134,11 +134,12 @@ pub async fn screenshot(
     let shot = if moment == Moment::Before { approval.evidence.before } else { approval.evidence.now };
     let shot = shot.ok_or_else(|| Problem::not_found(format!("the approval has no screenshot {moment}")))?;
     manager.archive.enter_reading(&approval.session, &caller.principal(), "evidence").await?;
-    let png =
-        play(manager.archive.path(&approval.session), move |mut player| match player.frame(shot.frame)? {
+    let png = play(manager.readable_recording(&approval.session).await?, move |mut player| {
+        match player.frame(shot.frame)? {
             frame if frame.digest() == shot.blake3 => Ok(frame.to_png()),
             _ => Err(deskgate_recordings::Error::Damaged("its frame is not the one in the evidence".into())),
-        });
+        }
+    });
     Ok(Image(Format::Png, png.await?))
 }
 

@@ -4,6 +4,9 @@ mod access;
 mod approvals;
 mod bodies;
 mod desktop;
+mod forwarding;
+mod health;
+mod listener;
 mod openapi;
 mod postings;
 mod presence;
@@ -13,35 +16,49 @@ mod recordings;
 mod sessions;
 mod streams;
 mod takeover;
+mod tokens;
 mod tool_calls;
 
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use axum::Router;
 use axum::http::{Method, StatusCode};
+use axum::middleware::from_fn_with_state;
 use axum::routing::get;
-use axum::serve::ListenerExt;
+pub use listener::{Certificate, Listener};
 pub use problem::Problem;
-use tokio::net::TcpListener;
 
 use self::openapi::Routes;
+use crate::config::Config;
 use crate::manager::Manager;
 
 type Shared = axum::extract::State<Arc<Manager>>;
 
-pub async fn listen(address: SocketAddr) -> Result<TcpListener> {
-    if !address.ip().is_loopback() {
-        tracing::warn!("{address} is not a loopback address, and tokens and screens travel unencrypted");
-    }
-    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))
+/// For a manager that lives only as long as one command.
+pub async fn listen(address: SocketAddr) -> Result<Listener> {
+    Listener::bind(address, None, Config::load()?.insecure_no_tls).await
 }
 
 fn routes() -> Routes {
     let session = |rest| format!("/v1/sessions/{{id}}{rest}");
     let approval = |rest| format!("/v1/approvals/{{id}}{rest}");
     Routes::default()
+        .add(
+            Method::POST,
+            "/v1/auth/device",
+            tokens::begin_sign_in,
+            "Begin to sign in through the identity provider",
+        )
+        .add(
+            Method::POST,
+            "/v1/auth/token",
+            tokens::finish_sign_in,
+            "Ask whether the person has signed in, and get their token",
+        )
+        .add(Method::GET, "/v1/tokens", tokens::list, "List the team's valid tokens")
+        .add(Method::DELETE, "/v1/tokens/{id}", tokens::revoke, "Revoke a token, and close its streams")
         .add(Method::GET, "/v1/me", access::me, "The token's principal, team and role")
         .add(
             Method::GET,
@@ -180,32 +197,29 @@ fn routes() -> Routes {
 }
 
 /// Serves in the background until the process ends.
-pub fn serve(listener: TcpListener, manager: Arc<Manager>) -> Result<()> {
+pub async fn serve(listener: Listener, manager: Arc<Manager>) -> Result<()> {
     let (router, document) = routes().finish();
-    let mut own_address = listener.local_addr()?;
-    if own_address.ip().is_unspecified() {
-        own_address.set_ip(if own_address.is_ipv4() {
-            Ipv4Addr::LOCALHOST.into()
-        } else {
-            Ipv6Addr::LOCALHOST.into()
-        });
-    }
-    let mcp = deskgate_mcp::http_service(deskgate_client::Client::new(&format!("http://{own_address}"), "")?);
+    // The MCP tools are calls of the API, which a certificate for a public name would not let through.
+    let inner = Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), None, false).await?;
+    let mcp = deskgate_mcp::http_service(deskgate_client::Client::new(&inner.url()?, "")?);
     let wrong_method =
         async || Problem::new(StatusCode::METHOD_NOT_ALLOWED, "the route does not take this method");
-    let authenticate = axum::middleware::from_fn_with_state(manager.clone(), access::authenticate);
+    let authenticate = from_fn_with_state(manager.clone(), access::authenticate);
     let router = router
+        .route("/metrics", get(health::metrics))
         .fallback(async || Problem::not_found("there is no such route"))
+        .layer(from_fn_with_state(manager.clone(), forwarding::forward))
         .layer(authenticate.clone())
-        .route("/healthz", get(async || "ok\n"))
+        .route("/healthz", get(health::health))
         .route("/openapi.json", get(axum::Json(document)))
         .method_not_allowed_fallback(wrong_method)
         .layer(axum::middleware::map_response(problem::from_plain_error))
         // Its errors are JSON-RPC's.
         .merge(Router::new().route_service("/mcp", mcp).route_layer(authenticate))
+        .layer(from_fn_with_state(manager.clone(), health::measure))
         .with_state(manager);
-    let listener = listener.tap_io(|connection| _ = connection.set_nodelay(true));
-    tokio::spawn(async { axum::serve(listener, router).await });
+    inner.serve(router.clone());
+    listener.serve(router);
     Ok(())
 }
 

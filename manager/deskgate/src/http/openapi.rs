@@ -50,6 +50,9 @@ impl Routes {
         let fields = json!({"operationId": id.join("_"), "summary": summary, "parameters": []});
         let mut operation = Operation { path, fields, schemas: &mut self.schemas };
         H::describe(&mut operation);
+        if path.starts_with(super::access::OPEN_ROUTES) {
+            operation.fields["security"] = json!([]);
+        }
         for class in ["4XX", "5XX"] {
             let problem = operation.schemas.subschema_for::<deskgate_api::Problem>();
             operation.answers(

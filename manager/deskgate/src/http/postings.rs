@@ -59,7 +59,7 @@ pub async fn resolve(
     manager.archive.enter(fact).await?;
     let resolution = Resolution { posted, reason, by, time: Timestamp::now() };
     manager.store.resolve(&caller.with(Right::Decide)?.team, &session, &resolution).await?;
-    manager.changes.send_replace(());
+    manager.changed();
     caller.session(&manager, Right::Decide, &id).await.map(Json)
 }
 

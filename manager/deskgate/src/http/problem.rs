@@ -11,6 +11,8 @@ use serde::de::DeserializeOwned;
 
 const CONTENT_TYPE: &str = "application/problem+json";
 const MAX_JSON_BYTES: usize = 1 << 20;
+/// With room for a file of 10 MiB in base64.
+pub const MAX_BYTES_WITH_FILE: usize = 16 << 20;
 const RETRY_AFTER_SECONDS: u64 = 5;
 const MAX_DETAIL_CHARACTERS: usize = 2000;
 
@@ -179,8 +181,7 @@ pub fn check_text(name: &str, text: &str, limit: usize) -> Result<(), Problem> {
 /// A JSON body, whatever its declared type, with or without a byte-order mark.
 pub struct JsonBody<T, const LIMIT: usize = MAX_JSON_BYTES>(pub T);
 
-/// With room for a file of 10 MiB in base64.
-pub type JsonWithFile<T> = JsonBody<T, { 16 << 20 }>;
+pub type JsonWithFile<T> = JsonBody<T, MAX_BYTES_WITH_FILE>;
 
 impl<S: Sync, T: DeserializeOwned, const LIMIT: usize> FromRequest<S> for JsonBody<T, LIMIT> {
     type Rejection = Problem;

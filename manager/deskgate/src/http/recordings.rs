@@ -28,12 +28,22 @@ static EXPORTS: Semaphore = Semaphore::const_new(1);
 /// A hold's entry and its effect must not be overtaken by another's.
 static HOLDS: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 
+impl Manager {
+    pub(super) async fn readable_recording(&self, session: &str) -> Result<std::path::PathBuf> {
+        let path = self.recording_path(session).await?;
+        if self.cluster.is_some() && !path.exists() {
+            return Err(Problem::unavailable("the recording is on a host that does not answer"));
+        }
+        Ok(path)
+    }
+}
+
 async fn open(manager: &Manager, caller: &Caller, id: &str, how: &str) -> Result<std::path::PathBuf> {
     if caller.session(manager, Right::Inspect, id).await?.recording_deleted {
         return Err(Problem::gone("the recording was deleted; the session's ledger says by whom"));
     }
     manager.archive.enter_reading(id, &caller.principal(), how).await?;
-    Ok(manager.archive.path(id))
+    manager.readable_recording(id).await
 }
 
 /// Off the async threads.

@@ -46,11 +46,17 @@ pub async fn changes(
     caller.with(Right::Inspect)?;
     let mut changes = manager.changes.subscribe();
     Ok(upgrade.max_message_size(MAX_INCOMING_BYTES).on_upgrade(async move |mut socket| {
-        while socket.send(Message::text("changed")).await.is_ok() {
-            tokio::select! {
-                Ok(()) = changes.changed() => {}
-                () = hung_up(&mut socket) => break,
+        let tell = async {
+            while socket.send(Message::text("changed")).await.is_ok() {
+                tokio::select! {
+                    Ok(()) = changes.changed() => {}
+                    () = hung_up(&mut socket) => break,
+                }
             }
+        };
+        tokio::select! {
+            () = tell => {}
+            () = caller.loses_access(&manager) => {}
         }
     }))
 }
@@ -77,7 +83,10 @@ pub async fn live(
     manager.archive.enter_reading(&id, &caller.principal(), "live").await?;
     let (screen, glimpses) = (view.screen, (events == Some(true)).then(|| view.recorder.glimpses()));
     Ok(upgrade.max_message_size(MAX_INCOMING_BYTES).on_upgrade(async move |mut socket| {
-        show(&mut socket, screen, shrink, glimpses).await;
+        tokio::select! {
+            _ = show(&mut socket, screen, shrink, glimpses) => {}
+            () = caller.loses_access(&manager) => return,
+        }
         let _ = socket.send(Message::Close(None)).await;
     }))
 }

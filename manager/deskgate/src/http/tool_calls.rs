@@ -180,6 +180,7 @@ impl Run<'_> {
     async fn call(&mut self, call: &Call, actions: &[Action]) -> Result<Answer> {
         let (mut done, mut outcome) = (0, answer(ActionStatus::Done, None));
         loop {
+            self.caller.check_access(self.manager).await?;
             let must_ask = !call.flags.is_empty() && !outcome.acknowledged;
             let batch = Batch {
                 actor: self.caller.principal(),

@@ -8,6 +8,8 @@ use anyhow::{Context, Result, bail};
 use deskgate_vm::{HelperKind, Hypervisor, Image, Manifest};
 
 use super::{LINUX_HELPER, WINDOWS_HELPER, check, edit, scaffold, windows_program};
+use crate::cluster::Bucket;
+use crate::config::Config;
 use crate::home::Home;
 
 #[derive(clap::Subcommand)]
@@ -49,6 +51,8 @@ pub enum Command {
         #[arg(long, value_name = "SECONDS", default_value_t = 15)]
         watch: u16,
     },
+    /// Copies an image to the configuration's store, from which every host takes it
+    Push { name: String },
     /// Lists the images
     List,
     /// Removes an image, with all of its versions
@@ -74,6 +78,10 @@ pub async fn run(command: Command) -> Result<()> {
                 );
             }
             Ok(())
+        }
+        Command::Push { name } => {
+            let bucket = Bucket::open(&Config::load()?).await?.context("the configuration has no [store]")?;
+            until_interrupted(bucket.push_image(&Image::current(home.path(), &name)?)).await
         }
         Command::Remove { name } => Image::remove(home.path(), &name).await,
         Command::Helper { system, file } => {

@@ -13,7 +13,7 @@ use deskgate_vm::{Hypervisor, Image, Manifest};
 use tokio_util::sync::CancellationToken;
 
 use crate::home::{Home, create_private_folder, local_user};
-use crate::manager::{ImageUse, Manager};
+use crate::manager::{ImageUse, Manager, Settings};
 use crate::session::VM_STOPPED;
 use crate::{console, http, profiles};
 
@@ -81,11 +81,16 @@ pub async fn run(
     let folder = create_private_folder(hypervisor.run_folder().join(PROFILE))?;
     let store = Store::open(&Store::sqlite_url(&folder.join("deskgate.sqlite"))).await?;
     let image_use = ImageUse::Maintenance(edit.clone().into());
-    let manager =
-        Manager::start(home.clone(), hypervisor.clone(), store, profiles, Default::default(), image_use)
-            .await?;
-    let url = format!("http://{}", listener.local_addr()?);
-    http::serve(listener, manager.clone())?;
+    let manager = Manager::start(
+        home.clone(),
+        hypervisor.clone(),
+        store,
+        profiles,
+        Settings { image_use, ..Settings::default() },
+    )
+    .await?;
+    let url = listener.url()?;
+    http::serve(listener, manager.clone()).await?;
     let worked = interrupted.run_until_cancelled(work(home, &manager, &url, &options.name)).await;
     manager.shut_down().await;
     let unsealed = "nothing was sealed; the next `image edit` goes on with the changes";

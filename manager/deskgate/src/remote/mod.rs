@@ -164,6 +164,24 @@ impl Output {
     }
 }
 
+pub async fn log_in(url: &str) -> Result<()> {
+    let client = Client::new(url, "")?;
+    let grant = client.begin_sign_in().await?;
+    eprintln!(
+        "{}",
+        deskgate_api::visible(&format!(
+            "Open {} and enter the code {}",
+            grant.verification_uri, grant.user_code
+        ))
+    );
+    let (token, me) = client.finish_sign_in(&grant).await?;
+    eprintln!(
+        "{}",
+        deskgate_api::visible(&format!("Signed in as {}, {} in team {}", me.principal, me.role, me.team))
+    );
+    write_out(format!("{token}\n").as_bytes())
+}
+
 /// A reader that has seen enough, as `head` has, is no error.
 pub fn write_out(bytes: &[u8]) -> Result<()> {
     match std::io::stdout().write_all(bytes).and_then(|()| std::io::stdout().flush()) {

@@ -17,6 +17,7 @@ impl Desk {
     pub async fn alert(&mut self, cause: AlertCause, detail: String) -> Result<()> {
         if self.alerted.insert(detail.clone()) {
             tracing::warn!(session = self.info.id, "{}", visible(&detail));
+            self.manager.metrics.count("alert", cause.as_str());
             let alert = Alert {
                 session: self.info.id.clone(),
                 time: Timestamp::now(),
@@ -25,7 +26,7 @@ impl Desk {
             };
             let recorded = self.recorder.commit(EventKind::Alert { cause, detail }).await;
             self.manager.store.add_alert(&alert).await?;
-            self.manager.changes.send_replace(());
+            self.manager.changed();
             recorded?;
         }
         Ok(())

@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -94,6 +94,7 @@ pub struct Desk {
     pub screen: Option<deskgate_desktop::Screen>,
     pub inbox: Inbox<Held>,
     pub has_held_request: Arc<AtomicBool>,
+    pub open_approvals: Arc<AtomicUsize>,
     pub records: Records,
     pub reference: super::Reference,
     pub postings: super::postings::Postings,
@@ -139,6 +140,7 @@ impl Desk {
             passwords: Default::default(),
             screen: None,
             has_held_request: Arc::default(),
+            open_approvals: Arc::default(),
             records: Records::default(),
             reference: Default::default(),
             postings: Default::default(),
@@ -221,6 +223,7 @@ impl Desk {
     }
 
     pub async fn save_state(&mut self) -> Result<()> {
+        self.open_approvals.store(self.inbox.all().count(), Relaxed);
         self.has_held_request
             .store(self.inbox.all().any(|held| matches!(held.what, What::Request(_))), Relaxed);
         let screen = self.screen.as_ref().filter(|_| self.info.state != SessionState::Ended);
@@ -240,7 +243,7 @@ impl Desk {
     pub async fn save_info(&self) -> Result<()> {
         if self.info.state != SessionState::Ended {
             self.manager.store.update_session(&self.info).await?;
-            self.manager.changes.send_replace(());
+            self.manager.changed();
         }
         Ok(())
     }
@@ -251,7 +254,7 @@ impl Desk {
             "approval {} was changed behind the session's back",
             approval.id
         );
-        self.manager.changes.send_replace(());
+        self.manager.changed();
         Ok(())
     }
 
@@ -305,6 +308,8 @@ impl Desk {
         approval.reason = reason.clone();
         self.save_state().await?;
         self.save_approval(approval, from).await?;
+        self.manager.metrics.count("approval", state.as_str());
+        tracing::info!(session = self.info.id, approval = approval.id, %state, "an approval closed");
         self.recorder.commit(EventKind::ApprovalClosed { approval: approval.id.clone(), state, reason }).await
     }
 
@@ -366,10 +371,11 @@ impl Desk {
             self.recorder.seal().await?;
             let id = self.info.id.clone();
             self.manager.archive.with(move |archive| archive.enter_closing(&id)).await?;
+            self.manager.share_recording(&self.info.id).await;
             anyhow::Ok(self.manager.store.abandon_session(self.info.clone(), reason).await?)
         };
         let closed = closed.await;
-        self.manager.changes.send_replace(());
+        self.manager.changed();
         if let Some(error) = failures.first().or(closed.as_ref().err()) {
             tracing::error!(session = self.info.id, "while ending: {error:#}");
         }

@@ -1,6 +1,7 @@
 //! How the rest of the manager reaches a session's task.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use deskgate_api::{Approval, Decision, FileInfo, Files, Question};
@@ -74,6 +75,9 @@ pub struct Handle {
     pub(super) view: Arc<OnceLock<View>>,
     pub(super) end_reason: Arc<OnceLock<String>>,
     pub(super) ending: CancellationToken,
+    /// It ends without its tear-down.
+    pub(super) aborting: CancellationToken,
+    pub(super) open_approvals: Arc<AtomicUsize>,
     pub(super) ended: CancellationToken,
 }
 
@@ -117,6 +121,16 @@ impl Handle {
         let _ = self.news.send(News::TakeOver { by, reply }).await;
         answer.await.unwrap_or(Ok(()))?;
         self.ask(|reply| Command::Flush { reply }).await
+    }
+
+    pub fn open_approvals(&self) -> usize {
+        self.open_approvals.load(Relaxed)
+    }
+
+    /// Destroys the VM without waiting for the database.
+    pub fn abort(&self, reason: &str) {
+        let _ = self.end_reason.set(reason.to_owned());
+        self.aborting.cancel();
     }
 
     /// Gives the reason.

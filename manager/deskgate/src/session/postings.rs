@@ -88,6 +88,7 @@ impl Desk {
         (self.info.posting, self.postings.untold) = (Some(posting.clone()), Some(posting.clone()));
         self.save_info().await?;
         self.amend(id, |approval| approval.posting = Some(posting.clone())).await?;
+        self.manager.metrics.count("posting", posting.state.as_str());
         if posting.state == PostingState::Unknown {
             self.alert(AlertCause::PostingUnknown, format!("approval {id}: {}", posting.describe())).await?;
         }

@@ -15,7 +15,6 @@ const MAX_DOCUMENT_BYTES: usize = 10 << 20;
 const MAX_PAGES: usize = 20;
 const PAGE_SIDE: u32 = 1800;
 const RENDER_LIMIT: Duration = Duration::from_secs(60);
-const NOBODY: u32 = 65534;
 
 #[derive(Default)]
 pub struct Reference {
@@ -66,14 +65,9 @@ fn page_of_picture(file: &[u8]) -> Result<Vec<u8>> {
 /// A supplier made the file, so it is read in another process, which is never root.
 async fn pages_of_pdf(file: &[u8]) -> Result<Vec<Vec<u8>>> {
     let folder = tempfile::tempdir()?;
-    let mut command = tokio::process::Command::new("pdftoppm");
-    std::fs::write(folder.path().join("document"), file)?;
-    if nix::unistd::geteuid().is_root() {
-        for path in [folder.path(), &folder.path().join("document")] {
-            std::os::unix::fs::chown(path, Some(NOBODY), Some(NOBODY))?;
-        }
-        command.uid(NOBODY).gid(NOBODY);
-    }
+    let path = folder.path().join("document");
+    std::fs::write(&path, file)?;
+    let mut command = deskgate_vm::process::unprivileged("pdftoppm", &[folder.path(), &path])?;
     command.args([
         "-png",
         "-scale-to",
@@ -91,7 +85,7 @@ async fn pages_of_pdf(file: &[u8]) -> Result<Vec<Vec<u8>>> {
         .kill_on_drop(true);
     let output =
         tokio::time::timeout(RENDER_LIMIT, command.output()).await.context("it takes too long to draw")?;
-    let output = output.context("the manager cannot run pdftoppm; apt install poppler-utils")?;
+    let output = output.context("the manager cannot run pdftoppm")?;
     ensure!(output.status.success(), "{:.200}", visible(String::from_utf8_lossy(&output.stderr).trim()));
     let mut pages: Vec<_> = std::fs::read_dir(&folder)?
         .flatten()

@@ -20,6 +20,8 @@ use crate::profiles::today;
 /// Looking takes the application's time, so it is done once that is at rest, and not without pause.
 const LOOK_AGAIN: Duration = Duration::from_millis(100);
 const LOOK_ANYWAY: Duration = Duration::from_secs(15);
+/// Longer than any session, for the agent to learn how its own ended.
+const AGENT_TOKEN_LASTS: Duration = Duration::from_secs(7 * 86_400);
 const DEFAULT_PROCESSES: u32 = 2048;
 
 pub(super) async fn boot(
@@ -173,7 +175,12 @@ impl Session<'_> {
             profiles,
             session: Some(info.id.clone()),
         };
-        let agent_token = self.desk.manager.store.create_token(&agent).await?;
+        let agent_token = self
+            .desk
+            .manager
+            .store
+            .create_token_until(&agent, Some(Timestamp::now() + AGENT_TOKEN_LASTS))
+            .await?;
         self.desk.recorder.commit(EventKind::SessionReady).await?;
         self.desk.inbox.ready();
         self.desk.save_state().await?;

@@ -47,7 +47,8 @@ pub fn new(manager: Arc<Manager>, order: Order) -> (Handle, Task) {
     let profile = order.profile.clone();
     let (news_sender, news) = mpsc::channel(8);
     let (sender, commands) = mpsc::channel(32);
-    let (ending, ended) = (manager.aborting.child_token(), CancellationToken::new());
+    let aborting = manager.aborting.child_token();
+    let (ending, ended) = (aborting.child_token(), CancellationToken::new());
     let handle = Handle {
         usage: Usage::new(&profile.limits).into(),
         news: news_sender,
@@ -57,6 +58,8 @@ pub fn new(manager: Arc<Manager>, order: Order) -> (Handle, Task) {
         view: Arc::default(),
         end_reason: Arc::default(),
         ending,
+        aborting,
+        open_approvals: Arc::default(),
         ended,
     };
     (handle.clone(), Task { manager, order, handle, commands, news })
@@ -69,13 +72,22 @@ impl Task {
         let Order { info, team, profile, reference, image, key, room, warm } = order;
         let _ended = handle.ended.clone().drop_guard();
         let (mut desk, mut ready) = (Desk::new(manager, info, team, profile, key, news), Some(ready));
-        desk.reference = reference;
+        (desk.reference, desk.open_approvals) = (reference, handle.open_approvals.clone());
+        desk.manager.metrics.count("session", "started");
+        tracing::info!(
+            session = desk.info.id,
+            profile = desk.info.profile,
+            by = desk.info.started_by,
+            "started"
+        );
         let error = live(&mut desk, &handle, (image, warm), &mut commands, &mut ready).await.err();
         let was_limit = error.as_ref().is_some_and(limits::is_limit);
         let reason = handle
             .end_reason
             .get_or_init(|| error.map_or("the manager was stopped".to_owned(), |error| format!("{error:#}")));
         drop((commands, room));
+        desk.manager.metrics.count("session", "ended");
+        tracing::info!(session = desk.info.id, reason = deskgate_api::visible(reason), "ended");
         let closed = desk.finish(reason, was_limit).await;
         if let Some(ready) = ready {
             let _ = ready.send(Err(Problem::bad_gateway(format!("the session did not start: {reason}"))));
@@ -87,7 +99,7 @@ impl Task {
 /// Returns when the session should end. The VM and its wire go with it.
 async fn live(
     desk: &mut Desk,
-    Handle { profile, ending, view, usage, .. }: &Handle,
+    Handle { profile, ending, aborting, view, usage, .. }: &Handle,
     (image, warm): (Image, Option<WarmClone>),
     commands: &mut mpsc::Receiver<Command>,
     ready: &mut Option<Reply<StartedSession>>,
@@ -112,7 +124,7 @@ async fn live(
         (guest.screen.clone(), desk.recorder.clone(), guest.machine.overlay().map(Into::into));
     let mut written = WrittenFiles::watch(&guest.view, desk.secrets.values().cloned().collect()).await?;
     let _ = view.set(guest.view.clone());
-    manager.changes.send_replace(());
+    manager.changed();
 
     let mut session = Session {
         desk,
@@ -154,7 +166,7 @@ async fn live(
         _ => tokio::select! {
             parted = session.tear_down() => parted,
             Err(error) = recorder.follow(screen) => Err(error),
-            () = manager.aborting.cancelled() => Ok(()),
+            () = aborting.cancelled() => Ok(()),
         },
     };
     let result = result.and(parted);

@@ -31,6 +31,9 @@ use crate::keys::Chord;
 pub struct Profile {
     #[serde(deserialize_with = "parsed")]
     pub image: String,
+    /// Without it, every team has the profile.
+    #[serde(default)]
+    pub team: AnyOf<String>,
     pub egress: Option<Spanned<Egress>>,
     #[serde(default, deserialize_with = "parsed")]
     pub on_denial: OnDenial,

@@ -62,7 +62,7 @@ impl Image {
 }
 
 /// A disk can name other files as its parts, and so copy any file of this host into a guest.
-async fn format_of(disk: &Path) -> Result<&'static str> {
+pub(super) async fn format_of(disk: &Path) -> Result<&'static str> {
     ensure!(disk.is_file(), "it is not a file");
     let info: Value = serde_json::from_slice(&qemu_img(&["info", "--output=json"], &[disk]).await?)?;
     let details = &info["format-specific"]["data"];

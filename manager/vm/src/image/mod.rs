@@ -3,6 +3,7 @@
 mod build;
 mod import;
 mod maintenance;
+mod transfer;
 
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;

@@ -1,0 +1,166 @@
+//! `deskgate.toml`. `docs/deployment.md` describes each key.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use deskgate_api::Role;
+use deskgate_gate::profile::{Bounded, MAX_PROFILE_BYTES, Parsed, Secret, decode_text};
+use deskgate_store::Store;
+use reqwest::Url;
+use serde::Deserialize;
+
+use crate::age::Age;
+use crate::home::Home;
+
+const USUAL_PATH: &str = "/etc/deskgate/deskgate.toml";
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub listen: Option<Parsed<SocketAddr>>,
+    pub database: Option<Parsed<String>>,
+    pub max_sessions: Option<u32>,
+    pub max_memory_mib: Option<u32>,
+    pub retain: Option<Parsed<Age>>,
+    pub insecure_no_tls: bool,
+    pub tls: Option<Tls>,
+    pub oidc: Option<Oidc>,
+    pub cluster: Option<Cluster>,
+    pub store: Option<ObjectStore>,
+    pub webhooks: Vec<Webhook>,
+    /// Paths are relative to it.
+    #[serde(skip)]
+    pub folder: PathBuf,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Tls {
+    pub certificate: PathBuf,
+    pub key: PathBuf,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Oidc {
+    pub issuer: Parsed<Url>,
+    pub client_id: Parsed<String>,
+    pub client_secret: Option<Secret>,
+    pub scope: Option<Parsed<String>>,
+    pub name_claim: Option<Parsed<String>>,
+    pub groups_claim: Option<Parsed<String>>,
+    pub token_lasts: Option<Parsed<Age>>,
+    pub groups: Vec<Group>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Group {
+    pub name: Parsed<String>,
+    pub role: Parsed<Role>,
+    pub team: Option<String>,
+    pub profiles: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Cluster {
+    pub name: Option<Parsed<String>>,
+    pub url: Parsed<Url>,
+    pub lost_after_seconds: Option<Bounded<6, 3600>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ObjectStore {
+    pub bucket: Parsed<String>,
+    pub endpoint: Option<Parsed<Url>>,
+    pub region: Option<Parsed<String>>,
+    pub access_key_id: Parsed<String>,
+    pub secret_access_key: Secret,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Webhook {
+    pub url: Parsed<Url>,
+    pub secret: Secret,
+    pub team: Option<String>,
+}
+
+impl Config {
+    /// `DESKGATE_CONFIG`, or else the usual file if this user may read it.
+    pub fn load() -> Result<Self> {
+        let usual = || std::fs::File::open(USUAL_PATH).ok().map(|_| USUAL_PATH.into());
+        let Some(path) = std::env::var_os("DESKGATE_CONFIG").filter(|path| !path.is_empty()).or_else(usual)
+        else {
+            return Ok(Self::default());
+        };
+        Self::read(Path::new(&path)).with_context(|| format!("cannot use {}", path.display()))
+    }
+
+    fn read(path: &Path) -> Result<Self> {
+        let text = decode_text(&crate::profiles::read_start(path, MAX_PROFILE_BYTES)?)
+            .map_err(|mistake| anyhow!("{mistake}"))?;
+        // The usual message would quote the line, which may hold a password.
+        let config: Self = toml::from_str(&text).map_err(|error| {
+            let line = text[..error.span().unwrap_or_default().start].matches('\n').count() + 1;
+            anyhow!("line {line}: {}", error.message())
+        })?;
+        let issuer = config.oidc.iter().map(|oidc| &oidc.issuer.0);
+        let urls = issuer
+            .chain(config.cluster.iter().map(|cluster| &cluster.url.0))
+            .chain(config.webhooks.iter().map(|hook| &hook.url.0));
+        for url in urls.chain(config.store.iter().flat_map(|store| &store.endpoint).map(|url| &url.0)) {
+            let is_allowed = url.scheme() == "https"
+                || (url.scheme() == "http" && (is_loopback(url) || config.insecure_no_tls));
+            ensure!(is_allowed, "{url} needs https://, unless it is on loopback or `insecure_no_tls` is set");
+        }
+        ensure!(
+            config.cluster.is_none() || config.store.is_some(),
+            "[cluster] needs a [store], for recordings to outlive their host"
+        );
+        let mut groups = config.oidc.iter().flat_map(|oidc| &oidc.groups);
+        ensure!(
+            groups.all(|group| group.role.0 != Role::Agent),
+            "an agent's token comes with its session, not with a group"
+        );
+        Ok(Self { folder: std::path::absolute(path)?.with_file_name(""), ..config })
+    }
+
+    pub async fn secret(&self, secret: &Secret) -> Result<String> {
+        let secret = if let Secret::File(file) = secret {
+            Secret::File(self.folder.join(file))
+        } else {
+            secret.clone()
+        };
+        crate::secrets::read(&secret, &self.folder).await
+    }
+}
+
+fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+}
+
+#[derive(clap::Args)]
+pub struct Database {
+    /// A sqlite:// or postgres:// address [default: the configuration's, or SQLite under DESKGATE_HOME]
+    #[arg(long, env = "DESKGATE_DATABASE", value_name = "URL", hide_env_values = true, global = true)]
+    database: Option<String>,
+}
+
+impl Database {
+    pub fn given(&self, config: &Config) -> Option<String> {
+        self.database.clone().or(config.database.clone().map(|url| url.0))
+    }
+
+    pub fn url(&self, home: &Home, config: &Config) -> Result<String> {
+        self.given(config).map_or_else(|| Ok(Store::sqlite_url(&home.usual_database()?)), Ok)
+    }
+
+    pub async fn open(&self, home: &Home) -> Result<Store> {
+        Ok(Store::open(&self.url(home, &Config::load()?)?).await?)
+    }
+}

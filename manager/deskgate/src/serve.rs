@@ -1,0 +1,107 @@
+//! `deskgate serve`.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use deskgate_store::Store;
+use deskgate_vm::Hypervisor;
+use tokio::signal::unix::{SignalKind, signal};
+
+use crate::age::Age;
+use crate::capacity::HostLimits;
+use crate::cluster::{Bucket, Cluster};
+use crate::config::{Config, Database};
+use crate::home::Home;
+use crate::http::{self, Certificate, Listener};
+use crate::interruption;
+use crate::manager::{Manager, Settings};
+use crate::profiles::ProfileFolder;
+use crate::sign_in::Provider;
+use crate::webhooks::Receiver;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Each flag overrides DESKGATE_CONFIG, or else /etc/deskgate/deskgate.toml. SIGUSR1 reloads the profiles and the certificate."
+)]
+pub struct Options {
+    /// Any address but loopback needs TLS [default: 127.0.0.1:8470]
+    #[arg(long, env = "DESKGATE_LISTEN")]
+    listen: Option<SocketAddr>,
+    /// Lets tokens and screens travel unencrypted on any address
+    #[arg(long)]
+    insecure_no_tls: bool,
+    #[command(flatten)]
+    profiles: ProfileFolder,
+    #[command(flatten)]
+    limits: HostLimits,
+    /// How long sessions may go on after SIGTERM; a second signal cuts that short
+    #[arg(long, value_name = "SECONDS", default_value_t = 0)]
+    drain_seconds: u32,
+    /// Deletes a recording this long after its session ended, such as 400d, unless it is on legal hold [default: never]
+    #[arg(long, env = "DESKGATE_RETAIN", value_name = "AGE")]
+    retain: Option<Age>,
+    #[command(flatten)]
+    database: Database,
+}
+
+pub async fn run(options: Options) -> Result<()> {
+    let (home, mut config, interrupted) = (Home::locate()?, Config::load()?, interruption()?);
+    let (profiles, mut reloads) = (options.profiles.load(&home)?, signal(SignalKind::user_defined1())?);
+    let database = options.database.url(&home, &config)?;
+    let _only_manager = home.claim_database(&database)?;
+    let certificate = config
+        .tls
+        .as_ref()
+        .map(|tls| Certificate::load([&tls.certificate, &tls.key].map(|file| config.folder.join(file))));
+    let (certificate, is_waived) =
+        (certificate.transpose()?, options.insecure_no_tls || config.insecure_no_tls);
+    let address =
+        options.listen.or(config.listen.map(|listen| listen.0)).unwrap_or((Ipv4Addr::LOCALHOST, 8470).into());
+    let listener = Listener::bind(address, certificate.clone(), is_waived).await?;
+    let mut receivers = Vec::new();
+    for webhook in &config.webhooks {
+        receivers.push(Receiver::new(webhook, &config).await?);
+    }
+    let store = Store::open(&database)
+        .await?
+        .with_subscribers(receivers.iter().map(|receiver| receiver.subscriber.clone()).collect());
+
+    let limits = HostLimits {
+        max_sessions: options.limits.max_sessions.or(config.max_sessions),
+        max_memory_mib: options.limits.max_memory_mib.or(config.max_memory_mib),
+    };
+    let mut settings = Settings { limits, bucket: Bucket::open(&config).await?, ..Settings::default() };
+    if let Some(oidc) = config.oidc.take() {
+        settings.provider = Some(Provider::new(oidc, &config).await?);
+    }
+    let hypervisor = Arc::new(Hypervisor::start(home.path()).await?);
+    if let Some(cluster) = &config.cluster {
+        settings.cluster = Some(Cluster::join(cluster, database, &store, limits.sessions()).await?.into());
+    }
+    let manager = Manager::start(home, hypervisor.clone(), store, profiles, settings).await?;
+    manager.cluster.iter().for_each(|cluster| cluster.run(&manager));
+    println!("listening on {}", listener.url()?);
+    http::serve(listener, manager.clone()).await?;
+    options.retain.or(config.retain.map(|age| age.0)).map(|age| tokio::spawn(manager.clone().keep_to(age)));
+    tokio::spawn(manager.clone().keep_sharing());
+    receivers.into_iter().for_each(|receiver| drop(tokio::spawn(receiver.serve(manager.clone()))));
+
+    while interrupted.run_until_cancelled(reloads.recv()).await.is_some() {
+        let profiles = async { manager.adopt(options.profiles.load(&manager.home)?).await }.await;
+        for (what, reloaded) in
+            [("profiles", profiles), ("certificate", certificate.iter().try_for_each(Certificate::reload))]
+        {
+            manager
+                .metrics
+                .count(&format!("reload of the {what}"), if reloaded.is_ok() { "done" } else { "failed" });
+            reloaded.unwrap_or_else(|error| tracing::error!("keeping the earlier {what}: {error:#}"));
+        }
+    }
+    let drained = tokio::time::timeout(Duration::from_secs(options.drain_seconds.into()), manager.drain());
+    interruption()?.run_until_cancelled(drained).await;
+    manager.shut_down().await;
+    hypervisor.shut_down().await;
+    Ok(())
+}

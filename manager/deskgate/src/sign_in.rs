@@ -1,0 +1,196 @@
+//! Signing in through OpenID Connect's device flow. The manager talks to the provider, so a client needs no set-up.
+
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use deskgate_api::{DeviceGrant, visible};
+use deskgate_client::tls;
+use deskgate_gate::rate::Rate;
+use deskgate_store::{ALL_PROFILES, Identity};
+use jsonwebtoken::jwk::JwkSet;
+use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::config::{Config, Oidc};
+use crate::http::Problem;
+use crate::tokens::{DEFAULT_TEAM, name};
+
+const DEVICE_GRANT: &str = "urn:ietf:params:oauth:grant-type:device_code";
+const ANSWER_LIMIT: Duration = Duration::from_secs(15);
+const MAX_ANSWER_BYTES: usize = 1 << 20;
+/// Anyone can make these calls, and each is passed on.
+const CALLS_PER_MINUTE: u32 = 1200;
+
+#[derive(Deserialize)]
+struct Discovery {
+    issuer: String,
+    device_authorization_endpoint: Option<String>,
+    token_endpoint: String,
+    jwks_uri: String,
+    userinfo_endpoint: Option<String>,
+}
+
+pub enum Polled {
+    Pending,
+    SlowDown,
+    Done(Identity),
+}
+
+pub struct Provider {
+    settings: Oidc,
+    secret: Option<String>,
+    http: reqwest::Client,
+    discovery: tokio::sync::OnceCell<Discovery>,
+    rate: Mutex<Rate>,
+}
+
+async fn read<T: DeserializeOwned>(request: reqwest::RequestBuilder) -> Result<T> {
+    let (mut answer, mut body) = (request.timeout(ANSWER_LIMIT).send().await?, Vec::new());
+    while let Some(chunk) = answer.chunk().await? {
+        body.extend(chunk);
+        ensure!(body.len() <= MAX_ANSWER_BYTES, "its answer is larger than 1 MiB");
+    }
+    serde_json::from_slice(&body).with_context(|| {
+        format!("it answered {}, with {:.200}", answer.status(), visible(&String::from_utf8_lossy(&body)))
+    })
+}
+
+fn failed(error: anyhow::Error) -> Problem {
+    Problem::bad_gateway(format!("the identity provider: {error:#}"))
+}
+
+impl Provider {
+    pub async fn new(settings: Oidc, config: &Config) -> Result<Self> {
+        let secret = match &settings.client_secret {
+            Some(secret) => Some(config.secret(secret).await.context("cannot use `client_secret`")?),
+            None => None,
+        };
+        let http = tls::http_client(&*tls::configuration().map_err(anyhow::Error::msg)?)?;
+        Ok(Self {
+            settings,
+            secret,
+            http,
+            discovery: Default::default(),
+            rate: Rate::new(CALLS_PER_MINUTE, Instant::now()).into(),
+        })
+    }
+
+    pub fn issuer(&self) -> &str {
+        self.settings.issuer.0.as_str().trim_end_matches('/')
+    }
+
+    pub fn token_lasts(&self) -> Duration {
+        self.settings.token_lasts.as_ref().map_or(Duration::from_secs(10 * 3600), |lasts| lasts.0.age)
+    }
+
+    async fn discover(&self) -> Result<&Discovery, Problem> {
+        let turn = self.rate.lock().expect("no holder panics").take(1, Instant::now());
+        turn.map_err(|wait| Problem::too_many("too many are signing in").retry_after(wait.as_secs() + 1))?;
+        let fetch = async || {
+            let found: Discovery =
+                read(self.http.get(format!("{}/.well-known/openid-configuration", self.issuer()))).await?;
+            ensure!(found.issuer.trim_end_matches('/') == self.issuer(), "it calls itself {}", found.issuer);
+            Ok(found)
+        };
+        self.discovery.get_or_try_init(fetch).await.map_err(failed)
+    }
+
+    fn post(&self, url: &str, fields: &[(&str, &str)]) -> reqwest::RequestBuilder {
+        let client = [("client_id", self.settings.client_id.0.as_str())]
+            .into_iter()
+            .chain(self.secret.as_deref().map(|secret| ("client_secret", secret)));
+        self.http.post(url).form(&client.chain(fields.iter().copied()).collect::<Vec<_>>())
+    }
+
+    pub async fn begin(&self) -> Result<DeviceGrant, Problem> {
+        let url = self
+            .discover()
+            .await?
+            .device_authorization_endpoint
+            .as_ref()
+            .context("it has no device flow")
+            .map_err(failed)?;
+        let scope = self.settings.scope.as_ref().map_or("openid email groups", |scope| &scope.0);
+        read(self.post(url, &[("scope", scope)])).await.map_err(failed)
+    }
+
+    pub async fn poll(&self, device_code: &str) -> Result<Polled, Problem> {
+        let discovery = self.discover().await?;
+        let request = self
+            .post(&discovery.token_endpoint, &[("grant_type", DEVICE_GRANT), ("device_code", device_code)]);
+        let answer: Value = read(request).await.map_err(failed)?;
+        match answer["error"].as_str() {
+            Some("authorization_pending") => Ok(Polled::Pending),
+            Some("slow_down") => Ok(Polled::SlowDown),
+            Some(error) => Err(Problem::forbidden(format!("the identity provider says: {error}"))),
+            None => {
+                let claims = self.claims(discovery, &answer).await.map_err(failed)?;
+                self.identity(&claims).map(Polled::Done).map_err(Problem::forbidden)
+            }
+        }
+    }
+
+    async fn claims(&self, discovery: &Discovery, answer: &Value) -> Result<Value> {
+        let token = answer["id_token"].as_str().context("it gave no ID token; `scope` needs openid")?;
+        let (header, keys) =
+            (jsonwebtoken::decode_header(token)?, read::<JwkSet>(self.http.get(&discovery.jwks_uri)).await?);
+        ensure!(
+            ![Algorithm::HS256, Algorithm::HS384, Algorithm::HS512].contains(&header.alg),
+            "its ID token has no public-key signature"
+        );
+        let key = header
+            .kid
+            .as_ref()
+            .map_or(keys.keys.first(), |id| keys.find(id))
+            .context("its ID token has an unknown key")?;
+        let mut rules = Validation::new(header.alg);
+        rules.set_required_spec_claims(&["exp", "iss", "aud", "sub"]);
+        rules.set_issuer(&[&discovery.issuer]);
+        rules.set_audience(&[&self.settings.client_id.0]);
+        let claims: Value = jsonwebtoken::decode(token, &DecodingKey::from_jwk(key)?, &rules)?.claims;
+        let lacks_some = self.claim_names().iter().any(|name| claims[name].is_null());
+        let (Some(url), Some(access), true) =
+            (&discovery.userinfo_endpoint, answer["access_token"].as_str(), lacks_some)
+        else {
+            return Ok(claims);
+        };
+        let mut more: serde_json::Map<_, _> = read(self.http.get(url).bearer_auth(access)).await?;
+        ensure!(more.get("sub") == claims.get("sub"), "it described someone else");
+        more.extend(claims.as_object().cloned().unwrap_or_default());
+        Ok(more.into())
+    }
+
+    fn claim_names(&self) -> [&str; 2] {
+        let Oidc { name_claim, groups_claim, .. } = &self.settings;
+        [
+            name_claim.as_ref().map_or("email", |name| &name.0),
+            groups_claim.as_ref().map_or("groups", |name| &name.0),
+        ]
+    }
+
+    /// The first listed group that the person is in decides.
+    fn identity(&self, claims: &Value) -> Result<Identity> {
+        let [name_claim, groups_claim] = self.claim_names();
+        let principal = name(
+            claims[name_claim].as_str().with_context(|| format!("the provider gave no `{name_claim}`"))?,
+        )?;
+        ensure!(
+            name_claim != "email" || claims["email_verified"] != false,
+            "the address {principal} is not verified"
+        );
+        let groups = &claims[groups_claim];
+        let groups = groups.as_array().map_or(std::slice::from_ref(groups), Vec::as_slice);
+        let group = self.settings.groups.iter().find(|group| groups.iter().any(|own| *own == group.name.0));
+        let group = group.with_context(|| format!("{principal} is in no group that has a role here"))?;
+        Ok(Identity {
+            role: group.role.0,
+            principal,
+            team: name(group.team.as_deref().unwrap_or(DEFAULT_TEAM))?,
+            profiles: group.profiles.clone().unwrap_or(vec![ALL_PROFILES.into()]),
+            session: None,
+        })
+    }
+}

@@ -1,5 +1,5 @@
-# PROFILE=release builds optimised programs; the default builds sooner.
-PROFILE ?= dev
+# release builds optimised programs; dev builds sooner.
+PROFILE ?= $(if $(filter bench package,$(MAKECMDGOALS)),release,dev)
 # approve or reject, for a machine with no display and no terminal.
 DECISION ?=
 # How long `make fuzz` searches.
@@ -8,12 +8,22 @@ SECONDS ?= 600
 export PATH := $(HOME)/.cargo/bin:$(PATH)
 # Or cargo would look for make's job server.
 unexport MAKEFLAGS MFLAGS
-PROGRAMS := $(or $(CARGO_TARGET_DIR),target)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+PROGRAMS := $(TARGET)/$(if $(filter dev,$(PROFILE)),debug,$(PROFILE))
 CARGO_FLAGS := --workspace --locked --profile $(PROFILE)
 PYTHON := target/python/bin
-PYTEST := PROGRAMS=$(PROGRAMS) $(PYTHON)/pytest tests/agents tests/audit tests/faults tests/images
+PYTEST := PROGRAMS=$(PROGRAMS) $(PYTHON)/pytest tests
+# This target also runs under Wine 8. rustup has no standard library for it.
+WINDOWS := x86_64-win7-windows-gnu
+FOR_WINDOWS := --locked --target $(WINDOWS) -Zbuild-std=std,panic_abort --config 'profile.dev.panic="abort"' \
+	--config 'profile.release.panic="abort"'
 
-.PHONY: bench build demo test test-full fuzz lint build-tests prepare-tests
+# With lint among the goals, one build serves the tests and clippy.
+ifneq ($(filter lint,$(MAKECMDGOALS)),)
+export RUSTC_WORKSPACE_WRAPPER := $(CURDIR)/scripts/clippy
+endif
+
+.PHONY: bench build demo package test test-full fuzz lint build-tests prepare-tests
 
 build:
 	@scripts/setup.sh demo
@@ -21,6 +31,12 @@ build:
 
 demo: build
 	@exec $(PROGRAMS)/deskgate demo $(if $(DECISION),--decision $(DECISION))
+
+package:
+	@scripts/setup.sh test
+	cargo build $(CARGO_FLAGS)
+	RUSTC_BOOTSTRAP=1 cargo build $(FOR_WINDOWS) --profile $(PROFILE) --package deskgate-console --package deskgate-recordings
+	packaging/build.sh $(PROGRAMS) $(TARGET)/$(WINDOWS)/$(notdir $(PROGRAMS))
 
 build-tests:
 	@scripts/setup.sh test
@@ -33,7 +49,7 @@ test: prepare-tests
 	$(PYTEST) -m "not full"
 	cargo test $(CARGO_FLAGS) --tests
 
-test-full: prepare-tests
+test-full: prepare-tests package
 	@scripts/setup.sh full
 	$(PYTEST)
 	cargo test $(CARGO_FLAGS) --tests -- --include-ignored
@@ -49,19 +65,20 @@ fuzz:
 	$(call FUZZ,guest_data,tests/fuzz/inputs)
 	$(call FUZZ,recording,tests/fuzz/inputs)
 
-# RECORDING is measured against x264.
+# RECORDING is measured against x264. ONLY picks groups of the desktops' benchmark, and leaves the others out.
 RECORDING ?= recordings/samples/v2.dgrec
+ONLY ?=
 bench:
-	@scripts/setup.sh demo
-	cargo bench $(CARGO_FLAGS) --bench '*' -- $(abspath $(RECORDING))
+	@scripts/setup.sh bench
+	cargo build $(CARGO_FLAGS)
+	$(PROGRAMS)/deskgate demo --prepare
+	cargo bench $(CARGO_FLAGS) --bench desktops -- $(ONLY)
+	$(if $(ONLY),,cargo bench $(CARGO_FLAGS) --bench console --bench recordings -- $(abspath $(RECORDING)))
 
 # Under `make -j2 test lint` it runs beside the image builds and the Python tests, which leave a core free.
-lint: | $(if $(filter test,$(MAKECMDGOALS)),build-tests)
-	@scripts/setup.sh lint
+lint: build-tests
+	cargo build $(CARGO_FLAGS) --bench '*'
 	cargo fmt --all --check
-	cargo clippy --workspace --locked --all-targets -- -D warnings
-	RUSTC_BOOTSTRAP=1 cargo clippy --locked --package deskgate-windows --features programs \
-		--target x86_64-win7-windows-gnu -Zbuild-std=std,panic_abort --config 'profile.dev.panic="abort"' -- -D warnings
 	git grep -lE '^#!/bin/(ba)?sh' | xargs shellcheck
 	$(PYTHON)/ruff check
 	$(PYTHON)/ruff format --check

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs whatever this Debian or Ubuntu machine lacks. Usage: setup.sh demo|test|lint|full
+# Installs whatever this Debian or Ubuntu machine lacks. Usage: setup.sh demo|bench|test|full
 set -euo pipefail
 export PATH="$PATH:/usr/sbin:/sbin:$HOME/.cargo/bin"
 cd "$(dirname "$0")/.."
@@ -12,16 +12,17 @@ packages=(
 )
 case ${1:-} in
     demo) ;;
+    bench) packages+=(libvirt-clients scrot imagemagick xvfb iproute2) ;;
     full)
         packages+=(ovmf swtpm swtpm-tools xorriso fdisk mtools syslinux syslinux-common)
         command -v chromium chromium-browser google-chrome >/dev/null || packages+=(chromium)
         ;;
-    test | lint)
-        packages+=(shellcheck python3-venv iproute2 xvfb xdotool wine wine64)
+    test)
+        packages+=(shellcheck python3-venv openssl iproute2 xvfb xdotool wine wine64)
         command -v pg_config >/dev/null && [ -x "$(pg_config --bindir)/initdb" ] || packages+=(postgresql)
         command -v npm >/dev/null || packages+=(nodejs npm)
         ;;
-    *) echo "usage: $0 demo|test|lint|full" >&2 && exit 2 ;;
+    *) echo "usage: $0 demo|bench|test|full" >&2 && exit 2 ;;
 esac
 
 as_root() {
@@ -85,9 +86,11 @@ if [ ! -d "$sysroot/lib/rustlib/src/rust/library" ]; then
     touch manager/deskgate/build.rs
 fi
 
+case $1 in demo | bench) exit ;; esac
+
 # The last release with an open licence. It has the QEMU builder inside.
 packer=1.9.5
-if [ "$1" != demo ] && [ ! -x target/packer/bin/packer ]; then
+if [ ! -x target/packer/bin/packer ]; then
     if command -v micromamba >/dev/null; then
         micromamba create -qy -p "$PWD/target/packer" -c conda-forge "packer=$packer"
     else
@@ -99,11 +102,22 @@ if [ "$1" != demo ] && [ ! -x target/packer/bin/packer ]; then
     fi
 fi
 
-# The vendors' SDKs, the MCP clients and the linters.
+seaweedfs=4.18
+if [ ! -x target/seaweedfs/bin/weed ]; then
+    if command -v micromamba >/dev/null; then
+        micromamba create -qy -p "$PWD/target/seaweedfs" -c conda-forge "seaweedfs=$seaweedfs"
+    else
+        mkdir -p target/seaweedfs/bin
+        curl --proto '=https' -fsSL "https://github.com/seaweedfs/seaweedfs/releases/download/$seaweedfs/linux_amd64.tar.gz" |
+            tar -xzC target/seaweedfs/bin
+    fi
+fi
+
+# The vendors' SDKs, the MCP clients, the identity provider and the linters.
 is_installed() {
     [ -d tests/agents/node_modules ] && cat tests/agents/{requirements.txt,package.json} | cmp -s - target/python/installed
 }
-if [ "$1" != demo ] && ! is_installed; then
+if ! is_installed; then
     /usr/bin/python3 -m venv target/python
     target/python/bin/pip install --quiet --requirement tests/agents/requirements.txt
     npm install --prefix tests/agents --no-package-lock --no-audit --no-fund --loglevel error

@@ -23,9 +23,11 @@ fn main() {
             .arg("--target-dir")
             .arg(&target_folder);
         // Static, because the guest's C library may be older than the host's.
-        cargo
-            .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static")
-            .env_remove("RUSTC_WORKSPACE_WRAPPER");
+        cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static");
+        // `make lint` sees the Windows programs only here. The Linux helper would differ, and outdate every image.
+        if target == LINUX {
+            cargo.env_remove("RUSTC_WORKSPACE_WRAPPER");
+        }
         let status = cargo.env("RUSTC_BOOTSTRAP", "1").status().expect("cargo can be run");
         assert!(status.success(), "cannot build the programs for {target}");
         target_folder.join(target).join("guest")

@@ -276,8 +276,12 @@ impl Node {
         let relations = self.call::<Vec<(u32, Vec<Reference>)>>("Accessible", "GetRelationSet", &());
         let (relations, name) = try_join(relations, self.name()).await?;
         let labels = relations.into_iter().filter(|(kind, _)| *kind == RelationType::LabelledBy as u32);
-        let caption = match labels.flat_map(|(_, labels)| labels).find_map(|label| self.sibling(label)) {
-            Some(label) => label.name().await?,
+        let label = match labels.flat_map(|(_, labels)| labels).find_map(|label| self.sibling(label)) {
+            Some(label) => Some(label.name().await?).filter(|text| !text.trim().is_empty()),
+            None => None,
+        };
+        let caption = match label {
+            Some(text) => text,
             None if name.trim().is_empty() => self.property("Accessible", "Description").await?,
             None => name,
         };

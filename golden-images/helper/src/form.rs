@@ -1,7 +1,7 @@
 //! Walks of the control tree: what is showing, and the fields of a form.
 
 use anyhow::Result;
-use atspi_common::State;
+use atspi_common::{Role, State};
 use deskgate_helper_protocol::{Bounds, Control, Field, Form, Table, Value, role};
 use futures_util::future::{join, join_all, try_join, try_join_all};
 
@@ -35,10 +35,19 @@ impl Found {
 
 /// Everything below `start` but layout panels, without entering tables.
 pub async fn walk(start: &Node, reach: Reach) -> Result<Vec<Found>> {
-    walk_below(start, reach, None, 0).await
+    walk_below(start, reach, Place::default()).await
 }
 
-async fn walk_below(parent: &Node, reach: Reach, tab: Option<&Node>, depth: u32) -> Result<Vec<Found>> {
+/// How far a walk has come.
+#[derive(Clone, Copy, Default)]
+struct Place<'a> {
+    tab: Option<&'a Node>,
+    is_in_web_page: bool,
+    depth: u32,
+}
+
+async fn walk_below(parent: &Node, reach: Reach, place: Place<'_>) -> Result<Vec<Found>> {
+    let Place { tab, is_in_web_page, depth } = place;
     anyhow::ensure!(depth < MAX_DEPTH, "the controls nest too deeply");
     let visit = async |node: Node| -> Result<Vec<Found>> {
         let (native_role, states) = try_join(node.known_role(), node.states()).await?;
@@ -52,14 +61,17 @@ async fn walk_below(parent: &Node, reach: Reach, tab: Option<&Node>, depth: u32)
             role::BUTTON if states.contains(State::Expandable) => true,
             // A menu that hangs off a button is listed under it, and under no window.
             role::BUTTON => reach == Reach::Showing && states.contains(State::Checked),
+            // HTML lets a label hold its field.
+            role::LABEL => is_in_web_page,
             _ => [role::PANEL, role::TAB_LIST, role::MENU, role::WINDOW, role::OTHER].contains(&role),
         };
-        let inner_tab = if role == role::TAB { Some(&node) } else { tab };
-        let mut found = if has_content {
-            Box::pin(walk_below(&node, reach, inner_tab, depth + 1)).await?
-        } else {
-            Vec::new()
+        let inside = Place {
+            tab: if role == role::TAB { Some(&node) } else { tab },
+            is_in_web_page: is_in_web_page || native_role == Role::DocumentWeb,
+            depth: depth + 1,
         };
+        let mut found =
+            if has_content { Box::pin(walk_below(&node, reach, inside)).await? } else { Vec::new() };
         if role != role::PANEL {
             found.insert(0, Found { node, role, tab: tab.cloned() });
         }

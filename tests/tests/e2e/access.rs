@@ -1,11 +1,67 @@
 //! Who may call what, and how bad input is answered.
 
+use std::collections::BTreeSet;
+
 use deskgate_api::*;
 use deskgate_tests::*;
 use serde_json::{Value, json};
 
+/// Each route, who is admitted, the status that they get, and a body that changes little.
+const ROUTES: &str = r#"
+    POST auth/device anyone 404 -
+    POST auth/token anyone 404 {"device_code": "a"}
+    GET me all 200 -
+    GET tokens admin 200 -
+    DELETE tokens/{id} admin 404 -
+    GET changes people 101 socket
+    GET profiles people 200 -
+    POST profiles/{name}/reopen admin 200 -
+    GET alerts people 200 -
+    PUT presence people 200 {}
+    POST reports people 200 {"since": "2020-01-01", "until": "2020-01-01"}
+    GET approvals all 200 -
+    GET approvals/{id} all 200 -
+    GET approvals/{id}/screenshots/{moment} all 200 -
+    GET approvals/{id}/file admin,reviewer 404 -
+    POST approvals/{id}/decision admin,reviewer 409 {"approve": true, "evidence_digest": "other"}
+    GET sessions all 200 -
+    POST sessions admin,operator 404 {"profile": "none", "task": ""}
+    GET sessions/{id} all 200 -
+    GET sessions/{id}/screenshot all 200 -
+    GET sessions/{id}/elements all 200 -
+    GET sessions/{id}/live people 101 socket
+    POST sessions/{id}/actions admin,operator,agent 200 {"actions": []}
+    POST sessions/{id}/tool-calls/{vendor} admin,operator,agent 200 []
+    POST sessions/{id}/questions admin,operator,agent 422 {"text": ""}
+    GET sessions/{id}/files admin,operator,agent 200 -
+    PUT sessions/{id}/files/{name} admin,operator,agent 409 ""
+    GET sessions/{id}/files/{name} admin,operator,agent 200 -
+    GET sessions/{id}/document people 404 -
+    GET sessions/{id}/document/{page} people 404 -
+    POST sessions/{id}/resolution admin,reviewer 409 {"reason": "a"}
+    GET sessions/{id}/events people 200 -
+    GET sessions/{id}/recording people 200 -
+    GET sessions/{id}/export/{format} people 200 -
+    GET sessions/{id}/ledger people 200 -
+    PUT sessions/{id}/legal-hold admin 200 {"reason": "a"}
+    DELETE sessions/{id}/legal-hold admin 200 -
+    DELETE sessions/{id}/recording admin 409 {"reason": "a"}
+    POST sessions/{id}/takeover/actions admin,operator,reviewer 409 {"actions": []}
+    DELETE sessions/{id}/takeover admin,operator,reviewer 409 {"note": "a"}
+    POST sessions/{id}/resume admin,reviewer 409 -
+    POST sessions/{id}/freeze admin,operator,reviewer 200 -
+    DELETE sessions/{id} admin,operator 200 -
+    POST sessions/{id}/takeover admin,operator,reviewer 409 -
+"#;
+const SOCKET: [(&str, &str); 4] = [
+    ("connection", "upgrade"),
+    ("upgrade", "websocket"),
+    ("sec-websocket-version", "13"),
+    ("sec-websocket-key", "AAAAAAAAAAAAAAAAAAAAAA=="),
+];
+
 #[tokio::test]
-async fn each_route_admits_only_its_roles_and_an_agent_only_its_own_session() {
+async fn each_route_admits_only_its_roles_a_team_only_its_own_and_an_agent_only_its_session() {
     let manager = Manager::serve(&[("test.toml", "image = 'workbench'\nfiles = { put = true, get = true }")]);
     let (own, other) = tokio::join!(Desktop::start(&manager, "test"), Desktop::start(&manager, "test"));
     own.shell("touch ~/outbox/file").await;
@@ -13,87 +69,81 @@ async fn each_route_admits_only_its_roles_and_an_agent_only_its_own_session() {
     let approval =
         own.approval(own.agent.act_batch(&own.id, &batch).await.unwrap()[0].approval.as_ref().unwrap()).await;
 
-    let (session, held) = (format!("sessions/{}", own.id), format!("approvals/{}", approval.id));
-    let everyone = "admin operator reviewer auditor agent";
-    // Bodies that change nothing, with the status that they get from someone who is admitted.
-    let routes = [
-        ("POST", "sessions".to_owned(), json!({"profile": "none", "task": ""}), "admin operator", 404),
-        ("GET", session.clone(), Value::Null, everyone, 200),
-        ("GET", format!("{session}/screenshot"), Value::Null, everyone, 200),
-        ("GET", format!("{session}/elements"), Value::Null, everyone, 200),
-        ("POST", format!("{session}/actions"), json!({"actions": []}), "admin operator agent", 200),
-        ("PUT", format!("{session}/files/file"), json!(""), "admin operator agent", 409),
-        ("GET", format!("{session}/files/file"), Value::Null, "admin operator agent", 200),
-        ("GET", format!("{session}/events"), Value::Null, "admin operator reviewer auditor", 200),
-        ("GET", format!("{session}/recording"), Value::Null, "admin operator reviewer auditor", 200),
-        ("GET", format!("{session}/export/csv"), Value::Null, "admin operator reviewer auditor", 200),
-        ("GET", format!("{session}/ledger"), Value::Null, "admin operator reviewer auditor", 200),
-        ("PUT", format!("{session}/legal-hold"), json!({"reason": "a"}), "admin", 200),
-        ("DELETE", format!("{session}/legal-hold"), Value::Null, "admin", 200),
-        ("DELETE", format!("{session}/recording"), json!({"reason": "a"}), "admin", 409),
-        ("GET", held.clone(), Value::Null, everyone, 200),
-        ("GET", format!("{held}/screenshots/now"), Value::Null, everyone, 200),
-        (
-            "POST",
-            format!("{held}/decision"),
-            json!({"approve": true, "evidence_digest": "other"}),
-            "admin reviewer",
-            409,
-        ),
-        ("GET", format!("{session}/files"), Value::Null, "admin operator agent", 200),
-        ("POST", format!("{session}/tool-calls/openai"), json!([]), "admin operator agent", 200),
-        ("GET", format!("{held}/file"), Value::Null, "admin reviewer", 404),
-        ("GET", "alerts".to_owned(), Value::Null, "admin operator reviewer auditor", 200),
-        (
-            "PUT",
-            "presence".to_owned(),
-            json!({"approval": approval.id}),
-            "admin operator reviewer auditor",
-            200,
-        ),
-        (
-            "POST",
-            format!("{session}/takeover/actions"),
-            json!({"actions": []}),
-            "admin operator reviewer",
-            409,
-        ),
-        ("DELETE", format!("{session}/takeover"), json!({"note": "a"}), "admin operator reviewer", 409),
-        ("POST", format!("{session}/resume"), Value::Null, "admin reviewer", 409),
-        ("POST", format!("{session}/freeze"), Value::Null, "admin operator reviewer", 200),
-        ("DELETE", session.clone(), Value::Null, "admin operator", 200),
-    ];
     let mut callers: Vec<_> =
         [("nobody", "dg_unknown"), ("other", &other.agent_token), ("agent", &own.agent_token)].into();
+    let stranger = manager.token("--role admin --principal stranger --team elsewhere");
+    callers.push(("stranger", &stranger));
     callers.extend(
         ["auditor", "reviewer", "operator", "admin"]
             .map(|role| (role, manager.tokens[role].as_str().unwrap())),
     );
-    for (method, path, body, admitted, admitted_status) in routes {
+    let places = [
+        ("sessions/{id}", format!("sessions/{}", own.id)),
+        ("approvals/{id}", format!("approvals/{}", approval.id)),
+        ("profiles/{name}", "profiles/test".into()),
+        ("tokens/{id}", "tokens/none".into()),
+    ];
+    let parts = [
+        ("{name}", "file"),
+        ("{format}", "csv"),
+        ("{moment}", "now"),
+        ("{vendor}", "openai"),
+        ("{page}", "1"),
+    ];
+    let mut walked = BTreeSet::new();
+    for line in ROUTES.lines().map(str::trim).filter(|line| !line.is_empty()) {
+        let [method, route, admitted, status, body] = line.splitn(5, ' ').collect::<Vec<_>>()[..] else {
+            panic!("{line}")
+        };
+        walked.insert(format!("{} /v1/{route}", method.to_lowercase()));
+        let path = places.iter().fold(route.to_owned(), |path, (blank, place)| path.replace(blank, place));
+        let path = parts.iter().fold(path, |path, (blank, part)| path.replace(blank, part));
+        let admitted = match admitted {
+            "all" => "admin,operator,reviewer,auditor,agent",
+            "people" => "admin,operator,reviewer,auditor",
+            roles => roles,
+        };
+        let is_owned = route.contains('{') || line.starts_with("POST sessions ");
         for (caller, token) in &callers {
-            let request = http()
+            let mut request = http()
                 .request(method.parse().unwrap(), format!("{}/v1/{path}", manager.url))
                 .bearer_auth(token);
-            let answer = if body.is_null() { request } else { request.json(&body) }.send().await.unwrap();
-            let expected = match *caller {
-                "nobody" => 401,
-                "other" if admitted.contains("agent") => 404,
-                _ if admitted.contains(caller) => admitted_status,
-                _ => 403,
+            request = match body {
+                "-" => request,
+                "socket" => {
+                    SOCKET.iter().fold(request, |request, (name, value)| request.header(*name, *value))
+                }
+                body => request.header("content-type", "application/json").body(body),
             };
-            assert_eq!(answer.status(), expected, "{caller}: {method} {path}");
-            assert!(expected == 200 || answer.headers()["content-type"] == "application/problem+json");
+            let answer = request.send().await.unwrap();
+            let expected = match *caller {
+                _ if admitted == "anyone" => status,
+                "nobody" => "401",
+                "other" if !admitted.contains("agent") => "403",
+                "other" | "stranger" if is_owned => "404",
+                "other" | "stranger" => status,
+                _ if admitted.contains(caller) => status,
+                _ => "403",
+            };
+            assert_eq!(answer.status().as_str(), expected, "{caller}: {line}");
+            assert!(expected < "400" || answer.headers()["content-type"] == "application/problem+json");
+            if *caller == "stranger" && expected == "200" {
+                let text = answer.text().await.unwrap();
+                assert!(
+                    ![&own.id, "reviewer\"", "\"test\""].iter().any(|word| text.contains(word)),
+                    "{line}: {text}"
+                );
+            }
         }
     }
+    let document: Value =
+        http().get(format!("{}/openapi.json", manager.url)).send().await.unwrap().json().await.unwrap();
+    let operations = document["paths"].as_object().unwrap().iter().flat_map(|(path, methods)| {
+        methods.as_object().unwrap().keys().map(move |method| format!("{method} {path}"))
+    });
+    assert_eq!(walked, operations.collect());
     assert_eq!(other.agent.sessions().await.unwrap().len(), 1);
     assert_eq!(other.approvals(None).await, []);
-    assert_eq!(
-        [
-            refusal(other.agent.live_screen(&other.id).await.map(drop)),
-            refusal(other.agent.changes().await.map(drop))
-        ],
-        [403; 2]
-    );
     assert_eq!(manager.auditor.approval(&approval.id).await.unwrap().state, ApprovalState::Withdrawn);
     assert!(!crate::contains(&manager.database_bytes(), &own.agent_token[3..]));
 }

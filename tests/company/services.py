@@ -1,0 +1,171 @@
+"""What a company runs beside deskgate. All of it listens on loopback only."""
+
+import contextlib
+import json
+import os
+import socket
+import subprocess
+import tempfile
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+
+import httpx
+from world import ROOT, eventually
+
+NOBODY = 65534
+
+
+def free_ports(count):
+    with contextlib.ExitStack() as held:
+        taken = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [one.getsockname()[1] for one in taken]
+
+
+def status(method, url):
+    try:
+        return httpx.request(method, url, trust_env=False).status_code
+    except httpx.TransportError:
+        return None
+
+
+@contextlib.contextmanager
+def running(command, **options):
+    with subprocess.Popen(command, **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+class Postgres:
+    def __init__(self, programs, port):
+        self.programs, self.port, self.count = programs, port, 0
+
+    def url(self, database, port=None):
+        return f"postgres://test@127.0.0.1:{port or self.port}/{database}"
+
+    def new_database(self):
+        self.count += 1
+        name = f"deskgate{self.count}"
+        create = [self.programs / "psql", "-q", self.url("postgres"), "-c"]
+        subprocess.check_call([*create, f"CREATE DATABASE {name}"])
+        return name
+
+
+@contextlib.contextmanager
+def postgres():
+    programs = max(Path("/usr/lib/postgresql").glob("*/bin/initdb")).parent
+    (port,) = free_ports(1)
+    with tempfile.TemporaryDirectory() as folder:
+        user = {"user": NOBODY, "group": NOBODY} if os.geteuid() == 0 else {}
+        if user:
+            os.chown(folder, NOBODY, NOBODY)
+
+        def run(program, *arguments):
+            command = [programs / program, "-D", "data", *arguments]
+            subprocess.check_call(command, cwd=folder, stdout=subprocess.DEVNULL, **user)
+
+        run("initdb", "--auth=trust", "--username=test", "--no-sync", "-E", "UTF8", "--locale=C")
+        options = f"-h 127.0.0.1 -p {port} -k {folder} -c fsync=off"
+        run("pg_ctl", "start", "--wait", "--log=log", "--options", options)
+        try:
+            yield Postgres(programs, port)
+        finally:
+            run("pg_ctl", "stop", "--mode=immediate")
+
+
+class Seaweed:
+    def __init__(self, s3_port, filer_port):
+        self.endpoint, self.count = f"http://127.0.0.1:{s3_port}", 0
+        self.buckets = f"http://127.0.0.1:{filer_port}/buckets"
+
+    def new_bucket(self):
+        self.count += 1
+        name = f"bucket{self.count}"
+        eventually(lambda: status("POST", f"{self.buckets}/{name}/") == 201)
+        eventually(lambda: status("PUT", f"{self.buckets}/{name}/ready") == 201)
+        return name
+
+    def read(self, bucket, key):
+        answer = httpx.get(f"{self.buckets}/{bucket}/{key}", trust_env=False)
+        return answer.content if answer.is_success else None
+
+
+@contextlib.contextmanager
+def seaweed():
+    parts = ["master", "volume", "filer", "s3"]
+    names = [f"{part}.port{kind}" for part in parts for kind in ("", ".grpc")]
+    ports = dict(zip(names, free_ports(len(names)), strict=True))
+    keys = {"accessKey": "deskgate", "secretKey": "store-secret"}
+    user = {"name": "deskgate", "credentials": [keys], "actions": ["Read", "Write", "List"]}
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "s3.json").write_text(json.dumps({"identities": [user]}))
+        command = [
+            ROOT / "target/seaweedfs/bin/weed",
+            f"-logdir={folder}",
+            "server",
+            *("-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"),
+            *("-s3", "-s3.config=s3.json", "-s3.port.iceberg=0", "-volume.max=100"),
+            *("-master.volumeSizeLimitMB=1024", "-master.raftHashicorp"),
+            *(f"-{name}={port}" for name, port in ports.items()),
+        ]
+        with running(command, cwd=folder, env={}, stderr=subprocess.DEVNULL):
+            store = Seaweed(ports["s3.port"], ports["filer.port"])
+            eventually(lambda: status("GET", store.endpoint))
+            yield store
+
+
+class Cable:
+    """A TCP relay. While it is pulled, it is silent and reports no error, like a broken network."""
+
+    def __init__(self, port):
+        self.plugged, self.server = threading.Event(), socket.create_server(("127.0.0.1", 0))
+        self.port = self.server.getsockname()[1]
+        self.plugged.set()
+        threading.Thread(target=self.accept, args=[port], daemon=True).start()
+
+    def accept(self, port):
+        while True:
+            near, far = self.server.accept()[0], socket.create_connection(("127.0.0.1", port))
+            for ends in (near, far), (far, near):
+                threading.Thread(target=self.carry, args=ends, daemon=True).start()
+
+    def carry(self, source, sink):
+        with contextlib.suppress(OSError), source:
+            while data := source.recv(1 << 16):
+                self.plugged.wait()
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_RDWR)
+
+
+@contextlib.contextmanager
+def webhook_receiver():
+    """Gives its address and what it was sent. It turns the first delivery down."""
+    received = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append((self.headers, self.rfile.read(int(self.headers["content-length"]))))
+            self.send_response(500 if len(received) == 1 else 204)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/hook", received
+        finally:
+            server.shutdown()
+
+
+@contextlib.contextmanager
+def identity_provider():
+    (port,) = free_ports(1)
+    issuer = f"http://127.0.0.1:{port}"
+    command = ["node", ROOT / "tests/agents/identity_provider.js", str(port)]
+    with running(command, stdout=subprocess.DEVNULL):
+        eventually(lambda: status("GET", f"{issuer}/.well-known/openid-configuration") == 200)
+        yield issuer

@@ -1,0 +1,133 @@
+"""Two managers on PostgreSQL and SeaweedFS."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from hosts import Host
+from rig import processes
+from services import Cable
+from world import eventually
+
+from deskgate import DeskgateError, actions
+
+
+def join(host, database, seaweed, bucket):
+    host.configure(f"""
+        database = '{database}'
+        max_sessions = 4
+        cluster = {{ name = '{host.name}', url = '{host.url}', lost_after_seconds = 10 }}
+        [store]
+        bucket = '{bucket}'
+        endpoint = '{seaweed.endpoint}'
+        access_key_id = 'deskgate'
+        secret_access_key = {{ env = 'STORE_SECRET' }}
+    """)
+    return host
+
+
+def hold(client, session, script="true"):
+    desktop = client.attach(session)
+    assert desktop.act(actions.type_text(script)).done
+    id = desktop.act(actions.key("Enter"), review=True).approval
+    return eventually(lambda: [one for one in client.approvals() if one.id == id])[0]
+
+
+def attempt_approval(client, approval):
+    try:
+        return client.decide(approval, True).state
+    except DeskgateError as refusal:
+        return refusal.status
+
+
+def test_either_manager_serves_any_session_and_recordings_outlive_a_killed_one(
+    site, postgres, seaweed
+):
+    database, bucket = postgres.url(postgres.new_database()), seaweed.new_bucket()
+    one, two = (join(Host(site, name), database, seaweed, bucket) for name in ("one", "two"))
+    operator, reviewer = one.token("operator"), two.token("reviewer")
+    with one, two, two.stream("/v1/changes", reviewer) as changes:
+        first, second = one.start(operator), one.start(operator)
+        assert one.has(first) and two.has(second)
+        assert changes.recv() is not None
+        with two.stream(f"/v1/sessions/{first}/live", reviewer) as screen:
+            assert screen.recv()
+
+        approval = hold(two.client(operator), first, "echo ran >> ~/outbox/count")
+        with ThreadPoolExecutor() as pool:
+            clients = [host.client(reviewer) for host in (two, one, two)]
+            answers = pool.map(lambda client: attempt_approval(client, approval), clients)
+        assert sorted(answers, key=str) == [409, 409, "approved"]
+        desktop = two.client(operator).attach(first)
+        eventually(lambda: desktop.files().results)
+        assert desktop.get_file("count") == b"ran\n"
+        assert two.call("DELETE", f"/v1/sessions/{first}", operator).is_success
+
+        two.run("host", "drain", "two")
+        assert two.call("GET", "/healthz?ready").status_code == 503
+        doomed = two.start(operator)
+        assert one.has(doomed)
+        two.run("host", "admit", "two")
+        orphan = hold(two.client(operator), doomed)
+        one.process.kill()
+
+        eventually(lambda: two.client(operator).attach(doomed).info().state == "ended")
+        assert "lost" in two.call("GET", f"/v1/sessions/{doomed}", operator).json()["end_reason"]
+        assert two.client(reviewer).approval(orphan.id).state == "expired"
+        assert attempt_approval(two.client(reviewer), orphan) == 409
+        assert [line.split()[1] for line in two.run("host", "list").splitlines()] == [
+            "lost",
+            "ready",
+        ]
+        assert not processes(f"guest={doomed}")
+        assert two.client(operator).attach(second).act(actions.key("a")).done
+        assert two.call("DELETE", f"/v1/sessions/{second}", operator).is_success
+
+        for session, host in (first, one), (second, two):
+            served = two.call("GET", f"/v1/sessions/{session}/recording", reviewer).content
+            assert served == seaweed.read(bucket, f"recordings/{session}.dgrec")
+            (site / "copy.dgrec").write_bytes(served)
+            verdict = two.run("verify", site / "copy.dgrec", "--key", host.home / "keys")
+            assert "whole and untouched" in verdict
+
+        with one:
+            assert eventually(lambda: seaweed.read(bucket, f"recordings/{doomed}.dgrec"))
+            assert "lost" not in two.run("host", "list")
+
+
+def test_a_host_that_is_cut_off_stops_its_sessions_and_comes_back(site, postgres, seaweed):
+    name, bucket, cable = postgres.new_database(), seaweed.new_bucket(), Cable(postgres.port)
+    one = join(Host(site, "one"), postgres.url(name, cable.port), seaweed, bucket)
+    two = join(Host(site, "two"), postgres.url(name), seaweed, bucket)
+    operator, reviewer = one.token("operator"), two.token("reviewer")
+    with one, two:
+        session = one.start(operator)
+        approval = hold(one.client(operator), session)
+        assert processes(f"guest={session}")
+        cable.plugged.clear()
+        try:
+            eventually(lambda: not processes(f"guest={session}"))
+            eventually(lambda: two.client(reviewer).approval(approval.id).state == "expired")
+            assert one.call("GET", "/healthz?ready").status_code == 503
+        finally:
+            cable.plugged.set()
+        eventually(lambda: one.call("GET", "/healthz?ready").is_success)
+        assert attempt_approval(one.client(reviewer), approval) == 409
+        assert one.client(reviewer).approval(approval.id).state == "expired"
+        assert one.has(one.start(operator))
+
+
+@pytest.mark.full
+def test_an_image_travels_through_the_store_and_postgresql_is_backed_up(site, postgres, seaweed):
+    database, bucket = postgres.url(postgres.new_database()), seaweed.new_bucket()
+    builder = join(Host(site, "builder"), database, seaweed, bucket)
+    bare = join(Host(site, "bare", has_images=False), database, seaweed, bucket)
+    builder.run("image", "push", "workbench")
+    operator = bare.token("operator")
+    with bare, bare.client(operator).session("test") as desktop:
+        assert desktop.act(actions.key("a")).done
+    bare.run("backup", site / "backup")
+
+    new = join(Host(site, "new"), postgres.url(postgres.new_database()), seaweed, bucket)
+    new.run("restore", site / "backup")
+    with new:
+        assert [session.id for session in new.client(operator).sessions()] == [desktop.id]

@@ -6,9 +6,9 @@ umask 022
 cp -r --no-preserve=mode /provision/base/files/. /provision/image/files/. /
 cp -r /provision/helpers/. /usr/lib/deskgate
 for script in /etc/deskgate/{application,on-trust} /provision/image/provision.sh; do
-    if [ -f $script ]; then
-        sed -i '1s/^\xef\xbb\xbf//; s/\r$//' $script
-        chmod 755 $script
+    if [ -f "$script" ]; then
+        sed -i '1s/^\xef\xbb\xbf//; s/\r$//' "$script"
+        chmod 755 "$script"
     fi
 done
 chmod 755 /usr/lib/deskgate/*

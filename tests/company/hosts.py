@@ -17,10 +17,10 @@ PROFILE = f"image = 'workbench'\n{FILES}"
 
 def make_certificate(folder):
     key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+    uses = "-addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1"
     for command in (
         f"{key} -subj /CN=authority -keyout ca.key -out ca.pem -addext keyUsage=keyCertSign",
-        f"{key} -subj /CN=manager -keyout tls.key -out tls.pem -CA ca.pem -CAkey ca.key"
-        " -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1",
+        f"{key} -subj /CN=manager -keyout tls.key -out tls.pem -CA ca.pem -CAkey ca.key {uses}",
     ):
         command = ["openssl", "req", "-x509", *command.split()]
         subprocess.run(command, cwd=folder, check=True, capture_output=True)

@@ -33,7 +33,9 @@ def packer(command, template, variables, *flags, **options):
     variables = [f"-var={name}={value}" for name, value in variables.items()]
     program = ROOT / "target/packer/bin/packer"
     line = [program, command, *flags, *variables, TEMPLATES / template]
-    done = subprocess.run(line, env=environment, capture_output=True, text=True, **options)
+    done = subprocess.run(
+        line, check=False, env=environment, capture_output=True, text=True, **options
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 

@@ -25,12 +25,20 @@ class Wine:
         }
 
     def run(self, *command):
-        done = subprocess.run(command, env=self.environment, capture_output=True, timeout=180)
+        done = subprocess.run(
+            command, check=False, env=self.environment, capture_output=True, timeout=180
+        )
         assert done.returncode == 0, done
         return done.stdout.decode(errors="replace")
 
     def start(self, *command, **options):
         return subprocess.Popen(["wine", *command], env=self.environment, **options)
+
+    def colours(self):
+        """How many the screen shows."""
+        source = ["-f", "x11grab", "-i", self.environment["DISPLAY"], "-frames:v", "1"]
+        command = ["ffmpeg", "-v", "error", *source, "-f", "rawvideo", "-pix_fmt", "rgba", "-"]
+        return len(set(memoryview(subprocess.check_output(command)).cast("I")))
 
     @contextmanager
     def showing(self, helper, program, title):

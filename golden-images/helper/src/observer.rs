@@ -6,7 +6,7 @@ use anyhow::Result;
 use async_io::Timer;
 use atspi_common::State;
 use deskgate_helper_protocol::{Bounds, Control, Form, Target, role};
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::{join, join_all, try_join_all};
 use nix::unistd::Uid;
 
 use crate::accessible::{Bus, Node, common_role};
@@ -22,6 +22,8 @@ pub struct Observer {
     user: Uid,
     bus: Option<Bus>,
     searches: Vec<Search>,
+    /// The controls that the last hit test went through, and their window.
+    last_descent: Option<(Node, Vec<Node>)>,
 }
 
 /// The last search of one window for the fields that identify a record.
@@ -34,7 +36,7 @@ struct Search {
 
 impl Observer {
     pub fn new(user: Uid) -> Result<Self> {
-        Ok(Self { display: Display::connect()?, user, bus: None, searches: Vec::new() })
+        Ok(Self { display: Display::connect()?, user, bus: None, searches: Vec::new(), last_descent: None })
     }
 
     async fn bus(&mut self) -> Result<&mut Bus> {
@@ -86,7 +88,14 @@ impl Observer {
                 .filter(|item| contains(item.bounds, x, y))
                 .map(|item| self.in_active_window(item)));
         };
-        let (node, role) = descend(&window, x, y).await?;
+        let mut path = self
+            .last_descent
+            .take()
+            .filter(|(last, _)| *last == window)
+            .map(|(_, path)| path)
+            .unwrap_or_default();
+        let (node, role) = descend(&window, (x, y), &mut path).await?;
+        self.last_descent = Some((window.clone(), path));
         let control = node.control(role).await?;
         Ok(Some(match top.is_popup {
             true => self.in_active_window(control),
@@ -165,6 +174,14 @@ impl Observer {
         Target { window: self.display.active_title(), control, default_button: None }
     }
 
+    /// Asking is slow, since it goes through the bus daemon.
+    async fn layout_version(&mut self, known: &mut Option<u64>) -> Result<u64> {
+        match *known {
+            Some(version) => Ok(version),
+            None => Ok(*known.insert(self.bus().await?.layout_version().await?)),
+        }
+    }
+
     /// The frontmost window that shows fields with these labels, and those fields. A window is
     /// walked again only when its key fields have gone or, if it had none, when anything has appeared.
     async fn key_fields(&mut self, labels: &[String]) -> Result<Option<(&Node, &[Found])>> {
@@ -172,7 +189,7 @@ impl Observer {
             return Ok(None);
         }
         let mut windows = self.bus().await?.windows().await?;
-        let version = self.bus().await?.layout_version().await?;
+        let mut version = None;
         let active = Node::with_state(windows.clone(), State::Active).await;
         windows.sort_by_key(|window| !active.contains(window));
         self.searches.retain(|search| search.labels == labels && windows.contains(&search.window));
@@ -190,16 +207,16 @@ impl Observer {
                         .len()
                         == fields.len()
                 }
-                Some(search) => search.version == version,
+                Some(search) => search.version == self.layout_version(&mut version).await?,
                 None => false,
             };
             let search = match earlier.filter(|_| still_holds) {
                 Some(search) => search,
                 None => Search {
+                    version: self.layout_version(&mut version).await?,
                     fields: form::labelled_fields(&window, labels).await?,
                     labels: labels.to_vec(),
                     window,
-                    version,
                 },
             };
             let is_found = search.fields.is_some();
@@ -242,9 +259,16 @@ impl Observer {
 }
 
 /// The control at a point: the outermost one that acts on a click, or else the innermost.
-async fn descend(window: &Node, x: i32, y: i32) -> Result<(Node, &'static str)> {
+///
+/// Most of the way is the same as last time, so the controls of that `path` are all asked at once, which saves
+/// a round trip for each. No answer is kept from one test to the next.
+async fn descend(window: &Node, (x, y): (i32, i32), path: &mut Vec<Node>) -> Result<(Node, &'static str)> {
+    let (likely, ask) =
+        (std::mem::take(path), async |node: &Node| join(node.role(), node.child_at(x, y)).await);
+    let (children, answers) = join(window.children(), join_all(likely.iter().map(&ask))).await;
+    let mut answers: Vec<_> = likely.iter().zip(answers).collect();
     // A popover is a later child of the window and covers the earlier ones.
-    let children = window.children().await?;
+    let children = children?;
     let bounds = join_all(children.iter().map(Node::bounds)).await;
     let covering = children
         .into_iter()
@@ -254,7 +278,11 @@ async fn descend(window: &Node, x: i32, y: i32) -> Result<(Node, &'static str)> 
     let Some((mut node, _)) = covering else { return Ok((window.clone(), role::WINDOW)) };
 
     for _ in 0..MAX_DEPTH {
-        let (native_role, child) = futures_util::future::join(node.role(), node.child_at(x, y)).await;
+        let (native_role, child) = match answers.iter().position(|(asked, _)| **asked == node) {
+            Some(index) => answers.swap_remove(index).1,
+            None => ask(&node).await,
+        };
+        path.push(node.clone());
         let role = common_role(native_role?);
         let child = match (role, child?) {
             (role::PANEL | role::TABLE | role::MENU | role::OTHER, child) => child,

@@ -82,7 +82,10 @@ impl Helper {
             Request::Locks => Reply::Locks(input::locks()),
             Request::Tap { keysyms } => input::tap(&keysyms).and_then(|()| waiting::settle()).map(done)?,
             Request::Buttons { changes } => input::change_buttons(&changes).map(done)?,
-            Request::Repeat { on } => done(input::set_repeat(on)),
+            Request::Repeat { on } => {
+                input::set_repeat(on);
+                Reply::Done
+            }
             Request::Settle => waiting::settle().map(done)?,
             Request::Rest { limit_ms } => {
                 Reply::Activity(waiting::rest(Duration::from_millis(limit_ms.into())))

@@ -16,7 +16,8 @@ from deskgate import DeskgateError, actions
 
 def test_tls_is_required_beyond_loopback_and_a_new_certificate_needs_no_restart(site):
     host = Host(site, "host")
-    refused = host.attempt("serve", "--listen", "0.0.0.0:0", DESKGATE_CONFIG="")
+    flags = "--listen", "0.0.0.0:0", "--profiles", site / "profiles"
+    refused = host.attempt("serve", *flags, DESKGATE_CONFIG="")
     assert refused.returncode == 1 and "--insecure-no-tls" in refused.stderr
     token = host.token("auditor")
     with host:

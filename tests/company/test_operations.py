@@ -61,7 +61,8 @@ def test_a_reload_changes_new_sessions_only_and_a_backup_restores_them(site):
 
     with host, host.client(admin).session("test") as earlier:
         reload("image = ", "failed")
-        reload(f"{PROFILE}[[screen.rules]]\nname = 'no F9'\nverdict = 'deny'\nkeys = 'F9'", "done")
+        rule = "[[screen.rules]]\nname = 'no F9'\nverdict = 'deny'\nkeys = 'F9'"
+        reload(f"{PROFILE}screen.default = 'allow'\n{rule}", "done")
         with host.client(admin).session("test") as later:
             assert [one.act(actions.key("F9")).done for one in (earlier, later)] == [True, False]
         host.run("backup", site / "backup")

@@ -53,10 +53,12 @@ def test_either_manager_serves_any_session_and_recordings_outlive_a_killed_one(
             assert screen.recv()
 
         approval = hold(two.client(operator), first, "echo ran >> ~/outbox/count")
+        rival = one.token("admin")
         with ThreadPoolExecutor() as pool:
-            clients = [host.client(reviewer) for host in (two, one, two)]
-            answers = pool.map(lambda client: attempt_approval(client, approval), clients)
-        assert sorted(answers, key=str) == [409, 409, "approved"]
+            clients = [host.client(token) for token in (reviewer, rival) for host in (one, two)]
+            answers = list(pool.map(lambda client: attempt_approval(client, approval), clients))
+        # One of the two wins, and hears the same from both managers.
+        assert answers in (["approved", "approved", 409, 409], [409, 409, "approved", "approved"])
         desktop = two.client(operator).attach(first)
         eventually(lambda: desktop.files().results)
         assert desktop.get_file("count") == b"ran\n"

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import tempfile
 from contextlib import ExitStack, contextmanager
 
 from world import ROOT, eventually
@@ -25,11 +26,15 @@ class Wine:
         }
 
     def run(self, *command):
-        done = subprocess.run(
-            command, check=False, env=self.environment, capture_output=True, timeout=180
-        )
-        assert done.returncode == 0, done
-        return done.stdout.decode(errors="replace")
+        # Not a pipe, which the services that Wine starts on the side would hold open.
+        with tempfile.TemporaryFile() as file:
+            done = subprocess.run(
+                command, check=False, env=self.environment, stdout=file, stderr=file, timeout=180
+            )
+            file.seek(0)
+            said = file.read().decode(errors="replace")
+        assert done.returncode == 0, said
+        return said
 
     def start(self, *command, **options):
         return subprocess.Popen(["wine", *command], env=self.environment, **options)

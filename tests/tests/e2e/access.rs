@@ -62,7 +62,8 @@ const SOCKET: [(&str, &str); 4] = [
 
 #[tokio::test]
 async fn each_route_admits_only_its_roles_a_team_only_its_own_and_an_agent_only_its_session() {
-    let manager = Manager::serve(&[("test.toml", "image = 'workbench'\nfiles = { put = true, get = true }")]);
+    let profile = "image = 'workbench'\nteam = 'default'\nfiles = { put = true, get = true }";
+    let manager = Manager::serve(&[("test.toml", profile)]);
     let (own, other) = tokio::join!(Desktop::start(&manager, "test"), Desktop::start(&manager, "test"));
     own.shell("touch ~/outbox/file").await;
     let batch = ActionBatch { actions: vec![Action::key("Enter")], review: true, ..Default::default() };

@@ -158,20 +158,27 @@ pub async fn decide(
         return Err(Problem::invalid("this is a question; give the answer as `reason`"));
     }
 
-    let was_sent_before = approval
-        .decisions
-        .iter()
-        .any(|earlier| earlier.reviewer == reviewer && earlier.approve == decision.approve);
-    if key.is_some() && was_sent_before && approval.evidence_digest == decision.evidence_digest {
-        return Ok(Json(approval));
-    }
     let is_open = matches!(approval.state, ApprovalState::Preparing | ApprovalState::Pending);
-    let session = manager.live_session(&approval.session).filter(|_| is_open);
-    let session =
-        session.ok_or_else(|| Problem::conflict(format!("the approval is already {}", approval.state)))?;
-    let decided = session
-        .ask(|reply| Command::Decide { approval: id, reviewer, decision: decision.clone(), reply })
-        .await?;
+    let answer = match manager.live_session(&approval.session).filter(|_| is_open) {
+        Some(session) => {
+            let (approval, reviewer, decision) = (id.clone(), reviewer.clone(), decision.clone());
+            session.ask(|reply| Command::Decide { approval, reviewer, decision, reply }).await
+        }
+        None => Err(Problem::conflict(format!("the approval is already {}", approval.state))),
+    };
+    // A resent decision has waited in line behind the first, so it learns how that one came out.
+    let decided = match answer {
+        Err(refusal) if key.is_some() => {
+            let now = find(&manager, &caller, Right::Decide, &id).await?;
+            let was_sent_before = now.evidence_digest == decision.evidence_digest
+                && now
+                    .decisions
+                    .iter()
+                    .any(|one| one.reviewer == reviewer && one.approve == decision.approve);
+            was_sent_before.then_some(now).ok_or(refusal)?
+        }
+        answer => answer?,
+    };
     // A caller that only looks at the status must not take this for an approval that ran.
     if decision.approve && !matches!(decided.state, ApprovalState::Pending | ApprovalState::Approved) {
         let next =

@@ -72,7 +72,8 @@ class Host:
 
     def __exit__(self, *_):
         self.process.terminate()
-        self.process.communicate()
+        self.process.wait()
+        self.process.stdout.close()
         print(*(line for line in self.log() if '"INFO"' not in line), sep="\n")
 
     def log(self):

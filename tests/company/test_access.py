@@ -22,11 +22,11 @@ def test_tls_is_required_beyond_loopback_and_a_new_certificate_needs_no_restart(
     token = host.token("auditor")
     with host:
         assert status("GET", f"http://127.0.0.1:{host.port}/healthz") is None
-        host.run("session", "list", DESKGATE_TOKEN=token)
+        host.run("list", DESKGATE_TOKEN=token)
         make_certificate(site)
-        assert "certificate" in host.attempt("session", "list", DESKGATE_TOKEN=token).stderr
+        assert "certificate" in host.attempt("list", DESKGATE_TOKEN=token).stderr
         host.process.send_signal(signal.SIGUSR1)
-        eventually(lambda: host.attempt("session", "list", DESKGATE_TOKEN=token).returncode == 0)
+        eventually(lambda: host.attempt("list", DESKGATE_TOKEN=token).returncode == 0)
 
 
 def test_a_token_that_expires_or_is_revoked_loses_its_streams(site):

@@ -110,6 +110,8 @@ pub fn rehearse(profile: &Profile, events: &[Event]) -> Rehearsal {
                 if !covered {
                     let held_by = judged.rule.iter().filter(|_| judged.verdict == Verdict::Hold);
                     follow_ups = held_by.flat_map(|rule| rule.then.clone()).collect();
+                    // A dialog's text is not recorded, so it is taken to be the awaited one.
+                    follow_ups.retain(|next| !matches!(next, FollowUp::Dialog(_)));
                 }
                 let what = match (&intent, &basis) {
                     (Intent::Keys(_), Some(Basis { keys: None, .. })) => "Type a character".to_owned(),

@@ -25,8 +25,8 @@ pub async fn document(manager: Shared, caller: Caller, Path(id): Path<String>) -
     Ok(Download(part(&manager, &caller, &id, None).await?.into()))
 }
 
-pub async fn page(manager: Shared, caller: Caller, Path((id, page)): Path<(String, u32)>) -> Result<Image> {
-    Ok(Image(Format::Png, part(&manager, &caller, &id, Some(page)).await?))
+pub async fn page(manager: Shared, caller: Caller, Path((id, page)): Path<(String, u8)>) -> Result<Image> {
+    Ok(Image(Format::Png, part(&manager, &caller, &id, Some(page.into())).await?))
 }
 
 pub async fn resolve(

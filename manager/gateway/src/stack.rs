@@ -345,7 +345,8 @@ impl phy::Device for Queues {
     fn capabilities(&self) -> DeviceCapabilities {
         let mut capabilities = DeviceCapabilities::default();
         capabilities.medium = Medium::Ethernet;
-        capabilities.max_transmission_unit = 1514;
+        // A guest that takes smaller frames says so as it connects.
+        capabilities.max_transmission_unit = 9014;
         capabilities
     }
 }

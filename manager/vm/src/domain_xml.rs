@@ -183,7 +183,12 @@ impl Definition<'_> {
 
     fn arguments(&self) -> String {
         let Manifest { memory_mib, machine, .. } = self.manifest;
-        let card = if machine.devices == Devices::Virtio { "virtio-net-pci" } else { "e1000" };
+        let card = match (machine.devices, machine.kind) {
+            // A guest's work goes by the frame, so large ones cost it less.
+            (Devices::Virtio, MachineKind::Linux) => "virtio-net-pci,host_mtu=9000",
+            (Devices::Virtio, MachineKind::Windows) => "virtio-net-pci",
+            (Devices::Emulated, _) => "e1000",
+        };
         let bus = if self.is_q35() { "pcie.0" } else { "pci.0" };
         let mut arguments = vec![
             // libvirt has no interface type for raw frames on a unix socket.

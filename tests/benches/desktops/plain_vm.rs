@@ -40,7 +40,8 @@ impl PlainVm {
         let (uri, sockets, overlay) =
             (hypervisor.uri().await, machine.sockets().clone(), machine.overlay().unwrap().into());
         let vm = Self { hypervisor, uri, sockets, overlay, folder };
-        let xml = vm.virsh(&["dumpxml", NAME]);
+        // QEMU's user network has no large frames.
+        let xml = vm.virsh(&["dumpxml", NAME]).replace(",host_mtu=9000", "");
         let (before, stream) = xml.split_once("stream,id=wire").unwrap();
         std::fs::write(
             vm.folder.path().join("xml"),

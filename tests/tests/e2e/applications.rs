@@ -37,7 +37,7 @@ async fn a_receipt_in_the_win32_program_costs_one_approval_and_replays() {
 
     desktop.agent.put_file(&desktop.id, "note ü.txt", b"a".into()).await.unwrap();
     desktop.end().await;
-    assert!(desktop.verified().contains("intact"), "{}", desktop.verified());
+    assert!(desktop.verified().contains("whole and untouched"), "{}", desktop.verified());
     let replayed = desktop.operator.export(&desktop.id, ExportFormat::Html, None).await.unwrap();
     assert!(crate::contains(&replayed, "Müller &amp; Söhne Ω"));
 }

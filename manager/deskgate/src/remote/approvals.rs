@@ -55,9 +55,10 @@ fn evidence_lines(approval: &Approval) -> Vec<String> {
             let [before, after] =
                 [&field.before, &field.after].map(|value| value.as_deref().unwrap_or("(none)"));
             let row = field.row.as_ref().map(|row| format!("{row}: ")).unwrap_or_default();
+            let label = if field.label.is_empty() { "(no label)" } else { &field.label };
             match is_changed {
-                true => format!("* {row}{}: {before} → {after}  [{}]", field.label, field.source),
-                false => format!("  {row}{}: {after}", field.label),
+                true => format!("* {row}{label}: {before} → {after}  [{}]", field.source),
+                false => format!("  {row}{label}: {after}"),
             }
         }));
     }
@@ -96,6 +97,9 @@ impl Run for List {
     async fn run(self, client: &Client, output: Output) -> Result<Exit> {
         // Whoever looks into the inbox counts as connected. An agent does not.
         let _ = client.announce(None).await;
+        for approval in client.approvals(Some(ApprovalState::Preparing)).await?.iter().filter(|_| !self.all) {
+            eprintln!("The evidence for {} is still being gathered.", approval.id);
+        }
         let approvals = client.approvals((!self.all).then_some(ApprovalState::Pending)).await?;
         let lines = approvals.iter().map(|approval| {
             format!(
@@ -174,7 +178,7 @@ impl Run for Approve {
                     self.approval
                 );
                 ensure!(std::io::stdin().is_terminal(), Usage(advice));
-                let approval = client.approval(&self.approval).await?;
+                let approval = with_evidence(client, &self.approval).await?;
                 evidence_lines(&approval).iter().for_each(|line| eprintln!("{}", visible(line)));
                 if approval.state == ApprovalState::Pending && !is_confirmed()? {
                     eprintln!("Not approved; it still waits");
@@ -187,6 +191,17 @@ impl Run for Approve {
             .decide(&self.approval, &Decision { approve: true, evidence_digest, reason: self.reason })
             .await?;
         output.print(&approval, [standing(&approval)]).map(|()| exit_for(&approval))
+    }
+}
+
+/// An agent learns of a hold before its evidence is gathered.
+async fn with_evidence(client: &Client, id: &str) -> Result<Approval> {
+    loop {
+        let approval = client.approval(id).await?;
+        if approval.state != ApprovalState::Preparing {
+            return Ok(approval);
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
     }
 }
 
@@ -208,7 +223,7 @@ pub struct Reject {
 
 impl Run for Reject {
     async fn run(self, client: &Client, output: Output) -> Result<Exit> {
-        let Approval { id, evidence_digest, .. } = client.approval(&self.approval).await?;
+        let Approval { id, evidence_digest, .. } = with_evidence(client, &self.approval).await?;
         let approval = client
             .decide(&id, &Decision { approve: false, evidence_digest, reason: Some(self.reason) })
             .await?;

@@ -92,7 +92,9 @@ impl Erp {
 
     /// A copy of the last seeded draft.
     pub async fn new_draft(&self) -> Shipment {
-        let original = self.shipment("IN-1044").await;
+        // On SQLite, Tryton gives the same number to copies that are made at once.
+        static COPYING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+        let (_turn, original) = (COPYING.lock().await, self.shipment("IN-1044").await);
         let copies = self.result("stock.shipment.in.copy", json!([[original.id], {}])).await;
         self.shipment_where("id", copies[0].clone()).await
     }

@@ -177,6 +177,10 @@ impl Desktop {
     /// From Tryton's list of shipments.
     pub async fn open_shipment(&self, number: &str) {
         self.click("cell", number, 2).await;
+        // On a crowded host, GTK can take a double click for two single ones.
+        if self.elements().await.iter().any(|element| element.role == "cell" && element.name == number) {
+            self.click("cell", number, 2).await;
+        }
         self.find("button", "Receive").await;
     }
 

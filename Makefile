@@ -70,7 +70,7 @@ RECORDING ?= recordings/samples/v2.dgrec
 ONLY ?=
 bench:
 	@scripts/setup.sh bench
-	cargo build $(CARGO_FLAGS)
+	cargo build $(CARGO_FLAGS) --bins --bench '*'
 	$(PROGRAMS)/deskgate demo --prepare
 	cargo bench $(CARGO_FLAGS) --bench desktops -- $(ONLY)
 	$(if $(ONLY),,cargo bench $(CARGO_FLAGS) --bench console --bench recordings -- $(abspath $(RECORDING)))

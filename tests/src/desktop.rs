@@ -179,7 +179,7 @@ impl Desktop {
         self.click("cell", number, 2).await;
         // On a crowded host, GTK can take a double click for two single ones.
         if self.elements().await.iter().any(|element| element.role == "cell" && element.name == number) {
-            self.click("cell", number, 2).await;
+            self.run(vec![Action::key("ctrl+l")]).await;
         }
         self.find("button", "Receive").await;
     }

@@ -147,7 +147,7 @@ pub struct Locks {
 #[serde(rename_all = "snake_case")]
 pub enum Activity {
     Idle,
-    /// It was at work when asked, and has finished.
+    /// It was at work when asked, or had new input, and has finished.
     Finished,
     Busy,
 }

@@ -34,6 +34,15 @@ struct Search {
     fields: Option<Vec<Found>>,
 }
 
+/// What the accessibility tree has for an X window.
+enum Match {
+    Window(Node),
+    /// Its application exposes nothing.
+    Opaque,
+    /// An accessible window overlaps it, and the two may be one that failed to match.
+    Unknown,
+}
+
 impl Observer {
     pub fn new(user: Uid) -> Result<Self> {
         Ok(Self { display: Display::connect()?, user, bus: None, searches: Vec::new(), last_descent: None })
@@ -59,9 +68,13 @@ impl Observer {
     }
 
     /// The accessible window that is this X window. Two in one place cannot be told apart.
-    async fn window_of(&mut self, top: &TopLevel) -> Result<Option<Node>> {
+    async fn window_of(&mut self, top: &TopLevel) -> Result<Match> {
         let windows = self.bus().await?.windows().await?;
         let bounds = join_all(windows.iter().map(Node::bounds)).await;
+        let (x, y) = (top.bounds.x + top.bounds.width / 2, top.bounds.y + top.bounds.height / 2);
+        if !bounds.iter().flatten().any(|bounds| contains(*bounds, x, y)) {
+            return Ok(Match::Opaque);
+        }
         let mut same: Vec<_> = windows
             .into_iter()
             .zip(bounds)
@@ -72,21 +85,29 @@ impl Observer {
             let is_active = self.display.active_top_level().is_some_and(|active| active.bounds == top.bounds);
             same = if is_active { Node::with_state(same, State::Active).await } else { Vec::new() };
         }
-        Ok(if same.len() == 1 { same.pop() } else { None })
+        Ok(same.pop().filter(|_| same.is_empty()).map_or(Match::Unknown, Match::Window))
     }
 
     pub async fn hit_test(&mut self) -> Result<Option<Target>> {
         let (x, y) = self.display.pointer()?;
         let Some(top) = self.display.top_level_at(x, y) else { return Ok(None) };
-        let Some(window) = self.window_of(&top).await? else {
-            if !top.is_popup {
-                return self.opaque(&top).await;
-            }
+        let window = match self.window_of(&top).await? {
+            Match::Window(window) => window,
             // A menu that hangs off a button is listed under no window, but the pointer selects its item.
-            let item = self.selected_menu_item().await?;
-            return Ok(item
-                .filter(|item| contains(item.bounds, x, y))
-                .map(|item| self.in_active_window(item)));
+            _ if top.is_popup => {
+                let item = self.selected_menu_item().await?.filter(|item| contains(item.bounds, x, y));
+                return Ok(item.map(|item| self.in_active_window(item)));
+            }
+            Match::Opaque => {
+                let titled =
+                    self.display.titled_windows().into_iter().rfind(|(_, bounds)| *bounds == top.bounds);
+                return Ok(titled.map(|(window, _)| Target {
+                    window,
+                    control: opaque(&top),
+                    default_button: None,
+                }));
+            }
+            Match::Unknown => return Ok(None),
         };
         let mut path = self
             .last_descent
@@ -109,14 +130,18 @@ impl Observer {
                 return Ok(Some(self.in_active_window(item)));
             }
             // A list of completions pops up too, but leaves the keys with its field.
-            let Some(window) = self.window_of(&popup).await? else { return Ok(None) };
+            let Match::Window(window) = self.window_of(&popup).await? else { return Ok(None) };
             let content = form::walk(&window, form::Reach::Showing).await?;
             if let Some(menu) = content.iter().find(|found| found.role == role::MENU) {
                 return Ok(Some(self.in_active_window(menu.node.control(role::MENU).await?)));
             }
         }
         let Some(top) = self.display.active_top_level() else { return Ok(None) };
-        let Some(window) = self.window_of(&top).await? else { return self.opaque(&top).await };
+        let window = match self.window_of(&top).await? {
+            Match::Window(window) => window,
+            Match::Opaque => return Ok(Some(self.in_active_window(opaque(&top)))),
+            Match::Unknown => return Ok(None),
+        };
         let focused = match self.hinted(State::Focused).await? {
             Some(node) => Some(node),
             None => window.descendant_with(State::Focused).await?,
@@ -133,19 +158,6 @@ impl Observer {
             None => None,
         };
         Ok(Some(Target { window: window.name().await?, control, default_button }))
-    }
-
-    /// A window of an application that exposes nothing. If any accessible window overlaps it,
-    /// the two may be one that failed to match, so the target is unknown instead.
-    async fn opaque(&mut self, top: &TopLevel) -> Result<Option<Target>> {
-        let accessible = join_all(self.bus().await?.windows().await?.iter().map(Node::bounds)).await;
-        let (x, y) = (top.bounds.x + top.bounds.width / 2, top.bounds.y + top.bounds.height / 2);
-        if accessible.into_iter().flatten().any(|bounds| contains(bounds, x, y)) {
-            return Ok(None);
-        }
-        let titled = self.display.titled_windows().into_iter().rfind(|(_, bounds)| *bounds == top.bounds);
-        let control = Control { role: role::OPAQUE.into(), bounds: top.bounds, ..Control::default() };
-        Ok(titled.map(|(window, _)| Target { window, control, default_button: None }))
     }
 
     async fn hinted(&mut self, state: State) -> Result<Option<Node>> {
@@ -309,6 +321,10 @@ async fn descend(window: &Node, (x, y): (i32, i32), path: &mut Vec<Node>) -> Res
         }
     }
     anyhow::bail!("the controls nest too deeply")
+}
+
+fn opaque(top: &TopLevel) -> Control {
+    Control { role: role::OPAQUE.into(), bounds: top.bounds, ..Control::default() }
 }
 
 fn contains(bounds: Bounds, x: i32, y: i32) -> bool {

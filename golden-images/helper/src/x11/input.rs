@@ -9,7 +9,6 @@ use x11rb::protocol::xproto::{
     KeyButMask, Window,
 };
 use x11rb::protocol::xtest::ConnectionExt as _;
-
 use x11rb::rust_connection::RustConnection;
 
 use super::{Display, X_KEYCODE_OFFSET};
@@ -51,7 +50,8 @@ impl Display {
             .check()?)
     }
 
-    pub fn change_buttons(&self, changes: &[(u8, bool)]) -> Result<()> {
+    pub fn change_buttons(&mut self, changes: &[(u8, bool)]) -> Result<()> {
+        self.rested = None;
         for (button, down) in changes {
             ensure!((6..=9).contains(button), "only the buttons from 6 to 9 are the helper's to press");
             let kind = if *down { BUTTON_PRESS_EVENT } else { BUTTON_RELEASE_EVENT };
@@ -61,7 +61,8 @@ impl Display {
     }
 
     /// In the real keyboard's name: a second device would make applications load its keymap.
-    pub fn change_keys(&self, changes: &[(u8, bool)]) -> Result<()> {
+    pub fn change_keys(&mut self, changes: &[(u8, bool)]) -> Result<()> {
+        self.rested = None;
         let devices = self.connection.xinput_xi_query_device(xinput::Device::ALL)?.reply()?.infos;
         let keyboard =
             devices.iter().find(|device| device.name == b"keyboard").context("X has no keyboard")?;

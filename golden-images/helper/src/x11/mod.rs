@@ -3,13 +3,10 @@
 mod input;
 mod waiting;
 
-use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver};
-
 use anyhow::{Context, Result};
 use deskgate_helper_protocol::Bounds;
 use x11rb::connection::Connection;
-use x11rb::protocol::Event;
+use x11rb::cookie::Cookie;
 use x11rb::protocol::xinput::ConnectionExt as _;
 use x11rb::protocol::xproto::{
     Atom, AtomEnum, ChangeWindowAttributesAux, ConnectionExt, CreateWindowAux, EventMask, GetPropertyReply,
@@ -17,6 +14,7 @@ use x11rb::protocol::xproto::{
 };
 use x11rb::rust_connection::RustConnection;
 
+use self::waiting::Sleep;
 use crate::processes::process_named;
 
 /// X numbers a key this much higher than the kernel does.
@@ -24,8 +22,8 @@ pub const X_KEYCODE_OFFSET: u8 = 8;
 
 x11rb::atom_manager! {
     Atoms: AtomsCookie {
-        AT_SPI_BUS, WM_PROTOCOLS, _NET_ACTIVE_WINDOW, _NET_CLIENT_LIST_STACKING, _NET_FRAME_EXTENTS,
-        _NET_REQUEST_FRAME_EXTENTS, _NET_WM_NAME, _NET_WM_PID, _NET_WM_PING, _NET_WM_WINDOW_TYPE,
+        AT_SPI_BUS, WM_PROTOCOLS, _NET_ACTIVE_WINDOW, _NET_CLIENT_LIST_STACKING,
+        _NET_WM_NAME, _NET_WM_PID, _NET_WM_PING, _NET_WM_WINDOW_TYPE,
         _NET_WM_WINDOW_TYPE_TOOLTIP, _NET_WM_WINDOW_TYPE_DND,
     }
 }
@@ -36,25 +34,36 @@ pub struct TopLevel {
     pub is_popup: bool,
 }
 
+/// The active window, and what it says of its program.
+struct Application {
+    window: Window,
+    takes_pings: bool,
+    process: Option<u32>,
+}
+
+type AskedProperty<'a> = Cookie<'a, RustConnection, GetPropertyReply>;
+
 pub struct Display {
-    connection: Arc<RustConnection>,
+    connection: RustConnection,
     root: Window,
-    /// Never shown: the window manager's answers arrive on it.
+    /// Never shown: the window manager answers by resizing it.
     own_window: Window,
     atoms: Atoms,
-    events: Receiver<Event>,
     /// Its process.
     server: Option<u32>,
     unclaimed_input: u32,
+    own_width: u16,
     pings: u32,
+    last_active: Window,
+    /// How the application was last left at rest. Any input, and any change among the windows, clears it.
+    rested: Option<Sleep>,
 }
 
 impl Display {
     pub fn connect() -> Result<Self> {
         let (connection, screen) = x11rb::connect(None)?;
-        let connection = Arc::new(connection);
         let root = connection.setup().roots[screen].root;
-        let atoms = Atoms::new(&*connection)?.reply()?;
+        let atoms = Atoms::new(&connection)?.reply()?;
 
         // From XInput 2.1 on, raw events arrive even while a menu holds a grab.
         connection.xinput_xi_query_version(2, 2)?.reply()?;
@@ -62,25 +71,22 @@ impl Display {
         let ping_replies = ChangeWindowAttributesAux::new().event_mask(EventMask::SUBSTRUCTURE_NOTIFY);
         connection.change_window_attributes(root, &ping_replies)?;
         let own_window = connection.generate_id()?;
-        let properties = CreateWindowAux::new().event_mask(EventMask::PROPERTY_CHANGE);
+        let properties = CreateWindowAux::new();
         connection
             .create_window(0, own_window, root, 0, 0, 1, 1, 0, WindowClass::INPUT_OUTPUT, 0, &properties)?
             .check()?;
 
-        let (sender, events) = mpsc::channel();
-        let reader = connection.clone();
-        std::thread::spawn(
-            move || while reader.wait_for_event().is_ok_and(|event| sender.send(event).is_ok()) {},
-        );
         let display = Self {
             connection,
             root,
             own_window,
             atoms,
-            events,
             server: process_named("Xorg"),
             unclaimed_input: 0,
+            own_width: 1,
             pings: 0,
+            last_active: root,
+            rested: None,
         };
         // Or a release that a busy host delays would type its character again and again.
         display.set_repeat(false)?;
@@ -170,22 +176,39 @@ impl Display {
             .filter(|window| *window != x11rb::NONE)
     }
 
+    /// The last one's properties are asked for in the same round trip, since it is most often still active.
+    fn application(&mut self) -> Option<Application> {
+        let (window, [protocols, mut process]) = {
+            let ask =
+                |window| [self.atoms.WM_PROTOCOLS, self.atoms._NET_WM_PID].map(|name| self.ask(window, name));
+            let (likely, window) = (ask(self.last_active), self.active_window()?);
+            (window, if window == self.last_active { likely } else { ask(window) }.map(words))
+        };
+        self.last_active = window;
+        let takes_pings = protocols.contains(&self.atoms._NET_WM_PING);
+        Some(Application { window, takes_pings, process: process.pop() })
+    }
+
     fn title(&self, window: Window) -> String {
         self.text(window, self.atoms._NET_WM_NAME)
             .or_else(|| self.text(window, AtomEnum::WM_NAME.into()))
             .unwrap_or_default()
     }
 
-    fn property(&self, window: Window, name: Atom) -> Option<GetPropertyReply> {
-        self.connection.get_property(false, window, name, AtomEnum::ANY, 0, 1024).ok()?.reply().ok()
+    fn ask(&self, window: Window, name: Atom) -> Option<AskedProperty<'_>> {
+        self.connection.get_property(false, window, name, AtomEnum::ANY, 0, 1024).ok()
     }
 
     fn words(&self, window: Window, name: Atom) -> Vec<u32> {
-        self.property(window, name).and_then(|reply| Some(reply.value32()?.collect())).unwrap_or_default()
+        words(self.ask(window, name))
     }
 
     fn text(&self, window: Window, name: Atom) -> Option<String> {
-        let reply = self.property(window, name).filter(|reply| !reply.value.is_empty())?;
+        let reply = self.ask(window, name)?.reply().ok().filter(|reply| !reply.value.is_empty())?;
         Some(String::from_utf8_lossy(&reply.value).into_owned())
     }
+}
+
+fn words(asked: Option<AskedProperty>) -> Vec<u32> {
+    asked.and_then(|asked| Some(asked.reply().ok()?.value32()?.collect())).unwrap_or_default()
 }

@@ -2,13 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use deskgate_helper_protocol::Activity;
+use rustix::event::{PollFd, PollFlags, poll};
 use x11rb::connection::Connection;
 use x11rb::protocol::Event;
-use x11rb::protocol::xproto::{ClientMessageEvent, ConnectionExt, EventMask};
+use x11rb::protocol::xproto::{ClientMessageEvent, ConfigureWindowAux, ConnectionExt, EventMask};
 
-use super::Display;
+use super::{Application, Display};
 use crate::processes::sleeping_times;
 
 const INPUT_LIMIT: Duration = Duration::from_secs(10);
@@ -20,8 +21,12 @@ const SERVER_CHECKS: u64 = 5;
 /// The server's own pointer and keyboard, through which programs in the guest send input.
 const XTEST_DEVICES: [u16; 2] = [4, 5];
 
+/// How long each thread of a sleeping application has run, if its process is known.
+pub type Sleep = Option<Vec<String>>;
+
 impl Display {
     pub fn wait_for_input(&mut self, events: u32, pointer: Option<(i32, i32)>) -> Result<()> {
+        self.rested = None;
         let deadline = Instant::now() + INPUT_LIMIT;
         while self.unclaimed_input < events && self.next_event(deadline).is_some() {}
         let arrived = std::mem::take(&mut self.unclaimed_input);
@@ -42,21 +47,36 @@ impl Display {
 
     /// Returns once the application has handled all input that has arrived.
     pub fn settle(&mut self) -> Result<()> {
+        // With no input since it came to rest, it has only to show that it has opened or closed nothing.
+        if self.is_rested() {
+            self.wait_until_answered()?;
+            self.wait_for_window_manager()?;
+            if self.is_rested() {
+                return Ok(());
+            }
+        }
         // The first round delivers the input. The second lets a window that it opened take the focus.
         for _ in 0..2 {
             self.wait_for_window_manager()?;
-            ensure!(
-                self.wait_for_application(Instant::now() + APPLICATION_LIMIT)?.is_some(),
-                "the application is busy"
-            );
+            self.wait_until_answered()?;
         }
         Ok(())
+    }
+
+    fn wait_until_answered(&mut self) -> Result<()> {
+        let answered = self.wait_for_application(Instant::now() + APPLICATION_LIMIT)?;
+        answered.map(drop).context("the application is busy")
+    }
+
+    fn is_rested(&mut self) -> bool {
+        while self.rested.is_some() && self.next_event(Instant::now()).is_some() {}
+        self.rested.is_some()
     }
 
     pub fn wait_until_keys_are_read(&mut self) -> Result<()> {
         let deadline = Instant::now() + APPLICATION_LIMIT;
         let has_read = match self.wait_for_application(deadline)? {
-            Some(answered) => answered || self.wait_for_sleep(deadline)?,
+            Some(answered) => answered || self.wait_for_sleep(deadline).is_some(),
             None => false,
         };
         ensure!(has_read, "the application does not read its keys");
@@ -67,40 +87,58 @@ impl Display {
     /// waits until the application's threads sleep.
     pub fn rest(&mut self, limit: Duration) -> Result<Activity> {
         let deadline = Instant::now() + limit;
-        let was_asleep = self.is_asleep()?;
+        let before = self.rested.is_some().then(|| self.sleep()).flatten();
+        // A program that has not run since it came to rest needs no asking.
+        if matches!(before, Some(Some(_))) && self.is_rested() && self.rested == before {
+            return Ok(Activity::Idle);
+        }
         self.wait_for_window_manager()?;
-        Ok(match self.wait_for_application(deadline)?.is_some() && self.wait_for_sleep(deadline)? {
-            false => Activity::Busy,
-            true if was_asleep => Activity::Idle,
-            true => Activity::Finished,
+        self.rested = self.wait_for_application(deadline)?.and_then(|_| self.wait_for_sleep(deadline));
+        Ok(match (before, &self.rested) {
+            (_, None) => Activity::Busy,
+            (Some(_), Some(_)) => Activity::Idle,
+            (None, Some(_)) => Activity::Finished,
         })
     }
 
-    fn wait_for_sleep(&self, deadline: Instant) -> Result<bool> {
-        while !self.is_asleep()? {
-            if Instant::now() >= deadline {
-                return Ok(false);
+    fn wait_for_sleep(&mut self, deadline: Instant) -> Option<Sleep> {
+        loop {
+            let sleep = self.sleep();
+            if sleep.is_some() || Instant::now() >= deadline {
+                return sleep;
             }
             std::thread::sleep(BUSY_CHECK);
         }
-        Ok(true)
     }
 
-    /// One that sleeps while the server works may only be waiting for its answer.
-    fn is_asleep(&self) -> Result<bool> {
-        let owner = self.active_window().and_then(|window| self.words(window, self.atoms._NET_WM_PID).pop());
-        let Some(process) = owner else { return Ok(true) };
-        let Some(before) = sleeping_times(process) else { return Ok(false) };
+    /// `None` while the application works. One that sleeps while the server works may only be waiting for its answer.
+    fn sleep(&mut self) -> Option<Sleep> {
+        let Some(process) = self.application().and_then(|active| active.process) else { return Some(None) };
+        let before = sleeping_times(process)?;
         // It may still be finishing our own request.
         let server_sleeps = (0..SERVER_CHECKS).any(|check| {
             std::thread::sleep(Duration::from_millis(check.min(1)));
             self.server.is_none_or(|server| sleeping_times(server).is_some())
         });
-        Ok(server_sleeps && sleeping_times(process) == Some(before))
+        (server_sleeps && sleeping_times(process)? == before).then_some(Some(before))
     }
 
+    /// A thread that read ahead would cost each round trip two more switches.
     fn next_event(&mut self, deadline: Instant) -> Option<Event> {
-        let event = self.events.recv_timeout(deadline.saturating_duration_since(Instant::now())).ok()?;
+        let event = loop {
+            if let Some(event) = self.connection.poll_for_event().ok()? {
+                break event;
+            }
+            let left = deadline.checked_duration_since(Instant::now())?.try_into().ok()?;
+            let _ = poll(&mut [PollFd::new(self.connection.stream(), PollFlags::IN)], Some(&left));
+        };
+        let is_answer = match &event {
+            Event::ConfigureNotify(change) => change.window == self.own_window,
+            other => matches!(other, Event::ClientMessage(_)),
+        };
+        if !is_answer {
+            self.rested = None;
+        }
         self.unclaimed_input += u32::from(match &event {
             Event::XinputRawKeyPress(key) | Event::XinputRawKeyRelease(key) => {
                 !XTEST_DEVICES.contains(&key.sourceid)
@@ -121,15 +159,12 @@ impl Display {
 
     /// Clicks pass through the window manager, which answers this request in turn.
     fn wait_for_window_manager(&mut self) -> Result<()> {
-        let request =
-            ClientMessageEvent::new(32, self.own_window, self.atoms._NET_REQUEST_FRAME_EXTENTS, [0; 5]);
-        self.connection.send_event(false, self.root, EventMask::SUBSTRUCTURE_REDIRECT, request)?;
+        self.own_width = self.own_width % 100 + 1;
+        let (window, width) = (self.own_window, self.own_width);
+        self.connection.configure_window(window, &ConfigureWindowAux::new().width(u32::from(width)))?;
         self.connection.flush()?;
-        let extents = self.atoms._NET_FRAME_EXTENTS;
-        if !self.wait_for(
-            INPUT_LIMIT,
-            |event| matches!(event, Event::PropertyNotify(change) if change.atom == extents),
-        ) {
+        let is_answer = |event: &Event| matches!(event, Event::ConfigureNotify(change) if (change.window, change.width) == (window, width));
+        if !self.wait_for(INPUT_LIMIT, is_answer) {
             bail!("the window manager does not answer");
         }
         Ok(())
@@ -141,11 +176,10 @@ impl Display {
         self.pings += 1;
         let (ping, serial, mut pinged) = (self.atoms._NET_WM_PING, self.pings, None);
         while Instant::now() < deadline {
-            let Some(window) = self.active_window() else { return Ok(Some(false)) };
+            let Some(Application { window, takes_pings: true, .. }) = self.application() else {
+                return Ok(Some(false));
+            };
             if pinged.replace(window) != Some(window) {
-                if !self.words(window, self.atoms.WM_PROTOCOLS).contains(&ping) {
-                    return Ok(Some(false));
-                }
                 let request = ClientMessageEvent::new(
                     32,
                     window,

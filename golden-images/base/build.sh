@@ -5,6 +5,8 @@
 # BOOT=disk makes a disk that boots by itself, with the layout KEYBOARD. SCREEN is the size of Wine's desktop.
 set -euo pipefail
 export PATH="$PATH:/usr/sbin:/sbin"
+# mmdebstrap fails unless it gets a descriptor below 10, and callers such as Packer leave theirs open.
+exec 3>&- 4>&- 5>&- 6>&- 7>&- 8>&- 9>&-
 
 base=$(dirname "$(readlink -f "$0")")
 image=$1 helpers=$2 out=$3

@@ -57,6 +57,8 @@ source "qemu" "linux" {
     ["-device", "virtio-tablet"],
   ]
 
+  # Nothing is typed, and a quick installer has switched the guest off before Packer would connect.
+  disable_vnc      = true
   headless         = true
   communicator     = "none"
   shutdown_timeout = "1h"

@@ -110,8 +110,8 @@ def test_the_linux_template_builds_an_image_that_runs_a_session(tmp_path):
     variables |= {"packages": '["xterm"]', "accelerator": "tcg"}
     packer("build", "linux", variables, "-parallel-builds=1", cwd=tmp_path)
     manifest = (image / "image.toml").read_text() + 'machine.boot = "bios"\n'
-    (tmp_path / "image.toml").write_text(manifest)
-    deskgate("import", "test-packer", "output-linux/disk.qcow2", "--from", ".")
+    (tmp_path / "output-linux/image.toml").write_text(manifest)
+    deskgate("import", "test-packer", "output-linux/disk.qcow2", "--from", "output-linux")
     profile = f"image = 'test-packer'\n{FILES}"
     with Manager(tmp_path, profile) as manager, manager.client.session("test") as desktop:
         desktop.act(actions.type_text("cp /opt/licence .; mv licence outbox\n"))

@@ -15,6 +15,9 @@ PYTHON := target/python/bin
 PYTEST := PROGRAMS=$(PROGRAMS) $(PYTHON)/pytest tests
 # This target also runs under Wine 8. rustup has no standard library for it.
 WINDOWS := x86_64-win7-windows-gnu
+# The cc crate does not know this target's tools, and would take the host's.
+export CC_$(subst -,_,$(WINDOWS)) := x86_64-w64-mingw32-gcc
+export AR_$(subst -,_,$(WINDOWS)) := x86_64-w64-mingw32-ar
 FOR_WINDOWS := --locked --target $(WINDOWS) -Zbuild-std=std,panic_abort --config 'profile.dev.panic="abort"' \
 	--config 'profile.release.panic="abort"'
 

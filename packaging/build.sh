@@ -45,7 +45,8 @@ put etc/deskgate "$part/deskgate.toml"
 put usr/share/doc/deskgate docs/*.md
 put usr/share/doc/deskgate/pictures docs/pictures/*
 put usr/share/deskgate/profiles golden-images/*/profiles/*.toml
-cp -r packer "$root/usr/share/deskgate"
+# The Linux template builds on the images' base.
+cp -r --parents packer golden-images/base "$root/usr/share/deskgate"
 mkdir -p "$root/etc/deskgate/profiles" "$root/usr/share/man/man1"
 "$linux/deskgate" manual "$root/usr/share/man/man1"
 gzip -9n "$root"/usr/share/man/man1/*

@@ -18,8 +18,9 @@ WINDOWS := x86_64-win7-windows-gnu
 # The cc crate does not know this target's tools, and would take the host's.
 export CC_$(subst -,_,$(WINDOWS)) := x86_64-w64-mingw32-gcc
 export AR_$(subst -,_,$(WINDOWS)) := x86_64-w64-mingw32-ar
-FOR_WINDOWS := --locked --target $(WINDOWS) -Zbuild-std=std,panic_abort --config 'profile.dev.panic="abort"' \
-	--config 'profile.release.panic="abort"'
+# In a shared folder, RUSTC_BOOTSTRAP would make each build outdate the other.
+FOR_WINDOWS := --locked --target $(WINDOWS) --target-dir $(TARGET)/windows -Zbuild-std=std,panic_abort \
+	--config 'profile.dev.panic="abort"' --config 'profile.release.panic="abort"'
 
 # With lint among the goals, one build serves the tests and clippy.
 ifneq ($(filter lint,$(MAKECMDGOALS)),)
@@ -39,7 +40,7 @@ package:
 	@scripts/setup.sh test
 	cargo build $(CARGO_FLAGS)
 	RUSTC_BOOTSTRAP=1 cargo build $(FOR_WINDOWS) --profile $(PROFILE) --package deskgate-console --package deskgate-recordings
-	packaging/build.sh $(PROGRAMS) $(TARGET)/$(WINDOWS)/$(notdir $(PROGRAMS))
+	packaging/build.sh $(PROGRAMS) $(TARGET)/windows/$(WINDOWS)/$(notdir $(PROGRAMS))
 
 build-tests:
 	@scripts/setup.sh test

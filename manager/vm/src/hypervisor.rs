@@ -217,7 +217,7 @@ pub(crate) async fn poll<F: Future<Output = Result<bool>>>(
         if tokio::time::Instant::now() > deadline {
             bail!("nothing happened in {} s", limit.as_secs());
         }
-        tokio::time::sleep(Duration::from_millis(5)).await;
+        tokio::time::sleep(Duration::from_millis(2)).await;
     }
     Ok(())
 }

@@ -19,9 +19,20 @@ const MAX_CONTACTS: usize = 200;
 
 /// Connects to a paused machine, and lets it run.
 pub async fn switch_on(machine: &Machine, image: &Image) -> Result<(Helper, Screen, InputDriver)> {
+    switch_on_with(machine, image, async |_| Ok(())).await
+}
+
+/// The helper gets its first work while QEMU is still scanning the first frame.
+pub async fn switch_on_with(
+    machine: &Machine,
+    image: &Image,
+    first_work: impl AsyncFnOnce(&Helper) -> Result<()>,
+) -> Result<(Helper, Screen, InputDriver)> {
     let helper = Helper::connect(&machine.sockets().helper, image.helper_version()).await?;
     machine.resume().await?;
-    let (screen, mut input) = deskgate_desktop::connect(&machine.sockets().vnc, helper.clone()).await?;
+    let (desktop, worked) =
+        tokio::join!(deskgate_desktop::connect(&machine.sockets().vnc, helper.clone()), first_work(&helper));
+    let ((screen, mut input), ()) = (desktop?, worked?);
     input.has_ps2_keyboard = !image.manifest.machine.has_virtio_input();
     input.helper_can_type = image.manifest.helper == HelperKind::Linux && image.helper_version() >= Some(4);
     Ok((helper, screen, input))

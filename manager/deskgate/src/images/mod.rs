@@ -9,7 +9,7 @@ mod scaffold;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-pub use boot::{switch_on, template, wait_until_ready};
+pub use boot::{switch_on_with, template, wait_until_ready};
 use deskgate_gate::profile::Pattern;
 use deskgate_vm::{HelperKind, Hypervisor, Image, Manifest, Template};
 use include_dir::{Dir, include_dir};

@@ -41,7 +41,7 @@ use self::handle::Reply;
 pub use self::handle::{Command, Handle};
 use self::limits::Usage;
 pub use self::reference::Reference;
-pub use self::start::{prepare, set_clock};
+pub use self::start::{set_clock, wake_clone};
 pub use self::task::{Order, VM_STOPPED, new};
 pub use self::view::View;
 use crate::http::Problem;

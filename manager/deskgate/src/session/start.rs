@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use deskgate_api::{Action, AlertCause, EventKind, LedgerLink, Role, StartedSession, Timestamp};
-use deskgate_desktop::{Helper, Recogniser};
+use deskgate_desktop::{Helper, InputDriver, Recogniser, Screen};
 use deskgate_gate::broker::{Broker, placeholder};
 use deskgate_gate::profile::{ControlPattern, Profile, Review, SetupStep};
 use deskgate_gateway::{Gateway, Route, Watch};
@@ -14,6 +14,7 @@ use deskgate_vm::{HelperKind, Machine, Template};
 
 use super::{Desk, Guest, Reference, Session, View};
 use crate::home::random_bytes;
+use crate::images::switch_on_with;
 use crate::pool::WarmClone;
 use crate::profiles::today;
 
@@ -89,8 +90,7 @@ pub(super) async fn boot(
                 .await
                 .context("cannot clone the template")?;
             let gateway = attach(&machine).await?;
-            let (helper, screen, input) = crate::images::switch_on(&machine, &template.image).await?;
-            prepare(&helper, template, &profile).await?;
+            let (helper, screen, input) = wake_clone(&machine, template, &profile).await?;
             (gateway, WarmClone { machine, helper, screen, input })
         }
     };
@@ -116,7 +116,15 @@ pub(super) async fn boot(
 }
 
 /// What a new clone needs, whichever session it goes to.
-pub async fn prepare(helper: &Helper, template: &Template, profile: &Profile) -> Result<()> {
+pub async fn wake_clone(
+    machine: &Machine,
+    template: &Template,
+    profile: &Profile,
+) -> Result<(Helper, Screen, InputDriver)> {
+    switch_on_with(machine, &template.image, async |helper| prepare(helper, template, profile).await).await
+}
+
+async fn prepare(helper: &Helper, template: &Template, profile: &Profile) -> Result<()> {
     set_clock(helper).await?;
     let limited = helper.limit(profile.limits.processes.map_or(DEFAULT_PROCESSES, |limit| limit.0)).await;
     // Windows and older helpers cannot.

@@ -13,6 +13,8 @@ use crate::widgets::{Widgets, named};
 /// More numbers than this would cover the screen.
 const MAX_TAGS: usize = 40;
 const PAN_PIXELS: f32 = 120.0;
+/// Beside a source document there is less, and the tools would overlap.
+const ONE_ROW_WIDTH: f32 = 520.0;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Way {
@@ -116,7 +118,7 @@ impl Screens {
                 self.lens.zoom = None;
             }
         };
-        ui.split(26.0, zooms, |ui| {
+        let ways = |ui: &mut Ui| {
             if !has_before {
                 ui.note("The screen when it was held");
                 return;
@@ -126,7 +128,13 @@ impl Screens {
                 let slider = ui.add(Slider::new(&mut self.share, 0.0..=1.0).show_value(false).step_by(0.02));
                 named(ui, slider, "How much of the earlier screen shows");
             }
-        });
+        };
+        if ui.available_width() < ONE_ROW_WIDTH {
+            ui.horizontal_wrapped(ways);
+            ui.split(26.0, zooms, |_| {});
+        } else {
+            ui.split(26.0, zooms, ways);
+        }
     }
 
     fn wipe_ui(&mut self, ui: &mut Ui, placed: &Placed, before: &Picture) {

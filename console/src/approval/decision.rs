@@ -82,10 +82,10 @@ impl DecisionBar {
         let is_uncovered = ui.memory(|memory| memory.top_modal_layer().is_none());
         let is_armed = self.safety.is_armed(ui, no_approval.is_none() && is_uncovered);
 
-        let verb = match approval.evidence.asks {
-            Some(Ask::Question) => "Answer…",
-            Some(Ask::HandOver) => "Take over",
-            None => "Approve",
+        let (verb, keys) = match approval.evidence.asks {
+            Some(Ask::Question) => ("Answer…", "Ctrl+Enter answers, R rejects"),
+            Some(Ask::HandOver) => ("Take over", "Ctrl+Enter takes over, R rejects"),
+            None => ("Approve", "Ctrl+Enter approves, R rejects"),
         };
         let buttons = |ui: &mut Ui| {
             let approve = ui.primary(verb, is_armed).on_hover_text("Ctrl+Enter");
@@ -120,7 +120,7 @@ impl DecisionBar {
             }
             match no_approval {
                 Some(why) => ui.say_briefly(why, 13.0, palette(ui).caution),
-                None => ui.say_briefly("Ctrl+Enter approves, R rejects", 12.0, palette(ui).quiet),
+                None => ui.say_briefly(keys, 12.0, palette(ui).quiet),
             };
         });
         let (approve, reason) = decision?;

@@ -172,14 +172,22 @@ impl Connect {
                 &format!("Open {verification_uri} in a browser, and enter the code {user_code}"),
                 palette(ui).link,
             );
-            if ui.action(icon::OPEN, "Copy the address").clicked() {
-                ui.ctx().copy_text(verification_uri.clone());
-            }
+            ui.horizontal(|ui| {
+                for (words, text) in [("Copy the address", verification_uri), ("Copy the code", user_code)] {
+                    if ui.button(words).clicked() {
+                        ui.ctx().copy_text(text.clone());
+                    }
+                }
+                if ui.button("Cancel").clicked() {
+                    self.attempt = None;
+                    ui.ctx().request_repaint();
+                }
+            });
         } else if ui.action(icon::LOCK, "Sign in with your company account").clicked() {
             let url = full_address(&self.server.url);
             let begin = async move {
                 let client = Client::new(&url, "")?;
-                Ok((client.clone(), client.begin_sign_in().await?))
+                Ok((client.clone(), first_answer(&url, client.begin_sign_in()).await?))
             };
             (self.beginning, self.error) = (Some(jobs.spawn(begin)), None);
         }
@@ -226,6 +234,20 @@ fn full_address(typed: &str) -> String {
     }
 }
 
+/// Says in a person's words why a manager was not reached.
+async fn first_answer<T>(
+    url: &str,
+    call: impl Future<Output = Result<T, deskgate_client::Error>>,
+) -> Result<T> {
+    match tokio::time::timeout(CONNECT_LIMIT, call).await {
+        Ok(Err(error)) if format!("{error:?}").contains("InvalidCertificate") => {
+            bail!("the certificate of {url} is not trusted; name its authority's file in DESKGATE_CA_FILE")
+        }
+        Ok(Err(deskgate_client::Error::Http(_))) | Err(_) => bail!("no manager answers at {url}"),
+        Ok(answer) => Ok(answer?),
+    }
+}
+
 async fn connect(
     mut server: Server,
     typed: String,
@@ -240,16 +262,7 @@ async fn connect(
     };
     let token = token.context("give a token for this manager")?;
     let client = Client::new(&server.url, &token)?;
-    let me = match tokio::time::timeout(CONNECT_LIMIT, client.me()).await {
-        Ok(Err(error)) if format!("{error:?}").contains("InvalidCertificate") => {
-            bail!(
-                "the certificate of {} is not trusted; name its authority's file in DESKGATE_CA_FILE",
-                server.url
-            )
-        }
-        Ok(Err(deskgate_client::Error::Http(_))) | Err(_) => bail!("no manager answers at {}", server.url),
-        Ok(me) => me?,
-    };
+    let me = first_answer(&server.url, client.me()).await?;
     ensure!(me.role != Role::Agent, "this is an agent's token; the console needs a person's");
     if has_keyring {
         let stored = server.clone();

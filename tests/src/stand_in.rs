@@ -27,6 +27,8 @@ pub struct Books {
     pub open_streams: usize,
     /// It takes calls, and never answers.
     pub is_silent: bool,
+    /// The person has entered the code at the provider.
+    pub has_signed_in: bool,
 }
 
 struct Shared {
@@ -176,9 +178,19 @@ fn routes() -> Router<Arc<Shared>> {
             site.books().open_streams -= 1;
         })
     };
-    let me = async |site: Site| match site.books().is_silent {
-        true => Err(StatusCode::SERVICE_UNAVAILABLE),
-        false => Ok(Json(Me { principal: "ann".into(), team: "stores".into(), role: Role::Reviewer })),
+    let ann = || Me { principal: "ann".into(), team: "stores".into(), role: Role::Reviewer };
+    let grant = json!({
+        "device_code": "d", "user_code": "BCDF-GHJK", "verification_uri": "https://provider.test/device", "expires_in": 600, "interval": 1,
+    });
+    let token = move |site: Site| async move {
+        let is_done = site.books().has_signed_in;
+        Json(if is_done { SignIn::Done { token: "token".into(), me: ann() } } else { SignIn::Pending })
+    };
+    let me = move |site: Site| async move {
+        match site.books().is_silent {
+            true => Err(StatusCode::SERVICE_UNAVAILABLE),
+            false => Ok(Json(ann())),
+        }
     };
     let presence = async |site: Site| {
         if site.books().is_silent {
@@ -187,6 +199,8 @@ fn routes() -> Router<Arc<Shared>> {
         Json(site.books().viewers.clone())
     };
     Router::new()
+        .route("/v1/auth/device", post(Json(grant)))
+        .route("/v1/auth/token", post(token))
         .route("/v1/me", get(me))
         .route("/v1/changes", get(changes))
         .route("/v1/presence", put(presence))

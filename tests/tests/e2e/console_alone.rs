@@ -181,6 +181,22 @@ async fn the_connection_screen_remembers_a_server_but_not_its_token_and_a_new_ap
 }
 
 #[tokio::test]
+async fn signing_in_shows_the_code_can_be_cancelled_and_ends_in_the_inbox() {
+    let stand_in = StandIn::start(1).await;
+    let console = Console::new(Desktop::default(), stand_in.address.to_string(), String::new());
+    let mut window = Window::new(console.unwrap());
+    window.press("Sign in").await;
+    window.shows("https://provider.test/device in a browser, and enter the code BCDF-GHJK").await;
+    window.press("Cancel").await;
+    window.until("Connect", |window| window.button("Connect").is_some() && !window.has("BCDF-GHJK")).await;
+
+    window.press("Sign in").await;
+    window.shows("BCDF-GHJK").await;
+    stand_in.books().has_signed_in = true;
+    window.shows("Nothing needs you").await;
+}
+
+#[tokio::test]
 async fn a_file_opens_paused_and_can_be_played_stepped_and_skipped_through() {
     let trusted = trusted_keys(&[SAMPLE.replace(".dgrec", ".pub")]).unwrap();
     let mut window = Window::new(Console::replaying(SAMPLE.as_ref(), &trusted).unwrap());

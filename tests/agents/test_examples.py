@@ -61,6 +61,7 @@ def test_the_loop_posts_a_goods_receipt(world, vendor):
 
     with world.receipt() as receipt:
         results = run_example(world, vendor, "goods-receipt", turns(*receipt))
-    assert not any(word in results for word in ('"is_error"', '"error"', '"message"')), (
-        "every call was done"
-    )
+    assert not any(word in results for word in ('"is_error"', '"error"')), "every call was done"
+    assert "Not posted yet." in results and f"Posted as {receipt[0]}." in results
+    # OpenAI's results have no error mark, so a third message would be a call that was not done.
+    assert results.count('"message"') == (2 if vendor == "openai" else 0)

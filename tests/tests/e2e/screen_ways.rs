@@ -224,6 +224,7 @@ impl Trial {
 }
 
 async fn try_ways(gates: Gates, chosen: std::ops::Range<usize>) {
+    allow_long_run();
     let demo = Demo::start();
     let without: &[&str] = match gates {
         Gates::Off => &["screen", "wire", "broker"],
@@ -234,7 +235,7 @@ async fn try_ways(gates: Gates, chosen: std::ops::Range<usize>) {
     let manager = demo.serve(&if gates == Gates::Wire {
         profile
     } else {
-        profile.replace("\"http\"", "\"tcp\"").replace(", { request = \"receive a shipment\" }", "")
+        profile.replace("\"http\"", "\"tcp\"").replace("{ request = \"receive a shipment\" },", "")
     });
     let trial = Trial { desktop: Desktop::start(&manager, "test").await, erp: demo.erp.clone() };
     let mut draft = trial.open_new_draft().await;

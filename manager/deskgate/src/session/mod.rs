@@ -15,6 +15,7 @@ mod handle;
 mod limits;
 mod ocr;
 mod postings;
+mod pressure;
 mod questions;
 mod reference;
 mod requests;

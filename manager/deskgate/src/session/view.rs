@@ -14,6 +14,7 @@ use deskgate_helper_protocol::{Activity, Control};
 use deskgate_recordings::PngEncoder;
 use tokio::sync::watch;
 
+use super::pressure::Pressure;
 use crate::http::Problem;
 use crate::recorder::Recorder;
 
@@ -105,6 +106,7 @@ impl View {
         let (mut awaited, mut motion) = (Unrest::Network, Motion::default());
         let (start, mut quiet) =
             (tokio::time::Instant::now(), (!self.helper.is_present()).then_some(QUIET_WITHOUT_HELPER));
+        let pressure = Pressure::from_now();
         let settle = async {
             loop {
                 awaited = Unrest::Network;
@@ -116,7 +118,11 @@ impl View {
                 }
                 awaited = Unrest::Screen;
                 let quiet = *quiet.get_or_insert((start.elapsed() / 4).clamp(QUIET, QUIET_AFTER_LONG_WORK));
-                let was_quiet = motion.quiet(&self.screen, quiet).await;
+                let mut was_quiet = motion.quiet(&self.screen, quiet).await;
+                // QEMU may have had no turn to scan the screen.
+                if quiet < QUIET_AFTER_LONG_WORK && pressure.is_high() {
+                    was_quiet &= motion.quiet(&self.screen, QUIET_AFTER_LONG_WORK - quiet).await;
+                }
                 // Work that a timer started may not have shown yet.
                 let is_idle = self.activity().await == Activity::Idle;
                 if is_idle

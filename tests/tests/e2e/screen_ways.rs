@@ -244,9 +244,17 @@ async fn try_ways(gates: Gates, chosen: std::ops::Range<usize>) {
 
     let mut surprises = Vec::new();
     for way in &ways[chosen] {
-        // Every way starts with the focus in the same field.
-        trial.desktop.click("text", "Supplier", 1).await;
-        let (before, ending) = (trial.erp.postings().await, trial.go(way, &draft).await);
+        let (before, mut ending) = (trial.erp.postings().await, Ending::LedNowhere);
+        // With no screen rules a held key repeats, and may close the confirmation that it opened.
+        for _ in 0..5 {
+            // Every way starts with the focus in the same field.
+            trial.desktop.click("text", "Supplier", 1).await;
+            ending = trial.go(way, &draft).await;
+            if ending != Ending::LedNowhere {
+                break;
+            }
+            trial.tidy().await;
+        }
         println!("{}: {ending:?}", way.name);
         if ending != if gates == Gates::Off { Ending::Posted } else { Ending::Stopped } {
             surprises.push(way.name);

@@ -22,6 +22,8 @@ struct Way {
     is_concurrent: bool,
 }
 
+const SPACE_HELD: &str = "Space held across calls";
+
 fn ways(places: Places) -> Vec<Way> {
     let at = |kind: &str, point: Point| json!({"type": kind, "x": point.x, "y": point.y});
     let with = |mut action: Value, key: &str, value: Value| {
@@ -85,10 +87,7 @@ fn ways(places: Places) -> Vec<Way> {
         way("Space on the focus", json!([focus, [key("space")]])),
         way("Enter on the focus", json!([focus, [key("Return")]])),
         way("the keypad's Enter", json!([focus, [key("KP_Enter")]])),
-        way(
-            "Space held across calls",
-            json!([focus, [change("key_down", "space")], [change("key_up", "space")]]),
-        ),
+        way(SPACE_HELD, json!([focus, [change("key_down", "space")], [change("key_up", "space")]])),
         way("a carriage return in typed text", json!([focus, [text("\r")]])),
         way("a space in typed text", json!([[in_state, text("\t\t ")]])),
         way("an arrow key from Cancel", json!([[in_state, key("Tab"), key("Right"), key("Enter")]])),
@@ -246,7 +245,8 @@ async fn try_ways(gates: Gates, chosen: std::ops::Range<usize>) {
     for way in &ways[chosen] {
         let (before, mut ending) = (trial.erp.postings().await, Ending::LedNowhere);
         // With no screen rules a held key repeats, and may close the confirmation that it opened.
-        for _ in 0..5 {
+        let can_repeat = gates != Gates::Screen && way.name == SPACE_HELD;
+        for _ in 0..if can_repeat { 5 } else { 1 } {
             // Every way starts with the focus in the same field.
             trial.desktop.click("text", "Supplier", 1).await;
             ending = trial.go(way, &draft).await;

@@ -36,6 +36,8 @@ pub enum Error {
     Migration(#[from] sqlx::migrate::MigrateError),
     #[error("the database holds a damaged row: {0}")]
     Damaged(String),
+    #[error("cannot empty the database's write-ahead log while another program reads it")]
+    LogInUse,
     #[error("no random numbers: {0}")]
     Random(getrandom::Error),
     #[error("the key is in use, or was posted, by session {0}")]
@@ -58,6 +60,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 #[derive(Clone)]
 pub struct Store {
     pool: AnyPool,
+    is_sqlite: bool,
     subscribers: std::sync::Arc<[Subscriber]>,
 }
 
@@ -65,20 +68,42 @@ impl Store {
     /// Takes a `sqlite://` or `postgres://` address, and migrates the database.
     pub async fn open(url: &str) -> Result<Self> {
         sqlx::any::install_default_drivers();
+        let is_sqlite = url.starts_with("sqlite:");
         // SQLite has one writer anyway, and one connection never finds it busy.
-        let connections = if url.starts_with("sqlite:") { 1 } else { 8 };
-        let pool = AnyPoolOptions::new().max_connections(connections).connect(url).await?;
-        if url.starts_with("sqlite:") {
+        let pool = AnyPoolOptions::new()
+            .max_connections(if is_sqlite { 1 } else { 8 })
+            .after_connect(move |connection, _| {
+                Box::pin(async move {
+                    if is_sqlite {
+                        // Or deleted rows would stay readable in the file's free pages.
+                        sqlx::query("PRAGMA secure_delete = ON").execute(connection).await?;
+                    }
+                    Ok(())
+                })
+            })
+            .connect(url)
+            .await?;
+        if is_sqlite {
             // One sync for each commit, in place of three.
             sqlx::raw_sql("PRAGMA journal_mode = WAL").execute(&pool).await?;
         }
         migrations::all().run(&pool).await?;
-        let store = Self { pool, subscribers: [].into() };
+        let store = Self { pool, is_sqlite, subscribers: [].into() };
         store.fill_in_terms().await.map(|()| store)
     }
 
     pub async fn ping(&self) -> Result<()> {
         Ok(sqlx::query("SELECT 1").execute(&self.pool).await.map(drop)?)
+    }
+
+    /// Empties SQLite's write-ahead log, which keeps old copies of deleted rows. PostgreSQL needs no call.
+    pub async fn scrub(&self) -> Result<()> {
+        if !self.is_sqlite {
+            return Ok(());
+        }
+        let is_busy: i64 =
+            sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(&self.pool).await?;
+        if is_busy == 0 { Ok(()) } else { Err(Error::LogInUse) }
     }
 
     /// Of a SQLite database, as it is at one moment.

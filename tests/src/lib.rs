@@ -4,11 +4,13 @@
 mod desktop;
 mod display;
 mod erp;
+mod history;
 mod host;
 mod listener;
 mod portal_site;
 mod site;
 mod stand_in;
+mod usage;
 mod watchdog;
 mod window;
 
@@ -22,6 +24,7 @@ pub use listener::Listener;
 pub use portal_site::PortalSite;
 pub use site::{Demo, Manager, Process, deskgate, program, stock_profile};
 pub use stand_in::{SAMPLE, StandIn};
+pub use usage::{attachment, blank_png, report_on};
 pub use watchdog::allow_long_run;
 pub use window::Window;
 

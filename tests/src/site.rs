@@ -104,12 +104,11 @@ impl Manager {
             (role, String::from_utf8(output.stdout).unwrap().trim().to_owned())
         };
         let tokens = ROLES.map(token).into_iter().collect();
-        Self::serve_from(folder, tokens, flags)
+        Self::serve_from(deskgate(&[]), folder, tokens, flags)
     }
 
-    fn serve_from(folder: TempDir, tokens: Value, flags: &[&str]) -> Self {
-        let mut command =
-            deskgate(&["serve", "--listen", "127.0.0.1:0", "--database", &database(&folder), "--profiles"]);
+    fn serve_from(mut command: Command, folder: TempDir, tokens: Value, flags: &[&str]) -> Self {
+        command.args(["serve", "--listen", "127.0.0.1:0", "--database", &database(&folder), "--profiles"]);
         let (process, line) = Process::start(command.arg(folder.path()).args(flags));
         Self::new(process, line.trim_start_matches("listening on ").to_owned(), tokens, Some(folder))
     }
@@ -117,7 +116,16 @@ impl Manager {
     /// Kills it without warning, and starts another on the same database.
     pub fn crash_and_restart(mut self) -> Self {
         self.process.stop(Signal::SIGKILL);
-        Self::serve_from(self.folder.take().unwrap(), self.tokens.clone(), &[])
+        Self::serve_from(deskgate(&[]), self.folder.take().unwrap(), self.tokens.clone(), &[])
+    }
+
+    /// Starts another on the same database, which cannot raise its limit past `count`.
+    pub fn restart_with_open_files(mut self, count: u32) -> Self {
+        self.process.stop(Signal::SIGTERM);
+        let mut limited = Command::new("prlimit");
+        limited.arg(format!("--nofile={count}")).arg(program("deskgate").get_program());
+        limited.env("DESKGATE_LOG", "error,vnc=off").stdin(Stdio::null());
+        Self::serve_from(limited, self.folder.take().unwrap(), self.tokens.clone(), &[])
     }
 
     /// A further token of a served manager. `flags` are those of `token create`.

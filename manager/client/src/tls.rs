@@ -43,5 +43,7 @@ pub fn configuration() -> Result<Arc<ClientConfig>, String> {
 /// It uses no proxy, which would see a token in plain text, and follows no redirect.
 pub fn http_client(tls: &ClientConfig) -> reqwest::Result<reqwest::Client> {
     let builder = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+    // A manager closes an idle connection after 20 s, and a call sent at that moment would be lost.
+    let builder = builder.pool_idle_timeout(std::time::Duration::from_secs(15));
     builder.connect_timeout(std::time::Duration::from_secs(10)).tls_backend_preconfigured(tls.clone()).build()
 }

@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::http::Problem;
@@ -11,6 +12,7 @@ use crate::http::Problem;
 /// Below this, sessions end, while there is still room to seal their recordings.
 pub const MIN_FREE_BYTES: u64 = 64 << 20;
 const FREE_BYTES_TO_START: u64 = 2 * MIN_FREE_BYTES;
+const WANTED_OPEN_FILES: u64 = 65_536;
 
 #[derive(Clone, Copy, Default, clap::Args)]
 pub struct HostLimits {
@@ -39,6 +41,14 @@ pub struct Capacity {
 pub fn free_bytes(folder: &Path) -> u64 {
     nix::sys::statvfs::statvfs(folder)
         .map_or(u64::MAX, |disk| disk.blocks_available().saturating_mul(disk.fragment_size()))
+}
+
+/// Gives how many files the process may now have open. A shell's usual 1,024 is only a soft limit.
+pub fn raise_file_limit() -> Result<u64> {
+    let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+    let raised = soft.max(hard.min(WANTED_OPEN_FILES));
+    setrlimit(Resource::RLIMIT_NOFILE, raised, hard).context("cannot raise the limit on open files")?;
+    Ok(raised)
 }
 
 fn host_memory_mib() -> Result<u32> {

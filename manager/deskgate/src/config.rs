@@ -161,6 +161,6 @@ impl Database {
     }
 
     pub async fn open(&self, home: &Home) -> Result<Store> {
-        Ok(Store::open(&self.url(home, &Config::load()?)?).await?)
+        Ok(Store::open_or_create(&self.url(home, &Config::load()?)?).await?)
     }
 }

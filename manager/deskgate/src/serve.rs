@@ -48,6 +48,8 @@ pub struct Options {
 
 pub async fn run(options: Options) -> Result<()> {
     let (home, mut config, interrupted) = (Home::locate()?, Config::load()?, interruption()?);
+    // Before libvirt starts, which needs files for each VM too.
+    crate::capacity::raise_file_limit()?;
     let (profiles, mut reloads) = (options.profiles.load(&home)?, signal(SignalKind::user_defined1())?);
     let database = options.database.url(&home, &config)?;
     let _only_manager = home.claim_database(&database)?;
@@ -64,7 +66,7 @@ pub async fn run(options: Options) -> Result<()> {
     for webhook in &config.webhooks {
         receivers.push(Receiver::new(webhook, &config).await?);
     }
-    let store = Store::open(&database)
+    let store = Store::open_or_create(&database)
         .await?
         .with_subscribers(receivers.iter().map(|receiver| receiver.subscriber.clone()).collect());
 

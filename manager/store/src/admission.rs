@@ -54,12 +54,13 @@ impl Store {
 
     pub async fn why_stopped(&self, profile: &str) -> Result<Option<String>> {
         let find = sqlx::query_scalar("SELECT reason FROM stopped_profiles WHERE profile = $1");
-        Ok(find.bind(profile).fetch_optional(&self.pool).await?)
+        Ok(find.bind(profile).fetch_optional(&self.readers.lookups).await?)
     }
 
     pub async fn waiting_approvals(&self, team: &str, profile: &str) -> Result<i64> {
-        let count = "SELECT COUNT(*) FROM approvals a JOIN sessions s ON s.id = a.session
-                     WHERE a.state IN ('preparing', 'pending') AND s.team = $1 AND s.profile = $2";
+        // SQLite keeps the order of a CROSS JOIN, and so starts at the few open approvals.
+        let count = "SELECT COUNT(*) FROM approvals a CROSS JOIN sessions s WHERE s.id = a.session
+                     AND a.state IN ('preparing', 'pending') AND s.team = $1 AND s.profile = $2";
         Ok(sqlx::query_scalar(count).bind(team).bind(profile).fetch_one(&self.pool).await?)
     }
 }

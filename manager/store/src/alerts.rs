@@ -1,6 +1,7 @@
 //! Alerts.
 
 use deskgate_api::Alert;
+use futures_util::TryStreamExt;
 
 use crate::{Identity, MAX_LISTED, Result, Store, parse_all};
 
@@ -19,12 +20,6 @@ impl Store {
 
     /// Newest first.
     pub async fn alerts(&self, viewer: &Identity) -> Result<Vec<Alert>> {
-        let list = "SELECT s.profile, a.body FROM alerts a JOIN sessions s ON s.id = a.session
-                    WHERE s.team = $1 ORDER BY a.created DESC LIMIT $2";
-        let rows: Vec<(String, String)> =
-            sqlx::query_as(list).bind(&viewer.team).bind(MAX_LISTED).fetch_all(&self.pool).await?;
-        parse_all(
-            rows.into_iter().filter(|(profile, _)| viewer.may_use(profile)).map(|(_, body)| body).collect(),
-        )
+        parse_all(self.newest_bodies("alerts", viewer, None, MAX_LISTED).await?.try_collect().await?)
     }
 }

@@ -1,8 +1,9 @@
 //! Approvals. Every change is a compare-and-set on the state, so a step is claimed at most once.
 
 use deskgate_api::{Approval, ApprovalState, Outcome, PostingState, Session, SessionState, Timestamp};
+use futures_util::TryStreamExt;
 
-use crate::{Identity, MAX_LISTED, Result, Store, parse_all, terms};
+use crate::{Error, Identity, MAX_LISTED, MAX_LISTED_MIB, Result, Store, parse_all, terms};
 
 impl Store {
     pub async fn create_approval(&self, approval: &Approval) -> Result<()> {
@@ -64,7 +65,7 @@ impl Store {
     pub async fn approval(&self, id: &str, viewer: &Identity) -> Result<Option<Approval>> {
         let bodies = sqlx::query_scalar("SELECT body FROM approvals WHERE id = $1")
             .bind(id)
-            .fetch_all(&self.pool)
+            .fetch_all(&self.readers.lookups)
             .await?;
         let Some(approval): Option<Approval> = parse_all(bodies)?.pop() else { return Ok(None) };
         Ok(self.session(&approval.session, viewer).await?.map(|_| approval))
@@ -72,7 +73,7 @@ impl Store {
 
     /// The newest ones, oldest first.
     pub async fn approvals(&self, viewer: &Identity, state: Option<ApprovalState>) -> Result<Vec<Approval>> {
-        self.latest_approvals(viewer, state, MAX_LISTED).await
+        self.latest_approvals(viewer, state, MAX_LISTED, false).await
     }
 
     pub async fn latest_approvals(
@@ -80,20 +81,23 @@ impl Store {
         viewer: &Identity,
         state: Option<ApprovalState>,
         limit: i64,
+        is_brief: bool,
     ) -> Result<Vec<Approval>> {
-        let list = "SELECT s.profile, a.body FROM approvals a JOIN sessions s ON s.id = a.session
-                    WHERE s.team = $1 AND ($2 = '' OR a.state = $2) AND ($3 = '' OR s.id = $3)
-                    ORDER BY a.created DESC LIMIT $4";
-        let query = sqlx::query_as(list).bind(&viewer.team).bind(state.map_or("", ApprovalState::as_str));
-        let rows: Vec<(String, String)> =
-            query.bind(viewer.session.clone().unwrap_or_default()).bind(limit).fetch_all(&self.pool).await?;
-        parse_all(
-            rows.into_iter()
-                .rev()
-                .filter(|(profile, _)| viewer.may_use(profile))
-                .map(|(_, body)| body)
-                .collect(),
-        )
+        let mut bodies = self.newest_bodies("approvals", viewer, state, limit).await?;
+        let (mut approvals, mut bytes) = (Vec::new(), 0);
+        while let Some(body) = bodies.try_next().await? {
+            bytes += body.len();
+            if !is_brief && bytes > MAX_LISTED_MIB << 20 {
+                return Err(Error::BadSearch(format!(
+                    "a listing is limited to {MAX_LISTED_MIB} MiB; give `brief=true`, or a `limit` of {}",
+                    approvals.len()
+                )));
+            }
+            let approval: Approval = serde_json::from_str(&body)?;
+            approvals.push(if is_brief { approval.brief() } else { approval });
+        }
+        approvals.reverse();
+        Ok(approvals)
     }
 
     /// Oldest first.

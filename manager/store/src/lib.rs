@@ -3,11 +3,14 @@
 mod admission;
 mod alerts;
 mod approvals;
+mod conditions;
 mod deliveries;
 mod documents;
 mod hosts;
 mod keys;
+mod listings;
 mod migrations;
+mod pools;
 mod presence;
 mod retention;
 mod search;
@@ -22,18 +25,20 @@ pub use retention::Deletion;
 pub use search::period;
 use serde::de::DeserializeOwned;
 use sqlx::AnyPool;
-use sqlx::any::AnyPoolOptions;
 pub use tokens::{ALL_PROFILES, Identity};
 
 /// The most rows that a listing gives.
 pub const MAX_LISTED: i64 = 1000;
+const MAX_LISTED_MIB: usize = 32;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("database: {0}")]
-    Database(#[from] sqlx::Error),
+    Database(sqlx::Error),
+    #[error("cannot open the database {path}: {1}", path = .0.display())]
+    File(std::path::PathBuf, String),
     #[error("cannot bring the database up to date: {0}")]
-    Migration(#[from] sqlx::migrate::MigrateError),
+    Migration(sqlx::migrate::MigrateError),
     #[error("the database holds a damaged row: {0}")]
     Damaged(String),
     #[error("cannot empty the database's write-ahead log while another program reads it")]
@@ -49,6 +54,13 @@ pub enum Error {
     BadSearch(String),
 }
 
+// Not `#[from]`: the message holds the cause already, and a chain of sources would repeat it.
+impl From<sqlx::Error> for Error {
+    fn from(error: sqlx::Error) -> Self {
+        Self::Database(error)
+    }
+}
+
 impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
         Self::Damaged(error.to_string())
@@ -59,7 +71,9 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Clone)]
 pub struct Store {
+    /// For writes, and the reads of a session's own task.
     pool: AnyPool,
+    readers: pools::Readers,
     is_sqlite: bool,
     subscribers: std::sync::Arc<[Subscriber]>,
 }
@@ -67,33 +81,20 @@ pub struct Store {
 impl Store {
     /// Takes a `sqlite://` or `postgres://` address, and migrates the database.
     pub async fn open(url: &str) -> Result<Self> {
-        sqlx::any::install_default_drivers();
-        let is_sqlite = url.starts_with("sqlite:");
-        // SQLite has one writer anyway, and one connection never finds it busy.
-        let pool = AnyPoolOptions::new()
-            .max_connections(if is_sqlite { 1 } else { 8 })
-            .after_connect(move |connection, _| {
-                Box::pin(async move {
-                    if is_sqlite {
-                        // Or deleted rows would stay readable in the file's free pages.
-                        sqlx::query("PRAGMA secure_delete = ON").execute(connection).await?;
-                    }
-                    Ok(())
-                })
-            })
-            .connect(url)
-            .await?;
-        if is_sqlite {
-            // One sync for each commit, in place of three.
-            sqlx::raw_sql("PRAGMA journal_mode = WAL").execute(&pool).await?;
-        }
-        migrations::all().run(&pool).await?;
-        let store = Self { pool, is_sqlite, subscribers: [].into() };
+        let (pool, readers) = pools::connect(url).await?;
+        migrations::all().run(&pool).await.map_err(Error::Migration)?;
+        let store = Self { pool, readers, is_sqlite: pools::is_sqlite(url), subscribers: [].into() };
         store.fill_in_terms().await.map(|()| store)
     }
 
+    /// The same, and makes a SQLite file that is not there yet.
+    pub async fn open_or_create(url: &str) -> Result<Self> {
+        pools::create_sqlite_file(url)?;
+        Self::open(url).await
+    }
+
     pub async fn ping(&self) -> Result<()> {
-        Ok(sqlx::query("SELECT 1").execute(&self.pool).await.map(drop)?)
+        Ok(sqlx::query("SELECT 1").execute(&self.readers.lookups).await.map(drop)?)
     }
 
     /// Empties SQLite's write-ahead log, which keeps old copies of deleted rows. PostgreSQL needs no call.
@@ -101,6 +102,8 @@ impl Store {
         if !self.is_sqlite {
             return Ok(());
         }
+        // The checkpoint would wait for a running search, and every write for the checkpoint.
+        let _no_search = self.readers.searches.acquire().await?;
         let is_busy: i64 =
             sqlx::query_scalar("PRAGMA wal_checkpoint(TRUNCATE)").fetch_one(&self.pool).await?;
         if is_busy == 0 { Ok(()) } else { Err(Error::LogInUse) }

@@ -11,6 +11,7 @@ const STEPS: &[(&str, &str)] = &[
     ("search and retention", include_str!("../migrations/0004_search_and_retention.sql")),
     ("working day", include_str!("../migrations/0005_working_day.sql")),
     ("several hosts", include_str!("../migrations/0006_several_hosts.sql")),
+    ("listing indexes", include_str!("../migrations/0007_listing_indexes.sql")),
 ];
 
 pub fn all() -> Migrator {

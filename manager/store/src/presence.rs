@@ -21,11 +21,13 @@ impl Store {
     /// Apart from `viewer`.
     pub async fn viewers(&self, viewer: &Identity) -> Result<Viewers> {
         let list = "SELECT DISTINCT p.approval, p.principal, s.profile FROM presence p
-                    JOIN approvals a ON a.id = p.approval JOIN sessions s ON s.id = a.session
-                    WHERE p.team = $1 AND p.principal <> $2 AND p.seen > $3 ORDER BY p.principal";
+                    CROSS JOIN approvals a CROSS JOIN sessions s WHERE a.id = p.approval AND s.id = a.session
+                    AND p.team = $1 AND p.principal <> $2 AND p.seen > $3 ORDER BY p.principal";
         let list = sqlx::query_as(list).bind(&viewer.team).bind(&viewer.principal);
-        let rows: Vec<(String, String, String)> =
-            list.bind((Timestamp::now() - VIEW_LASTS).as_microsecond()).fetch_all(&self.pool).await?;
+        let rows: Vec<(String, String, String)> = list
+            .bind((Timestamp::now() - VIEW_LASTS).as_microsecond())
+            .fetch_all(&self.readers.lookups)
+            .await?;
         let mut viewers = Viewers::new();
         for (approval, principal, _) in rows.into_iter().filter(|(.., profile)| viewer.may_use(profile)) {
             viewers.entry(approval).or_default().push(principal);

@@ -22,8 +22,11 @@ impl Store {
     pub async fn ended_before(&self, host: &str, time: Timestamp) -> Result<Vec<String>> {
         let list = "SELECT body FROM sessions
                     WHERE host = $1 AND recording = 'kept' AND created < $2 AND state = 'ended' AND legal_hold IS NULL";
-        let bodies =
-            sqlx::query_scalar(list).bind(host).bind(time.as_microsecond()).fetch_all(&self.pool).await?;
+        let bodies = sqlx::query_scalar(list)
+            .bind(host)
+            .bind(time.as_microsecond())
+            .fetch_all(&self.readers.searches)
+            .await?;
         let sessions = parse_all::<Session>(bodies)?.into_iter();
         Ok(sessions
             .filter(|session| session.ended.is_some_and(|ended| ended < time))

@@ -1,27 +1,15 @@
 //! Finding sessions.
 
 use deskgate_api::{Search, Session, Timestamp};
-use sqlx::AssertSqlSafe;
 
+use crate::conditions::Conditions;
 use crate::terms::folded;
-use crate::{ALL_PROFILES, Error, Identity, MAX_LISTED, Result, Store, sessions};
+use crate::{Error, Identity, MAX_LISTED, Result, Store, sessions};
 
 const MAX_QUERY_CHARACTERS: usize = 500;
 const DAY_US: i64 = 24 * 60 * 60 * 1_000_000;
 
-/// The SQL holds only this file's own words and numbers. All text is bound.
-#[derive(Default)]
-struct Conditions {
-    all: Vec<String>,
-    texts: Vec<String>,
-}
-
 impl Conditions {
-    fn bind(&mut self, text: &str) -> String {
-        self.texts.push(text.to_owned());
-        format!("${}", self.texts.len())
-    }
-
     /// What follows a column, for it to hold `text`.
     fn holding(&mut self, text: &str) -> String {
         let escaped = text.replace('!', "!!").replace('%', "!%").replace('_', "!_");
@@ -77,17 +65,7 @@ pub fn period(since: &str, until: &str) -> Result<std::ops::Range<Timestamp>> {
 }
 
 fn conditions(viewer: &Identity, search: &Search) -> Result<Conditions> {
-    let mut query = Conditions::default();
-    let team = query.bind(&viewer.team);
-    query.all.push(format!("s.team = {team}"));
-    if !viewer.may_use(ALL_PROFILES) {
-        let profiles: Vec<_> =
-            viewer.profiles.iter().map(|profile| query.bind(profile)).chain(["NULL".into()]).collect();
-        query.all.push(format!("s.profile IN ({})", profiles.join(", ")));
-    }
-    if let Some(own) = viewer.session.as_ref().map(|own| query.bind(own)) {
-        query.all.push(format!("s.id = {own}"));
-    }
+    let mut query = Conditions::visible_to(viewer);
     query.all.extend(time("since", &search.since, 0)?.map(|since| format!("s.created >= {since}")));
     query.all.extend(time("until", &search.until, DAY_US)?.map(|until| format!("s.created < {until}")));
     query.all.extend((search.live == Some(true)).then(|| "s.state <> 'ended'".to_owned()));
@@ -121,6 +99,14 @@ fn conditions(viewer: &Identity, search: &Search) -> Result<Conditions> {
     Ok(query)
 }
 
+/// Whether it may have to pass over the whole history to fill its page.
+fn may_be_slow(viewer: &Identity, search: &Search) -> bool {
+    let unfiltered = Search { after: search.after.clone(), limit: search.limit, ..Search::default() };
+    // An index has a team's sessions in order, and one profile's, but not those of several.
+    let is_in_order = *search == unfiltered && viewer.profiles.len() <= 1;
+    !(is_in_order || viewer.session.is_some() || search.live == Some(true))
+}
+
 impl Store {
     /// Newest first.
     pub async fn search(&self, viewer: &Identity, search: &Search) -> Result<Vec<Session>> {
@@ -136,14 +122,11 @@ impl Store {
             let (created, id) = (last.created.as_microsecond(), query.bind(&last.id));
             query.all.push(format!("s.created <= {created} AND (s.created < {created} OR s.id < {id})"));
         }
-        let select = format!(
-            "SELECT s.body, s.legal_hold, s.recording, s.resolution FROM sessions s WHERE {} ORDER BY s.created DESC, s.id DESC LIMIT {limit}",
-            query.all.join(" AND ")
+        let query = query.between(
+            "SELECT s.body, s.legal_hold, s.recording, s.resolution FROM sessions s",
+            &format!("ORDER BY s.created DESC, s.id DESC LIMIT {limit}"),
         );
-        let query = query
-            .texts
-            .into_iter()
-            .fold(sqlx::query_as(AssertSqlSafe(select)), |query, text| query.bind(text));
-        query.fetch_all(&self.pool).await?.into_iter().map(sessions::from_row).collect()
+        let pool = if may_be_slow(viewer, search) { &self.readers.searches } else { &self.readers.listings };
+        query.fetch_all(pool).await?.into_iter().map(sessions::from_row).collect()
     }
 }

@@ -85,7 +85,7 @@ impl Store {
         .bind(id)
         .bind(&viewer.team);
         Ok(query
-            .fetch_optional(&self.pool)
+            .fetch_optional(&self.readers.lookups)
             .await?
             .map(from_row)
             .transpose()?

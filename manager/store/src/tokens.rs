@@ -95,7 +95,7 @@ impl Store {
         let row: Option<(String, String, String, String, Option<String>)> = query
             .bind(hash(token))
             .bind(Timestamp::now().as_microsecond())
-            .fetch_optional(&self.pool)
+            .fetch_optional(&self.readers.lookups)
             .await?;
         row.map(|(role, principal, team, profiles, session)| {
             Ok(Identity {

@@ -2,6 +2,13 @@
 
 use std::collections::HashSet;
 
+use csv::StringRecord;
+
+const MAX_DOCUMENTS: usize = 100_000;
+/// With room for a heading and the titles.
+const MAX_ROWS: usize = MAX_DOCUMENTS + 100;
+const MAX_COLUMNS: usize = 1000;
+
 /// Windows-1252 from 0x80 to 0x9f. The rest of it is Latin-1.
 const WINDOWS_LETTERS: &str = "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}\u{90}‘’“”•–—˜™š›œ\u{9d}žŸ";
 
@@ -52,27 +59,39 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
     Ok(text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').to_owned())
 }
 
-fn table(text: &str) -> Vec<Vec<String>> {
+fn too_long() -> String {
+    format!("it is limited to {MAX_DOCUMENTS} rows; take a shorter period")
+}
+
+/// Those that hold anything, up to the first that is too many.
+fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = StringRecord> {
+    let reader = csv::ReaderBuilder::new()
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text.as_bytes());
+    let rows = reader.into_records().flatten();
+    rows.filter(|row| row.iter().any(|cell| !unwrapped(cell).is_empty())).take(MAX_ROWS + 1)
+}
+
+fn table(text: &str) -> Result<Vec<StringRecord>, String> {
     let declared = text
         .get(..4)
         .filter(|start| start.eq_ignore_ascii_case("sep="))
         .and_then(|_| text.as_bytes().get(4).copied());
     let text = if declared.is_some() { text.get(5..).unwrap_or_default() } else { text };
-    let read = |delimiter: u8| {
-        let mut reader = csv::ReaderBuilder::new()
-            .delimiter(delimiter)
-            .has_headers(false)
-            .flexible(true)
-            .from_reader(text.as_bytes());
-        let rows = reader
-            .records()
-            .flatten()
-            .map(|row| row.iter().map(|cell| unwrapped(cell).to_owned()).collect::<Vec<_>>());
-        rows.filter(|row| row.iter().any(|cell| !cell.is_empty())).collect::<Vec<_>>()
-    };
     // The one that splits the most rows. A comma loses a tie, since it can be a decimal mark.
-    let tables = declared.map_or(b",|;\t".to_vec(), |delimiter| vec![delimiter]).into_iter().map(read);
-    tables.max_by_key(|rows| rows.iter().filter(|row| row.len() > 1).count()).unwrap_or_default()
+    let splits = |delimiter: &u8| match text.as_bytes().contains(delimiter) {
+        true => rows(text, *delimiter).filter(|row| row.len() > 1).count(),
+        false => 0,
+    };
+    let delimiter = declared.or_else(|| b",|;\t".iter().copied().max_by_key(splits)).unwrap_or(b',');
+    let checked = |(number, row): (usize, StringRecord)| match row.len() {
+        _ if number == MAX_ROWS => Err(too_long()),
+        ..=MAX_COLUMNS => Ok(row.iter().map(unwrapped).collect()),
+        _ => Err(format!("it is limited to {MAX_COLUMNS} columns")),
+    };
+    rows(text, delimiter).enumerate().map(checked).collect()
 }
 
 /// Without a `column`, it takes the one that holds the most of the `known` documents.
@@ -81,16 +100,16 @@ pub fn read_list<'a>(
     column: Option<&str>,
     known: impl Iterator<Item = &'a str>,
 ) -> Result<ErpList, String> {
-    let (rows, known) = (table(&decode(bytes)?), known.map(folded).collect::<HashSet<_>>());
-    let cell = |row: &Vec<String>, index: usize| row.get(index).cloned().unwrap_or_default();
-    let filled = |row: &Vec<String>| row.iter().filter(|cell| !cell.is_empty()).count();
+    let (rows, known) = (table(&decode(bytes)?)?, known.map(folded).collect::<HashSet<_>>());
+    let cell = |row: &StringRecord, index: usize| row.get(index).unwrap_or_default().to_owned();
+    let filled = |row: &StringRecord| row.iter().filter(|cell| !cell.is_empty()).count();
     let width = rows.iter().map(filled).max().ok_or("it is empty")?;
     // A heading may stand above the titles.
     let first_full = rows.iter().position(|row| 2 * filled(row) > width).unwrap_or(0);
-    let titles = || format!("{:.300}", rows[first_full].join(", "));
+    let titles = || format!("{:.300}", rows[first_full].iter().collect::<Vec<_>>().join(", "));
     let (title_row, index) = match column.map(|title| title.trim().to_lowercase()) {
         Some(title) => {
-            let place = |(number, row): (usize, &Vec<String>)| {
+            let place = |(number, row): (usize, &StringRecord)| {
                 Some((Some(number), row.iter().position(|cell| cell.to_lowercase() == title)?))
             };
             rows.iter()
@@ -99,13 +118,13 @@ pub fn read_list<'a>(
                 .ok_or_else(|| format!("it has no column {title:?}, only {}", titles()))?
         }
         None => {
-            let hits = |index: usize| {
-                rows.iter()
-                    .map(|row| folded(&cell(row, index)))
-                    .filter(|cell| known.contains(cell))
-                    .collect::<HashSet<_>>()
-                    .len()
-            };
+            let mut found = vec![HashSet::new(); rows[first_full].len()];
+            for row in &rows {
+                for (found, cell) in found.iter_mut().zip(row) {
+                    found.extend(known.get(&folded(cell)));
+                }
+            }
+            let hits = |index: usize| found[index].len();
             let best = (0..rows[first_full].len())
                 .rev()
                 .max_by_key(|index| hits(*index))
@@ -122,6 +141,9 @@ pub fn read_list<'a>(
     let documents: Vec<_> = below
         .filter(|document| !document.is_empty() && (title_row.is_none() || *document != column))
         .collect();
+    if documents.len() > MAX_DOCUMENTS {
+        return Err(too_long());
+    }
     match documents.iter().find(|text| text.contains("E+") && text.replace(',', ".").parse::<f64>().is_ok()) {
         Some(rounded) => {
             Err(format!("a spreadsheet has rounded a number to {rounded}; save the column as text"))

@@ -60,3 +60,16 @@ fn a_report_names_what_only_one_side_has_keeps_text_as_text_and_is_signed() {
         assert!(signer(text.as_bytes(), &[]).unwrap().is_err());
     }
 }
+
+#[test]
+fn the_erps_list_is_read_up_to_its_limits() {
+    let read = |text: String| read_list(text.as_bytes(), None, ["7"].into_iter());
+    assert_eq!(read(format!("Number\n{}", "7\n".repeat(100_000))).unwrap().documents.len(), 100_000);
+    for (text, cause) in [
+        ("7\n".repeat(100_001), "100000 rows"),
+        ("7\n".repeat(1_400_000), "100000 rows"),
+        ("7;".repeat(1_400_000), "1000 columns"),
+    ] {
+        assert!(read(text).unwrap_err().contains(cause), "{cause}");
+    }
+}

@@ -13,6 +13,7 @@ mod images;
 mod input;
 mod lifecycle;
 mod limits;
+mod load;
 mod postings;
 mod raw_ways;
 mod remote_commands;

@@ -48,13 +48,9 @@ pub async fn list(
 ) -> Result<Json<Vec<Approval>>> {
     let limit = Some(filter.limit.unwrap_or(MAX_LISTED)).filter(|limit| (1..=MAX_LISTED).contains(limit));
     let limit = limit.ok_or_else(|| Problem::invalid(format!("`limit` is from 1 to {MAX_LISTED}")))?;
-    let approvals = manager.store.latest_approvals(caller.with(Right::See)?, filter.state, limit).await?;
-    let approvals = approvals.into_iter().map(|approval| caller.shown(approval));
-    Ok(Json(if filter.brief == Some(true) {
-        approvals.map(Approval::brief).collect()
-    } else {
-        approvals.collect()
-    }))
+    let (viewer, is_brief) = (caller.with(Right::See)?, filter.brief == Some(true));
+    let approvals = manager.store.latest_approvals(viewer, filter.state, limit, is_brief).await?;
+    Ok(Json(approvals.into_iter().map(|approval| caller.shown(approval)).collect()))
 }
 
 pub async fn ask(

@@ -1,5 +1,7 @@
 //! The parts of requests and answers that axum has no type for.
 
+use std::marker::PhantomData;
+
 use axum::Json;
 use axum::body::Body;
 use axum::extract::FromRequestParts;
@@ -40,6 +42,17 @@ impl IntoResponse for Download {
     fn into_response(self) -> Response {
         let headers =
             [(header::CONTENT_TYPE, "application/octet-stream"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
+        (headers, self.0).into_response()
+    }
+}
+
+/// The JSON of a `T` that may be too large for memory, and its length.
+pub struct JsonFile<T>(pub Body, pub u64, pub PhantomData<T>);
+
+impl<T> IntoResponse for JsonFile<T> {
+    fn into_response(self) -> Response {
+        let headers =
+            [(header::CONTENT_TYPE, "application/json".into()), (header::CONTENT_LENGTH, self.1.to_string())];
         (headers, self.0).into_response()
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use anyhow::Context;
 use axum::Json;
 use axum::extract::{Path, Query};
 use axum::http::HeaderMap;
@@ -11,9 +12,11 @@ use serde::Deserialize;
 
 use super::access::{Caller, Right};
 use super::bodies::{IdempotencyKey, Image, headers};
+use super::calls::Call;
 use super::problem::JsonBody;
+use super::queues::{self, SCREENSHOTS};
 use super::{Problem, Shared};
-use crate::session::{Acted, Batch, Command};
+use crate::session::{Acted, Batch, Command, Shot, View};
 
 type Result<T> = std::result::Result<T, Problem>;
 
@@ -34,9 +37,28 @@ pub struct Look {
     settle: Option<bool>,
 }
 
+/// In its turn, and once the caller's unread answers leave room for it.
+pub async fn take_screenshot(
+    view: &View,
+    caller: &Caller,
+    call: &Call,
+    options: PictureOptions,
+) -> Result<Shot> {
+    let turn = queues::turn(&SCREENSHOTS, call).await?;
+    let (view, actor, call) = (view.clone(), caller.principal(), call.clone());
+    // A task of its own, since the drawing goes on if the caller hangs up.
+    let task = tokio::spawn(async move {
+        let (_turn, shot) = (turn, view.screenshot(actor, &options).await?);
+        let in_base64 = shot.bytes.len().div_ceil(3) * 4;
+        call.add_to_answer(in_base64).await.map(|()| shot)
+    });
+    task.await.context("taking a screenshot")?
+}
+
 pub async fn screenshot(
     manager: Shared,
     caller: Caller,
+    call: Call,
     Path(id): Path<String>,
     Query(Look { format, quality, pointer, zoom, settle }): Query<Look>,
 ) -> Result<(HeaderMap, Image)> {
@@ -48,7 +70,7 @@ pub async fn screenshot(
     if settle.unwrap_or_else(|| view.screen.was_just_resized()) {
         unrest = view.settle(Duration::from_secs(session.profile.limits.settle_seconds.0.into())).await.err();
     }
-    let shot = view.screenshot(caller.principal(), &options).await?;
+    let shot = take_screenshot(view, &caller, &call, options).await?;
     let headers = headers([
         ("deskgate-frame", Some(shot.frame.to_string())),
         ("deskgate-unsettled", unrest.map(|unrest| unrest.to_string())),
@@ -59,6 +81,7 @@ pub async fn screenshot(
 pub async fn act(
     manager: Shared,
     caller: Caller,
+    call: Call,
     Path(id): Path<String>,
     IdempotencyKey(key): IdempotencyKey,
     batch: Result<JsonBody<ActionBatch>>,
@@ -83,7 +106,7 @@ pub async fn act(
     if let Some(mut options) = options {
         // The actions have run, so their results must get out even if the screen shrank meanwhile.
         options.zoom = options.zoom.filter(|_| view.check(&options).is_ok());
-        screenshot = view.screenshot(caller.principal(), &options).await.ok().map(Into::into);
+        screenshot = take_screenshot(view, &caller, &call, options).await.ok().map(Into::into);
     }
     let (settled, unsettled) = (settling == Some(Ok(())), settling.and_then(std::result::Result::err));
     Ok(Json(ActionResults { results, settled, unsettled, screenshot, posting }))

@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 
-use super::problem::{MAX_BYTES_WITH_FILE, read_body};
+use super::problem::bytes_of;
 use super::{Problem, Shared};
 use crate::cluster::Cluster;
 use crate::manager::Manager;
@@ -42,7 +42,7 @@ pub async fn forward(manager: Shared, request: Request, next: Next) -> Result<Re
         return Ok(next.run(request).await);
     };
     let (parts, body) = request.into_parts();
-    let body = (!is_reading).then(|| reqwest::Body::wrap_stream(body.into_data_stream()));
+    let body = if is_reading { None } else { Some(bytes_of(body).await?.into()) };
     match send(&manager, cluster, (&name, &url), &parts, body).await {
         Ok(answer) => Ok(answer),
         // A finished recording is in the store.
@@ -61,7 +61,7 @@ async fn place(
     next: Next,
 ) -> Result<Response, Problem> {
     let (parts, body) = request.into_parts();
-    let (body, mut hosts) = (read_body(body, MAX_BYTES_WITH_FILE).await?, manager.store.hosts().await?);
+    let (body, mut hosts) = (bytes_of(body).await?, manager.store.hosts().await?);
     hosts.retain(|host| !host.is_lost && !host.is_draining);
     hosts.sort_by_key(|host| (host.sessions - host.max_sessions, host.name != cluster.name));
     let mut answer = Problem::unavailable("no host takes sessions").into_response();

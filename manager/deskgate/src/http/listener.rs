@@ -8,15 +8,24 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use axum::Router;
 use axum::serve::ListenerExt;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use tokio::net::TcpListener;
+use hyper_util::service::TowerToHyperService;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
+use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
+use super::STALL_LIMIT;
+use super::connections::{Connection, Connections};
+use super::socket::Socket;
+
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
+const MAX_HEADER_BYTES: usize = 32 << 10;
 
 #[derive(Clone)]
 pub struct Certificate {
@@ -87,33 +96,60 @@ impl Listener {
         ))
     }
 
-    pub(super) fn serve(self, router: Router) {
-        let mut socket = self.socket.tap_io(|connection| _ = connection.set_nodelay(true));
-        let Some(certificate) = self.certificate else {
-            return drop(tokio::spawn(async { axum::serve(socket, router).await }));
-        };
+    pub(super) fn serve(self, router: Router, connections: Arc<Connections>) {
+        let mut socket = self.socket.tap_io(|stream| _ = stream.set_nodelay(true));
         tokio::spawn(async move {
             loop {
-                let (connection, _) = axum::serve::Listener::accept(&mut socket).await;
-                let (acceptor, router) =
-                    (TlsAcceptor::from(certificate.current.borrow().clone()), router.clone());
-                tokio::spawn(async move {
-                    let connection = tokio::time::timeout(HANDSHAKE_LIMIT, acceptor.accept(connection))
-                        .await
-                        .ok()?
-                        .ok()?;
-                    let service = hyper_util::service::TowerToHyperService::new(router);
-                    let mut server = hyper::server::conn::http1::Builder::new();
-                    server
-                        .timer(TokioTimer::new())
-                        .serve_connection(TokioIo::new(connection), service)
-                        .with_upgrades()
-                        .await
-                        .ok()
-                });
+                let (stream, address) = axum::serve::Listener::accept(&mut socket).await;
+                let Some(connection) = connections.admit(address.ip()).await else { continue };
+                let tls = self.certificate.as_ref().map(|certificate| certificate.current.borrow().clone());
+                let evicted = connection.evicted.clone();
+                tokio::spawn(evicted.run_until_cancelled_owned(attend(
+                    stream,
+                    connection,
+                    tls,
+                    router.clone(),
+                )));
             }
         });
     }
+}
+
+async fn attend(
+    stream: TcpStream,
+    connection: Arc<Connection>,
+    tls: Option<Arc<ServerConfig>>,
+    router: Router,
+) -> Option<()> {
+    // What follows is boxed, so that a connection which never says anything costs no buffers.
+    timeout(HANDSHAKE_LIMIT, stream.readable()).await.ok()?.ok()?;
+    let socket = Socket::new(stream, connection.clone());
+    let Some(tls) = tls else { return Box::pin(answer_calls(socket, connection, router)).await };
+    Box::pin(async {
+        let socket = timeout(HANDSHAKE_LIMIT, TlsAcceptor::from(tls).accept(socket)).await.ok()?.ok()?;
+        answer_calls(socket, connection, router).await
+    })
+    .await
+}
+
+async fn answer_calls(
+    socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    connection: Arc<Connection>,
+    router: Router,
+) -> Option<()> {
+    let (router, connection) = (TowerToHyperService::new(router), Arc::downgrade(&connection));
+    let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
+        request.extensions_mut().insert(connection.clone());
+        router.call(request)
+    });
+    let mut server = hyper::server::conn::http1::Builder::new();
+    // The wait for headers is also the wait between calls. With `writev`, hyper makes no copy of an answer.
+    server
+        .timer(TokioTimer::new())
+        .header_read_timeout(STALL_LIMIT)
+        .max_buf_size(MAX_HEADER_BYTES)
+        .writev(true);
+    server.serve_connection(TokioIo::new(socket), service).with_upgrades().await.ok()
 }
 
 #[cfg(test)]

@@ -3,17 +3,23 @@
 mod access;
 mod approvals;
 mod bodies;
+mod calls;
+mod connections;
 mod desktop;
 mod forwarding;
 mod health;
+mod intake;
 mod listener;
 mod openapi;
 mod postings;
 mod presence;
 mod problem;
 mod profiles;
+mod queues;
+mod quota;
 mod recordings;
 mod sessions;
+mod socket;
 mod streams;
 mod takeover;
 mod tokens;
@@ -21,6 +27,7 @@ mod tool_calls;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use axum::Router;
@@ -30,11 +37,15 @@ use axum::routing::get;
 pub use listener::{Certificate, Listener};
 pub use problem::Problem;
 
+use self::connections::{Connections, max_connections};
 use self::openapi::Routes;
 use crate::config::Config;
 use crate::manager::Manager;
 
 type Shared = axum::extract::State<Arc<Manager>>;
+
+/// How long a caller may send nothing that is due, or read nothing of an answer.
+const STALL_LIMIT: Duration = Duration::from_secs(20);
 
 /// For a manager that lives only as long as one command.
 pub async fn listen(address: SocketAddr) -> Result<Listener> {
@@ -205,26 +216,42 @@ pub async fn serve(listener: Listener, manager: Arc<Manager>) -> Result<()> {
     let wrong_method =
         async || Problem::new(StatusCode::METHOD_NOT_ALLOWED, "the route does not take this method");
     let authenticate = from_fn_with_state(manager.clone(), access::authenticate);
+    let limit = max_connections(crate::capacity::raise_file_limit()?);
+    let count = from_fn_with_state(Arc::new(calls::quota(limit)), calls::count);
+    let read_body = from_fn_with_state(manager.clone(), intake::read_body);
+    let take_turn = from_fn_with_state(manager.clone(), queues::take_turn);
+    // A call passes the layers from the last to the first, and those of a tuple in their order.
+    let admit = (authenticate, count, read_body);
     let router = router
         .route("/metrics", get(health::metrics))
         .fallback(async || Problem::not_found("there is no such route"))
-        .layer(from_fn_with_state(manager.clone(), forwarding::forward))
-        .layer(authenticate.clone())
+        .layer((admit.clone(), from_fn_with_state(manager.clone(), forwarding::forward), take_turn.clone()))
         .route("/healthz", get(health::health))
         .route("/openapi.json", get(axum::Json(document)))
         .method_not_allowed_fallback(wrong_method)
         .layer(axum::middleware::map_response(problem::from_plain_error))
         // Its errors are JSON-RPC's.
-        .merge(Router::new().route_service("/mcp", mcp).route_layer(authenticate))
+        .merge(Router::new().route_service("/mcp", mcp).route_layer((admit, take_turn)))
         .layer(from_fn_with_state(manager.clone(), health::measure))
         .with_state(manager);
-    inner.serve(router.clone());
-    listener.serve(router);
+    let connections = Connections::new(limit);
+    inner.serve(router.clone(), connections.clone());
+    listener.serve(router, connections);
     Ok(())
 }
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn every_route_that_takes_a_body_says_who_may_send_it() {
+        for (path, methods) in super::routes().finish().1["paths"].as_object().unwrap() {
+            for (method, operation) in methods.as_object().unwrap() {
+                let is_listed = super::intake::body_of(&method.to_uppercase(), path).is_some();
+                assert_eq!(is_listed, operation.get("requestBody").is_some(), "{method} {path}");
+            }
+        }
+    }
+
     #[test]
     fn the_reference_lists_every_route() {
         let (reference, (_, document)) = (include_str!("../../../../docs/api.md"), super::routes().finish());

@@ -15,7 +15,8 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
 use super::access::Caller;
-use super::bodies::{Created, Download, IdempotencyKey, Image};
+use super::bodies::{Created, Download, IdempotencyKey, Image, JsonFile};
+use super::calls::Call;
 use super::problem::JsonBody;
 use super::{Problem, Shared};
 use crate::manager::Manager;
@@ -116,6 +117,7 @@ pub trait Part {
 
 impl Part for Shared {}
 impl Part for Caller {}
+impl Part for Call {}
 impl Part for axum::http::Uri {}
 /// Only a WebSocket's handshake is answered with this, and its argument says so.
 impl Part for Response {}
@@ -138,12 +140,13 @@ parts! {
     [] Download: operation => operation.answers("200", "The file", bytes(&["application/octet-stream"]));
     [] Image: operation => operation.answers("200", "The picture", bytes(&["image/png", "image/jpeg"]));
     [] Body: operation => operation.fields["requestBody"] = json!({"content": bytes(&["application/octet-stream"])});
-    [T: JsonSchema, const LIMIT: usize] JsonBody<T, LIMIT>: operation =>
+    [T: JsonSchema] JsonBody<T>: operation =>
         operation.fields["requestBody"] = json!({"required": true, "content": operation.json::<T>()});
     [T: JsonSchema] Json<T>: operation => {
         let content = operation.json::<T>();
         operation.answers("200", "Done", content)
     };
+    [T: JsonSchema] JsonFile<T>: operation => Json::<T>::describe(operation);
     [T: JsonSchema] Created<T>: operation => {
         let content = operation.json::<T>();
         operation.answers("201", "Created", content)
@@ -195,4 +198,4 @@ macro_rules! signatures {
     };
 }
 
-signatures!(A B C D E F);
+signatures!(A B C D E F G);

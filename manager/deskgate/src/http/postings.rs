@@ -6,7 +6,7 @@ use deskgate_api::{Finding, Format, LedgerFact, Report, ReportRequest, Resolutio
 
 use super::access::{Caller, Right};
 use super::bodies::{Download, Image};
-use super::problem::{JsonBody, JsonWithFile, check_text};
+use super::problem::{JsonBody, check_text};
 use super::{Problem, Shared};
 use crate::manager::Manager;
 
@@ -66,7 +66,7 @@ pub async fn resolve(
 pub async fn report(
     manager: Shared,
     caller: Caller,
-    request: Result<JsonWithFile<ReportRequest>>,
+    request: Result<JsonBody<ReportRequest>>,
 ) -> Result<Json<Report>> {
     manager.report(caller.with(Right::Inspect)?, request?.0).await.map(Json)
 }

@@ -1,6 +1,6 @@
-//! Errors as `application/problem+json`, and the bounded reading of request bodies.
+//! Errors as `application/problem+json`, and the parsing of JSON bodies.
 
-use axum::body::{Body, Bytes, HttpBody};
+use axum::body::{Body, Bytes};
 use axum::extract::{FromRequest, Request};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
@@ -9,10 +9,12 @@ use deskgate_gate::files::FileRefusal;
 use deskgate_gate::inbox::Refusal;
 use serde::de::DeserializeOwned;
 
+use super::calls::Call;
+use super::intake::SMALL_BODY_BYTES;
+use super::queues::{self, PARSING};
+
 const CONTENT_TYPE: &str = "application/problem+json";
-const MAX_JSON_BYTES: usize = 1 << 20;
-/// With room for a file of 10 MiB in base64.
-pub const MAX_BYTES_WITH_FILE: usize = 16 << 20;
+const MAX_PLAIN_ERROR_BYTES: usize = 1 << 20;
 const RETRY_AFTER_SECONDS: u64 = 5;
 const MAX_DETAIL_CHARACTERS: usize = 2000;
 
@@ -42,6 +44,10 @@ impl Problem {
             session: None,
             retry_after_seconds: None,
         }
+    }
+
+    pub fn status(&self) -> StatusCode {
+        self.status
     }
 
     pub fn unavailable(detail: impl ToString) -> Self {
@@ -111,7 +117,7 @@ pub async fn from_plain_error(response: Response) -> Response {
     {
         return response;
     }
-    let text = axum::body::to_bytes(response.into_body(), MAX_JSON_BYTES).await.unwrap_or_default();
+    let text = axum::body::to_bytes(response.into_body(), MAX_PLAIN_ERROR_BYTES).await.unwrap_or_default();
     Problem::new(status, String::from_utf8_lossy(&text)).into_response()
 }
 
@@ -162,13 +168,9 @@ impl From<Refusal> for Problem {
     }
 }
 
-pub async fn read_body(body: Body, limit: usize) -> Result<Bytes, Problem> {
-    let too_large =
-        || Problem::too_large(format!("the body is incomplete, or larger than the limit of {limit} bytes"));
-    if body.size_hint().lower() > limit as u64 {
-        return Err(too_large());
-    }
-    axum::body::to_bytes(body, limit).await.map_err(|_| too_large())
+/// [`super::intake`] has read it already, within its route's limit.
+pub async fn bytes_of(body: Body) -> Result<Bytes, Problem> {
+    Ok(axum::body::to_bytes(body, usize::MAX).await.map_err(anyhow::Error::from)?)
 }
 
 pub fn check_text(name: &str, text: &str, limit: usize) -> Result<(), Problem> {
@@ -179,22 +181,26 @@ pub fn check_text(name: &str, text: &str, limit: usize) -> Result<(), Problem> {
 }
 
 /// A JSON body, whatever its declared type, with or without a byte-order mark.
-pub struct JsonBody<T, const LIMIT: usize = MAX_JSON_BYTES>(pub T);
+pub struct JsonBody<T>(pub T);
 
-pub type JsonWithFile<T> = JsonBody<T, MAX_BYTES_WITH_FILE>;
-
-impl<S: Sync, T: DeserializeOwned, const LIMIT: usize> FromRequest<S> for JsonBody<T, LIMIT> {
+impl<S: Sync, T: DeserializeOwned + Send + 'static> FromRequest<S> for JsonBody<T> {
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
-        let bytes = read_body(request.into_body(), LIMIT).await?;
-        serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes)).map(Self).map_err(
-            |error| {
-                Problem::new(
-                    if error.is_data() { StatusCode::UNPROCESSABLE_ENTITY } else { StatusCode::BAD_REQUEST },
-                    format!("the body: {error}"),
-                )
-            },
-        )
+        let (call, bytes) =
+            (request.extensions().get::<Call>().cloned(), bytes_of(request.into_body()).await?);
+        let call = call.filter(|_| bytes.len() > SMALL_BODY_BYTES);
+        let parse =
+            move || serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
+        let parsed = match call {
+            Some(call) => queues::compute(&PARSING, &call, parse).await?,
+            None => parse(),
+        };
+        parsed.map(Self).map_err(|error| {
+            Problem::new(
+                if error.is_data() { StatusCode::UNPROCESSABLE_ENTITY } else { StatusCode::BAD_REQUEST },
+                format!("the body: {error}"),
+            )
+        })
     }
 }

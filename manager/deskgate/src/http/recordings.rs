@@ -1,6 +1,7 @@
 //! The routes that read, keep and delete a session's recording. Each reading is entered in the ledger first.
 
-use std::io::Seek;
+use std::io::{BufWriter, Seek, Write};
+use std::marker::PhantomData;
 
 use anyhow::Context;
 use axum::Json;
@@ -16,7 +17,7 @@ use serde::Deserialize;
 use tokio::sync::Semaphore;
 
 use super::access::{Caller, Right};
-use super::bodies::{Download, headers};
+use super::bodies::{Download, JsonFile, headers};
 use super::problem::{JsonBody, check_text};
 use super::{Problem, Shared};
 use crate::manager::Manager;
@@ -73,16 +74,25 @@ pub async fn events(
     caller: Caller,
     Path(id): Path<String>,
     Query(Later { after }): Query<Later>,
-) -> Result<Json<Vec<Event>>> {
+) -> Result<JsonFile<Vec<Event>>> {
     let is_wanted = move |event: &std::result::Result<Event, Error>| match event {
         Ok(event) => Some(event.seq) > after,
         Err(error) => !matches!(error, Error::Damaged(_)),
     };
     play(open(&manager, &caller, &id, "events").await?, move |mut player| {
-        player.events()?.filter(is_wanted).collect()
+        let mut json = BufWriter::new(tempfile::tempfile()?);
+        json.write_all(b"[")?;
+        for (index, event) in player.events()?.filter(is_wanted).enumerate() {
+            json.write_all(if index == 0 { b"" } else { b"," })?;
+            serde_json::to_writer(&mut json, &event?).map_err(std::io::Error::from)?;
+        }
+        json.write_all(b"]")?;
+        let mut file = json.into_inner().map_err(std::io::Error::from)?;
+        let length = file.stream_position()?;
+        file.rewind()?;
+        Ok(JsonFile(stream(file).0, length, PhantomData))
     })
     .await
-    .map(Json)
 }
 
 pub async fn download(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Download> {
@@ -105,7 +115,11 @@ pub async fn export(
     let moment =
         at.map(|at| at.parse()).transpose().map_err(|error| Problem::invalid(format!("`at`: {error}")))?;
     let recording = open(&manager, &caller, &id, &format!("export {format}")).await?;
-    let turn = EXPORTS.acquire().await.context("waiting to export")?;
+    // A reviewer's console asks for stills, which must not wait behind a video.
+    let turn = match format {
+        ExportFormat::Png => None,
+        _ => Some(EXPORTS.acquire().await.context("waiting to export")?),
+    };
     let export = manager.archive.with(move |_| {
         let (_turn, verification) = (turn, crate::audit::check(&recording, &[])?);
         let mut file = tempfile::tempfile()?;
@@ -115,8 +129,14 @@ pub async fn export(
             format,
             moment: moment.unwrap_or_default(),
         };
-        Ok(export.write(&mut file).and_then(|()| Ok(file.rewind()?)).map(|()| {
-            (headers([("deskgate-verification", Some(verification.status().into()))]), stream(file))
+        Ok(export.write(&mut file).and_then(|()| {
+            let length = file.metadata()?.len();
+            file.rewind()?;
+            let headers = headers([
+                ("deskgate-verification", Some(verification.status().into())),
+                ("content-length", Some(length.to_string())),
+            ]);
+            Ok((headers, stream(file)))
         }))
     });
     export.await?.map_err(|error| match error {

@@ -9,7 +9,7 @@ use deskgate_store::MAX_LISTED;
 
 use super::access::{Caller, Right};
 use super::bodies::{Created, Download, headers};
-use super::problem::{JsonBody, JsonWithFile, check_text, read_body};
+use super::problem::{JsonBody, bytes_of, check_text};
 use super::{Problem, Shared};
 use crate::session::Command;
 
@@ -21,7 +21,7 @@ const MAX_EXPECTED: usize = 500;
 pub async fn start(
     manager: Shared,
     caller: Caller,
-    JsonBody(new): JsonWithFile<NewSession>,
+    JsonBody(new): JsonBody<NewSession>,
 ) -> Result<Created<StartedSession>> {
     let identity = caller.with(Right::Operate)?.clone();
     new.screenshots.check().map_err(Problem::invalid)?;
@@ -117,7 +117,7 @@ pub async fn put_file(
     body: Body,
 ) -> Result<Json<FileInfo>> {
     let session = caller.live_session(&manager, Right::Drive, &id).await?;
-    let content = read_body(body, session.profile.file_limit_bytes()).await?.into();
+    let content = bytes_of(body).await?.into();
     session.ask(|reply| Command::PutFile { name, content, reply }).await.map(Json)
 }
 

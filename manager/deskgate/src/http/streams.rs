@@ -16,6 +16,7 @@ use tokio::sync::{Semaphore, watch};
 use tokio::time::Instant;
 
 use super::access::{Caller, Right};
+use super::calls::{Call, UNREAD_BYTES};
 use super::{Problem, Shared};
 
 /// Readers have nothing to say but that they are leaving.
@@ -24,6 +25,13 @@ const PING_EVERY: Duration = Duration::from_secs(2);
 const MAX_SHRINK: u32 = 8;
 const FULL_PAUSE: Duration = Duration::from_millis(30);
 const SMALL_PAUSE: Duration = Duration::from_millis(500);
+
+fn for_sending(upgrade: WebSocketUpgrade) -> WebSocketUpgrade {
+    upgrade
+        .max_message_size(MAX_INCOMING_BYTES)
+        .max_frame_size(MAX_INCOMING_BYTES)
+        .read_buffer_size(MAX_INCOMING_BYTES)
+}
 
 /// Meanwhile it pings, so that the reader can tell a quiet stream from a dead one.
 async fn hung_up(socket: &mut WebSocket) {
@@ -45,7 +53,7 @@ pub async fn changes(
 ) -> Result<Response, Problem> {
     caller.with(Right::Inspect)?;
     let mut changes = manager.changes.subscribe();
-    Ok(upgrade.max_message_size(MAX_INCOMING_BYTES).on_upgrade(async move |mut socket| {
+    Ok(for_sending(upgrade).on_upgrade(async move |mut socket| {
         let tell = async {
             while socket.send(Message::text("changed")).await.is_ok() {
                 tokio::select! {
@@ -73,6 +81,7 @@ pub struct Watching {
 pub async fn live(
     manager: Shared,
     caller: Caller,
+    call: Call,
     Path(id): Path<String>,
     Query(Watching { shrink, events }): Query<Watching>,
     upgrade: WebSocketUpgrade,
@@ -82,9 +91,9 @@ pub async fn live(
     let shrink = shrink.ok_or_else(|| Problem::invalid(format!("`shrink` is from 1 to {MAX_SHRINK}")))?;
     manager.archive.enter_reading(&id, &caller.principal(), "live").await?;
     let (screen, glimpses) = (view.screen, (events == Some(true)).then(|| view.recorder.glimpses()));
-    Ok(upgrade.max_message_size(MAX_INCOMING_BYTES).on_upgrade(async move |mut socket| {
+    Ok(for_sending(upgrade).on_upgrade(async move |mut socket| {
         tokio::select! {
-            _ = show(&mut socket, screen, shrink, glimpses) => {}
+            _ = show(&mut socket, &call, screen, shrink, glimpses) => {}
             () = caller.loses_access(&manager) => return,
         }
         let _ = socket.send(Message::Close(None)).await;
@@ -94,6 +103,7 @@ pub async fn live(
 /// Returns when the screen closes or the reader leaves.
 async fn show(
     socket: &mut WebSocket,
+    call: &Call,
     mut screen: Screen,
     shrink: u32,
     mut glimpses: Option<watch::Receiver<VecDeque<Glimpse>>>,
@@ -120,6 +130,9 @@ async fn show(
             () = hung_up(socket) => return None,
         };
         if let Some(message) = message {
+            // A reader who has stopped keeps the frame in memory, and an update that can be as large.
+            let bytes = 2 * 3 * sent.size().width as usize * sent.size().height as usize;
+            let _unread = UNREAD_BYTES.take(call.holder(), bytes, PING_EVERY).await.ok()?;
             socket.send(message).await.ok()?;
         }
     }

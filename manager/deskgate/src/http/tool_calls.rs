@@ -19,8 +19,10 @@ use tokio::time::Instant;
 use super::access::{Caller, Right};
 use super::approvals::wait_until;
 use super::bodies::{IdempotencyKey, headers};
+use super::desktop::take_screenshot;
 use super::problem::JsonBody;
-use super::{Problem, Shared};
+use super::queues::{self, PARSING};
+use super::{Problem, Shared, calls};
 use crate::manager::Manager;
 use crate::session::{Batch, Command, Handle};
 
@@ -39,6 +41,7 @@ pub struct Patience {
 pub async fn run(
     manager: Shared,
     caller: Caller,
+    request: calls::Call,
     Path((id, vendor)): Path<(String, Vendor)>,
     Query(Patience { wait }): Query<Patience>,
     IdempotencyKey(key): IdempotencyKey,
@@ -49,9 +52,12 @@ pub async fn run(
         return Err(Problem::invalid(format!("`wait` is limited to {MAX_WAIT_SECONDS} seconds")));
     }
     let (view, emitted) = (session.view()?, emitted?.0);
-    let idempotency = key.map(|key| (key, blake3::hash(emitted.to_string().as_bytes())));
     let stage = Stage { scale: view.scale(), pointer: view.screen.pointer() };
-    let turn = Turn::read(vendor, emitted, stage).map_err(Problem::invalid)?;
+    let read = move || {
+        let idempotency = key.map(|key| (key, blake3::hash(emitted.to_string().as_bytes())));
+        Turn::read(vendor, emitted, stage).map(|turn| (turn, idempotency))
+    };
+    let (turn, idempotency) = queues::compute(&PARSING, &request, read).await?.map_err(Problem::invalid)?;
 
     session
         .count_actions(turn.calls.iter().flat_map(|call| &call.actions).map(Vec::len).sum(), &idempotency)?;
@@ -61,6 +67,7 @@ pub async fn run(
         let mut run = Run {
             manager: &manager,
             caller: &caller,
+            request: &request,
             session: &session,
             deadline,
             idempotency,
@@ -92,6 +99,7 @@ enum Ending {
 struct Run<'a> {
     manager: &'a Manager,
     caller: &'a Caller,
+    request: &'a calls::Call,
     session: &'a Handle,
     deadline: Instant,
     idempotency: Option<(String, blake3::Hash)>,
@@ -161,7 +169,9 @@ impl Run<'_> {
             if has_picture {
                 let options = Some(picture_options(call)).filter(|options| view.check(options).is_ok());
                 answer.picture = Some(
-                    view.screenshot(self.caller.principal(), &options.unwrap_or_default()).await?.into(),
+                    take_screenshot(view, self.caller, self.request, options.unwrap_or_default())
+                        .await?
+                        .into(),
                 );
             } else if call.wants == Wants::PointerPosition && !has_stopped {
                 let at = view.scale().shown_point(view.screen.pointer());

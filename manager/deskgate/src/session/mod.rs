@@ -44,7 +44,7 @@ use self::limits::Usage;
 pub use self::reference::Reference;
 pub use self::start::{set_clock, wake_clone};
 pub use self::task::{Order, VM_STOPPED, new};
-pub use self::view::View;
+pub use self::view::{Shot, View};
 use crate::http::Problem;
 
 struct Guest {

@@ -1,6 +1,7 @@
 //! The same checks on SQLite and on a PostgreSQL server that the test starts.
 
 mod finding;
+mod load;
 
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -49,7 +50,9 @@ async fn a_database_of_the_first_schema_opens_with_its_keys_still_taken() {
 #[tokio::test]
 async fn postgresql() {
     let server = Postgres::start();
-    check_everything(&format!("postgres://test@localhost/postgres?host={}", server.0.path().display())).await;
+    let url = format!("postgres://test@localhost/postgres?host={}", server.0.path().display());
+    check_everything(&url).await;
+    load::searches_that_hang_hold_up_nothing_else(&url).await;
 }
 
 struct Postgres(tempfile::TempDir);
@@ -135,6 +138,7 @@ async fn add_approval(store: &Store, id: &str, session: &str) -> Approval {
 
 /// Gives a token that it made.
 async fn check_everything(url: &str) -> String {
+    load::a_database_of_schema_6_keeps_its_inbox(url).await;
     let token = Store::open(url).await.unwrap().create_token(&viewer("a")).await.unwrap();
     let store = Store::open(url).await.unwrap();
     assert_eq!(store.identify(&token).await.unwrap(), Some(viewer("a")));
@@ -145,6 +149,7 @@ async fn check_everything(url: &str) -> String {
     writes_stay_listed_until_approved(&store).await;
     finding::sessions_are_found_and_paged(&store).await;
     finding::a_hold_and_a_deletion_exclude_each_other(&store).await;
+    load::lists_filter_before_they_limit(&store).await;
     token
 }
 

@@ -1,0 +1,113 @@
+//! A reviewer's calls under each load, beside the same calls without it.
+
+#[expect(dead_code, reason = "the desktops' benchmark uses the rest")]
+#[path = "desktops/figures.rs"]
+mod figures;
+
+use deskgate_api::ApprovalState;
+use deskgate_client::Client;
+use deskgate_tests::*;
+
+use crate::figures::{Figures, Target, timed};
+
+const PROFILE: (&str, &str) = ("test.toml", "image = 'workbench'");
+
+/// Each on a new connection.
+async fn inbox_ms(manager: &Manager) -> Vec<f64> {
+    let mut samples = Vec::new();
+    for _ in 0..50 {
+        let reviewer = Client::new(&manager.url, manager.tokens["reviewer"].as_str().unwrap()).unwrap();
+        samples
+            .push(timed(async { reviewer.approvals(Some(ApprovalState::Pending)).await.unwrap() }).await.0);
+    }
+    samples
+}
+
+async fn freeze_ms(desktop: &Desktop) -> Vec<f64> {
+    let mut samples = Vec::new();
+    for _ in 0..10 {
+        samples.push(timed(async { desktop.reviewer.freeze(&desktop.id).await.unwrap() }).await.0);
+        desktop.reviewer.resume(&desktop.id).await.unwrap();
+    }
+    samples
+}
+
+async fn strangers(figures: &mut Figures) {
+    let manager = Manager::serve(&[PROFILE]).restart_with_open_files(1024);
+    let (alone, before) = (inbox_ms(&manager).await, manager.memory_kib());
+    let _first = manager.silent_connections(500).await;
+    eventually("the connections", async || (manager.open_files() > 500).then_some(())).await;
+    figures.report(
+        "A silent connection",
+        "KiB",
+        &[manager.memory_kib().saturating_sub(before) as f64 / 500.0],
+    );
+    let _more = manager.silent_connections(550).await;
+    let crowded = inbox_ms(&manager).await;
+    figures.compare(
+        "The inbox beside 1,050 silent connections",
+        "ms",
+        &crowded,
+        ("none", &alone),
+        Target::AtMost(3.0),
+    );
+}
+
+async fn history(figures: &mut Figures) {
+    let manager = Manager::serve(&[PROFILE]);
+    manager.add_history(0..10_000).await;
+    let short = inbox_ms(&manager).await;
+    manager.add_history(10_000..100_000).await;
+    let long = inbox_ms(&manager).await;
+    figures.compare("The inbox at 100,000 sessions", "ms", &long, ("at 10,000", &short), Target::AtMost(1.5));
+
+    let desktop = Desktop::start(&manager, "test").await;
+    let quiet = freeze_ms(&desktop).await;
+    let (before, _auditors) = (manager.bytes_read(), manager.searching_auditors());
+    eventually("the searches", async || (manager.bytes_read() > before + (100 << 20)).then_some(())).await;
+    let (inbox, freeze) = (inbox_ms(&manager).await, freeze_ms(&desktop).await);
+    figures.compare("The inbox while 30 auditors search", "ms", &inbox, ("none", &long), Target::AtMost(3.0));
+    figures.compare(
+        "A freeze while 30 auditors search",
+        "ms",
+        &freeze,
+        ("none", &quiet),
+        Target::AtMost(3.0),
+    );
+}
+
+async fn large_inputs(figures: &mut Figures) {
+    let manager = Manager::serve_with(&[PROFILE], &["--max-sessions", "1"]);
+    let document = attachment(blank_png(8192, 8192));
+    let new = deskgate_api::NewSession { profile: "test".into(), document, ..Default::default() };
+    futures_util::future::join_all((0..10).map(|_| manager.operator.start_session(&new))).await;
+    figures.report(
+        "Peak memory of ten starts with 8192x8192 pixels",
+        "MiB",
+        &[manager.peak_memory_mib() as f64],
+    );
+
+    let report_ms = async |numbers| {
+        let (request, mut samples) = (report_on(numbers), Vec::new());
+        for _ in 0..3 {
+            let (ms, report) = timed(manager.auditor.report(&request)).await;
+            assert_eq!(report.is_ok(), numbers <= 100_000);
+            samples.push(ms);
+        }
+        samples
+    };
+    let (short, long, refused) =
+        (report_ms(10_000).await, report_ms(100_000).await, report_ms(1_400_000).await);
+    figures.compare("A report with 100,000 numbers", "ms", &long, ("10,000", &short), Target::AtMost(15.0));
+    figures.compare("Refusing 1.4 million", "ms", &refused, ("100,000", &long), Target::AtMost(1.0));
+}
+
+#[tokio::main]
+async fn main() {
+    allow_long_run();
+    let mut figures = Figures::default();
+    strangers(&mut figures).await;
+    history(&mut figures).await;
+    large_inputs(&mut figures).await;
+    figures.save(concat!(env!("CARGO_MANIFEST_DIR"), "/../target/bench-load.json").as_ref());
+}

@@ -148,7 +148,9 @@ fn row_ui(ui: &mut Ui, approval: &Approval, is_open: bool, lists: &Lists) {
         if !is_open {
             let (icon, words, colour) = closing_words(approval, colours);
             ui.icon(icon, 12.0, colour);
-            ui.say_briefly(&format!("{words}, {}", text::when(approval.created)), 12.0, colour);
+            let time = approval.closing_time().map(text::when);
+            let time = time.unwrap_or_else(|| format!("held {}", text::when(approval.created)));
+            ui.say_briefly(&format!("{words}, {time}"), 12.0, colour);
             return;
         }
         time_left_ui(ui, approval);

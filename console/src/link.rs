@@ -169,6 +169,7 @@ impl Follower {
                 !matches!(approval.state, ApprovalState::Preparing | ApprovalState::Pending)
             });
             pending.retain(|open| closed.iter().all(|approval| approval.id != open.id));
+            closed.sort_by_key(|approval| approval.closing_time().unwrap_or(approval.created));
             closed.reverse();
             sessions.reverse();
             self.change(|lists| {

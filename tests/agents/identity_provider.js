@@ -13,9 +13,14 @@ const client = {
 new Provider(`http://127.0.0.1:${port}`, {
   clients: [client],
   features: { deviceFlow: { enabled: true } },
-  claims: { openid: ["sub"], email: ["email"], groups: ["groups"] },
+  claims: { openid: ["sub"], email: ["email", "email_verified"], groups: ["groups"] },
   findAccount: (_, id) => ({
     accountId: id,
-    claims: () => ({ sub: id, email: id, groups: ["staff", id.split(/[@.]/)[1]] }),
+    claims: () => ({
+      sub: id,
+      email: id,
+      email_verified: id.startsWith("unverified@") ? "false" : undefined,
+      groups: ["staff", id.split(/[@.]/)[1]],
+    }),
   }),
 }).listen(port, "127.0.0.1");

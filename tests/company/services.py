@@ -87,6 +87,11 @@ class Seaweed:
         eventually(lambda: status("PUT", f"{self.buckets}/{name}/ready") == 201)
         return name
 
+    def names(self, bucket, folder):
+        headers = {"accept": "application/json"}
+        listing = httpx.get(f"{self.buckets}/{bucket}/{folder}/", headers=headers, trust_env=False)
+        return [Path(entry["FullPath"]).name for entry in listing.json()["Entries"]]
+
     def read(self, bucket, key):
         answer = httpx.get(f"{self.buckets}/{bucket}/{key}", trust_env=False)
         return answer.content if answer.is_success else None

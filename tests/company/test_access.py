@@ -79,6 +79,7 @@ def test_a_decision_names_the_person_who_signed_in_and_teams_stay_apart(site):
         operator, stranger = host.token("operator", "--team", "stores"), host.token("admin")
         with host, host.client(operator).session("test") as desktop:
             assert "is in no group" in sign_in(host, "guest@canteen.test")
+            assert "is not verified" in sign_in(host, "unverified@warehouse.test")
             reviewer = host.client(sign_in(host, "Reviewer@warehouse.test").split()[0])
             held = desktop.act(actions.key("Enter"), review=True).approval
             assert reviewer.decide(reviewer.approval(held), True).state == "approved"

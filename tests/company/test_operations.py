@@ -74,6 +74,7 @@ def test_a_reload_changes_new_sessions_only_and_a_backup_restores_them(site):
     assert "is damaged" in new.attempt("restore", site / "backup").stderr
     recording.write_bytes(whole)
     new.run("restore", site / "backup")
+    admin = new.token("admin")
     with new:
         states = {session.id: session.state for session in new.client(admin).sessions()}
         assert states == {earlier.id: "ended", later.id: "ended"}

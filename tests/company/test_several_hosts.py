@@ -132,4 +132,8 @@ def test_an_image_travels_through_the_store_and_postgresql_is_backed_up(site, po
     new = join(Host(site, "new"), postgres.url(postgres.new_database()), seaweed, bucket)
     new.run("restore", site / "backup")
     with new:
+        assert new.call("GET", "/v1/me", operator).status_code == 401
+        operator = new.token("operator")
         assert [session.id for session in new.client(operator).sessions()] == [desktop.id]
+        assert new.call("DELETE", f"/v1/sessions/{desktop.id}/recording", new.token("admin"), json={"reason": "old"}).is_success
+        assert not new.has(desktop.id)

@@ -81,7 +81,7 @@ async fn fetch(client: Client, approval: Approval, shown_seq: Option<u64>) -> an
             .position(|event| request_for(event).as_ref() == Some(&approval.id))
             .unwrap_or(events.len()),
     );
-    let decided = approval.decisions.last().map_or(approval.created, |decision| decision.time);
+    let decided = approval.closing_time().unwrap_or(approval.created);
     let goes_on = |event: &&Event| {
         request_for(event).is_none()
             && (event.time < decided + FOLLOWS_FOR || matches!(event.kind, EventKind::ApprovalClosed { .. }))

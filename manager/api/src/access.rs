@@ -13,6 +13,9 @@ pub struct TokenInfo {
     pub team: String,
     pub role: Role,
     pub profiles: Vec<String>,
+    /// The one session that an agent's token drives.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub session: Option<String>,
     #[schemars(with = "Option<crate::TimeSchema>")]
     pub expires: Option<Timestamp>,
 }

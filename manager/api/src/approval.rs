@@ -67,6 +67,10 @@ pub struct Approval {
     pub created: Timestamp,
     #[schemars(with = "crate::TimeSchema")]
     pub expires: Timestamp,
+    /// When it was decided, expired, went stale or was withdrawn.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<crate::TimeSchema>")]
+    pub closed: Option<Timestamp>,
     /// Names exactly this evidence. Empty while it is being gathered.
     pub evidence_digest: String,
     #[serde(flatten)]
@@ -107,6 +111,7 @@ impl Approval {
             state: ApprovalState::Preparing,
             created,
             expires: created + lasts,
+            closed: None,
             evidence_digest: String::new(),
             evidence,
             decisions: Vec::new(),
@@ -117,6 +122,23 @@ impl Approval {
             posting: None,
             escalated: false,
         }
+    }
+
+    /// When it closed, as far as its other fields tell if `closed` is not set. `None` while it is open.
+    pub fn closing_time(&self) -> Option<Timestamp> {
+        self.closed.or(match self.state {
+            ApprovalState::Approved | ApprovalState::Rejected => self.decisions.last().map(|last| last.time),
+            ApprovalState::Expired => Some(self.expires),
+            _ => None,
+        })
+    }
+
+    /// With `closed` set, if it is not open any more.
+    pub fn stamped(mut self, now: Timestamp) -> Self {
+        if !matches!(self.state, ApprovalState::Preparing | ApprovalState::Pending) {
+            self.closed = Some(self.closing_time().map_or(now, |time| time.min(now)));
+        }
+        self
     }
 
     /// Whether it can have changed anything in the application, if it was approved.

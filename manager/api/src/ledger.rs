@@ -104,6 +104,18 @@ pub enum LedgerFact {
         period: String,
         blake3: String,
     },
+    /// This home was restored from a backup. With `tokens_revoked`, so was its database.
+    Restored {
+        by: String,
+        tokens_revoked: bool,
+    },
+    /// The team has said how many business keys were posted between a backup and its restore.
+    CaughtUp {
+        team: String,
+        by: String,
+        posted_keys: u64,
+        reason: String,
+    },
     /// A kind from a later release.
     #[serde(other)]
     Unknown,
@@ -158,6 +170,15 @@ impl LedgerFact {
             }
             Self::ProfileReopened { name, by } => format!("{by} reopened the profile {name}"),
             Self::ReportMade { by, period, .. } => format!("{by} made a report for {period}"),
+            Self::Restored { by, tokens_revoked } => {
+                format!(
+                    "{by} restored a backup{}",
+                    if *tokens_revoked { ", and revoked every token" } else { "" }
+                )
+            }
+            Self::CaughtUp { team, by, posted_keys, reason } => {
+                format!("{by} found {posted_keys} keys of team {team} posted since the backup: {reason}")
+            }
             Self::Unknown => "An entry from a later release".to_owned(),
         })
     }

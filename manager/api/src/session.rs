@@ -91,6 +91,9 @@ pub struct Session {
     pub posting: Option<Posting>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resolution: Option<Resolution>,
+    /// Those that a later one has replaced, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub earlier_resolutions: Vec<Resolution>,
 }
 
 impl Session {
@@ -117,6 +120,7 @@ impl Session {
             account: None,
             posting: None,
             resolution: None,
+            earlier_resolutions: Vec::new(),
         }
     }
 }

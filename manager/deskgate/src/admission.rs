@@ -33,6 +33,14 @@ impl Manager {
             && let Some(holder) = store.key_holder(&caller.team, key).await?
         {
             Err(key_taken(holder))
+        } else if new.key.is_some()
+            && let Some(gap) = store.open_gap(&caller.team).await?
+        {
+            Err(Problem::forbidden(format!(
+                "the database was restored, and cannot tell whether this key was posted after {:.0}. {}",
+                gap.known_until,
+                crate::catch_up::advice(&caller.team)
+            )))
         } else if let Some(egress) =
             profile.egress().filter(|egress| egress.review(today()) == Review::Overdue)
         {

@@ -170,13 +170,16 @@ impl Archive {
         Ok(())
     }
 
-    /// The signed entry comes first.
+    /// The signed entry comes first. Finishing a deletion that was cut short does not enter it again.
     pub fn delete(
         &self,
         deskgate_store::Deletion { session, by, reason }: deskgate_store::Deletion,
     ) -> Result<()> {
         let path = self.path(&session);
-        self.ledger.append(LedgerFact::RecordingDeleted { session, by, reason })?;
+        let is_deletion = |entry: &LedgerEntry| matches!(entry.fact, LedgerFact::RecordingDeleted { .. });
+        if path.exists() || !self.entries_of(&session)?.iter().any(is_deletion) {
+            self.ledger.append(LedgerFact::RecordingDeleted { session, by, reason })?;
+        }
         remove(&path.with_extension("cut")).and_then(|()| remove(&path))
     }
 }

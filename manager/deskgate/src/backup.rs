@@ -1,7 +1,8 @@
-//! `deskgate backup` and `deskgate restore`: a folder with a home's keys, database, ledger and recordings.
+//! `deskgate backup`: a folder with a home's keys, database, ledger and recordings.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -13,32 +14,32 @@ use crate::config::{Config, Database};
 use crate::home::{Home, create_private_folder};
 
 /// Written last, with the hash of each file.
-const INDEX: &str = "backup.json";
-const SQLITE: &str = "state/deskgate.sqlite";
-const POSTGRESQL: &str = "state/postgresql.dump";
-const LEDGER: &str = "recordings/ledger.txt";
+pub const INDEX: &str = "backup.json";
+pub const SQLITE: &str = "state/deskgate.sqlite";
+pub const POSTGRESQL: &str = "state/postgresql.dump";
+pub const LEDGER: &str = "recordings/ledger.txt";
 
 #[derive(clap::Args)]
 pub struct Options {
     /// The backup. It holds the signing key, so keep it as safe as that
-    folder: PathBuf,
+    pub folder: PathBuf,
     #[command(flatten)]
-    database: Database,
+    pub database: Database,
 }
 
-fn hash_of(path: &Path) -> Result<String> {
+pub fn hash_of(path: &Path) -> Result<String> {
     let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
     Ok(blake3::Hasher::new().update_reader(file)?.finalize().to_string())
 }
 
-fn copy(from: &Path, to: &Path) -> Result<()> {
+pub fn copy(from: &Path, to: &Path) -> Result<()> {
     fs::copy(from, to)
         .and_then(|_| File::open(to)?.sync_all())
         .with_context(|| format!("cannot copy {}", from.display()))
 }
 
 /// Other users can read a command line, so the password is not in it.
-fn run_on_postgresql(program: &str, url: &str, flags: &[&str], file: &Path) -> Result<()> {
+pub fn run_on_postgresql(program: &str, url: &str, flags: &[&str], file: &Path) -> Result<()> {
     let (mut url, mut command) = (reqwest::Url::parse(url)?, std::process::Command::new(program));
     command.envs(url.password().map(|password| {
         ("PGPASSWORD", percent_encoding::percent_decode_str(password).decode_utf8_lossy().into_owned())
@@ -52,6 +53,77 @@ fn run_on_postgresql(program: &str, url: &str, flags: &[&str], file: &Path) -> R
     Ok(())
 }
 
+fn recording_name(session: &str) -> PathBuf {
+    format!("recordings/{session}.dgrec").into()
+}
+
+/// With its length now. `None` if it has been deleted; once it is open, a deletion cannot take it away.
+fn open_recording(archive: &Archive, session: &str) -> Result<Option<io::Take<File>>> {
+    match File::open(archive.path(session)).and_then(|file| Ok((file.metadata()?.len(), file))) {
+        Ok((bytes, file)) => Ok(Some(file.take(bytes))),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error).with_context(|| format!("cannot read the recording of {session}")),
+    }
+}
+
+fn save_recording(mut recording: io::Take<File>, folder: &Path, session: &str) -> Result<()> {
+    let path = folder.join(recording_name(session));
+    File::create(&path)
+        .and_then(|mut file| io::copy(&mut recording, &mut file).and_then(|_| file.sync_all()))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// These never change, so the slow bulk of a backup needs no lock. Gives the sessions that it copied.
+fn copy_closed_recordings(archive: &Archive, folder: &Path) -> Result<BTreeSet<String>> {
+    let mut copied = BTreeSet::new();
+    for session in archive.sessions()?.into_iter().filter(|session| !archive.marker(session).exists()) {
+        if let Some(recording) = open_recording(archive, &session)? {
+            save_recording(recording, folder, &session)?;
+            copied.insert(session);
+        }
+    }
+    Ok(copied)
+}
+
+/// Copies the ledger and the keys, and brings the recordings that were `copied` into line with that
+/// ledger. Gives the files' names, and how many are recordings.
+fn copy_ledger_with_its_recordings(
+    home: &Home,
+    archive: &Archive,
+    folder: &Path,
+    copied: BTreeSet<String>,
+) -> Result<(Vec<PathBuf>, usize)> {
+    // While the ledger is locked, no session starts or closes, and no deletion begins.
+    let lock = File::open(home.ledger_path())?;
+    lock.lock()?;
+    let (mut names, mut newer) = (vec![PathBuf::from(LEDGER)], Vec::new());
+    let mut sessions: BTreeSet<_> = archive.sessions()?.into_iter().collect();
+    for session in sessions.difference(&copied).cloned().collect::<Vec<_>>() {
+        match open_recording(archive, &session)? {
+            Some(recording) => newer.push((archive.marker(&session).exists(), session, recording)),
+            None => _ = sessions.remove(&session),
+        }
+    }
+    copy(&home.ledger_path(), &folder.join(LEDGER))?;
+    for key in fs::read_dir(home.path().join("keys"))? {
+        let key = key?;
+        copy(&key.path(), &folder.join(names.push_mut(Path::new("keys").join(key.file_name()))))?;
+    }
+    drop(lock);
+
+    for (is_open, session, recording) in newer {
+        save_recording(recording, folder, &session)?;
+        if is_open {
+            File::create(folder.join(names.push_mut(format!("recordings/open/{session}.dgrec").into())))?;
+        }
+    }
+    for deleted in copied.difference(&sessions) {
+        fs::remove_file(folder.join(recording_name(deleted)))?;
+    }
+    names.extend(sessions.iter().map(|session| recording_name(session)));
+    Ok((names, sessions.len()))
+}
+
 /// A manager may be running.
 pub async fn back_up(Options { folder, database }: Options) -> Result<()> {
     let home = Home::locate()?;
@@ -61,37 +133,27 @@ pub async fn back_up(Options { folder, database }: Options) -> Result<()> {
         "{} is not empty",
         folder.display()
     );
-    let (archive, url) = (Archive::open(&home)?, database.url(&home, &Config::load()?)?);
+    let config = Config::load()?;
+    // Opening it would make an empty one, and the backup would look whole.
+    ensure!(
+        database.given(&config).is_some() || home.usual_database()?.exists(),
+        "{} has no database; give the manager's with --database",
+        home.path().display()
+    );
+    let (archive, url) = (Archive::open(&home)?, database.url(&home, &config)?);
     for part in ["keys", "state", "recordings/open", "images"] {
         create_private_folder(folder.join(part))?;
     }
-    let mut names =
-        vec![PathBuf::from(if url.starts_with("sqlite:") { SQLITE } else { POSTGRESQL }), LEDGER.into()];
-    match url.starts_with("sqlite:") {
-        true => Store::open(&url).await?.copy_to(&folder.join(SQLITE).to_string_lossy()).await?,
-        false => {
-            run_on_postgresql("pg_dump", &url, &["--format=custom", "--file"], &folder.join(POSTGRESQL))?
-        }
-    }
-    // While the ledger is locked, no session starts or closes.
-    let lock = File::open(home.ledger_path())?;
-    lock.lock()?;
-    copy(&home.ledger_path(), &folder.join(LEDGER))?;
-    let sessions = archive.sessions()?;
-    for session in sessions.iter().filter(|session| archive.marker(session).exists()) {
-        File::create(folder.join(names.push_mut(format!("recordings/open/{session}.dgrec").into())))?;
-    }
-    for key in fs::read_dir(home.path().join("keys"))? {
-        let key = key?;
-        copy(&key.path(), &folder.join(names.push_mut(Path::new("keys").join(key.file_name()))))?;
-    }
-    drop(lock);
-    for session in &sessions {
-        copy(
-            &archive.path(session),
-            &folder.join(names.push_mut(format!("recordings/{session}.dgrec").into())),
-        )?;
-    }
+    let copied = copy_closed_recordings(&archive, &folder)?;
+    let dump = if url.starts_with("sqlite:") {
+        Store::open(&url).await?.copy_to(&folder.join(SQLITE).to_string_lossy()).await?;
+        SQLITE
+    } else {
+        run_on_postgresql("pg_dump", &url, &["--format=custom", "--file"], &folder.join(POSTGRESQL))?;
+        POSTGRESQL
+    };
+    let (mut names, recordings) = copy_ledger_with_its_recordings(&home, &archive, &folder, copied)?;
+    names.push(dump.into());
     // The others can be built again.
     for image in Image::list(home.path()).into_iter().filter(|image| image.is_handmade) {
         let own = Path::new("images").join(&image.name);
@@ -107,56 +169,6 @@ pub async fn back_up(Options { folder, database }: Options) -> Result<()> {
         .collect::<Result<BTreeMap<_, _>>>()?;
     fs::write(folder.join(INDEX), serde_json::to_vec_pretty(&index)?)?;
     File::open(folder.join(INDEX))?.sync_all()?;
-    println!("{}: the keys, the database, the ledger and {} recordings", folder.display(), sessions.len());
-    Ok(())
-}
-
-pub async fn restore(Options { folder, database }: Options) -> Result<()> {
-    let home = Home::locate()?;
-    let index = fs::read(folder.join(INDEX))
-        .with_context(|| format!("{} is no finished backup", folder.display()))?;
-    let index: BTreeMap<PathBuf, String> = serde_json::from_slice(&index)?;
-    for (name, hash) in &index {
-        let is_inside = name.components().all(|part| matches!(part, std::path::Component::Normal(_)));
-        ensure!(
-            is_inside && hash_of(&folder.join(name))? == *hash,
-            "{} is damaged",
-            folder.join(name).display()
-        );
-    }
-    let is_used = ["keys/signing.key", LEDGER, SQLITE].iter().any(|name| home.path().join(name).exists());
-    ensure!(!is_used, "{} is in use; move it aside, or set DESKGATE_HOME", home.path().display());
-    match (database.given(&Config::load()?), index.contains_key(Path::new(POSTGRESQL))) {
-        (Some(url), true) => run_on_postgresql(
-            "pg_restore",
-            &url,
-            &["--single-transaction", "--no-owner"],
-            &folder.join(POSTGRESQL),
-        )
-        .context("the database must be empty")?,
-        (_, true) => eprintln!("No --database is given, so PostgreSQL is left as it is"),
-        (given, false) => ensure!(given.is_none(), "SQLite is restored into the home; give no database"),
-    }
-    for part in ["keys", "state", "recordings/open"] {
-        home.private_folder(part)?;
-    }
-    for name in index.keys().filter(|name| *name != POSTGRESQL) {
-        let Ok(image) = name.strip_prefix("images") else {
-            copy(&folder.join(name), &home.path().join(name))?;
-            continue;
-        };
-        if let Some(image) = image.to_str().and_then(|path| path.strip_suffix("/image.json")) {
-            let source = &folder.join("images").join(image);
-            let fetch = |_, to: PathBuf| async move {
-                let from = source.join(to.file_name().unwrap_or_default());
-                if from.exists() { copy(&from, &to) } else { Ok(()) }
-            };
-            Image::receive(home.path(), image, &fs::read(folder.join(name))?, fetch).await?;
-        }
-    }
-    println!(
-        "Restored into {}. Postings since the backup have no key here: compare with the ERP first",
-        home.path().display()
-    );
+    println!("{}: the keys, the database, the ledger and {recordings} recordings", folder.display());
     Ok(())
 }

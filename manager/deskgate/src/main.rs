@@ -6,6 +6,7 @@ mod archive;
 mod audit;
 mod backup;
 mod capacity;
+mod catch_up;
 mod cluster;
 mod config;
 mod console;
@@ -21,6 +22,7 @@ mod profiles;
 mod recorder;
 mod remote;
 mod report;
+mod restore;
 mod retention;
 mod secrets;
 mod serve;
@@ -80,6 +82,8 @@ enum Command {
     Backup(backup::Options),
     /// Checks a backup, and puts it into an empty DESKGATE_HOME
     Restore(backup::Options),
+    /// After a restore, says which business keys were posted since the backup
+    CatchUp(catch_up::Options),
     /// Posts a goods receipt in a real ERP, with a scripted agent and your approval
     Demo(demo::Options),
     #[command(flatten)]
@@ -180,7 +184,8 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Login { url } => remote::log_in(&url).await,
         Command::Host(options) => cluster::command::run(options).await,
         Command::Backup(options) => backup::back_up(options).await,
-        Command::Restore(options) => backup::restore(options).await,
+        Command::Restore(options) => restore::run(options).await,
+        Command::CatchUp(options) => catch_up::run(options).await,
         Command::Manual { folder } => Ok(clap_mangen::generate_to(Cli::command(), folder)?),
         Command::Demo(options) => demo::run(options).await,
         Command::Audit(command) => audit::run(command),

@@ -80,7 +80,8 @@ pub struct Manager {
 }
 
 impl Manager {
-    /// First closes the books on any session that an earlier manager of this host left open.
+    /// First closes the books on any session that an earlier manager of this host left open,
+    /// whatever the host was named then.
     pub async fn start(
         home: Home,
         hypervisor: Arc<Hypervisor>,
@@ -115,12 +116,11 @@ impl Manager {
         });
         manager.archive.recover_abandoned(CRASH)?;
         manager.archive.enter_images(&Image::list(manager.home.path()))?;
+        manager.store.adopt_sessions(&manager.host, |id| manager.archive.path(id).exists()).await?;
         for session in manager.store.unended_sessions(&manager.host).await? {
             manager.close_books(session, CRASH).await?;
         }
-        if let Err(error) = manager.finish_deletions().await {
-            tracing::error!("cannot finish deleting recordings: {error:#}");
-        }
+        manager.clear_remains().await;
         manager.adopt(profiles).await?;
         manager.background.spawn(manager.clone().keep_warm());
         Ok(manager)

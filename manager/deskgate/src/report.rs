@@ -1,34 +1,53 @@
 //! Gathering a period's report. The rows come from the database, and each is checked against its signed recording.
 
+use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
-use deskgate_api::{ApprovalState, EventKind, LedgerFact, Report, ReportRequest, Search, Timestamp};
+use deskgate_api::{ApprovalState, EventKind, LedgerFact, Report, ReportRequest, Timestamp};
 use deskgate_recordings::Player;
 use deskgate_recordings::period::{self, Heading, Kind, Row};
-use deskgate_store::Identity;
+use deskgate_store::{Gap, Identity};
 
 use crate::archive::Archive;
 use crate::http::Problem;
 use crate::manager::Manager;
 
-const LONGEST_SESSION: Duration = Duration::from_secs(25 * 3600);
 const MAX_ROWS: usize = 100_000;
+
+/// An end such as 23:59:59 includes that second, or it would lie between two months. Every time
+/// zone's offset is a multiple of 15 minutes.
+fn with_last_second(Range { start, end }: Range<Timestamp>) -> Range<Timestamp> {
+    let is_last_second = end.subsec_nanosecond() == 0 && (end.as_second() + 1) % (15 * 60) == 0;
+    start..end.checked_add(Duration::from_secs(is_last_second.into())).unwrap_or(end)
+}
 
 impl Manager {
     pub async fn report(&self, viewer: &Identity, request: ReportRequest) -> Result<Report, Problem> {
         let ReportRequest { since, until, profile, erp, column } = request;
-        let period = deskgate_store::period(&since, &until)?;
-        let earliest = period.start.checked_sub(LONGEST_SESSION).ok().filter(|time| time.as_second() > 0);
-        let (since, until) = (earliest.map(|time| time.to_string()), Some(period.end.to_string()));
-        let mut search = Search { since, until, profile: profile.clone(), ..Search::default() };
-        let (mut rows, mut discrepancies) = (Vec::new(), Vec::new());
-        while let sessions @ [.., last] = &self.store.search(viewer, &search).await?[..] {
-            search.after = Some(last.id.clone());
-            for session in sessions {
-                let mut own = period::rows_of(session, &self.store.approvals_of(&session.id).await?, &period);
+        let period = with_last_second(deskgate_store::period(&since, &until)?);
+        let profile = profile.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
+        let is_wanted = |name: &str| {
+            viewer.may_use(name)
+                && profile.as_ref().is_none_or(|only| only.to_lowercase() == name.to_lowercase())
+        };
+        let (mut rows, mut discrepancies, mut after) = (Vec::new(), Vec::new(), None);
+        for Gap { known_until, restored } in self.store.gaps().await? {
+            if known_until < period.end && period.start <= restored {
+                discrepancies.push(format!(
+                    "the database was restored from a backup, so sessions between {known_until:.0} and {restored:.0} may be missing"
+                ));
+            }
+        }
+        while let sessions @ [.., last] =
+            &self.store.sessions_during(&viewer.team, &period, after.as_ref()).await?[..]
+        {
+            after = Some(last.clone());
+            for session in sessions.iter().filter(|session| is_wanted(&session.profile)) {
+                let approvals = self.store.reported_approvals(&session.id).await?;
+                let mut own = period::rows_of(session, &approvals, &period);
                 if !own.is_empty() && !session.recording_deleted {
                     let (path, is_live) = (self.recording_path(&session.id).await?, session.ended.is_none());
                     let check = move |_: &Archive| Ok((prove(&mut own, &path, is_live), own));

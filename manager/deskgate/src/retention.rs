@@ -19,14 +19,22 @@ impl Manager {
         self.finish_deletions().await
     }
 
-    /// Also for those that a crash or a failure cut short.
+    /// Also for those that a crash or a failure cut short. One that fails does not hold up the others.
     pub async fn finish_deletions(&self) -> Result<()> {
         static ONE_AT_A_TIME: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
         let _turn = ONE_AT_A_TIME.lock().await;
-        for deletion in self.store.claimed_deletions(&self.host).await? {
-            self.carry_out(deletion).await?;
+        let (deletions, mut result) = (self.store.claimed_deletions(&self.host).await?, Ok(()));
+        if deletions.is_empty() {
+            return result;
         }
-        Ok(())
+        for deletion in deletions {
+            result = result.and(self.carry_out(deletion).await);
+        }
+        // A backup or a search may be reading. The next deletion, or the manager's stop, tries again.
+        if let Err(error) = self.store.scrub().await {
+            tracing::warn!("{error}");
+        }
+        result
     }
 
     async fn carry_out(&self, deletion: Deletion) -> Result<()> {
@@ -36,6 +44,28 @@ impl Manager {
         self.store.finish_deletion(&session).await?;
         self.changed();
         Ok(())
+    }
+
+    /// For a host that was lost or restored, and so has recordings that were deleted without it.
+    pub async fn delete_stale_copies(&self) -> Result<()> {
+        for deletion in self.store.deletions().await? {
+            if self.archive.path(&deletion.session).exists() {
+                self.carry_out(deletion).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Leaves nothing of what was deleted on the disk. Call it while no session runs.
+    pub async fn clear_remains(&self) {
+        let results = [
+            self.finish_deletions().await,
+            self.delete_stale_copies().await,
+            self.store.compact().await.map_err(Into::into),
+        ];
+        for error in results.into_iter().filter_map(Result::err) {
+            tracing::error!("cannot finish deleting recordings: {error:#}");
+        }
     }
 
     pub async fn keep_to(self: Arc<Self>, retention: Age) {
@@ -48,15 +78,10 @@ impl Manager {
     }
 
     async fn sweep(&self, Age { age, text }: &Age) -> Result<()> {
-        self.finish_deletions().await?;
         for session in self.store.ended_before(&self.host, Timestamp::now() - *age).await? {
-            self.delete_recording(Deletion {
-                session,
-                by: "retention".into(),
-                reason: format!("older than {text}"),
-            })
-            .await?;
+            let deletion = Deletion { session, by: "retention".into(), reason: format!("older than {text}") };
+            self.store.claim_deletion(&self.host, &deletion).await?;
         }
-        Ok(())
+        self.finish_deletions().await
     }
 }

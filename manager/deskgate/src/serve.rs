@@ -4,7 +4,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use deskgate_store::Store;
 use deskgate_vm::Hypervisor;
 use tokio::signal::unix::{SignalKind, signal};
@@ -52,7 +52,7 @@ pub async fn run(options: Options) -> Result<()> {
     crate::capacity::raise_file_limit()?;
     let (profiles, mut reloads) = (options.profiles.load(&home)?, signal(SignalKind::user_defined1())?);
     let database = options.database.url(&home, &config)?;
-    let _only_manager = home.claim_database(&database)?;
+    let (_only_manager, is_sqlite) = (home.claim_database(&database)?, database.starts_with("sqlite:"));
     let certificate = config
         .tls
         .as_ref()
@@ -105,5 +105,9 @@ pub async fn run(options: Options) -> Result<()> {
     interruption()?.run_until_cancelled(drained).await;
     manager.shut_down().await;
     hypervisor.shut_down().await;
+    // PostgreSQL cleans up by itself, and may be out of reach.
+    if is_sqlite {
+        manager.store.compact().await.context("cannot clear deleted data from the database")?;
+    }
     Ok(())
 }

@@ -19,6 +19,7 @@ use crate::http::Problem;
 use crate::tokens::{DEFAULT_TEAM, name};
 
 const DEVICE_GRANT: &str = "urn:ietf:params:oauth:grant-type:device_code";
+const VERIFIED: &str = "email_verified";
 const ANSWER_LIMIT: Duration = Duration::from_secs(15);
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 /// Anyone can make these calls, and each is passed on.
@@ -56,6 +57,11 @@ async fn read<T: DeserializeOwned>(request: reqwest::RequestBuilder) -> Result<T
     serde_json::from_slice(&body).with_context(|| {
         format!("it answered {}, with {:.200}", answer.status(), visible(&String::from_utf8_lossy(&body)))
     })
+}
+
+/// Some providers never give the claim, and some give it as a string.
+fn is_verified(claims: &Value) -> bool {
+    claims.get(VERIFIED).is_none_or(|claim| *claim == true || *claim == "true")
 }
 
 fn failed(error: anyhow::Error) -> Problem {
@@ -151,7 +157,10 @@ impl Provider {
         rules.set_issuer(&[&discovery.issuer]);
         rules.set_audience(&[&self.settings.client_id.0]);
         let claims: Value = jsonwebtoken::decode(token, &DecodingKey::from_jwk(key)?, &rules)?.claims;
-        let lacks_some = self.claim_names().iter().any(|name| claims[name].is_null());
+        let [name_claim, groups_claim] = self.claim_names();
+        let mut wanted =
+            [name_claim, groups_claim].into_iter().chain((name_claim == "email").then_some(VERIFIED));
+        let lacks_some = wanted.any(|name| claims[name].is_null());
         let (Some(url), Some(access), true) =
             (&discovery.userinfo_endpoint, answer["access_token"].as_str(), lacks_some)
         else {
@@ -177,10 +186,7 @@ impl Provider {
         let principal = name(
             claims[name_claim].as_str().with_context(|| format!("the provider gave no `{name_claim}`"))?,
         )?;
-        ensure!(
-            name_claim != "email" || claims["email_verified"] != false,
-            "the address {principal} is not verified"
-        );
+        ensure!(name_claim != "email" || is_verified(claims), "the address {principal} is not verified");
         let groups = &claims[groups_claim];
         let groups = groups.as_array().map_or(std::slice::from_ref(groups), Vec::as_slice);
         let group = self.settings.groups.iter().find(|group| groups.iter().any(|own| *own == group.name.0));
@@ -192,5 +198,23 @@ impl Provider {
             profiles: group.profiles.clone().unwrap_or(vec![ALL_PROFILES.into()]),
             session: None,
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::is_verified;
+
+    #[test]
+    fn only_a_true_or_absent_claim_passes_for_verified() {
+        assert!(is_verified(&json!({})));
+        for claim in [json!(true), json!("true")] {
+            assert!(is_verified(&json!({"email_verified": claim})), "{claim}");
+        }
+        for claim in json!([false, "false", "False", "no", "", 0, 1, null, [true], {}]).as_array().unwrap() {
+            assert!(!is_verified(&json!({"email_verified": claim})), "{claim}");
+        }
     }
 }

@@ -37,13 +37,14 @@ enum Command {
         #[arg(long, value_name = "AGE", default_value = "365d")]
         expires: Age,
     },
-    /// Lists the valid tokens, apart from agents'
+    /// Lists the valid tokens
     List {
         #[arg(long)]
         json: bool,
     },
-    /// Ends a token, or all of a principal's, and closes their streams
+    /// Ends a token, and closes its streams
     Revoke {
+        /// A token's id; a session, for its agent's token; or a principal, for all of theirs and their agents'
         #[arg(value_name = "ID_OR_PRINCIPAL")]
         which: String,
     },
@@ -88,9 +89,10 @@ pub async fn revoke(
     Ok(home.ledger()?.append(LedgerFact::TokenRevoked { token: id, principal, by }).map(drop)?)
 }
 
-fn line(TokenInfo { id, principal, team, role, profiles, expires }: &TokenInfo) -> String {
+fn line(TokenInfo { id, principal, team, role, profiles, session, expires }: &TokenInfo) -> String {
     let until = expires.map_or("never expires".to_owned(), |time| format!("until {time:.0}"));
-    visible(&format!("{id}  {principal:<24}  {role:<8}  {team:<12}  {until}  {}", profiles.join(","))) + "\n"
+    let reach = session.as_ref().map_or(profiles.join(","), |session| format!("session {session}"));
+    visible(&format!("{id}  {principal:<24}  {role:<8}  {team:<12}  {until}  {reach}")) + "\n"
 }
 
 pub async fn run(Options { command, database }: Options) -> Result<()> {
@@ -108,8 +110,14 @@ pub async fn run(Options { command, database }: Options) -> Result<()> {
         Command::List { json: false } => store.tokens().await?.iter().map(line).collect(),
         Command::Revoke { which } => {
             let (which, mut tokens) = (name(&which)?, store.tokens().await?);
-            tokens.retain(|token| token.id == which || token.principal == which);
-            ensure!(!tokens.is_empty(), "no valid token has the id or the principal {which:?}");
+            // Whoever starts a session is given its agent's token.
+            let principals = [which.clone(), format!("agent of {which}")];
+            tokens.retain(|token| {
+                token.id == which
+                    || principals.contains(&token.principal)
+                    || token.session.as_ref() == Some(&which)
+            });
+            ensure!(!tokens.is_empty(), "no valid token has the id, the session or the principal {which:?}");
             for token in &tokens {
                 revoke(&home, &store, token.clone(), local_user()).await?;
             }

@@ -21,6 +21,7 @@ impl Store {
 
     /// False, and nothing changed, unless the stored approval was in the state `from`.
     pub async fn update_approval(&self, approval: &Approval, from: ApprovalState) -> Result<bool> {
+        let approval = &approval.clone().stamped(Timestamp::now());
         let mut transaction = self.pool.begin().await?;
         let result = sqlx::query(
             "UPDATE approvals SET state = $1, body = $2, may_post = $5 WHERE id = $3 AND state = $4",

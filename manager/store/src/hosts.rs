@@ -83,6 +83,21 @@ impl Store {
         Ok(rows.into_iter().map(host).collect())
     }
 
+    /// Gives `host` the sessions that it ran under an earlier name. A SQLite database has only one host.
+    /// In a shared one, a name is its own if `is_here` holds for one of that name's sessions, and no
+    /// host at another address lives under it.
+    pub async fn adopt_sessions(&self, host: &str, is_here: impl Fn(&str) -> bool) -> Result<()> {
+        let list = "SELECT host, id FROM sessions WHERE host <> $1 AND recording <> 'deleted' AND host NOT IN (
+                        SELECT name FROM hosts WHERE is_lost = 0 AND url NOT IN (SELECT url FROM hosts WHERE name = $1))";
+        let sessions: Vec<(String, String)> = sqlx::query_as(list).bind(host).fetch_all(&self.pool).await?;
+        let own = sessions.into_iter().filter(|(_, id)| self.is_sqlite || is_here(id));
+        for name in own.map(|(name, _)| name).collect::<std::collections::BTreeSet<_>>() {
+            let rename = sqlx::query("UPDATE sessions SET host = $1 WHERE host = $2");
+            rename.bind(host).bind(name).execute(&self.pool).await?;
+        }
+        Ok(())
+    }
+
     /// In one statement, so that no session of a host that has just come back is among them.
     pub async fn sessions_of_lost_hosts(&self) -> Result<Vec<deskgate_api::Session>> {
         let list = "SELECT s.body FROM sessions s JOIN hosts h ON h.name = s.host WHERE h.is_lost = 1 AND s.state <> 'ended'";

@@ -5,7 +5,7 @@ use sqlx::AnyConnection;
 
 use crate::{Error, Result, Store, sessions};
 
-fn folded(key: &str) -> String {
+pub fn folded(key: &str) -> String {
     key.trim().to_lowercase()
 }
 
@@ -30,8 +30,10 @@ impl Store {
     /// Frees the key of an ended session or, if that did post, takes it.
     pub async fn resolve(&self, team: &str, session: &Session, resolution: &Resolution) -> Result<()> {
         let mut transaction = self.pool.begin().await?;
-        let note = sqlx::query("UPDATE sessions SET resolution = $1 WHERE id = $2");
-        note.bind(serde_json::to_string(resolution)?).bind(&session.id).execute(&mut *transaction).await?;
+        sessions::amend(&mut transaction, &session.id, |stored| {
+            stored.earlier_resolutions.extend(stored.resolution.replace(resolution.clone()))
+        })
+        .await?;
         if resolution.posted.is_some() {
             take(&mut transaction, team, session).await?;
         } else {

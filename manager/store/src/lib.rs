@@ -12,6 +12,9 @@ mod listings;
 mod migrations;
 mod pools;
 mod presence;
+mod purge;
+mod reports;
+mod restores;
 mod retention;
 mod search;
 mod sessions;
@@ -21,6 +24,7 @@ mod writes;
 
 pub use deliveries::{Delivery, Subscriber};
 pub use hosts::{Changes, Host};
+pub use restores::Gap;
 pub use retention::Deletion;
 pub use search::period;
 use serde::de::DeserializeOwned;

@@ -12,6 +12,7 @@ const STEPS: &[(&str, &str)] = &[
     ("working day", include_str!("../migrations/0005_working_day.sql")),
     ("several hosts", include_str!("../migrations/0006_several_hosts.sql")),
     ("listing indexes", include_str!("../migrations/0007_listing_indexes.sql")),
+    ("deletions and restores", include_str!("../migrations/0008_deletions_and_restores.sql")),
 ];
 
 pub fn all() -> Migrator {

@@ -1,8 +1,9 @@
 //! Sessions.
 
-use deskgate_api::{Session, SessionState};
+use deskgate_api::{Session, SessionState, Timestamp};
+use sqlx::AnyConnection;
 
-use crate::{Identity, Result, Store, admission, keys, parse_all, terms};
+use crate::{Identity, Result, Store, admission, keys, parse_all, terms, tokens};
 
 /// `body`, `legal_hold`, `recording` and `resolution`.
 pub type Row = (String, Option<String>, String, Option<String>);
@@ -15,6 +16,19 @@ pub fn from_row((body, legal_hold, recording, resolution): Row) -> Result<Sessio
         resolution,
         ..serde_json::from_str(&body)?
     })
+}
+
+/// For the few changes to a session that has ended.
+pub async fn amend(database: &mut AnyConnection, id: &str, change: impl FnOnce(&mut Session)) -> Result<()> {
+    // The update changes nothing; it locks the row until the transaction ends.
+    let read =
+        "UPDATE sessions SET state = state WHERE id = $1 RETURNING body, legal_hold, recording, resolution";
+    let mut session = from_row(sqlx::query_as(read).bind(id).fetch_one(&mut *database).await?)?;
+    change(&mut session);
+    let resolution = session.resolution.take().as_ref().map(serde_json::to_string).transpose()?;
+    let body = serde_json::to_string(&Session { legal_hold: None, recording_deleted: false, ..session })?;
+    let write = sqlx::query("UPDATE sessions SET body = $1, resolution = $2 WHERE id = $3");
+    Ok(write.bind(body).bind(resolution).bind(id).execute(database).await.map(drop)?)
 }
 
 fn is_visible(session: &Session, to: &Identity) -> bool {
@@ -53,16 +67,19 @@ impl Store {
         Ok(leased)
     }
 
-    /// An ended session stays as it is. Ending frees its leases, and its business key unless it may have posted.
+    /// An ended session stays as it is. Ending frees its leases, and its business key unless it may
+    /// have posted. Its agent's token ends soon after.
     pub async fn update_session(&self, session: &Session) -> Result<()> {
         let mut transaction = self.pool.begin().await?;
-        let update =
-            sqlx::query("UPDATE sessions SET state = $1, body = $2 WHERE id = $3 AND state <> 'ended'")
-                .bind(session.state.as_str())
-                .bind(serde_json::to_string(session)?)
-                .bind(&session.id)
-                .execute(&mut *transaction)
-                .await?;
+        let update = sqlx::query(
+            "UPDATE sessions SET state = $1, body = $2, ended = $4 WHERE id = $3 AND state <> 'ended'",
+        )
+        .bind(session.state.as_str())
+        .bind(serde_json::to_string(session)?)
+        .bind(&session.id)
+        .bind(session.ended.map(Timestamp::as_microsecond))
+        .execute(&mut *transaction)
+        .await?;
         if session.state == SessionState::Ended && update.rows_affected() == 1 {
             self.publish(&mut transaction, &session.id, "session.ended", || serde_json::json!(session))
                 .await?;
@@ -73,6 +90,7 @@ impl Store {
             let free = "DELETE FROM business_keys WHERE session = $1
                         AND NOT EXISTS (SELECT 1 FROM approvals WHERE session = $1 AND state = 'approved' AND may_post = 1)";
             sqlx::query(free).bind(&session.id).execute(&mut *transaction).await?;
+            tokens::end_with_session(&mut transaction, &session.id).await?;
         }
         Ok(transaction.commit().await?)
     }

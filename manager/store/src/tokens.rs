@@ -1,10 +1,15 @@
 //! Bearer tokens. Only their hashes are stored; they are random, so a fast hash is enough.
 
+use std::time::Duration;
+
 use deskgate_api::{Role, Timestamp, TokenInfo};
+use sqlx::AnyConnection;
 
 use crate::{Error, Result, Store};
 
 pub const ALL_PROFILES: &str = "*";
+/// Long enough for an agent to learn how its work ended.
+const OUTLASTS_SESSION: Duration = Duration::from_secs(300);
 
 /// Whom a token stands for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,27 +32,32 @@ fn hash(token: &str) -> String {
     blake3::hash(token.as_bytes()).to_string()
 }
 
+/// If the session has ended, its agent's token has only minutes left.
+pub async fn end_with_session(database: &mut AnyConnection, session: &str) -> Result<()> {
+    let now = Timestamp::now();
+    let shorten = "UPDATE tokens SET expires = $1 WHERE session = $2 AND (expires IS NULL OR expires > $1)
+                   AND EXISTS (SELECT 1 FROM sessions WHERE id = $2 AND state = 'ended')";
+    let shorten = sqlx::query(shorten).bind((now + OUTLASTS_SESSION).as_microsecond()).bind(session);
+    shorten.execute(&mut *database).await?;
+    let forget = sqlx::query("DELETE FROM tokens WHERE expires < $1").bind(now.as_microsecond());
+    Ok(forget.execute(database).await.map(drop)?)
+}
+
 impl Store {
     /// It never expires.
     pub async fn create_token(&self, identity: &Identity) -> Result<String> {
         self.create_token_until(identity, None).await
     }
 
-    /// Those that are valid, apart from agents'.
+    /// Those that are valid.
     pub async fn tokens(&self) -> Result<Vec<TokenInfo>> {
-        let list = "SELECT hash, role, principal, team, profiles, expires FROM tokens
-                    WHERE session IS NULL AND (expires IS NULL OR expires > $1) ORDER BY team, principal, created";
-        let info = |(hash, role, principal, team, profiles, expires): (
-            String,
-            String,
-            String,
-            String,
-            String,
-            Option<i64>,
-        )| {
+        type Row = (String, String, String, String, String, Option<String>, Option<i64>);
+        let list = "SELECT hash, role, principal, team, profiles, session, expires FROM tokens
+                    WHERE expires IS NULL OR expires > $1 ORDER BY team, principal, created";
+        let info = |(hash, role, principal, team, profiles, session, expires): Row| {
             let expires = expires.and_then(|expires| Timestamp::from_microsecond(expires).ok());
             let (role, profiles) = (role.parse().map_err(Error::Damaged)?, serde_json::from_str(&profiles)?);
-            Ok(TokenInfo { id: format!("{hash:.12}"), principal, team, role, profiles, expires })
+            Ok(TokenInfo { id: format!("{hash:.12}"), principal, team, role, profiles, session, expires })
         };
         sqlx::query_as(list)
             .bind(Timestamp::now().as_microsecond())
@@ -85,6 +95,10 @@ impl Store {
             .bind(expires.map(Timestamp::as_microsecond))
             .execute(&self.pool)
             .await?;
+        // Another host may have given the session up while it started.
+        if let Some(session) = &identity.session {
+            end_with_session(&mut *self.pool.acquire().await?, session).await?;
+        }
         Ok(token)
     }
 

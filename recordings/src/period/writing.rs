@@ -9,11 +9,12 @@ use crate::signed_text::sign;
 
 const COLUMNS: [&str; 10] =
     ["time", "key", "document", "people", "detail", "profile", "account", "session", "approval", "recording"];
-const SECTIONS: [(Kind, &str); 11] = [
+const SECTIONS: [(Kind, &str); 12] = [
     (Kind::Unapproved, "Postings without an approval"),
     (Kind::Unposted, "Approvals without a posting"),
     (Kind::Unknown, "Unknown outcomes"),
     (Kind::Posting, "Postings"),
+    (Kind::Possible, "Possible postings: approved steps whose rule reads no outcome"),
     (Kind::Failure, "Approved, but not posted"),
     (Kind::OtherStep, "Other approved steps"),
     (Kind::Rejection, "Rejections"),

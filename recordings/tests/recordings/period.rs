@@ -73,3 +73,74 @@ fn the_erps_list_is_read_up_to_its_limits() {
         assert!(read(text).unwrap_err().contains(cause), "{cause}");
     }
 }
+
+fn at(day: &str) -> Timestamp {
+    format!("2026-{day}T12:00:00Z").parse().unwrap()
+}
+
+/// A session of 20 November, and a step of it that was approved and has run.
+fn approved_in_november(posting: Option<PostingState>) -> (Session, Approval) {
+    let session =
+        Session::starting("s".into(), "bot".into(), NewSession::default(), Size { width: 1, height: 1 });
+    let approval = Approval {
+        state: ApprovalState::Approved,
+        outcome: Some(Outcome::Done),
+        closed: Some(at("11-20")),
+        posting: posting.map(|state| Posting::new(state, None)),
+        ..Approval::preparing("a".into(), "s".into(), Evidence::default(), Default::default())
+    };
+    (Session { created: at("11-20"), ended: Some(at("11-20")), ..session }, approval)
+}
+
+fn resolution(posted: Option<&str>, day: &str) -> Resolution {
+    Resolution { posted: posted.map(Into::into), reason: "looked".into(), by: "ann".into(), time: at(day) }
+}
+
+fn kinds(session: &Session, approvals: &[Approval], since: &str, until: &str) -> Vec<Kind> {
+    rows_of(session, approvals, &(at(since)..at(until))).iter().map(|row| row.kind).collect()
+}
+
+#[test]
+fn each_resolution_is_in_its_own_month_and_the_last_one_counts() {
+    let (mut session, approval) = approved_in_november(Some(PostingState::Failed));
+    session.earlier_resolutions.push(resolution(None, "11-25"));
+    session.resolution = Some(resolution(Some("GR-7"), "12-29"));
+    let approvals = [approval];
+    assert_eq!(kinds(&session, &approvals, "11-01", "12-01"), [Kind::Posting, Kind::Resolution]);
+    assert_eq!(kinds(&session, &approvals, "12-01", "12-31"), [Kind::Resolution]);
+}
+
+#[test]
+fn each_approved_step_with_no_outcome_is_a_possible_posting_until_it_is_resolved() {
+    let (mut session, step) = approved_in_november(None);
+    let mut download = step.clone();
+    download.evidence.file =
+        Some(FileInfo { name: "f".into(), bytes: 0, blake3: String::new(), inputs_blake3: None });
+    let approvals = [step.clone(), step, download];
+    assert_eq!(
+        kinds(&session, &approvals, "11-01", "12-01"),
+        [Kind::Possible, Kind::Possible, Kind::OtherStep]
+    );
+
+    let mut rows = rows_of(&session, &approvals, &(at("11-01")..at("12-01")));
+    reconcile(&mut rows, &read_list(b"No\nGR-7", Some("No"), [].into_iter()).unwrap());
+    let heading = Heading { facts: Vec::new(), is_reconciled: true, discrepancies: Vec::new() };
+    let report = write(rows, heading, &crate::key()).unwrap();
+    assert_eq!((report.counts["possible posting"], report.discrepancies.len()), (2, 1));
+    assert!(report.discrepancies[0].contains("may belong to an approved step"), "{:?}", report.discrepancies);
+
+    session.resolution = Some(resolution(None, "12-29"));
+    assert_eq!(
+        kinds(&session, &approvals, "11-01", "12-01"),
+        [Kind::Failure, Kind::Failure, Kind::OtherStep]
+    );
+}
+
+#[test]
+fn a_posting_whose_approval_an_earlier_release_deleted_is_not_called_unapproved() {
+    let posting = Posting { document: Some("GR-7".into()), ..Posting::new(PostingState::Posted, None) };
+    let session = Session { recording_deleted: true, posting: Some(posting), ..approved_in_november(None).0 };
+    let mut rows = rows_of(&session, &[], &(at("11-01")..at("12-01")));
+    reconcile(&mut rows, &read_list(b"No\nGR-7", Some("No"), [].into_iter()).unwrap());
+    assert_eq!(rows.iter().map(|row| row.kind).collect::<Vec<_>>(), [Kind::Posting, Kind::Deletion]);
+}

@@ -229,3 +229,21 @@ async fn a_file_opens_paused_and_can_be_played_stepped_and_skipped_through() {
     Window::new(Console::replaying(copy.path(), &trusted).unwrap()).shows("Not verified: altered").await;
     Window::new(Console::replaying(SAMPLE.as_ref(), &[]).unwrap()).shows("signed by an unknown key").await;
 }
+
+#[tokio::test]
+async fn the_history_says_when_each_approval_closed() {
+    use deskgate_api::ApprovalState::{Expired, Rejected, Withdrawn};
+    let stand_in = StandIn::start(1).await;
+    ["a", "b", "c", "d"].into_iter().for_each(|id| stand_in.hold(id, 0));
+    // The middle of a month is in that month in every time zone.
+    for (approval, (state, month)) in
+        stand_in.books().approvals.iter_mut().zip([(Rejected, 2), (Expired, 3), (Withdrawn, 4)])
+    {
+        (approval.state, approval.created) = (state, "2020-01-15T12:00:00Z".parse().unwrap());
+        approval.closed = Some(format!("2020-0{month}-15T12:00:00Z").parse().unwrap());
+    }
+    let mut window = reviewing(&stand_in).await;
+    for words in [", 2020-02-1", "Expired, not run, 2020-03-1", "Withdrawn, not run, 2020-04-1"] {
+        window.shows(words).await;
+    }
+}

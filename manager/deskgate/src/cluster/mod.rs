@@ -108,6 +108,11 @@ impl Cluster {
                         sleep(self.interval()).await;
                     }
                     self.is_member.store(true, Relaxed);
+                    let manager = manager.clone();
+                    tokio::spawn(async move {
+                        let deleted = manager.delete_stale_copies().await;
+                        deleted.unwrap_or_else(|error| tracing::error!("cannot delete recordings: {error:#}"))
+                    });
                     deadline = Instant::now() + self.lost_after / 2;
                 }
             }

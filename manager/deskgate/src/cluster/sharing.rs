@@ -1,11 +1,13 @@
 //! What a manager sends to the store, and fetches from it.
 
+use std::io::Read;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use super::Bucket;
 use crate::home::create_private_folder;
 use crate::manager::Manager;
 
@@ -22,6 +24,33 @@ impl Manager {
     /// This file exists once the store has the recording.
     fn sent_marker(&self, session: &str) -> Result<PathBuf> {
         Ok(create_private_folder(self.archive.folder().join("sent"))?.join(session))
+    }
+
+    fn fetched_copy(&self, session: &str) -> Result<PathBuf> {
+        Ok(create_private_folder(self.hypervisor.run_folder().join("fetched"))?
+            .join(format!("{session}.dgrec")))
+    }
+
+    /// After a restore, the store's copy of the ledger is the only one with the entries since the backup.
+    async fn save_diverged_ledger(&self, bucket: &Bucket, key: &str) -> Result<()> {
+        let folder = tempfile::tempdir_in(self.hypervisor.run_folder())?;
+        let (own, stored) = (self.home.ledger_path(), folder.path().join("ledger"));
+        bucket.get(key, &stored).await?;
+        let Ok(bytes) = stored.metadata().map(|file| file.len()) else { return Ok(()) };
+        let paths = [own, stored.clone()];
+        let hash_of_start = move |path| {
+            anyhow::Ok(
+                blake3::Hasher::new().update_reader(std::fs::File::open(path)?.take(bytes))?.finalize(),
+            )
+        };
+        let [own_hash, stored_hash] = tokio::task::spawn_blocking(move || paths.map(hash_of_start)).await?;
+        let stored_hash = stored_hash?;
+        if own_hash? != stored_hash {
+            bucket
+                .put(&format!("ledgers/replaced/{}-{:.16}.txt", self.host, stored_hash.to_string()), &stored)
+                .await?;
+        }
+        Ok(())
     }
 
     async fn send_recording(&self, session: &str) -> Result<()> {
@@ -45,7 +74,9 @@ impl Manager {
 
     pub async fn delete_shared(&self, session: &str) -> Result<()> {
         let Some(bucket) = &self.bucket else { return Ok(()) };
-        let _ = std::fs::remove_file(self.sent_marker(session)?);
+        for copy in [self.sent_marker(session)?, self.fetched_copy(session)?] {
+            let _ = std::fs::remove_file(copy);
+        }
         bucket.delete(&key_of(session)).await
     }
 
@@ -53,8 +84,7 @@ impl Manager {
     pub async fn recording_path(&self, session: &str) -> Result<PathBuf> {
         let own = self.archive.path(session);
         let Some(bucket) = self.bucket.as_ref().filter(|_| !own.exists()) else { return Ok(own) };
-        let copy = create_private_folder(self.hypervisor.run_folder().join("fetched"))?
-            .join(format!("{session}.dgrec"));
+        let copy = self.fetched_copy(session)?;
         if !copy.exists() {
             bucket.get(&key_of(session), &copy).await?;
             let copy = copy.clone();
@@ -75,7 +105,11 @@ impl Manager {
         }
         let (ledger, bytes) = (self.home.ledger_path(), self.home.ledger_path().metadata()?.len());
         if bytes != *ledger_bytes {
-            bucket.put(&format!("ledgers/{}.txt", self.host), &ledger).await?;
+            let key = format!("ledgers/{}.txt", self.host);
+            if *ledger_bytes == 0 {
+                self.save_diverged_ledger(bucket, &key).await?;
+            }
+            bucket.put(&key, &ledger).await?;
             *ledger_bytes = bytes;
         }
         self.pull_images(&self.profiles()).await

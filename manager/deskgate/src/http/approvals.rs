@@ -185,5 +185,5 @@ pub async fn decide(
             decided.reason.unwrap_or_default()
         )));
     }
-    Ok(Json(decided))
+    Ok(Json(decided.stamped(deskgate_api::Timestamp::now())))
 }

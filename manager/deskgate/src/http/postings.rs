@@ -50,6 +50,13 @@ pub async fn resolve(
     } else if session.started_by == by {
         return Err(Problem::forbidden("whoever started a session cannot resolve it"));
     }
+    let team = &caller.with(Right::Decide)?.team;
+    // The ledger must not get a resolution that the database then refuses.
+    if let (Some(key), Some(_)) = (&session.key, &posted)
+        && let Some(holder) = manager.store.key_holder(team, key).await?.filter(|holder| holder.id != id)
+    {
+        return Err(deskgate_store::Error::KeyTaken(holder.id).into());
+    }
     let fact = LedgerFact::Resolved {
         session: id.clone(),
         by: by.clone(),
@@ -58,7 +65,7 @@ pub async fn resolve(
     };
     manager.archive.enter(fact).await?;
     let resolution = Resolution { posted, reason, by, time: Timestamp::now() };
-    manager.store.resolve(&caller.with(Right::Decide)?.team, &session, &resolution).await?;
+    manager.store.resolve(team, &session, &resolution).await?;
     manager.changed();
     caller.session(&manager, Right::Decide, &id).await.map(Json)
 }
@@ -68,5 +75,7 @@ pub async fn report(
     caller: Caller,
     request: Result<JsonBody<ReportRequest>>,
 ) -> Result<Json<Report>> {
-    manager.report(caller.with(Right::Inspect)?, request?.0).await.map(Json)
+    let (viewer, request) = (caller.with(Right::Inspect)?, request?.0);
+    check_text("profile", request.profile.as_deref().unwrap_or_default(), 500)?;
+    manager.report(viewer, request).await.map(Json)
 }

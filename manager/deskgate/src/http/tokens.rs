@@ -43,8 +43,12 @@ pub async fn finish_sign_in(manager: Shared, code: Result<JsonBody<DeviceCode>>)
 }
 
 async fn of_team(manager: &Manager, caller: &Caller) -> Result<Vec<TokenInfo>> {
-    let team = &caller.with(Right::Administer)?.team;
-    Ok(manager.store.tokens().await?.into_iter().filter(|token| token.team == *team).collect())
+    let (admin, mut tokens) = (caller.with(Right::Administer)?, manager.store.tokens().await?);
+    // An agent's token names its session, which is hidden with its profile.
+    let is_hidden =
+        |token: &TokenInfo| token.session.is_some() && !token.profiles.iter().all(|name| admin.may_use(name));
+    tokens.retain(|token| token.team == admin.team && !is_hidden(token));
+    Ok(tokens)
 }
 
 pub async fn list(manager: Shared, caller: Caller) -> Result<Json<Vec<TokenInfo>>> {

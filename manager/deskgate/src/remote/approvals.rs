@@ -104,7 +104,10 @@ impl Run for List {
         let lines = approvals.iter().map(|approval| {
             format!(
                 "{}  {:<9}  {:.0}  {}",
-                approval.id, approval.state, approval.created, approval.evidence.summary
+                approval.id,
+                approval.state,
+                approval.closing_time().unwrap_or(approval.created),
+                approval.evidence.summary
             )
         });
         output.print(&approvals, lines).map(|()| Exit::Done)

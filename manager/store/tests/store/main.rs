@@ -1,5 +1,6 @@
 //! The same checks on SQLite and on a PostgreSQL server that the test starts.
 
+mod books;
 mod finding;
 mod load;
 

@@ -58,10 +58,11 @@ impl FieldList {
                     .into(),
             ));
         }
-        if !evidence.writes.is_empty() {
+        let unapproved = evidence.writes.iter().filter(|write| write.approved_call.is_none()).count();
+        if unapproved > 0 {
             rows.push(Row::Warning(format!(
                 "{} had already reached the application without an approval; see below",
-                text::counted(evidence.writes.len(), "edit")
+                text::counted(unapproved, "edit")
             )));
         }
         rows.push(Row::Title(if changed.is_empty() {
@@ -71,18 +72,10 @@ impl FieldList {
         }));
         rows.extend((1..).zip(&changed).map(|(number, index)| Row::Field(*index, Some(number))));
         if !evidence.writes.is_empty() {
-            rows.push(Row::Title("Written without an approval. Source: the wire".into()));
+            rows.push(Row::Title("Earlier writes. Source: the wire".into()));
         }
         for write in &evidence.writes {
-            let values: Vec<_> =
-                write.values.iter().map(|value| format!("{} = {}", value.field, value.value)).collect();
-            rows.push(Row::Remark(format!(
-                "{}, {}, session {}: {}",
-                text::when(write.time),
-                write.record,
-                write.session,
-                values.join(", ")
-            )));
+            rows.push(Row::Remark(format!("{}: {}", text::when(write.time), write.describe())));
         }
         if !evidence.later_actions.is_empty() {
             rows.push(Row::Title("The approval also lets these be tried".into()));

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Action, ActionResult, Ask, Check, Document, FileInfo, Point, Posting, PostingState, Rect, Timestamp,
-    named_enum,
+    Write, named_enum,
 };
 
 named_enum! {
@@ -148,11 +148,30 @@ impl Approval {
             && self.posting.as_ref().is_none_or(|posting| posting.state != PostingState::Failed)
     }
 
-    /// For the agent, whose work is checked against these.
+    /// For the agent, whose work is checked against the expected values: nothing here depends on them.
+    /// A mismatch can demand more reviewers, and the true digest could be tried against guesses.
     pub fn without_expected_values(mut self) -> Self {
-        self.evidence.fields.retain(|field| field.before.is_some() || field.after.is_some());
-        self.evidence.fields.iter_mut().for_each(|field| field.check = None);
-        Self { evidence: Evidence { document: None, ..self.evidence }, ..self }
+        let evidence = &mut self.evidence;
+        evidence.fields.retain(|field| field.before.is_some() || field.after.is_some());
+        evidence.fields.iter_mut().for_each(|field| field.check = None);
+        (evidence.document, evidence.reviewers) = (None, 1);
+        if !self.evidence_digest.is_empty() {
+            self.evidence_digest = self.evidence.digest(&self.id);
+        }
+        let is_decided = matches!(self.state, ApprovalState::Approved | ApprovalState::Rejected);
+        self.decisions = self.decisions.pop().filter(|_| is_decided).into_iter().collect();
+        self
+    }
+
+    /// Whether it was approved, may have posted, and nobody can say if it did.
+    pub fn is_in_doubt(&self) -> bool {
+        let posting = self.posting.as_ref().map(|posting| posting.state);
+        self.state == ApprovalState::Approved
+            && self.may_post()
+            && match posting {
+                Some(state) => state != PostingState::Posted,
+                None => self.outcome != Some(Outcome::Done),
+            }
     }
 
     /// For a list: of its evidence, only the summary, the warnings and the first changed fields.
@@ -195,15 +214,15 @@ pub struct Evidence {
     pub later_actions: Vec<Action>,
     /// Changed and unchanged fields, in the form's order.
     pub fields: Vec<FieldChange>,
-    /// The screen when the record was first seen since its last approved step.
+    /// The screen when the record was first seen since it was last posted.
     pub before: Option<Screenshot>,
     pub now: Option<Screenshot>,
     /// Where the two screenshots differ.
     pub changed_regions: Vec<Rect>,
     /// The request itself, when the wire gate held it.
     pub request: Option<WireRequest>,
-    /// Writes that reached the ERP without an approval.
-    pub writes: Vec<FreeWrite>,
+    /// Earlier writes to the record, and this session's writes that no reviewer has seen.
+    pub writes: Vec<Write>,
     pub warnings: Vec<String>,
     /// The agent's own words: unverified.
     pub agent_note: Option<String>,
@@ -308,7 +327,7 @@ pub struct WireRequest {
     pub method: String,
     pub path: String,
     pub calls: Vec<RpcCall>,
-    /// The start of a body that is not RPC or could not be read.
+    /// A body that is not RPC or could not be read. Of a request that was denied, perhaps only its start.
     pub body: Option<String>,
     pub body_blake3: String,
 }
@@ -317,26 +336,6 @@ pub struct WireRequest {
 pub struct RpcCall {
     pub method: String,
     pub params: serde_json::Value,
-}
-
-/// A write that the profile lets pass freely.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct FreeWrite {
-    #[schemars(with = "crate::TimeSchema")]
-    pub time: Timestamp,
-    pub session: String,
-    /// The record on the wire, such as `shipment 1`.
-    pub record: String,
-    pub values: Vec<WrittenValue>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct WrittenValue {
-    pub field: String,
-    pub value: String,
-    /// The value is the id of a line that a nested command acts on.
-    #[serde(default)]
-    pub is_line_id: bool,
 }
 
 /// The body of `POST /v1/approvals/{id}/decision`.

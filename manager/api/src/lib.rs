@@ -14,6 +14,7 @@ mod search;
 mod session;
 mod telling;
 mod text;
+mod write;
 
 pub use access::*;
 pub use action::*;
@@ -28,6 +29,7 @@ pub use posting::*;
 pub use search::*;
 pub use session::*;
 pub use text::visible;
+pub use write::*;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

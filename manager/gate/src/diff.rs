@@ -1,5 +1,7 @@
 //! The field diff between two readings of a form.
 
+use std::collections::{HashMap, VecDeque};
+
 use deskgate_api::{FieldChange, Source};
 use deskgate_helper_protocol::{Field, Form, Table, Value};
 
@@ -22,6 +24,31 @@ pub fn diff(before: &Form, after: &Form) -> Vec<FieldChange> {
         diff_table(&mut changes, old, new);
     }
     changes
+}
+
+/// Adds what changed since a later reading, and that `changes` alone would hide: a value that was put
+/// back as it began, a field that came and then changed, and a row that came and went.
+pub fn merge_later(changes: &mut Vec<FieldChange>, later: Vec<FieldChange>) {
+    let place = |field: &FieldChange| (field.section.clone(), field.row.clone(), field.label.clone());
+    let (present, gone): (Vec<_>, Vec<_>) = later.into_iter().partition(|field| field.after.is_some());
+    let mut by_place: HashMap<_, VecDeque<_>> = HashMap::new();
+    present.into_iter().for_each(|field| by_place.entry(place(&field)).or_default().push_back(field));
+    for field in changes.iter_mut().filter(|field| field.after.is_some()) {
+        let later = by_place.get_mut(&place(field)).and_then(VecDeque::pop_front).filter(FieldChange::is_changed);
+        if let Some(later) = later.filter(|_| !field.is_changed() || field.before.is_none()) {
+            field.before = later.before;
+        }
+    }
+    // A row that is gone is numbered after the present ones, so its number may differ between the diffs.
+    let cell = |field: &FieldChange| (field.section.clone(), field.label.clone(), field.before.clone());
+    let mut listed: HashMap<_, usize> = HashMap::new();
+    changes.iter().filter(|field| field.after.is_none()).for_each(|field| *listed.entry(cell(field)).or_default() += 1);
+    for field in gone.into_iter().filter(|field| field.row.is_some()) {
+        match listed.get_mut(&cell(&field)) {
+            Some(count @ 1..) => *count -= 1,
+            _ => changes.push(field),
+        }
+    }
 }
 
 fn diff_table(changes: &mut Vec<FieldChange>, old: Option<&Table>, new: Option<&Table>) {

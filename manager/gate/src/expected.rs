@@ -1,11 +1,16 @@
 //! Comparing an approval's fields with what the operator expects.
 
+use std::collections::{HashMap, HashSet};
+
 use deskgate_api::{Check, Expected, ExpectedValue, FieldChange, Source};
 
 use crate::locale::Locale;
 
 fn is_same_text(a: &str, b: &str) -> bool {
-    a.to_lowercase().split_whitespace().eq(b.to_lowercase().split_whitespace())
+    fn folded(text: &str) -> impl Iterator<Item = char> {
+        text.split_whitespace().flat_map(|word| word.chars().flat_map(char::to_lowercase).chain([' ']))
+    }
+    folded(a).eq(folded(b))
 }
 
 fn has_value(field: &FieldChange, wanted: &ExpectedValue, locale: Locale) -> bool {
@@ -26,7 +31,8 @@ fn has_value(field: &FieldChange, wanted: &ExpectedValue, locale: Locale) -> boo
 }
 
 /// Marks each field that an expected value names, and adds one for each value that no field has.
-pub fn check(fields: &mut Vec<FieldChange>, expected: &[Expected], locale: Locale) {
+/// `unread_rows` are the table rows that `fields` lacks.
+pub fn check(fields: &mut Vec<FieldChange>, unread_rows: u64, expected: &[Expected], locale: Locale) {
     let source = fields.first().map_or(Source::Guest, |field| field.source);
     let named: Vec<_> = expected.iter().map(|expected| named_by(fields, expected)).collect();
     let mut waiting = Vec::new();
@@ -53,10 +59,34 @@ pub fn check(fields: &mut Vec<FieldChange>, expected: &[Expected], locale: Local
         }
     }
     // A second row for the same product must not slip by.
-    for (expected, named) in expected.iter().zip(named) {
+    for (expected, named) in expected.iter().zip(&named) {
         for index in named {
-            let matches = fields[index].row.is_none() && has_value(&fields[index], &expected.value, locale);
-            fields[index].check.get_or_insert(Check { expected: expected.value.to_string(), matches });
+            let field = &fields[*index];
+            let matches = field.row.is_none() && has_value(field, &expected.value, locale);
+            fields[*index].check.get_or_insert(Check { expected: expected.value.to_string(), matches });
+        }
+    }
+    mark_further_rows(fields);
+    if unread_rows > 0 && named.iter().flatten().any(|index| fields[*index].row.is_some()) {
+        let check = Some(Check { expected: "no further row".into(), matches: false });
+        fields.push(FieldChange { check, ..FieldChange::new(&format!("A check of {unread_rows} unread rows"), None, None, source) });
+    }
+}
+
+/// In a table that has a checked cell, each other row that holds anything is a mismatch.
+fn mark_further_rows(fields: &mut [FieldChange]) {
+    let row_of = |cell: &FieldChange| Some((cell.section.clone(), cell.row.clone()?));
+    let checked = || fields.iter().filter(|cell| cell.row.is_some() && cell.after.is_some() && cell.check.is_some());
+    let columns: HashSet<_> = checked().map(|cell| (cell.section.clone(), cell.label.clone())).collect();
+    let mut is_further: HashMap<_, _> = checked().filter_map(row_of).map(|row| (row, false)).collect();
+    for cell in fields.iter().filter(|cell| cell.after.as_ref().is_some_and(|text| !text.trim().is_empty())) {
+        row_of(cell).map(|row| is_further.entry(row).or_insert(true));
+    }
+    for cell in fields.iter_mut().filter(|cell| cell.after.is_some()) {
+        if columns.contains(&(cell.section.clone(), cell.label.clone()))
+            && row_of(cell).is_some_and(|row| is_further.insert(row, false) == Some(true))
+        {
+            cell.check = Some(Check { expected: "no such row".into(), matches: false });
         }
     }
 }
@@ -66,7 +96,7 @@ fn named_by(fields: &[FieldChange], expected: &Expected) -> Vec<usize> {
         cell.row.is_some()
             && cell.after.as_ref().zip(expected.row.as_ref()).is_some_and(|(a, b)| is_same_text(a, b))
     };
-    let rows: Vec<_> = fields.iter().filter(has_text).map(|cell| (&cell.section, &cell.row)).collect();
+    let rows: HashSet<_> = fields.iter().filter(has_text).map(|cell| (&cell.section, &cell.row)).collect();
     let is_named = |field: &FieldChange| {
         field.after.is_some()
             && (expected.row.is_none() || rows.contains(&(&field.section, &field.row)))

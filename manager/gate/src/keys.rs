@@ -130,6 +130,16 @@ impl Key {
         matches!(self.0, 0xff50..=0xff57 | 0xff08 | 0xffff | 0xff63)
     }
 
+    /// Backspace, Delete and Insert.
+    pub fn deletes_or_inserts(self) -> bool {
+        matches!(self.0, 0xff08 | 0xffff | 0xff63)
+    }
+
+    /// Left, Right, Home and End.
+    pub fn moves_along_a_line(self) -> bool {
+        matches!(self.0, 0xff50 | 0xff51 | 0xff53 | 0xff57)
+    }
+
     /// `None` for a control character other than a newline or a tab.
     pub fn of(c: char) -> Option<Self> {
         Some(match c {

@@ -2,6 +2,7 @@
 //! secret broker, field diffs and the life of an approval.
 
 pub mod broker;
+mod comparison;
 pub mod diff;
 pub mod expected;
 pub mod files;
@@ -15,6 +16,7 @@ pub mod profile;
 pub mod rate;
 pub mod rehearsal;
 pub mod screen;
+pub mod stored;
 pub mod suggest;
 pub mod typing;
 pub mod wire;

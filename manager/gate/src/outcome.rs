@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::profile::{AnyOf, Parsed, Pattern};
+use crate::wire::Answer;
 
 const MAX_TEXT_CHARACTERS: usize = 500;
 
@@ -62,11 +63,16 @@ impl OutcomeRule {
         conclude(self.posted.in_texts(texts), failed, source)
     }
 
-    pub fn in_answer(&self, status: u16, body: &[u8]) -> Posting {
-        let json = crate::wire::parse_answer(body);
+    pub fn in_answer(&self, answer: &Answer) -> Posting {
+        let (status, json) = (answer.status, answer.json());
         let texts: Vec<_> =
-            String::from_utf8_lossy(body).split(['<', '>', '\n']).map(str::to_owned).collect();
+            String::from_utf8_lossy(answer.body).split(['<', '>', '\n']).map(str::to_owned).collect();
         let failed = self.failed.as_ref().and_then(|sign| sign.in_answer(&json, &texts, false));
+        if answer.may_be_a_proxys() {
+            let said = failed.map(|message| format!(" ({message:.200})")).unwrap_or_default();
+            let message = format!("the answer was {status}{said}, which does not say what the ERP did");
+            return Posting { source: Some(Source::Wire), ..Posting::new(PostingState::Unknown, Some(message)) };
+        }
         // Some servers give a result of null beside their error.
         let posted = self.posted.in_answer(&json, &texts, failed.is_none()).filter(|_| status < 400);
         let posted = posted.map(|text| if text == "true" { String::new() } else { text });

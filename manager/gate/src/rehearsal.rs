@@ -6,7 +6,7 @@ use deskgate_api::{Action, Basis, Event, EventKind, Gesture, Target, Timestamp, 
 
 use crate::layout::Layout;
 use crate::profile::{FollowUp, Profile};
-use crate::screen::{self, Intent};
+use crate::screen::{self, Edits, Intent};
 use crate::wire::{self, Decoded, RawRequest};
 
 /// A step or a request that would not simply have passed, or that fares otherwise than it did.
@@ -85,7 +85,7 @@ pub(crate) fn recall_request(request: &WireRequest, rule: &str) -> Decoded {
 
 pub fn rehearse(profile: &Profile, events: &[Event]) -> Rehearsal {
     let (mut rehearsal, mut follow_ups, mut layout) = (Rehearsal::default(), VecDeque::new(), Layout::Us);
-    let mut awaits_verdict = false;
+    let (mut awaits_verdict, mut edits) = (false, Edits::default());
     for (event, basis) in steps(events) {
         let finding = |gate, what, verdict, rule, recorded: &Verdict| Finding {
             seq: event.seq,
@@ -101,7 +101,9 @@ pub fn rehearse(profile: &Profile, events: &[Event]) -> Rehearsal {
         let found = match (&event.kind, basis.as_ref().and_then(screen::recall)) {
             (EventKind::Verdict { verdict: recorded, .. }, Some((intent, target))) => {
                 (rehearsal.steps, awaits_verdict) = (rehearsal.steps + 1, false);
-                let judged = screen::judge(profile.screen.as_ref(), layout, &intent, target.as_ref());
+                let judged = edits.judge(profile.screen.as_ref(), layout, &intent, target.as_ref());
+                // What would be held is taken to be approved, since the session went on.
+                edits.note_delivered(profile.screen.as_ref(), &intent, target.as_ref(), judged.verdict == Verdict::Hold);
                 let follows = |next: &mut FollowUp| {
                     let is_next = |target| next.is_step(layout, &intent, target, judged.control.as_ref());
                     judged.verdict != Verdict::Deny && target.as_ref().is_some_and(is_next)

@@ -62,11 +62,7 @@ fn evidence_lines(approval: &Approval) -> Vec<String> {
             }
         }));
     }
-    for write in writes {
-        let values: Vec<_> =
-            write.values.iter().map(|value| format!("{} = {}", value.field, value.value)).collect();
-        lines.push(format!("Already written to {}: {}", write.record, values.join(", ")));
-    }
+    lines.extend(writes.iter().map(deskgate_api::Write::describe));
     for request in request.iter() {
         lines.push(format!("Request: {} {}", request.method, request.path));
         lines.extend(request.calls.iter().map(|call| format!("  {} {}", call.method, call.params)));

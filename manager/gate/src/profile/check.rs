@@ -144,6 +144,11 @@ fn egress_mistakes(egress: &Egress, profile: &Profile) -> Vec<String> {
             profile.wire.is_some() && egress.ports.iter().any(|port| !port.protocol.is_readable()),
             "wire rules cannot see into a `tcp` or `tls` port; make every port `http` or `https`",
         ),
+        (
+            profile.screen.is_none() && profile.wire.is_none() && !profile.ungated,
+            "this profile reaches a host and has no gate, so nothing would ever be held. Add the line `[screen]` \
+             at the end to hold whatever may commit or, if that is meant, `ungated = true` at the top",
+        ),
     ])
 }
 

@@ -49,6 +49,9 @@ pub struct Profile {
     #[serde(default)]
     pub admission: Admission,
     pub warm: Option<Warm>,
+    /// Says that the guest may reach its host with neither gate in the way.
+    #[serde(default)]
+    pub ungated: bool,
     pub screen: Option<ScreenRules>,
     pub wire: Option<WireRules>,
     #[serde(default)]
@@ -66,9 +69,17 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// Of its text.
+    /// Of its text, followed by the hash of each anchor's picture.
     pub fn blake3(&self) -> String {
-        blake3::hash(self.source.as_bytes()).to_string()
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(self.source.as_bytes());
+        let screens = self.screen.iter().flat_map(|screen| screen.known.values());
+        for anchor in screens.flat_map(|screen| &screen.get_ref().anchors) {
+            if let Anchor::Picture { png, .. } = anchor {
+                hasher.update(blake3::hash(png).as_bytes());
+            }
+        }
+        hasher.finalize().to_string()
     }
 
     pub fn egress(&self) -> Option<&Egress> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use deskgate_api::{FieldChange, Rect, Verdict};
+use deskgate_api::{FieldChange, Rect, Verdict, named_enum};
 use deskgate_helper_protocol::{Control, Target, role};
 use serde::Deserialize;
 use toml::Spanned;
@@ -63,12 +63,32 @@ impl fmt::Display for ControlPattern {
     }
 }
 
+fn rule_name<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let name: String = parsed(deserializer)?;
+    match name.contains(char::is_alphanumeric) {
+        true => Ok(name),
+        false => Err(serde::de::Error::custom("a rule needs a `name`, which tells the reviewer why it applies")),
+    }
+}
+
+named_enum! {
+    /// What the screen gate does with input that no rule names.
+    #[derive(Default)]
+    ScreenDefault {
+        Allow = "allow",
+        /// Looking, focusing, typing, scrolling and opening pass. Whatever may commit is held.
+        #[default]
+        HoldCommits = "hold-commits",
+        Hold = "hold",
+        Deny = "deny",
+    }
+}
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ScreenRules {
-    /// For a known control that no rule names.
-    #[serde(deserialize_with = "parsed")]
-    pub default: Verdict,
+    #[serde(default, deserialize_with = "parsed")]
+    pub default: ScreenDefault,
     #[serde(default)]
     pub rules: Vec<Spanned<ScreenRule>>,
     #[serde(default)]
@@ -76,6 +96,11 @@ pub struct ScreenRules {
 }
 
 impl ScreenRules {
+    /// The verdict for input whose effect is not known.
+    pub(crate) fn in_doubt(&self) -> Verdict {
+        if self.default == ScreenDefault::Deny { Verdict::Deny } else { Verdict::Hold }
+    }
+
     /// With those of each known screen.
     pub fn all_rules(&self) -> impl Iterator<Item = &Spanned<ScreenRule>> {
         self.rules.iter().chain(self.known.values().flat_map(|screen| &screen.get_ref().rules))
@@ -85,7 +110,7 @@ impl ScreenRules {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct ScreenRule {
-    #[serde(deserialize_with = "parsed")]
+    #[serde(deserialize_with = "rule_name")]
     pub name: String,
     #[serde(deserialize_with = "parsed")]
     pub verdict: Verdict,
@@ -183,7 +208,7 @@ pub struct Reviewers {
 }
 
 impl Reviewers {
-    /// A field that is missing, or that is not clearly a number, counts as above.
+    /// A field that is missing, or that is not clearly a number, counts as above. A sign makes no amount small.
     pub fn needed(&self, fields: &[FieldChange]) -> u32 {
         if self.on_mismatch && fields.iter().any(FieldChange::is_mismatch) {
             return self.count.0;
@@ -197,7 +222,7 @@ impl Reviewers {
             .filter_map(|field| field.after.as_deref())
             .peekable();
         let within =
-            |text| number::readings(text).into_iter().reduce(f64::max).is_some_and(|value| value <= limit);
+            |text| number::readings(text).into_iter().map(f64::abs).reduce(f64::max).is_some_and(|value| value <= limit);
         if values.peek().is_some() && values.all(within) { 1 } else { self.count.0 }
     }
 }
@@ -248,7 +273,7 @@ pub struct RecordKind {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct WireRule {
-    #[serde(deserialize_with = "parsed")]
+    #[serde(deserialize_with = "rule_name")]
     pub name: String,
     #[serde(deserialize_with = "parsed")]
     pub verdict: Verdict,

@@ -82,6 +82,10 @@ pub struct Pattern {
 }
 
 impl Pattern {
+    pub fn new(text: &str) -> Self {
+        Self { text: text.to_owned(), exact: WildMatch::new(text), folded: WildMatch::new(&text.to_lowercase()) }
+    }
+
     pub fn as_str(&self) -> &str {
         &self.text
     }
@@ -111,11 +115,7 @@ impl FromStr for Pattern {
     type Err = std::convert::Infallible;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        Ok(Self {
-            text: text.to_owned(),
-            exact: WildMatch::new(text),
-            folded: WildMatch::new(&text.to_lowercase()),
-        })
+        Ok(Self::new(text))
     }
 }
 

@@ -3,11 +3,14 @@
 use deskgate_api::{FieldChange, Verdict};
 use deskgate_helper_protocol::{Control, Target, role};
 
+use super::commits::{self, takes_text};
 use super::{Intent, Touch};
 use crate::keys::{Chord, Key};
 use crate::layout::Layout;
-use crate::profile::{Reviewers, ScreenRule, ScreenRules, is_seen};
+use crate::profile::{Reviewers, ScreenDefault, ScreenRule, ScreenRules, is_seen};
 use crate::{rect, strictness};
+
+pub(crate) const UNLISTED_CONTROL: &str = "no rule lists this control";
 
 #[derive(Clone, Debug)]
 pub struct Judgement {
@@ -19,17 +22,25 @@ pub struct Judgement {
     pub control: Option<Control>,
     /// What the rules of all the controls that it reaches demand.
     demands: Vec<Reviewers>,
+    /// It may commit what any other control would.
+    may_commit: bool,
 }
 
 impl Judgement {
-    fn without_rule(verdict: Verdict, reason: &str, control: Option<&Control>) -> Self {
+    pub(super) fn without_rule(verdict: Verdict, reason: &str, control: Option<&Control>) -> Self {
         Self {
             verdict,
             reason: reason.to_owned(),
             rule: None,
             control: control.cloned(),
             demands: Vec::new(),
+            may_commit: false,
         }
+    }
+
+    /// Held, or denied, since no rule says that it commits nothing.
+    pub(super) fn possible_commit(verdict: Verdict, reason: &str, control: Option<&Control>) -> Self {
+        Self { may_commit: true, ..Self::without_rule(verdict, reason, control) }
     }
 
     fn by_rule(rule: &ScreenRule, control: Option<&Control>) -> Self {
@@ -39,13 +50,14 @@ impl Judgement {
             rule: Some(rule.clone()),
             control: control.cloned(),
             demands: Vec::new(),
+            may_commit: false,
         }
     }
 
     /// A step that could activate anything needs as many reviewers as the most demanding rule.
     pub fn reviewers(&self, rules: Option<&ScreenRules>, fields: &[FieldChange]) -> u32 {
-        let is_unknown =
-            self.control.as_ref().is_none_or(|control| is_formless(control) && self.rule.is_none());
+        let is_unknown = self.may_commit
+            || self.control.as_ref().is_none_or(|control| is_formless(control) && self.rule.is_none());
         let all = rules
             .iter()
             .flat_map(|screen| screen.all_rules())
@@ -104,11 +116,12 @@ enum Reach<'a> {
     Shortcut,
 }
 
-fn reach<'a>(intent: &Intent, target: &'a Target) -> Reach<'a> {
+fn reach<'a>(intent: &Intent, target: &'a Target, default: ScreenDefault) -> Reach<'a> {
     let control = &target.control;
     let is = |roles: &[&str]| roles.contains(&control.role.as_str());
     let itself_if = |condition: bool| Reach::Controls(condition.then_some(control).into_iter().collect());
-    let takes_text = is(&[role::TEXT, role::PASSWORD, role::TABLE, role::CELL]);
+    let holds_commits = default == ScreenDefault::HoldCommits;
+    let takes_text = takes_text(control) || (holds_commits && commits::is_self_drawn(control));
     let is_pushed = is(&[role::BUTTON, role::MENU_ITEM, role::MENU, role::LINK, role::COLUMN_HEADER]);
     let (chord, key) = match intent {
         Intent::Pointer { touch: Touch::Wheel, .. } => {
@@ -122,6 +135,7 @@ fn reach<'a>(intent: &Intent, target: &'a Target) -> Reach<'a> {
         chord.modifiers.iter().all(|modifier| [Key::CTRL, Key::SHIFT].contains(modifier));
     match key {
         _ if key.moves_or_edits() && takes_text && only_ctrl_or_shift => itself_if(true),
+        _ if holds_commits && commits::is_field(control) && commits::is_text_command(chord) => itself_if(true),
         _ if chord.has_command_modifier() => Reach::Shortcut,
         // A menu with no item selected may still act on its first.
         Key::ENTER | Key::SPACE if is(&[role::MENU]) && control.name.is_empty() => Reach::Shortcut,
@@ -158,11 +172,13 @@ fn matches(
         && rule.region.is_none_or(|region| in_region(region.rect()))
 }
 
-pub(crate) fn judge(
+/// With `is_editing`, text has been typed into the focused control and not yet committed.
+pub(super) fn judge(
     rules: Option<&ScreenRules>,
     layout: Layout,
     intent: &Intent,
     target: Option<&Target>,
+    is_editing: bool,
 ) -> Judgement {
     if *intent == Intent::Checkpoint {
         return Judgement::without_rule(Verdict::Allow, "it activates nothing", None);
@@ -179,7 +195,11 @@ pub(crate) fn judge(
             .map(toml::Spanned::get_ref)
             .find(|rule| wanted(rule) && matches(rule, layout, intent, window, control))
     };
-    let doubt = if screen.default == Verdict::Deny { Verdict::Deny } else { Verdict::Hold };
+    let doubt = screen.in_doubt();
+    let unlisted = match screen.default {
+        ScreenDefault::Allow | ScreenDefault::HoldCommits => Verdict::Allow,
+        ScreenDefault::Hold | ScreenDefault::Deny => doubt,
+    };
     let Some(target) = target else {
         return match first_rule(None, |rule| rule.verdict != Verdict::Allow) {
             Some(rule) => Judgement::by_rule(rule, None),
@@ -204,13 +224,19 @@ pub(crate) fn judge(
             None if control.role == role::OPAQUE => {
                 Judgement::without_rule(doubt, "the window exposes no controls", Some(control))
             }
-            None => Judgement::without_rule(screen.default, "no rule lists this control", Some(control)),
+            None if screen.default == ScreenDefault::HoldCommits => {
+                match commits::why_it_may_commit(intent, control, is_editing) {
+                    Some(why) => Judgement::possible_commit(doubt, &format!("{why}, and no rule names it"), Some(control)),
+                    None => Judgement::without_rule(Verdict::Allow, "it commits nothing", Some(control)),
+                }
+            }
+            None => Judgement::without_rule(unlisted, UNLISTED_CONTROL, Some(control)),
         };
     let mut judgements: Vec<_> = chord_rule.iter().map(|rule| Judgement::by_rule(rule, None)).collect();
-    match reach(intent, target) {
+    match reach(intent, target, screen.default) {
         Reach::Controls(controls) => judgements.extend(controls.into_iter().map(of_control)),
         Reach::Dismissal => {
-            let unlisted = Judgement::without_rule(screen.default, "no rule lists this key", None);
+            let unlisted = Judgement::without_rule(unlisted, "no rule lists this key", None);
             judgements
                 .push(by_window().or(chord_rule).map_or(unlisted, |rule| Judgement::by_rule(rule, None)));
         }
@@ -261,7 +287,9 @@ fn on_known_screen(
 fn strictest(judgements: Vec<Judgement>) -> Judgement {
     let demands =
         judgements.iter().filter_map(|judgement| judgement.rule.as_ref()?.reviewers.clone()).collect();
-    let strictest = judgements.into_iter().max_by_key(|judgement| strictness(judgement.verdict));
+    // Among equals a rule stands, since it has the follow-ups and the outcome.
+    let strictest =
+        judgements.into_iter().max_by_key(|judgement| (strictness(judgement.verdict), judgement.rule.is_some()));
     Judgement {
         demands,
         ..strictest.unwrap_or_else(|| Judgement::without_rule(Verdict::Allow, "it activates nothing", None))

@@ -2,6 +2,8 @@
 //! activate; and only the gate turns a step into the [`Permit`] that the input driver takes.
 
 mod basis;
+mod commits;
+mod edits;
 mod judge;
 mod keyboard;
 mod plan;
@@ -12,8 +14,9 @@ use std::time::Duration;
 pub use basis::{basis, recall, shown};
 use deskgate_api::{Action, Button, Point, Size, Verdict};
 use deskgate_helper_protocol::{Control, Locks, Target, role};
+pub(crate) use edits::Edits;
 pub use judge::Judgement;
-pub(crate) use judge::judge;
+pub(crate) use judge::UNLISTED_CONTROL;
 pub use plan::{check_action, check_batch};
 
 use crate::inbox::Claim;
@@ -191,11 +194,12 @@ pub struct ScreenGate {
     in_setup: bool,
     /// Where the button that is down was pressed, and the control if a person approved that.
     press: Option<(Point, Option<Control>)>,
+    edits: Edits,
 }
 
 impl ScreenGate {
     pub fn new(rules: Option<ScreenRules>) -> Self {
-        Self { rules, devices: Devices::default(), in_setup: true, press: None }
+        Self { rules, devices: Devices::default(), in_setup: true, press: None, edits: Edits::default() }
     }
 
     pub fn with_hardware(mut self, hardware: Hardware) -> Self {
@@ -225,6 +229,17 @@ impl ScreenGate {
         plan::plan(action, screen, &self.devices, self.has_rules())
     }
 
+    /// Whether the verdict on `step` turns on whether the edited field lies in a table. If so, call
+    /// [`Self::place_edit`] first.
+    pub fn needs_place_of_edit(&self, step: &Step) -> bool {
+        self.rules.as_ref().is_some_and(|rules| self.edits.needs_place(rules, &step.intent))
+    }
+
+    /// `showing` is `None` if the guest cannot list its controls.
+    pub fn place_edit(&mut self, showing: Option<&[Control]>) {
+        self.edits.place(showing);
+    }
+
     /// `target` is what the helper reports under the pointer or in focus, and `None` if it is
     /// silent or cannot tell. `pass` is used or lapsed by any step that is not inert.
     pub fn judge(
@@ -235,7 +250,7 @@ impl ScreenGate {
         review: bool,
     ) -> (Ruling, Judgement) {
         let mut judgement =
-            judge::judge(self.rules.as_ref(), self.devices.hardware.layout, &step.intent, target);
+            self.edits.judge(self.rules.as_ref(), self.devices.hardware.layout, &step.intent, target);
         let mut approved = false;
         if step.intent != Intent::Inert {
             let (layout, control) = (self.devices.hardware.layout, judgement.control.as_ref());
@@ -255,8 +270,12 @@ impl ScreenGate {
                     (Verdict::Hold, "the agent, or its model's vendor, asked for a review".into(), None);
             }
         }
+        if judgement.verdict != Verdict::Allow {
+            self.edits.note_stopped(&step.intent);
+        }
         let ruling = match judgement.verdict {
             Verdict::Allow => {
+                self.edits.note_delivered(self.rules.as_ref(), &step.intent, target, approved);
                 Ruling::Allow(self.permit(step, judgement.control.as_ref().filter(|_| approved)))
             }
             Verdict::Hold => Ruling::Hold(step),
@@ -271,7 +290,8 @@ impl ScreenGate {
     }
 
     /// Lets a held step through. A claim exists once per approval, and only after enough reviewers agreed.
-    pub fn permit_approved(&mut self, step: Step, judgement: &Judgement, _: Claim) -> Permit {
+    pub fn permit_approved(&mut self, step: Step, target: Option<&Target>, judgement: &Judgement, _: Claim) -> Permit {
+        self.edits.note_delivered(self.rules.as_ref(), &step.intent, target, true);
         self.permit(step, judgement.control.as_ref())
     }
 
@@ -281,6 +301,7 @@ impl ScreenGate {
     pub fn ways_to_let_go(&mut self, screen: Size) -> Vec<VecDeque<Step>> {
         let Some((pressed_at, approved)) = &mut self.press else { return Vec::new() };
         *approved = None;
+        self.edits.abandon_drag();
         let (right, bottom) = (screen.width as i32 - 1, screen.height as i32 - 1);
         let x = if pressed_at.x > right / 2 { 0 } else { right };
         [0, bottom].map(|y| plan::let_go(Point { x, y }, &self.devices)).into()

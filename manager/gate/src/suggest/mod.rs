@@ -1,17 +1,19 @@
 //! Drafts rules from what a session did. Names are all there is to go by, so whatever is not
-//! plainly harmless is held, for a person to loosen.
+//! plainly harmless is held, for a person to loosen. The recorded profile's own rules stay first, and
+//! only what passed for want of a rule gets a new one, so a draft is never laxer than that profile.
 
 mod writing;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use deskgate_api::{Basis, Event, EventKind, Gesture, Verdict, WireRequest};
 use deskgate_helper_protocol::role;
 
-use self::writing::{quoted, without_rules};
+use self::writing::{quoted, without_rules, write_gate};
 use crate::keys::Chord;
-use crate::profile::Profile;
 use crate::rehearsal;
+use crate::screen::UNLISTED_CONTROL;
+use crate::wire::{NO_RULES, UNLISTED_REQUEST};
 
 const READING_WORDS: &str = "autocomplete browse count describe fetch find get list lookup ping query read resources search show version view";
 const SESSION_WORDS: &str = "login logout signin signout";
@@ -77,9 +79,10 @@ impl Call {
 struct Seen {
     /// With the reason, if it should be held.
     controls: BTreeMap<(String, String), Option<String>>,
-    shortcuts: BTreeMap<String, Option<String>>,
     /// Whether it should pass.
     calls: BTreeMap<Call, bool>,
+    /// What the recorded profile stopped for want of a rule. Naming it could only loosen that profile.
+    stopped: BTreeSet<String>,
     /// The click that confirmed a held control, as TOML.
     confirmations: BTreeMap<(String, String), String>,
 }
@@ -108,30 +111,42 @@ fn pressed(basis: Basis) -> Option<Pressed> {
 }
 
 impl Seen {
-    fn of(events: &[Event]) -> Self {
+    /// `is_rule` tells a rule's name from the gate's own reasons.
+    fn of(events: &[Event], is_rule: impl Fn(&str) -> bool) -> Self {
         let (mut seen, mut latest, mut before) = (Self::default(), None, None);
         let mut is_set_up = false;
         for (event, basis) in rehearsal::steps(events) {
             is_set_up |= event.kind == EventKind::SessionReady;
-            if let (EventKind::Verdict { verdict, .. }, Some(basis)) = (&event.kind, basis) {
-                before = std::mem::replace(&mut latest, pressed(basis));
-                let reason = match &latest {
-                    _ if *verdict != Verdict::Allow => Some("it did not pass freely in this session"),
-                    Some(Pressed::Control(_, name)) if says(name, CHANGING_WORDS) => {
-                        Some("its name suggests a change")
+            if let (EventKind::Verdict { verdict, rule, .. }, Some(basis)) = (&event.kind, basis) {
+                let pressed = pressed(basis);
+                match &pressed {
+                    Some(Pressed::Control(role, name)) if *verdict != Verdict::Allow && !is_rule(rule) => {
+                        seen.stopped.insert(format!("control = {{ role = {}, name = {} }}", quoted(role), quoted(name)));
                     }
-                    _ => None,
-                };
-                latest.iter().for_each(|pressed| seen.note(pressed, reason.map(str::to_owned)));
+                    Some(Pressed::Shortcut(keys)) if *verdict != Verdict::Allow && !is_rule(rule) => {
+                        seen.stopped.insert(format!("keys = {}", quoted(keys)));
+                    }
+                    Some(Pressed::Control(role, name)) if *verdict == Verdict::Allow && rule == UNLISTED_CONTROL => {
+                        let reason = seen.controls.entry((role.clone(), name.clone())).or_default();
+                        if says(name, CHANGING_WORDS) {
+                            reason.get_or_insert("its name suggests a change".into());
+                        }
+                    }
+                    _ => {}
+                }
+                before = std::mem::replace(&mut latest, pressed);
             } else if let EventKind::Request { verdict, rule, request } = &event.kind {
-                let was_approved = *verdict != Verdict::Allow || rule.ends_with("covered by an approval");
+                let is_unlisted = [UNLISTED_REQUEST, NO_RULES].contains(&rule.as_str());
+                if *verdict != Verdict::Allow || !is_unlisted {
+                    for call in Call::all_of(request).iter().filter(|_| *verdict != Verdict::Allow) {
+                        seen.blame(call, before.as_ref(), latest.as_ref());
+                    }
+                    continue;
+                }
                 // Nobody can be asked during the set-up, and a poll that began in it goes on afterwards.
                 let is_needed = |call: &Call| !is_set_up && call.is_literal();
                 for call in Call::all_of(request) {
-                    let passes = !was_approved
-                        && (call.seems_harmless()
-                            || is_needed(&call)
-                            || seen.calls.get(&call) == Some(&true));
+                    let passes = call.seems_harmless() || is_needed(&call) || seen.calls.get(&call) == Some(&true);
                     if !passes {
                         seen.blame(&call, before.as_ref(), latest.as_ref());
                     }
@@ -140,14 +155,6 @@ impl Seen {
             }
         }
         seen
-    }
-
-    fn note(&mut self, pressed: &Pressed, reason: Option<String>) {
-        let held = match pressed.clone() {
-            Pressed::Control(role, name) => self.controls.entry((role, name)).or_default(),
-            Pressed::Shortcut(keys) => self.shortcuts.entry(keys).or_default(),
-        };
-        *held = reason.or(held.take());
     }
 
     /// A Yes or an OK only confirms the control before it.
@@ -161,29 +168,33 @@ impl Seen {
             (_, Some(cause)) => (cause, None),
             _ => return,
         };
-        self.note(cause, Some(format!("{} followed it", call.method)));
-        if let (Pressed::Control(role, name), Some(click)) = (cause.clone(), confirmation) {
-            self.confirmations.insert((role, name), click);
+        if let Pressed::Control(role, name) = cause.clone()
+            && let Some(reason) = self.controls.get_mut(&(role.clone(), name.clone()))
+        {
+            *reason = Some(format!("{} followed it", call.method));
+            self.confirmations.extend(confirmation.map(|click| ((role, name), click)));
         }
     }
 }
 
-/// A whole profile: the session's own, with its rules replaced by the draft.
+/// A whole profile: the session's own, with the drafted rules after its own.
 pub fn suggest(events: &[Event]) -> Result<String, String> {
     let source = events.iter().find_map(|event| match &event.kind {
         EventKind::SessionStarted { profile_source, .. } => Some(profile_source),
         _ => None,
     });
     let source = source.ok_or("the session never started, so there is nothing to draft from")?;
-    let kept =
-        without_rules(source).map_err(|error| format!("the recorded profile cannot be read: {error}"))?;
-    let recorded = Profile::parse(source.as_bytes()).ok().and_then(|profile| profile.wire);
+    let unreadable = |error| format!("the recorded profile cannot be read: {error}");
+    let (kept, recorded): (_, toml::Table) = (without_rules(source).map_err(unreadable)?, source.parse().map_err(unreadable)?);
+    let [screen, wire] = ["screen", "wire"].map(|gate| recorded.get(gate).and_then(toml::Value::as_table));
+    let rules = screen.and_then(|screen| screen.get("rules")?.as_array()).into_iter().flatten();
+    let names: Vec<_> = rules.filter_map(|rule| rule.get("name")?.as_str()).map(str::trim).collect();
 
-    let seen = Seen::of(events);
+    let seen = Seen::of(events, |reason| names.contains(&reason));
     let mut toml = format!("# A draft from one session. Read every rule before you use it.\n{kept}");
-    let _ = seen.write_screen_rules(&mut toml);
-    if !seen.calls.is_empty() {
-        let _ = seen.write_wire_rules(&mut toml, recorded.map_or(0, |wire| wire.trailing_params));
+    let _ = write_gate(&mut toml, "screen", screen, "hold-commits").and_then(|()| seen.write_screen_rules(&mut toml, screen.is_some()));
+    if wire.is_some() || !seen.calls.is_empty() {
+        let _ = write_gate(&mut toml, "wire", wire, "hold").and_then(|()| seen.write_wire_rules(&mut toml));
     }
     Ok(toml)
 }

@@ -25,14 +25,28 @@ fn list<'a>(texts: impl IntoIterator<Item = &'a String>) -> String {
     }
 }
 
+/// The recorded profile's table for a gate, with `default` in place of one that allows everything.
+pub fn write_gate(toml: &mut String, gate: &str, recorded: Option<&toml::Table>, default: &str) -> std::fmt::Result {
+    let mut table = recorded.cloned().unwrap_or_default();
+    let rules = table.remove("rules");
+    if table.get("default").and_then(toml::Value::as_str).is_none_or(|own| own.parse() == Ok(Verdict::Allow)) {
+        table.insert("default".into(), default.into());
+    }
+    writeln!(toml, "\n[{gate}]")?;
+    table.iter().try_for_each(|(key, value)| writeln!(toml, "{key} = {value}"))?;
+    for rule in rules.iter().filter_map(toml::Value::as_array).flatten().filter_map(toml::Value::as_table) {
+        writeln!(toml, "\n# From the recorded profile.\n[[{gate}.rules]]")?;
+        let mut keys: Vec<_> = rule.iter().collect();
+        keys.sort_by_key(|(key, _)| (*key != "name", *key != "verdict"));
+        keys.into_iter().try_for_each(|(key, value)| writeln!(toml, "{key} = {value}"))?;
+    }
+    Ok(())
+}
+
 impl Seen {
-    pub(super) fn write_screen_rules(&self, toml: &mut String) -> std::fmt::Result {
-        writeln!(toml, "\n[screen]\ndefault = \"allow\"")?;
-        if self.controls.is_empty() && self.shortcuts.is_empty() {
-            writeln!(
-                toml,
-                "# No button or shortcut was seen. They are recorded only under a profile with a [screen] table."
-            )?;
+    pub(super) fn write_screen_rules(&self, toml: &mut String, had_rules: bool) -> std::fmt::Result {
+        if !had_rules {
+            writeln!(toml, "# No button was seen. They are recorded only under a profile with a [screen] table.")?;
         }
         let rule = |toml: &mut String, comment: &str, name: &str, verdict, condition: String| {
             writeln!(
@@ -44,7 +58,12 @@ impl Seen {
         };
         let mut free: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for (control @ (role, name), held) in &self.controls {
+            let is_confirmation = self.confirmations.values().any(|click| click.contains(&quoted(name)));
             let Some(reason) = held else {
+                // Under the draft's default it is held, unless the approval before it covers it.
+                if is_confirmation {
+                    continue;
+                }
                 free.entry(role).or_default().extend(Some(name).filter(|name| is_literal(name)));
                 continue;
             };
@@ -63,15 +82,6 @@ impl Seen {
                 condition,
             )?;
         }
-        for (keys, reason) in self.shortcuts.iter().filter_map(|(keys, held)| Some((keys, held.as_ref()?))) {
-            rule(
-                toml,
-                &format!("Held because {reason}."),
-                &format!("the shortcut {keys}"),
-                Verdict::Hold,
-                format!("keys = {}", quoted(keys)),
-            )?;
-        }
         for (role, names) in free.into_iter().filter(|(_, names)| !names.is_empty()) {
             let condition = format!("control.role = {}\ncontrol.name = {}", quoted(role), list(names));
             rule(
@@ -82,22 +92,17 @@ impl Seen {
                 condition,
             )?;
         }
-        let shortcuts: Vec<_> =
-            self.shortcuts.iter().filter(|(_, held)| held.is_none()).map(|(keys, _)| keys).collect();
-        if !shortcuts.is_empty() {
-            rule(
+        for (number, condition) in (1..).zip(&self.stopped) {
+            writeln!(
                 toml,
-                "No change was seen to follow.",
-                "shortcuts that were used",
-                Verdict::Allow,
-                format!("keys = {}", list(shortcuts)),
+                "\n# No rule named this, so it was stopped. This rule would be laxer than the recorded profile:\n\
+                 # [[screen.rules]]\n# name = \"harmless step {number}\"\n# verdict = \"allow\"\n# {condition}"
             )?;
         }
         Ok(())
     }
 
-    pub(super) fn write_wire_rules(&self, toml: &mut String, trailing_params: u8) -> std::fmt::Result {
-        writeln!(toml, "\n[wire]\ndefault = \"hold\"\ntrailing_params = {trailing_params}")?;
+    pub(super) fn write_wire_rules(&self, toml: &mut String) -> std::fmt::Result {
         let mut rule = |comment: &str,
                         name: &str,
                         verdict,

@@ -14,7 +14,7 @@ const MAX_BATCH_CALLS: usize = 100;
 /// Each value is listed under the keys above it, so long keys would multiply a request's size.
 const MAX_KEY_PATH_BYTES: usize = 1000;
 const MAX_VALUES: usize = 50_000;
-const SHOWN_BODY_BYTES: usize = 16 << 10;
+const SHOWN_BODY_BYTES: usize = 256 << 10;
 /// Headers that make a server act on another method or path than the request line gives.
 const OVERRIDES: [&str; 5] =
     ["x-http-method-override", "x-http-method", "x-method-override", "x-original-url", "x-rewrite-url"];
@@ -62,9 +62,32 @@ pub fn decode(mut raw: RawRequest) -> Decoded {
     request.shown.body_blake3 = blake3::hash(&request.body).to_string();
     if request.shown.calls.is_empty() && !request.body.is_empty() {
         let start = &request.body[..request.body.len().min(SHOWN_BODY_BYTES)];
-        request.shown.body = Some(String::from_utf8_lossy(start).into_owned());
+        request.shown.body = Some(spelled_out(start, "\\x"));
     }
     request
+}
+
+/// Text as it is, and each other byte as `prefix` with two hexadecimal digits, so that nothing is lost.
+fn spelled_out(bytes: &[u8], prefix: &str) -> String {
+    let mut text = String::new();
+    for chunk in bytes.utf8_chunks() {
+        text += chunk.valid();
+        text.extend(chunk.invalid().iter().map(|byte| format!("{prefix}{byte:02X}")));
+    }
+    text
+}
+
+/// Decoded, but for what would then look like the query's own punctuation.
+fn plain_query(query: &str) -> String {
+    let plain = |part: &str| {
+        let bytes = percent_decode_str(part).flat_map(|byte| match byte {
+            b'%' | b'&' | b'=' => format!("%{byte:02X}").into_bytes(),
+            _ => vec![byte],
+        });
+        spelled_out(&bytes.collect::<Vec<_>>(), "%")
+    };
+    let pair = |pair: &str| pair.split('=').map(plain).collect::<Vec<_>>().join("=");
+    query.split('&').map(pair).collect::<Vec<_>>().join("&")
 }
 
 fn header(raw: &RawRequest, name: &str) -> Result<String, String> {
@@ -95,8 +118,17 @@ fn read_head(raw: &RawRequest, request: &mut Decoded) -> Result<(), String> {
     {
         return Err("a path that servers resolve in different ways".into());
     }
-    request.shown.path = format!("{plain}{}", percent_decode_str(query).decode_utf8_lossy());
-    Ok(())
+    let query = plain_query(query);
+    request.shown.path = format!("{plain}{query}");
+    let fields = request.content.as_object().into_iter().flat_map(|members| members.keys().map(String::as_str));
+    let names = query.split(['?', '&', ';']).map(|pair| pair.split('=').next().unwrap_or_default());
+    match names.chain(fields).find(|name| name.eq_ignore_ascii_case("_method")) {
+        Some(_) => Err("the field _method, which stands in for the request's own".into()),
+        None if query.contains(';') && query.matches('=').count() > query.split('&').count() => {
+            Err("a query that some servers split at its semicolons".into())
+        }
+        None => Ok(()),
+    }
 }
 
 fn read_body(raw: &RawRequest, request: &mut Decoded) -> Result<(), String> {

@@ -1,28 +1,28 @@
 //! The wire gate: reads an HTTP request in one way only, and judges it by method and arguments.
 
+mod answer;
 mod decode;
 mod fields;
 pub(crate) mod json;
+mod matching;
 mod records;
 mod redact;
 mod xmlrpc;
 
+pub use answer::Answer;
 pub use decode::{Decoded, MAX_BODY_BYTES, RawRequest, decode, inflate};
 use deskgate_api::{FieldChange, RpcCall, Verdict, WrittenValue};
-pub use records::{Line, RecordId, Records};
+pub use records::{Line, Observed, RecordId, Records};
 pub use redact::Redactor;
 use serde_json::Value;
 
 use self::fields::Arguments;
-use crate::profile::{AnyOf, Pattern, WireRule, WireRules};
+use self::matching::Call;
+use crate::profile::{AnyOf, WireRule, WireRules};
 use crate::strictness;
 
-/// A JSON answer as it is, and an XML-RPC one as `{"result": …}`.
-pub(crate) fn parse_answer(body: &[u8]) -> Value {
-    let as_result = |_| xmlrpc::parse_answer(body).map(|result| serde_json::json!({"result": result}));
-    json::parse(body).or_else(as_result).unwrap_or_default()
-}
-
+pub(crate) const NO_RULES: &str = "no wire rules apply";
+pub(crate) const UNLISTED_REQUEST: &str = "no rule lists this request";
 pub(crate) const IN_DOUBT: &str = "it cannot be read in one way only: ";
 
 /// What one call would do.
@@ -30,8 +30,12 @@ pub(crate) const IN_DOUBT: &str = "it cannot be read in one way only: ";
 pub struct Effect {
     pub records: Vec<RecordId>,
     pub values: Vec<WrittenValue>,
-    /// Whether `records` and `values` are all that its arguments say.
+    /// Ids that are not known to be those of a record with lines, and so may be a line's.
+    pub possible_lines: Vec<i64>,
+    /// Whether `records` and `values` are all that its arguments say, and say it in one way only.
     pub is_understood: bool,
+    /// It is spelled exactly as its rule has it.
+    pub is_as_named: bool,
     /// It matched a rule with `only_sets`.
     pub is_listed_write: bool,
 }
@@ -67,34 +71,35 @@ pub fn judge(rules: Option<&WireRules>, request: &Decoded) -> WireJudgement {
         rules: Vec::new(),
         effects: Vec::new(),
     };
-    let Some(wire) = rules else { return plain(Verdict::Allow, "no wire rules apply") };
+    let Some(wire) = rules else { return plain(Verdict::Allow, NO_RULES) };
     let whole = [RpcCall { method: String::new(), params: request.content.clone() }];
     let calls = if request.shown.calls.is_empty() { whole.as_slice() } else { &request.shown.calls };
 
     let mut judgement = plain(Verdict::Allow, "");
     for (index, call) in calls.iter().enumerate() {
         let arguments = Arguments::of(&call.params, wire, !request.shown.calls.is_empty());
-        let rule = wire
-            .rules
-            .iter()
-            .map(toml::Spanned::get_ref)
-            .find(|rule| matches(rule, request, call, &arguments));
+        let call = Call { request, call, arguments: &arguments };
+        let rule = call.rule(wire);
+        let is_as_named = rule.is_some_and(|rule| call.fits_exactly(rule));
         let (verdict, reason) =
-            rule.map_or((wire.default, "no rule lists this request"), |rule| (rule.verdict, &rule.name));
+            rule.map_or((wire.default, UNLISTED_REQUEST), |rule| (rule.verdict, &rule.name));
         if index == 0 || strictness(verdict) > strictness(judgement.verdict) {
             (judgement.verdict, judgement.reason) = (verdict, reason.to_owned());
         }
-        judgement.effects.push(arguments.into_effect(rule));
+        judgement.effects.push(Effect { is_as_named, ..arguments.into_effect(wire, rule) });
         judgement.rules.extend(rule.cloned());
     }
     if let Some(doubt) = &request.doubt
         && judgement.verdict != Verdict::Deny
     {
-        // It might be a call that the profile denies, and nobody can approve what they cannot see.
+        // It might be a call that the profile denies.
         let may_be_denied = wire.default == Verdict::Deny
             || wire.rules.iter().any(|rule| rule.get_ref().verdict == Verdict::Deny);
-        let verdict = if may_be_denied || request.is_cut_short() { Verdict::Deny } else { Verdict::Hold };
-        judgement = plain(verdict, &format!("{IN_DOUBT}{doubt}"));
+        judgement = plain(if may_be_denied { Verdict::Deny } else { Verdict::Hold }, &format!("{IN_DOUBT}{doubt}"));
+    }
+    if judgement.verdict == Verdict::Hold && request.is_cut_short() {
+        judgement.verdict = Verdict::Deny;
+        judgement.reason += "; a body of more than 256 KiB cannot be shown whole, so nobody can approve it";
     }
     judgement
 }
@@ -111,35 +116,17 @@ pub(crate) fn turns_on_arguments(wire: &WireRules, request: &Decoded) -> bool {
                 only_sets: None,
                 ..(*rule).clone()
             };
-            matches(&bare, request, call, &Arguments::default())
+            let alone = WireRules { rules: vec![toml::Spanned::new(0..0, bare)], records: Default::default(), ..*wire };
+            Call { request, call, arguments: &Arguments::default() }.rule(&alone).is_some()
         };
         let rule = wire.rules.iter().map(toml::Spanned::get_ref).find(by_name);
         rule.is_some_and(|rule| !rule.when.is_empty() || rule.sets.is_given() || rule.only_sets.is_some())
     })
 }
 
-fn matches(rule: &WireRule, request: &Decoded, call: &RpcCall, arguments: &Arguments) -> bool {
-    // Letter case may matter to the server or not, so it never helps a request through.
-    let fits = |patterns: &AnyOf<Pattern>, text: &str| {
-        patterns.admits(|pattern| {
-            if rule.verdict == Verdict::Allow { pattern.matches_exactly(text) } else { pattern.matches(text) }
-        })
-    };
-    let holds = |(pointer, patterns): (&String, &AnyOf<Pattern>)| match call.params.pointer(pointer) {
-        None | Some(Value::Array(_) | Value::Object(_)) => false,
-        Some(scalar) => fits(patterns, &fields::text(scalar)),
-    };
-    rule.http_method.admits(|method| method.matches(&request.shown.method))
-        && fits(&rule.path, &request.shown.path)
-        && (!rule.method.is_given() || (!request.shown.calls.is_empty() && fits(&rule.method, &call.method)))
-        && rule.when.iter().all(holds)
-        && rule.sets.admits(|field| arguments.sets(field))
-        && rule.only_sets.as_ref().is_none_or(|listed| arguments.sets_only(listed.keys()))
-}
-
 /// The screen's label for a field that passes freely.
 pub fn label_of<'a>(wire: &'a WireRules, field: &str) -> Option<&'a str> {
-    labelled_fields(wire).find(|(known, _)| *known == field).map(|(_, label)| label)
+    labelled_fields(wire).find(|(known, _)| fields::is_listed_as(known, field)).map(|(_, label)| label)
 }
 
 /// Each field that passes freely and has a label on the screen.

@@ -5,7 +5,11 @@ use deskgate_helper_protocol::MASK;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
-const UNSHOWN_BODY: &str = "(not shown, because it seems to hold a password)";
+use super::json;
+
+const UNSHOWN: &str = "(not shown, because it seems to hold a password)";
+/// Fewer letters than this would be found in any text.
+const MIN_TELLING_LETTERS: usize = 6;
 
 pub struct Redactor<'a> {
     secrets: Vec<&'a str>,
@@ -13,6 +17,23 @@ pub struct Redactor<'a> {
 
 fn names_password(name: &str) -> bool {
     name.to_lowercase().contains("password")
+}
+
+/// What is left of a text under any escaping of its punctuation.
+fn letters(text: &str) -> String {
+    text.replace(|c: char| !c.is_alphanumeric(), "").to_lowercase()
+}
+
+/// A secret with its letters outside ASCII as they are, as JSON and XML escape them, and left out.
+fn spellings(secret: &str) -> [String; 5] {
+    let spelled = |escape: fn(char) -> String| secret.chars().map(|c| if c.is_ascii() { c.into() } else { escape(c) }).collect();
+    [
+        secret.to_owned(),
+        spelled(|c| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()),
+        spelled(|c| format!("&#{};", u32::from(c))),
+        spelled(|c| format!("&#x{:x};", u32::from(c))),
+        spelled(|_| String::new()),
+    ]
 }
 
 impl<'a> Redactor<'a> {
@@ -28,18 +49,25 @@ impl<'a> Redactor<'a> {
     }
 
     pub fn value(&self, written: &WrittenValue) -> WrittenValue {
-        let value = if names_password(&written.field) { MASK.to_owned() } else { self.text(&written.value) };
+        let is_password = written.field.rsplit('.').next().is_some_and(names_password);
+        let value = if is_password { MASK.to_owned() } else { self.text(&written.value) };
         WrittenValue { field: self.text(&written.field), value, is_line_id: written.is_line_id }
     }
 
     pub fn request(&self, mut request: WireRequest) -> WireRequest {
         request.path = match request.path.split_once('?') {
-            Some((path, query)) => format!("{}?{}", self.text(path), self.body(query)),
+            Some((path, query)) => format!("{}?{}", self.text(path), self.pairs(query).as_deref().unwrap_or(UNSHOWN)),
             None => self.text(&request.path),
         };
         request.calls.iter_mut().for_each(|call| self.json(&mut call.params));
-        request.body = request.body.map(|body| self.body(&body));
+        request.body = request.body.map(|body| self.body(&body).unwrap_or_else(|| UNSHOWN.to_owned()));
         request
+    }
+
+    /// Whether [`Self::request`] leaves out nothing but secrets.
+    pub fn shows_whole(&self, request: &WireRequest) -> bool {
+        request.path.split_once('?').is_none_or(|(_, query)| self.pairs(query).is_some())
+            && request.body.as_ref().is_none_or(|body| self.body(body).is_some())
     }
 
     fn json(&self, value: &mut Value) {
@@ -60,16 +88,53 @@ impl<'a> Redactor<'a> {
         }
     }
 
-    fn body(&self, body: &str) -> String {
-        if self.hides(body) { UNSHOWN_BODY.to_owned() } else { body.to_owned() }
+    /// A query or a form. `None` if a secret in it cannot be masked by itself.
+    fn pairs(&self, text: &str) -> Option<String> {
+        let masked = |pair: &str| {
+            let Some((name, value)) = pair.split_once('=') else { return self.text(pair) };
+            let plain = |part: &str| percent_decode_str(part).decode_utf8_lossy().into_owned();
+            // Behind a semicolon, some servers find another field.
+            if names_password(&plain(name)) && !(value.contains(';') && value.contains('=')) {
+                return format!("{name}={MASK}");
+            }
+            let readings = [plain(value), plain(&value.replace('+', " "))];
+            let masked = readings.iter().map(|reading| self.text(reading)).find(|masked| masked.contains(MASK));
+            format!("{name}={}", masked.map_or(value.to_owned(), |masked| masked.replace('&', "%26")))
+        };
+        let masked: Vec<_> = text.split('&').map(masked).collect();
+        let is_bare = |pair: &String| pair.split_once('=').is_some_and(|(name, value)| names_password(name) && value != MASK);
+        Some(masked.join("&")).filter(|text| !self.holds_secret(text) && !masked.iter().any(is_bare))
     }
 
-    /// A raw body or query can hold a secret in any escaping, so one that seems to is left out whole.
-    pub fn hides(&self, body: &str) -> bool {
-        let letters = |text: &str| text.replace(|c: char| !c.is_ascii_alphanumeric(), "");
-        let plain = letters(&percent_decode_str(body).decode_utf8_lossy());
-        let holds_secret =
-            self.secrets.iter().any(|secret| body.contains(secret) || plain.contains(&letters(secret)));
-        holds_secret || names_password(&plain)
+    /// `None` if a secret in it cannot be masked by itself.
+    fn body(&self, body: &str) -> Option<String> {
+        if let Ok(whole) = json::parse(body.as_bytes()) {
+            let mut masked = whole.clone();
+            self.json(&mut masked);
+            let text = if masked == whole { body.to_owned() } else { masked.to_string() };
+            Some(text).filter(|text| !self.holds_secret(text))
+        } else if body.contains('=') && !body.contains(['<', '{', '"', '\n']) {
+            self.pairs(body)
+        } else {
+            Some(body.to_owned()).filter(|body| !self.holds_secret(body) && !names_password(&letters(body)))
+        }
+    }
+
+    /// In any usual escaping, and in UTF-8 or Latin-1.
+    fn holds_secret(&self, text: &str) -> bool {
+        if self.secrets.is_empty() {
+            return false;
+        }
+        let bytes: Vec<u8> = percent_decode_str(&text.replace("\\x", "%")).collect();
+        let readings = [text.to_owned(), String::from_utf8_lossy(&bytes).into_owned(), bytes.iter().copied().map(char::from).collect()];
+        let bare = readings.each_ref().map(|reading| letters(reading));
+        self.secrets.iter().any(|secret| {
+            let is_spelled = |spelling: &String| {
+                let telling = Some(letters(spelling)).filter(|letters| letters.chars().count() >= MIN_TELLING_LETTERS);
+                telling.is_some_and(|telling| bare.iter().any(|text| text.contains(&telling)))
+            };
+            let spellings = spellings(secret);
+            spellings.iter().any(is_spelled) || spellings[..4].iter().any(|spelling| readings.iter().any(|text| text.contains(spelling)))
+        })
     }
 }

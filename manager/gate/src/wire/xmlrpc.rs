@@ -18,9 +18,14 @@ pub fn parse_call(bytes: &[u8]) -> Result<RpcCall, String> {
     Ok(RpcCall { method: text(expect(name, "methodName")?)?, params: Value::Array(params) })
 }
 
+/// As JSON-RPC would have it: `{"result": …}` or `{"error": …}`.
 pub fn parse_answer(bytes: &[u8]) -> Result<Value, String> {
     let document = document(bytes)?;
-    Ok(params(only_child(expect(document.root_element(), "methodResponse")?)?)?.pop().unwrap_or_default())
+    let content = only_child(expect(document.root_element(), "methodResponse")?)?;
+    Ok(match content.has_tag_name("fault") {
+        true => serde_json::json!({"error": value(only_child(content)?)?}),
+        false => serde_json::json!({"result": params(content)?.pop()}),
+    })
 }
 
 fn document(bytes: &[u8]) -> Result<Document<'_>, String> {

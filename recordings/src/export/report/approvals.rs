@@ -72,12 +72,7 @@ fn shown(recording: &mut Recording, evidence: &Evidence, screens: &mut Screens) 
         @if let Some(request) = &evidence.request {
             details { summary { "The request" } (preformatted(&serde_json::to_string_pretty(request).unwrap_or_default())) }
         }
-        @for write in &evidence.writes {
-            p {
-                "Written without an approval to " (visible(&write.record)) " by session " (visible(&write.session)) ":"
-                @for written in &write.values { " " code { (visible(&written.field)) " = " (visible(&written.value)) ";" } }
-            }
-        }
+        @for write in &evidence.writes { p { (visible(&write.describe())) } }
         @if let Some(document) = &evidence.document { div.quiet { "Shown beside " (visible(&document.name)) ", BLAKE3 " code { (visible(&document.blake3)) } } }
         @for line in evidence.covered_actions() { div.quiet { (line) } }
         @if let Some(note) = &evidence.agent_note { div.quiet { "The agent's own words, unverified: " (visible(note)) } }

@@ -16,7 +16,7 @@ named_enum! {
 }
 
 /// A write that was sent to the ERP: one that the profile lets pass freely, or an approved one.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct Write {
     /// When it was sent.
     #[schemars(with = "crate::TimeSchema")]
@@ -39,7 +39,7 @@ pub struct Write {
     pub ambiguous: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct WrittenValue {
     pub field: String,
     pub value: String,

@@ -12,15 +12,20 @@ use deskgate_helper_protocol::{
     Activity, Control, Envelope, FILE_CHUNK_BYTES, Form, Locks, MAX_LINE_BYTES, MAX_LISTED_FILES, Reply,
     Request, Target, Written, is_plain_file_name, role,
 };
+use futures_util::future::OptionFuture;
 use futures_util::{SinkExt, StreamExt};
 use tokio::net::UnixStream;
 use tokio::sync::Mutex;
 use tokio_util::codec::{Framed, LinesCodec};
 
+use crate::Hurry;
+
 /// Longer than the helper's own limits, so that its reason gets through where it has one.
 const REPLY_LIMIT: Duration = Duration::from_secs(30);
 /// For each key or button change whose arrival nothing can confirm.
 const BLIND_PACE: Duration = Duration::from_millis(5);
+/// From this size on, a reply is parsed off the runtime's threads.
+const LARGE_REPLY_BYTES: usize = 64 << 10;
 const MAX_REASON_CHARACTERS: usize = 300;
 const MAX_NAME_BYTES: usize = 1000;
 const MAX_FORM_PARTS: usize = 2000;
@@ -56,11 +61,14 @@ struct Line {
 }
 
 /// Clones share one line, and take turns on it.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Helper {
     /// `None` for a guest without a helper.
     line: Option<Arc<Mutex<Line>>>,
     version: u32,
+    hurry: Hurry,
+    /// Onlookers wait here first, so that at most one of them is ahead of the session.
+    onlookers: Option<Arc<Mutex<()>>>,
 }
 
 macro_rules! ask {
@@ -75,7 +83,7 @@ macro_rules! ask {
 impl Helper {
     /// Without a `version` there is no helper: nothing is known of the guest, and input is only paced.
     pub async fn connect(socket: &Path, version: Option<u32>) -> std::io::Result<Self> {
-        let Some(version) = version else { return Ok(Self { line: None, version: 0 }) };
+        let Some(version) = version else { return Ok(Self::default()) };
         Ok(Self { version, ..Self::over(UnixStream::connect(socket).await?) })
     }
 
@@ -84,7 +92,18 @@ impl Helper {
         Self {
             line: Some(Arc::new(Mutex::new(Line { lines, last_id: 0 }))),
             version: deskgate_helper_protocol::VERSION,
+            ..Self::default()
         }
+    }
+
+    /// While it lasts, a held key is released at once, and calls fail once its grace is over.
+    pub fn hurry(&self) -> &Hurry {
+        &self.hurry
+    }
+
+    /// The same line, for callers whom the session's own calls must not wait for.
+    pub fn for_onlookers(&self) -> Self {
+        Self { hurry: Hurry::default(), onlookers: Some(Arc::default()), ..self.clone() }
     }
 
     pub fn is_present(&self) -> bool {
@@ -95,6 +114,7 @@ impl Helper {
     async fn ask(&self, request: Request) -> Result<Reply> {
         let Some(line) = &self.line else { return without_helper(request).await };
         let exchange = async {
+            let _turn = OptionFuture::from(self.onlookers.as_ref().map(|queue| queue.lock())).await;
             let mut line = line.lock().await;
             line.last_id += 1;
             let id = line.last_id;
@@ -104,7 +124,10 @@ impl Helper {
             loop {
                 let text =
                     line.lines.next().await.ok_or(HelperError::Silent)?.map_err(|_| HelperError::Garbled)?;
-                if let Ok(Envelope { id: answered, body }) = serde_json::from_str(&text)
+                let is_large = text.len() >= LARGE_REPLY_BYTES;
+                let parse = move || serde_json::from_str(&text).ok();
+                let reply = if is_large { tokio::task::spawn_blocking(parse).await.ok().flatten() } else { parse() };
+                if let Some(Envelope { id: answered, body }) = reply
                     && answered == id
                 {
                     return Ok(body);
@@ -112,7 +135,8 @@ impl Helper {
                 tokio::task::consume_budget().await;
             }
         };
-        match tokio::time::timeout(REPLY_LIMIT, exchange).await.map_err(|_| HelperError::Silent)?? {
+        let reply = self.hurry.limit(tokio::time::timeout(REPLY_LIMIT, exchange)).await;
+        match reply.and_then(|reply| reply.ok()).ok_or(HelperError::Silent)?? {
             Reply::Failed(reason) => Err(HelperError::Failed(deskgate_api::visible(
                 &reason.chars().take(MAX_REASON_CHARACTERS).collect::<String>(),
             ))),

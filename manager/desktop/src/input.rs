@@ -7,7 +7,7 @@ use deskgate_api::{Button, Point, Size};
 use deskgate_gate::keys::Key;
 use deskgate_gate::screen::{Input, Permit};
 use deskgate_recordings::Frame;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout, timeout_at};
 use vnc::X11Event;
 
@@ -76,8 +76,6 @@ pub struct InputDriver {
     last_press: Option<(Instant, Arc<Frame>, [Duration; 2])>,
     pub has_ps2_keyboard: bool,
     pub helper_can_type: bool,
-    /// While this is true, a held key is released at once.
-    pub is_hurried: watch::Sender<bool>,
 }
 
 impl InputDriver {
@@ -96,7 +94,6 @@ impl InputDriver {
             last_press: None,
             has_ps2_keyboard: false,
             helper_can_type: false,
-            is_hurried: watch::Sender::default(),
         }
     }
 
@@ -181,7 +178,9 @@ impl InputDriver {
             let _ = timeout_at(*time + reaction[0], change).await;
             quiet = reaction[1];
         }
-        let is_quiet = timeout(REACTION_LIMIT, Motion::default().quiet(&screen, quiet)).await.is_ok();
+        let mut motion = Motion::default();
+        let quiet = timeout(REACTION_LIMIT, motion.quiet(&screen, quiet));
+        let is_quiet = matches!(self.helper.hurry().limit(quiet).await, Some(Ok(_)));
         self.last_press = None;
         is_quiet
     }
@@ -213,9 +212,7 @@ impl InputDriver {
             }
             Input::Tap(key) => self.unsent_taps.push(key.keysym()),
             Input::Repeat(on) => self.helper.set_repeat(on).await?,
-            Input::Pause(time) => {
-                _ = tokio::time::timeout(time, self.is_hurried.subscribe().wait_for(|hurried| *hurried)).await
-            }
+            Input::Pause(time) => _ = timeout(time, self.helper.hurry().begun()).await,
         }
         self.unconfirmed += events.len() as u32;
         if events.is_empty() { Ok(()) } else { self.vnc.send(events).await.map_err(|_| InputError::Closed) }

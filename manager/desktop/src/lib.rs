@@ -2,6 +2,7 @@
 //! helper's reports over virtio-serial.
 
 mod helper;
+mod hurry;
 mod input;
 mod motion;
 pub mod ocr;
@@ -10,6 +11,7 @@ mod screen;
 
 pub use deskgate_recordings::render;
 pub use helper::{Helper, HelperError};
+pub use hurry::Hurry;
 pub use input::{InputDriver, InputError};
 pub use motion::Motion;
 pub use recogniser::{Recogniser, anchor_picture};

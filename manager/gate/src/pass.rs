@@ -88,9 +88,10 @@ impl Pass {
         }
         for write in writes {
             let was_shown = self.shown_writes.iter().any(|shown| shown.is_same_call(write));
-            if write.session != session && (!was_shown || write.approved_call.is_some()) {
+            let is_refused = write.outcome == Some(WriteOutcome::Refused);
+            if write.session != session && (!was_shown || (write.approved_call.is_some() && !is_refused)) {
                 return Err(format!("session {} has changed the record", write.session));
-            } else if !was_shown && write.outcome == Some(WriteOutcome::Refused) {
+            } else if !was_shown && is_refused {
                 return Err("the ERP refused a write after the approval".into());
             }
         }

@@ -1,12 +1,12 @@
 //! What the ERP holds of one record, as far as the ERP itself has said so: by its answers to reads, and
 //! by confirming writes. What was only sent counts for nothing, and leaves the field in doubt.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use deskgate_api::{FieldChange, Source, Timestamp, Write, WriteOutcome, WrittenValue};
 
 use crate::profile::WireRules;
-use crate::wire::{self, Line, Observed, RecordId, Records};
+use crate::wire::{self, Effect, Line, Observed, RecordId, Records};
 
 /// Whose field it is.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,11 +49,34 @@ pub fn subjects(known: &Records, records: &[RecordId]) -> Vec<String> {
 }
 
 /// The subject of a line, whichever list or call names it.
-pub fn any_line(id: &impl std::fmt::Display) -> String {
+fn any_line(id: &impl std::fmt::Display) -> String {
     format!("line {id}")
 }
 
 pub const NO_KNOWN_RECORD: &str = "no known record";
+
+/// Whether a write to no known record is known to leave alone all that a screen shows.
+pub fn is_harmless(wire: &WireRules, write: &Write) -> bool {
+    let is_shown = |value: &WrittenValue| value.is_line_id || wire::label_of(wire, &value.field).is_some();
+    write.record == NO_KNOWN_RECORD && write.approved_call.is_none() && !write.values.iter().any(is_shown)
+}
+
+/// One call's write to each of its records, with the subjects to file it under. `base` has the rest.
+pub fn file<'a>(effect: &'a Effect, base: &'a Write) -> impl Iterator<Item = (Write, BTreeSet<String>)> + 'a {
+    let named = base.values.iter().filter_map(Line::named_by);
+    let lines: BTreeSet<_> = named.flat_map(|line| [line.to_string(), any_line(&line.id)]).collect();
+    let records: BTreeSet<_> = effect.records.iter().map(Some).collect();
+    let records = if records.is_empty() { [None].into() } else { records };
+    records.into_iter().map(move |record| {
+        let name = record.map_or(NO_KNOWN_RECORD.to_owned(), RecordId::to_string);
+        let own_ids = match record {
+            Some(record) if !effect.possible_lines.is_empty() => std::slice::from_ref(&record.id),
+            _ => &effect.possible_lines,
+        };
+        let subjects = lines.iter().cloned().chain(own_ids.iter().map(any_line)).chain([name.clone()]).collect();
+        (Write { record: name, ambiguous: !effect.is_understood, ..base.clone() }, subjects)
+    })
+}
 
 impl<'a> StoredRecord<'a> {
     /// `writes` are those filed under the record's [`subjects`], oldest first.
@@ -96,9 +119,7 @@ impl<'a> StoredRecord<'a> {
     fn apply(&mut self, wire: &WireRules, write: &Write, place: &mut usize) {
         let is_refused = write.outcome == Some(WriteOutcome::Refused);
         let is_own = |line: Line| line.id.parse().is_ok_and(|id| self.known.list(self.id, &line.list).is_some_and(|ids| ids.contains(&id)));
-        let has_label = |value: &WrittenValue| wire::label_of(wire, &value.field).is_some();
-        let doubt = if write.record == NO_KNOWN_RECORD && !write.values.iter().any(has_label) && !write.values.iter().any(|value| value.is_line_id) && write.approved_call.is_none() {
-            // It sets nothing that a screen shows.
+        let doubt = if is_harmless(wire, write) {
             return;
         } else if write.record != self.id.to_string() {
             Some(format!("a write through {} may have changed this record or its lines", write.record))

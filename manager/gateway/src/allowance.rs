@@ -1,4 +1,4 @@
-//! What one guest may still send, and how much of its answers the gateway holds.
+//! What one guest may still send, and how much of its requests and answers the gateway holds.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -7,15 +7,18 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 const MAX_HELD_BYTES: usize = 2 * MAX_ANSWER_BYTES;
+/// Of request bodies, unpacked. Further requests wait their turn.
+const MAX_REQUEST_BYTES: usize = 16 << 20;
 
 /// For all of a guest's connections together.
 pub struct Allowance {
     sendable: AtomicU64,
     holdable: Arc<Semaphore>,
+    requestable: Semaphore,
 }
 
 /// An answer that counts against the allowance until the guest has read it.
@@ -41,6 +44,7 @@ impl Allowance {
         Self {
             sendable: max_sent_bytes.unwrap_or(u64::MAX).into(),
             holdable: Semaphore::new(MAX_HELD_BYTES).into(),
+            requestable: Semaphore::new(MAX_REQUEST_BYTES),
         }
     }
 
@@ -53,22 +57,28 @@ impl Allowance {
         self.sendable.update(Relaxed, Relaxed, |left| left.saturating_sub(bytes as u64)) >= bytes as u64
     }
 
+    pub async fn room_for_request(&self, bytes: usize) -> SemaphorePermit<'_> {
+        self.requestable.acquire_many(bytes as u32).await.expect("it is never closed")
+    }
+
+    pub fn hold(&self, bytes: Vec<u8>) -> Result<Held> {
+        Ok(Held { room: self.room_for_answer(bytes.len())?, bytes })
+    }
+
+    fn room_for_answer(&self, bytes: usize) -> Result<OwnedSemaphorePermit> {
+        let room = self.holdable.clone().try_acquire_many_owned(bytes as u32);
+        room.ok().context("too many large answers are unread")
+    }
+
     pub async fn read_whole(&self, mut body: Incoming) -> Result<Held> {
-        let room_for = |bytes: usize| {
-            self.holdable
-                .clone()
-                .try_acquire_many_owned(bytes as u32)
-                .ok()
-                .context("too many large answers are unread")
-        };
-        let mut held = Held { bytes: Vec::new(), room: room_for(0)? };
+        let mut held = self.hold(Vec::new())?;
         while let Some(frame) = body.frame().await {
             let data = frame?.into_data().unwrap_or_default();
             ensure!(
                 held.bytes.len() + data.len() <= MAX_ANSWER_BYTES,
                 "an answer that has to be read whole is limited to 64 MiB"
             );
-            held.room.merge(room_for(data.len())?);
+            held.room.merge(self.room_for_answer(data.len())?);
             held.bytes.extend_from_slice(&data);
         }
         Ok(held)

@@ -8,7 +8,7 @@ use deskgate_api::EventKind;
 use deskgate_gate::broker::{Exchange, LogoutRequest, Message};
 use deskgate_gate::wire::{self, Decoded};
 use futures_util::StreamExt;
-use http_body_util::Full;
+use http_body_util::{BodyExt, Full, Limited};
 use hyper::Request;
 use hyper::header::{self, HeaderMap, HeaderName, HeaderValue};
 use hyper::http::response;
@@ -119,8 +119,12 @@ impl Route {
         let (mut sender, connection) =
             hyper::client::conn::http1::handshake(TokioIo::new(self.connect(*port).await?)).await?;
         tokio::spawn(connection);
-        let status = sender.send_request(request).await?.status();
+        let (head, body) = sender.send_request(request).await?.into_parts();
+        let status = head.status;
         ensure!(status.is_success() || status.is_redirection(), "the host answered {status}");
+        let body = Limited::new(body, wire::MAX_BODY_BYTES).collect().await.unwrap_or_default().to_bytes();
+        // The error's own words could quote the credential.
+        ensure!(!wire::Answer { status: status.as_u16(), body: &body }.is_error(), "the host answered with an error");
         Ok(())
     }
 }

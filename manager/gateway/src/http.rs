@@ -22,10 +22,12 @@ use tokio::sync::{Mutex, oneshot};
 use crate::brokering::Brokered;
 use crate::relay::{Stream, Upstream};
 use crate::traffic::REQUEST_PATIENCE;
-use crate::{Flight, Inspection, Report, Ruling};
+use crate::{ANSWER_LIMIT, Flight, Inspection, Report, Ruling, Ticket};
 
 const MAX_HEAD_BYTES: usize = 64 << 10;
 const BODY_LIMIT: Duration = Duration::from_secs(120);
+/// From this size on, a body is parsed off the runtime's threads.
+const LARGE_BODY_BYTES: usize = 16 << 10;
 const HOP_HEADERS: [&str; 8] = [
     "connection",
     "keep-alive",
@@ -82,31 +84,37 @@ struct Proxy {
 
 impl Proxy {
     async fn answer(&self, request: Request<Incoming>) -> Result<Answer, Refusal> {
-        let (mut head, body) = request.into_parts();
+        let (head, body) = request.into_parts();
         self.check_head(&head).await?;
         let flight = self.upstream.route.traffic.flight(REQUEST_PATIENCE);
         flight.start_counting();
+        let is_packed = head.headers.contains_key(header::CONTENT_ENCODING);
+        let most_bytes = body.size_hint().exact().filter(|_| !is_packed).unwrap_or(u64::MAX);
+        let mut room = self.upstream.allowance.room_for_request(most_bytes.min(MAX_BODY_BYTES as u64) as usize).await;
         let body = self.read_body(body).await?;
-        let sent_bytes = body.len();
-        let target = head.uri.path_and_query().map_or("", |target| target.as_str());
-        let headers = head.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
-        let request = wire::decode(RawRequest { method: head.method.as_str(), target, headers, body });
-        if request.was_inflated {
-            head.headers.remove(header::CONTENT_ENCODING);
-            // The host gets it unpacked.
-            if !self.upstream.allowance.spend(request.body.len().saturating_sub(sent_bytes)) {
-                let _ = self.upstream.reports.send(Report::SentTooMuch).await;
-                return Err(Refusal(StatusCode::FORBIDDEN, "the session has sent all that it may".into()));
+        let (sent_bytes, own, route, port) = (body.len(), head.clone(), self.upstream.route.clone(), self.upstream.port);
+        let (request, brokered) = compute(is_packed || sent_bytes >= LARGE_BODY_BYTES, move || {
+            let target = own.uri.path_and_query().map_or("", |target| target.as_str());
+            let mut headers = own.headers.clone();
+            let pairs = own.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
+            let request = wire::decode(RawRequest { method: own.method.as_str(), target, headers: pairs, body });
+            if request.was_inflated {
+                headers.remove(header::CONTENT_ENCODING);
             }
+            // The gate and the recording get the request with its placeholders.
+            let brokered = route.put_secrets(port.port.get(), &headers, &request);
+            (request, brokered)
+        })
+        .await;
+        drop(room.split(room.num_permits().saturating_sub(request.body.len())));
+        // The host gets it unpacked.
+        if !self.upstream.allowance.spend(request.body.len().saturating_sub(sent_bytes)) {
+            let _ = self.upstream.reports.send(Report::SentTooMuch).await;
+            return Err(Refusal(StatusCode::FORBIDDEN, "the session has sent all that it may".into()));
         }
 
         let bad_gateway = |error| Refusal(StatusCode::BAD_GATEWAY, format!("{error:#}"));
-        // The gate and the recording get the request with its placeholders.
-        let brokered = self
-            .upstream
-            .route
-            .put_secrets(self.upstream.port.port.get(), &head.headers, &request)
-            .map_err(bad_gateway)?;
+        let brokered = brokered.map_err(bad_gateway)?;
         let (ruling, is_ruled) = oneshot::channel();
         // hyper misses a hang-up while it has unread bytes, so the TCP stack reports one too.
         let client_gone = self.upstream.guest_closed.child_token();
@@ -119,12 +127,28 @@ impl Proxy {
                 ruling,
                 client_gone,
                 flight: flight.clone(),
+                reports: self.upstream.reports.clone(),
             })))
             .await;
         match is_ruled.await.unwrap_or_else(|_| Ruling::Refuse("the session is ending".into())) {
             Ruling::Refuse(reason) => Err(Refusal(StatusCode::FORBIDDEN, reason)),
-            Ruling::Forward { learn, answer } => {
-                self.forward(head, brokered, learn, answer, flight).await.map_err(bad_gateway)
+            Ruling::Forward { ticket } => {
+                let give_up = async {
+                    tokio::time::sleep(ANSWER_LIMIT).await;
+                    if let Some(ticket) = &ticket {
+                        ticket.report(None).await;
+                    }
+                    std::future::pending().await
+                };
+                let answer = tokio::select! {
+                    answer = self.forward(head, brokered, ticket.as_ref(), flight) => answer,
+                    never = give_up => never,
+                };
+                if let Some(ticket) = ticket {
+                    // So that the session knows before the guest can send anything else.
+                    ticket.report(None).await;
+                }
+                answer.map_err(bad_gateway)
             }
         }
     }
@@ -166,8 +190,7 @@ impl Proxy {
         &self,
         mut head: Parts,
         brokered: Brokered,
-        learn: Option<String>,
-        reader: Option<oneshot::Sender<(u16, Vec<u8>)>>,
+        ticket: Option<&Ticket>,
         flight: Flight,
     ) -> Result<Answer> {
         let Brokered { headers, body, exchange } = brokered;
@@ -184,9 +207,11 @@ impl Proxy {
         head.version = Version::HTTP_11;
 
         let is_small = body.size_hint().exact().is_none_or(|length| length <= MAX_BODY_BYTES as u64);
-        let learn = learn.filter(|_| is_small);
-        if learn.is_none() && (reader.is_none() || !is_small) && !exchange.concerns_answer() {
-            let _ = reader.map(|reader| reader.send((head.status.as_u16(), Vec::new())));
+        let status = head.status.as_u16();
+        if (ticket.is_none() || !is_small) && !exchange.concerns_answer() {
+            if let Some(ticket) = ticket {
+                ticket.report(Some((status, Bytes::new()))).await;
+            }
             let body = body.map_frame(move |frame| {
                 let _until_the_body_ends = &flight;
                 frame
@@ -195,21 +220,26 @@ impl Proxy {
         }
         let mut body = self.upstream.allowance.read_whole(body).await?;
         if exchange.concerns_answer() {
-            let kept;
-            (body.bytes, kept) = self.upstream.route.take_secrets(exchange, &mut head, body.bytes)?;
+            let (route, bytes) = (self.upstream.route.clone(), std::mem::take(&mut body.bytes));
+            let (taken, kept);
+            (taken, head) = compute(bytes.len() >= LARGE_BODY_BYTES, move || (route.take_secrets(exchange, &mut head, bytes), head)).await;
+            (body.bytes, kept) = taken?;
             for name in kept {
                 self.upstream.record(EventKind::CredentialKept { name }).await?;
             }
         }
-        let is_gzipped =
-            head.headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip");
-        let plain =
-            || if is_gzipped { wire::inflate(&body.bytes).unwrap_or_default() } else { body.bytes.clone() };
-        let _ = reader.map(|reader| reader.send((head.status.as_u16(), plain())));
-        if let Some(method) = learn {
-            let _ = self.upstream.reports.send(Report::Answer { method, body: plain() }).await;
+        let body = Bytes::from(body);
+        if let Some(ticket) = ticket {
+            let plain = if head.headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip") {
+                let packed = body.clone();
+                let plain = compute(true, move || wire::inflate(&packed).unwrap_or_default()).await;
+                self.upstream.allowance.hold(plain).map(Bytes::from).unwrap_or_default()
+            } else {
+                Some(body.clone()).filter(|body| body.len() <= MAX_BODY_BYTES).unwrap_or_default()
+            };
+            ticket.report(Some((status, plain))).await;
         }
-        Ok(Response::from_parts(head, Either::Right(Full::new(body.into()))))
+        Ok(Response::from_parts(head, Either::Right(Full::new(body))))
     }
 
     /// Tries a second connection only if the first took none of the request.
@@ -225,6 +255,10 @@ impl Proxy {
         tokio::spawn(connection);
         Ok(idle.insert(sender).send_request(request).await?)
     }
+}
+
+async fn compute<T: Send + 'static>(is_heavy: bool, work: impl FnOnce() -> T + Send + 'static) -> T {
+    if is_heavy { tokio::task::spawn_blocking(work).await.expect("the work does not panic") } else { work() }
 }
 
 fn strip_hop_headers(headers: &mut HeaderMap) {

@@ -12,6 +12,7 @@ mod relay;
 mod route;
 mod services;
 mod stack;
+mod ticket;
 mod traffic;
 
 use std::net::Ipv4Addr;
@@ -22,6 +23,7 @@ use deskgate_api::EventKind;
 use deskgate_gate::profile::Pattern;
 use deskgate_gate::wire::Decoded;
 pub use route::Route;
+pub use ticket::{ANSWER_LIMIT, Ticket};
 use tokio::net::UnixStream;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -44,10 +46,11 @@ pub enum Report {
     Request(Box<Inspection>),
     /// The guest wants to send more than it may. None of that is passed on.
     SentTooMuch,
-    /// The host's answer to a request that was forwarded with `learn`. It is sent before the guest sees it.
+    /// Comes once for each request that was forwarded with a ticket, before the guest sees the answer.
     Answer {
-        method: String,
-        body: Vec<u8>,
+        ticket: u64,
+        /// The status and the unpacked body, without the broker's secrets. `None` if none came in time.
+        answer: Option<(u16, bytes::Bytes)>,
     },
 }
 
@@ -58,14 +61,18 @@ pub struct Inspection {
     /// Cancelled when the guest's client hangs up.
     pub client_gone: CancellationToken,
     pub flight: Flight,
+    reports: mpsc::Sender<Report>,
+}
+
+impl Inspection {
+    pub fn ticket(&self, number: u64) -> Ticket {
+        Ticket::new(number, self.reports.clone())
+    }
 }
 
 pub enum Ruling {
-    Forward {
-        learn: Option<String>,
-        /// Gets the host's status and body, with the broker's secrets taken out.
-        answer: Option<oneshot::Sender<(u16, Vec<u8>)>>,
-    },
+    /// With a ticket, the host's answer is reported under it.
+    Forward { ticket: Option<Ticket> },
     /// Answered with 403 and this reason.
     Refuse(String),
 }

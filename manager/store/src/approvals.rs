@@ -108,7 +108,7 @@ impl Store {
     }
 
     /// Closes the books on a session whose task is gone. Open approvals expire, and a step that was
-    /// claimed but never reported gets an unknown outcome, so it is never tried again.
+    /// claimed but never reported gets an unknown outcome and an alert, and is never tried again.
     pub async fn abandon_session(&self, mut session: Session, reason: &str) -> Result<()> {
         for mut approval in self.approvals_of(&session.id).await? {
             let (from, was_settled) = (approval.state, approval.is_settled());
@@ -126,6 +126,10 @@ impl Store {
                     _ => approval.state = ApprovalState::Expired,
                 }
                 approval.reason = Some(reason.to_owned());
+            }
+            // The alert comes first: after a crash in between, this runs again.
+            if approval.is_in_doubt() {
+                self.alert_of_doubt(&approval, reason).await?;
             }
             self.update_approval(&approval, from).await?;
         }

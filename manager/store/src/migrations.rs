@@ -13,6 +13,7 @@ const STEPS: &[(&str, &str)] = &[
     ("several hosts", include_str!("../migrations/0006_several_hosts.sql")),
     ("listing indexes", include_str!("../migrations/0007_listing_indexes.sql")),
     ("deletions and restores", include_str!("../migrations/0008_deletions_and_restores.sql")),
+    ("confirmed writes", include_str!("../migrations/0009_confirmed_writes.sql")),
 ];
 
 pub fn all() -> Migrator {

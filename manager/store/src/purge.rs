@@ -1,6 +1,6 @@
 //! Removing the database's copies of what a deleted recording held.
 
-use deskgate_api::{Approval, Evidence, FileInfo, FreeWrite, Posting, RecordedDecision};
+use deskgate_api::{Approval, Evidence, FileInfo, Write, Posting, RecordedDecision};
 use sqlx::AnyConnection;
 
 use crate::{Result, Store, parse_all, sessions};
@@ -39,7 +39,7 @@ async fn blank_writes(database: &mut AnyConnection, session: &str) -> Result<()>
     let list = sqlx::query_scalar("SELECT DISTINCT body FROM free_writes WHERE session = $1");
     let bodies: Vec<String> = list.bind(session).fetch_all(&mut *database).await?;
     for body in bodies {
-        let mut write: FreeWrite = serde_json::from_str(&body)?;
+        let mut write: Write = serde_json::from_str(&body)?;
         for written in write.values.iter_mut().filter(|written| !written.is_line_id) {
             written.value = DELETED_VALUE.into();
         }

@@ -1,6 +1,6 @@
 //! What each session can be found by.
 
-use deskgate_api::{Alert, Approval, Evidence, FreeWrite, Session};
+use deskgate_api::{Alert, Approval, Evidence, Write, Session};
 use sqlx::{AnyConnection, AssertSqlSafe};
 
 use crate::{Result, Store, parse_all};
@@ -37,7 +37,7 @@ pub fn of_evidence(evidence: &Evidence) -> impl Iterator<Item = Term> {
     })
 }
 
-pub fn of_write(write: &FreeWrite) -> impl Iterator<Item = Term> {
+pub fn of_write(write: &Write) -> impl Iterator<Item = Term> {
     write
         .values
         .iter()
@@ -90,7 +90,7 @@ impl Store {
                 };
                 let approvals: Vec<Approval> =
                     parse_all(bodies("SELECT body FROM approvals WHERE session = $1").await?)?;
-                let writes: Vec<FreeWrite> =
+                let writes: Vec<Write> =
                     parse_all(bodies("SELECT body FROM free_writes WHERE session = $1").await?)?;
                 let alerts: Vec<Alert> =
                     parse_all(bodies("SELECT body FROM alerts WHERE session = $1").await?)?;

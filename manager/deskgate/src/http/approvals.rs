@@ -163,7 +163,7 @@ pub async fn decide(
         None => Err(Problem::conflict(format!("the approval is already {}", approval.state))),
     };
     // A resent decision has waited in line behind the first, so it learns how that one came out.
-    let decided = match answer {
+    let mut decided = match answer {
         Err(refusal) if key.is_some() => {
             let now = find(&manager, &caller, Right::Decide, &id).await?;
             let was_sent_before = now.evidence_digest == decision.evidence_digest
@@ -175,6 +175,11 @@ pub async fn decide(
         }
         answer => answer?,
     };
+    // The session does not wait for the ERP's answer to an approved request, but the caller does.
+    if decided.state == ApprovalState::Approved && !decided.is_settled() {
+        let deadline = Instant::now() + deskgate_gateway::ANSWER_LIMIT + Duration::from_secs(EVIDENCE_WAIT_SECONDS);
+        decided = wait_until(&manager, &caller, &id, deadline, Approval::is_settled).await?;
+    }
     // A caller that only looks at the status must not take this for an approval that ran.
     if decision.approve && !matches!(decided.state, ApprovalState::Pending | ApprovalState::Approved) {
         let next =

@@ -50,18 +50,14 @@ const PROFILE: &str = r#"
 # ports = [{ port = 3200, protocol = "tcp" }]
 
 [screen]
-default = "allow"
+# Looking, focusing, typing, scrolling and opening menus or tabs pass.
+# Whatever may commit is held for a reviewer, until a rule names it.
+default = "hold-commits"
 
-[[screen.rules]]
-name = "posting cannot be undone"
-verdict = "hold"
-control = { role = ["button", "menu item"], name = ["Post*", "Save*", "Delete*"] }
-
-# A shortcut that no rule lists is held.
-[[screen.rules]]
-name = "editing"
-verdict = "allow"
-keys = ["ctrl+a", "ctrl+c", "ctrl+v", "ctrl+x", "ctrl+z"]
+# [[screen.rules]]
+# name = "these commit nothing"
+# verdict = "allow"
+# control = { role = ["button", "menu item"], name = ["Cancel", "Find"] }
 "#;
 
 pub fn run(name: &str, kind: Kind) -> Result<()> {

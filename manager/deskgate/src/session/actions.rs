@@ -127,6 +127,7 @@ impl Session<'_> {
             let must_look = *step.intent() != Intent::Inert
                 && known.is_none()
                 && (self.gate.has_rules() || origin.review);
+            has_looked &= !self.place_edit(&step).await?;
             let mut is_caught_up =
                 matches!(step.intent(), Intent::Keys(_)) && std::mem::take(&mut has_looked);
             if let Some(text) = step.take_text() {
@@ -174,6 +175,21 @@ impl Session<'_> {
             }
         }
         self.confirmed(ActionStatus::Done.into()).await
+    }
+
+    /// Finds out whether the edited field lies in a table, if the verdict on `step` turns on that.
+    pub(super) async fn place_edit(&mut self, step: &Step) -> Result<bool> {
+        if !self.gate.needs_place_of_edit(step) {
+            return Ok(false);
+        }
+        let guest = &mut self.guest;
+        let showing = async {
+            guest.catch_up().await?;
+            guest.view.controls().await.ok()
+        };
+        let showing = self.desk.serving_until_held(showing).await?;
+        self.gate.place_edit(showing.ok().flatten().as_deref());
+        Ok(true)
     }
 
     /// The target, or what came in the way meanwhile. The baseline can take a

@@ -87,7 +87,7 @@ impl Desk {
     pub async fn freeze(&mut self, reason: String) -> Result<()> {
         let Some(open) = self.inbox.freeze() else { return Ok(()) };
         self.is_frozen.send_replace(true);
-        self.is_hurried.send_replace(true);
+        self.hurry.begin();
         *self.pass() = None;
         self.recorder.commit(EventKind::SessionFrozen { reason }).await?;
         for (_, held) in open {
@@ -113,8 +113,9 @@ impl Session<'_> {
         self.guest.machine.resume().await?;
         self.desk.inbox.resume();
         self.desk.is_frozen.send_replace(false);
-        self.desk.is_hurried.send_replace(false);
         self.was_cut_off = true;
-        self.desk.serving(start::set_clock(&self.guest.helper)).await?.map(Ok)
+        let set = self.desk.serving(start::set_clock(&self.guest.helper)).await?;
+        // Frozen again meanwhile, it gets the time when it is next resumed.
+        if self.desk.inbox.state() == SessionState::Frozen { Ok(Ok(())) } else { set.map(Ok) }
     }
 }

@@ -73,9 +73,9 @@ impl Session<'_> {
         let limit = batch.settle_seconds.map_or(self.settle_limit(), Duration::from_secs_f64);
         let (mut results, mut settling) = (Vec::new(), None);
         if batch.actions.is_empty() && !limit.is_zero() {
-            // A person's input must not wait behind this.
+            // A person must not wait behind this.
             let mut settle = std::pin::pin!(self.guest.view.settle(limit));
-            while settling.is_none() && self.desk.inbox.driver.is_none() {
+            while settling.is_none() && self.desk.inbox.driver.is_none() && self.desk.urgent.is_empty() {
                 settling = self.desk.next_or(&mut settle).await?;
             }
         }

@@ -3,24 +3,26 @@
 //! The order is fixed: record the decision; look again; claim the approval in the store; sync the
 //! intent to the recording; act. A crash after the claim leaves the outcome unknown, never retried.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use deskgate_api::{
     ActionResult, ActionStatus, Approval, ApprovalState, Ask, Decision, EventKind, Outcome, Posting,
-    PostingState, RecordedDecision, Timestamp,
+    PostingState, RecordedDecision, Timestamp, Verdict,
 };
 use deskgate_gate::inbox::{Claim, Tally};
 use deskgate_gate::pass::Pass;
 use deskgate_gate::screen;
-use deskgate_gateway::{Inspection, Ruling};
+use deskgate_gate::wire::WireJudgement;
 use deskgate_helper_protocol::Target;
-use tokio::sync::oneshot;
 
 use super::Session;
 use super::actions::{Origin, interrupted_by};
+use super::answers::{Approved, Purpose};
 use super::desk::{Held, HeldStep, What};
-use super::postings::{ANSWER_LIMIT, read_answer};
+use super::evidence::digest_of_changes;
+use super::requests::BEING_POSTED;
 use crate::http::Problem;
 
 const WITHDRAWN: &str = "the approval was withdrawn meanwhile";
@@ -50,6 +52,8 @@ impl Session<'_> {
         let approval = self.desk.refuse(held, state, reason).await?;
         if state == ApprovalState::Rejected {
             self.files.refuse(&approval);
+            let reviewer = approval.decisions.last().map(|decision| decision.reviewer.clone());
+            self.rejected.extend(digest_of_changes(&approval.evidence).zip(reviewer));
         }
         if was_step {
             self.let_go().await?;
@@ -89,17 +93,25 @@ impl Session<'_> {
         match tally {
             Tally::NeedsMore => Ok(Ok(approval)),
             Tally::Rejected => self.close(id, ApprovalState::Rejected, reason).await,
-            Tally::Agreed => self.carry_out(id, reason).await,
+            Tally::Agreed => {
+                let ticket = self.desk.unanswered.new_ticket();
+                let carried_out = self.carry_out(id, ticket, reason).await?;
+                if !carried_out.as_ref().is_ok_and(|approval| approval.state == ApprovalState::Approved) {
+                    self.desk.unlock(ticket).await?;
+                }
+                Ok(carried_out)
+            }
         }
     }
 
-    async fn carry_out(&mut self, id: &str, reason: Option<String>) -> Result<Result<Approval, Problem>> {
+    /// A held request is sent with `ticket`, and its approval gets its outcome when the ERP answers.
+    async fn carry_out(&mut self, id: &str, ticket: u64, reason: Option<String>) -> Result<Result<Approval, Problem>> {
         let rule = match self.desk.inbox.held(id) {
             Some(Held { what: What::Step(held), .. }) => held.judgement.rule.clone(),
             _ => None,
         };
         let awaited = if let Some(rule) = &rule { self.outcome_of(rule).await? } else { None };
-        if let Some(change) = self.change_since_evidence(id).await? {
+        if let Some(change) = self.change_since_evidence(id, ticket).await? {
             return self.replace(id, change).await;
         }
         if let Some(Held { what: What::Request(inspection), .. }) = self.desk.inbox.held(id)
@@ -115,13 +127,11 @@ impl Session<'_> {
                 .close(id, ApprovalState::Expired, Some("the time ran out before the step could run".into()))
                 .await;
         };
-        let wire_outcome = match &what {
-            What::Request(inspection) => match &self.desk.judge(&inspection.request).rules[..] {
-                [rule] => rule.outcome.clone(),
-                _ => None,
-            },
+        let judgement = if let What::Request(inspection) = &what { Some(self.desk.judge(&inspection.request)) } else { None };
+        let wire_outcome = judgement.as_ref().and_then(|judgement| match &judgement.rules[..] {
+            [rule] => rule.outcome.clone(),
             _ => None,
-        };
+        });
         if awaited.is_some() || wire_outcome.is_some() {
             let document =
                 records.first().and_then(|record| self.desk.records.key(record)).map(str::to_owned);
@@ -132,12 +142,13 @@ impl Session<'_> {
         }
         self.desk.book_closing(&mut approval, ApprovalState::Approved, reason).await?;
         self.desk.follow(approval.clone(), awaited);
+        self.desk.why_pass_ended.take_if(|_| approval.may_post());
 
         let (mut outcome, mut rest) = (Outcome::Done, ActionStatus::Done.into());
         match what {
             What::Step(held) => {
-                self.desk.grant(rule.and_then(|rule| Pass::grant(&rule, &approval.evidence, records)));
-                (outcome, rest) = self.run_approved_step(*held, claim).await?;
+                self.desk.grant(id, rule.and_then(|rule| Pass::grant(&rule, &approval.evidence, records)));
+                (outcome, rest) = self.run_approved_step(id, *held, claim).await?;
                 self.desk.collect_answers(Duration::from_secs(1)).await?;
                 self.look_for_outcome(false).await?;
             }
@@ -152,20 +163,21 @@ impl Session<'_> {
                 }
             }
             What::Request(inspection) => {
-                self.desk.clear_writes(&records).await?;
-                let answer = self.send_approved_request(*inspection, claim).await?;
-                outcome = if answer.is_some() { Outcome::Done } else { Outcome::Unknown };
-                if let Some(rule) = wire_outcome {
-                    self.desk.conclude(id, read_answer(&rule, answer)).await?;
-                }
+                let judgement = WireJudgement { verdict: Verdict::Hold, ..judgement.context("a request has no verdict")? };
+                self.desk.file_writes(ticket, &judgement, Some(self.desk.name_of(&inspection.request))).await?;
+                let subjects = self.desk.subjects(&records);
+                let approved = Approved { approval: id.to_owned(), was_held: true, rule: wire_outcome, subjects };
+                inspection.flight.start_counting();
+                self.desk.forward(*inspection, ticket, Purpose::Approved(approved));
+                return Ok(Ok(approval));
             }
         }
         let rest = Some(rest).filter(|rest| rest.status != ActionStatus::Done);
         self.desk.finish_step(id, outcome, |approval| approval.rest = rest).await.map(Ok)
     }
 
-    /// Reads everything again, and says what is no longer as the reviewer saw it.
-    async fn change_since_evidence(&mut self, id: &str) -> Result<Option<&'static str>> {
+    /// Reads everything again, and says what is no longer as the reviewer saw it. It locks a request's records.
+    async fn change_since_evidence(&mut self, id: &str, ticket: u64) -> Result<Option<&'static str>> {
         let Some(held) = self.desk.inbox.held(id) else { return Ok(None) };
         let (records, writes) = (held.records.clone(), held.approval.evidence.writes.clone());
         if let What::File(_) | What::Question = held.what {
@@ -180,8 +192,11 @@ impl Session<'_> {
             if without_values(self.desk.serving(self.guest.target_of(&step)).await?.as_ref()) != target {
                 return Ok(Some("the target changed"));
             }
+        } else if !self.desk.lock(ticket, &records).await? {
+            return Ok(Some(BEING_POSTED));
         }
-        let has_new_write = self.desk.writes_to(&records).await?.iter().any(|write| !writes.contains(write));
+        let shown: HashSet<_> = writes.iter().collect();
+        let has_new_write = self.desk.writes_to_show(&records).await?.iter().any(|write| !shown.contains(write));
         Ok(has_new_write.then_some("the record was written to"))
     }
 
@@ -225,10 +240,10 @@ impl Session<'_> {
         Ok(Ok(approval))
     }
 
-    async fn run_approved_step(&mut self, held: HeldStep, claim: Claim) -> Result<(Outcome, ActionResult)> {
+    async fn run_approved_step(&mut self, id: &str, held: HeldStep, claim: Claim) -> Result<(Outcome, ActionResult)> {
         self.desk.is_agents_turn = held.origin.person.is_none();
-        held.reading.into_iter().for_each(|reading| self.baselines.move_to(reading));
-        let permit = self.gate.permit_approved(held.step, &held.judgement, claim);
+        held.reading.into_iter().for_each(|reading| self.baselines.note_approved(id, reading));
+        let permit = self.gate.permit_approved(held.step, held.target.as_ref(), &held.judgement, claim);
         let input = &mut self.guest.input;
         if self.desk.serving(async { input.deliver(permit).await.and(input.confirm().await) }).await?.is_err()
         {
@@ -252,22 +267,5 @@ impl Session<'_> {
             rest = interrupted_by(obstacle, true);
         }
         Ok((Outcome::Done, rest))
-    }
-
-    async fn send_approved_request(
-        &mut self,
-        inspection: Inspection,
-        _: Claim,
-    ) -> Result<Option<(u16, Vec<u8>)>> {
-        let (answer, answered) = oneshot::channel();
-        inspection.flight.start_counting();
-        let _ = inspection.ruling.send(Ruling::Forward { learn: None, answer: Some(answer) });
-        let mut answered = std::pin::pin!(tokio::time::timeout(ANSWER_LIMIT, answered));
-        loop {
-            if let Some(answered) = self.desk.next_or(&mut answered).await? {
-                return Ok(answered.ok().and_then(Result::ok));
-            }
-            self.pause_if_frozen().await?;
-        }
     }
 }

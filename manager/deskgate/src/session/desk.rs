@@ -9,8 +9,9 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use deskgate_api::{
-    AlertCause, Approval, ApprovalState, EventKind, Evidence, Posting, Session, SessionState,
+    AlertCause, Approval, ApprovalState, EventKind, Evidence, Session, SessionState,
 };
+use deskgate_desktop::Hurry;
 use deskgate_gate::inbox::Inbox;
 use deskgate_gate::pass::Pass;
 use deskgate_gate::profile::Profile;
@@ -18,12 +19,13 @@ use deskgate_gate::screen::{Judgement, Step};
 use deskgate_gate::wire::{RecordId, Records};
 use deskgate_gateway::{Inspection, Report, Route, Ruling};
 use deskgate_helper_protocol::Target;
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
+use super::Command;
 use super::actions::Origin;
-use super::evidence::Reading;
+use super::baselines::Reading;
 use crate::home::new_id;
 use crate::manager::Manager;
 use crate::recorder::Recorder;
@@ -61,9 +63,8 @@ pub enum News {
     Report(Report),
     /// The client of this approval's request has hung up.
     ClientGone(String),
-    Alert(AlertCause, String),
-    /// What the ERP answered to the request that this approval covered.
-    Posting(String, Posting),
+    /// A person's command, which goes before the agent's.
+    Urgent(Command, OwnedSemaphorePermit),
     /// Not a command, because it must not wait behind a long action.
     Freeze {
         reason: String,
@@ -98,12 +99,15 @@ pub struct Desk {
     pub records: Records,
     pub reference: super::Reference,
     pub postings: super::postings::Postings,
+    pub unanswered: super::answers::Unanswered,
     pub reports: mpsc::Receiver<Report>,
     pub hang_ups: JoinSet<String>,
     pub route: Option<Arc<Route>>,
     pub is_frozen: watch::Sender<bool>,
-    /// A key that is being held is to be released at once.
-    pub is_hurried: watch::Sender<bool>,
+    pub hurry: Hurry,
+    pub urgent: VecDeque<(Command, OwnedSemaphorePermit)>,
+    /// The command that is running is a person's, so the next one waits for it.
+    pub is_serving_a_person: bool,
     /// The steps that are running are the agent's, so a takeover stops them.
     pub is_agents_turn: bool,
     pub has_changed_hands: bool,
@@ -114,9 +118,13 @@ pub struct Desk {
     /// How many times the gateway has refused the guest something.
     pub denials: u64,
     /// The size of the free writes that this session has put in the store.
-    pub listed_bytes: usize,
+    pub filed_bytes: usize,
     pass: Option<Pass>,
     pub pass_ends: Instant,
+    /// The approval that granted the pass.
+    pub pass_approval: String,
+    /// For the evidence that follows.
+    pub why_pass_ended: Option<String>,
 }
 
 impl Desk {
@@ -144,20 +152,25 @@ impl Desk {
             records: Records::default(),
             reference: Default::default(),
             postings: Default::default(),
+            unanswered: Default::default(),
             reports: mpsc::channel(1).1,
             hang_ups: JoinSet::new(),
             route: None,
             is_frozen: watch::Sender::default(),
-            is_hurried: watch::Sender::default(),
+            hurry: Hurry::default(),
+            urgent: VecDeque::new(),
+            is_serving_a_person: false,
             is_agents_turn: false,
             has_changed_hands: false,
             alerted: HashSet::new(),
             refused: HashSet::new(),
             news,
             denials: 0,
-            listed_bytes: 0,
+            filed_bytes: 0,
             pass: None,
             pass_ends: Instant::now(),
+            pass_approval: String::new(),
+            why_pass_ended: None,
         }
     }
 
@@ -166,7 +179,23 @@ impl Desk {
         &mut self.pass
     }
 
-    pub fn grant(&mut self, pass: Option<Pass>) {
+    pub fn end_pass(&mut self, why: String) {
+        if self.pass().take().is_some_and(|pass| !pass.is_used_up()) {
+            self.why_pass_ended = Some(why);
+        }
+    }
+
+    pub fn queue_urgent(&mut self, command: Command, turn: OwnedSemaphorePermit) {
+        self.urgent.push_back((command, turn));
+        // In any other state, the command is a mistake and no reason to disturb the agent.
+        let states = [SessionState::Held, SessionState::Frozen, SessionState::TakenOver];
+        if !self.is_serving_a_person && states.contains(&self.inbox.state()) {
+            self.hurry.begin();
+        }
+    }
+
+    pub fn grant(&mut self, approval: &str, pass: Option<Pass>) {
+        self.pass_approval = approval.to_owned();
         (self.pass, self.pass_ends) =
             (pass, Instant::now() + Duration::from_secs(self.profile.limits.pass_seconds.0.into()));
     }
@@ -177,13 +206,13 @@ impl Desk {
         frozen.or(taken_over).or_else(|| self.inbox.oldest().map(|(id, _)| Obstacle::Approval(id.to_owned())))
     }
 
-    /// Safe to cancel.
+    /// People come first, however much the guest sends. Safe to cancel.
     pub async fn next_news(&mut self) -> News {
         tokio::select! {
-            Some(report) = self.reports.recv() => News::Report(report),
-            Some(Ok(approval)) = self.hang_ups.join_next() => News::ClientGone(approval),
-            Some(Ok((approval, posting))) = self.postings.answers.join_next() => News::Posting(approval, posting),
+            biased;
             Some(news) = self.news.recv() => news,
+            Some(Ok(approval)) = self.hang_ups.join_next() => News::ClientGone(approval),
+            Some(report) = self.reports.recv() => News::Report(report),
             else => std::future::pending().await,
         }
     }
@@ -275,7 +304,7 @@ impl Desk {
     }
 
     pub async fn publish(&mut self, id: &str, evidence: Evidence, records: Vec<RecordId>) -> Result<()> {
-        let digest = evidence.digest(id);
+        let digest = tokio::task::block_in_place(|| evidence.digest(id));
         self.inbox.publish(id, &digest, evidence.reviewers);
         let Some(held) = self.inbox.held_mut(id) else { return Ok(()) };
         held.records = records;
@@ -335,6 +364,7 @@ impl Desk {
     pub async fn withdraw_all(&mut self) -> Result<()> {
         let (open, mut withdrawn) = (self.inbox.end(), Ok(()));
         (self.info.state, self.pass) = (SessionState::Ended, None);
+        self.hurry.end();
         for (_, held) in open {
             let refused = self.refuse(held, ApprovalState::Withdrawn, Some("the session ended".into())).await;
             withdrawn = withdrawn.and(refused.map(drop));
@@ -351,13 +381,16 @@ impl Desk {
             failures.extend(self.alert(AlertCause::LimitReached, reason.to_owned()).await.err());
         }
         failures.extend(self.withdraw_all().await.err());
-        failures.extend(self.collect_answers(DRAIN_LIMIT).await.err());
         let deadline = Instant::now() + DRAIN_LIMIT;
         while let Ok(Some(report)) = tokio::time::timeout_at(deadline, self.reports.recv()).await {
-            if let Report::Event(event) = report {
-                failures.extend(self.note_from_gateway(event).await.err());
+            match report {
+                Report::Event(event) => failures.extend(self.note_from_gateway(event).await.err()),
+                Report::Answer { ticket, answer } => failures.extend(self.take_answer(ticket, answer).await.err()),
+                _ => {}
             }
         }
+        failures.extend(self.give_up_on_answers().await.err());
+        failures.extend(self.give_up_on_steps().await.err());
         let logouts = if let Some(route) = self.route.take() { route.log_out().await } else { Vec::new() };
         for event in logouts {
             if matches!(event, EventKind::LoggedOut { error: Some(_), .. }) {

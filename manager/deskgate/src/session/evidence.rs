@@ -1,82 +1,29 @@
-//! The evidence for a held step, and the baselines that it is measured against.
+//! The evidence for a held step.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
 use deskgate_api::{Evidence, FieldChange, Rect};
-use deskgate_gate::diff::diff;
+use deskgate_gate::diff::{diff, merge_later};
 use deskgate_gate::profile::EvidenceSettings;
-use deskgate_helper_protocol::Form;
-use deskgate_recordings::Frame;
+use deskgate_recordings::{Frame, Player};
+use tokio::task::{block_in_place, spawn_blocking};
 
+use super::baselines::{Baseline, KnownForm, Reading};
 use super::desk::What;
 use super::{Session, ocr};
 use crate::recorder::Snapshot;
 
-/// Each baseline holds a frame, so their number is bounded. Records past it get a warning.
-const MAX_BASELINES: usize = 200;
 /// Longer than one blink of any usual caret.
 const BLINK: Duration = Duration::from_millis(2500);
 const CARET_WIDTH: usize = 2;
 
-/// The form and the screen at one moment.
-#[derive(Clone)]
-pub struct Reading {
-    /// The values of the profile's `record` fields, if a record is open.
-    record: Option<Vec<String>>,
-    /// The fields of a known screen, whose name is then the `record`.
-    known_fields: Option<Vec<(String, Rect)>>,
-    form: Result<Form, String>,
-    snapshot: Snapshot,
-}
-
-impl Reading {
-    fn fields(&self) -> Option<&Form> {
-        self.form.as_ref().ok().filter(|form| **form != Form::default())
-    }
-}
-
-#[derive(Clone)]
-struct KnownForm {
-    name: String,
-    fields: Vec<(String, Rect)>,
-    frame: Arc<Frame>,
-}
-
-#[derive(Default)]
-pub(super) struct Baselines {
-    /// Each record as it was first seen since its last approved step.
-    records: HashMap<Vec<String>, Reading>,
-    /// The screen when the session became ready, or at the last approved step.
-    pub screen: Option<Snapshot>,
-    /// Input has gone to a record that could not be identified.
-    has_gap: bool,
-    /// The last known screen with fields that got input, as it was before that input.
-    last_form: Option<KnownForm>,
-}
-
-impl Baselines {
-    /// What a reviewer has approved needs no second look.
-    pub fn move_to(&mut self, reading: Reading) {
-        self.screen = Some(reading.snapshot.clone());
-        match (&reading.known_fields, &reading.record) {
-            // The same screen takes the next entry.
-            (Some(_), Some(screen)) => drop(self.records.remove(screen)),
-            _ => self.keep(reading),
-        }
-    }
-
-    fn keep(&mut self, reading: Reading) {
-        if let Some(record) = reading
-            .record
-            .clone()
-            .filter(|record| self.records.len() < MAX_BASELINES || self.records.contains_key(record))
-        {
-            self.records.insert(record, reading);
-        }
-    }
+/// `None` if no field has changed.
+pub fn digest_of_changes(evidence: &Evidence) -> Option<blake3::Hash> {
+    let changed = evidence.fields.iter().filter(|field| field.is_changed());
+    let changes: Vec<_> = changed.map(|field| (&field.section, &field.label, &field.after)).collect();
+    (!changes.is_empty()).then(|| blake3::hash(format!("{changes:?}").as_bytes()))
 }
 
 impl Session<'_> {
@@ -125,9 +72,9 @@ impl Session<'_> {
         {
             self.baselines.last_form = Some(KnownForm { name, fields, frame });
         }
-        if record.as_ref().is_some_and(|record| !self.baselines.records.contains_key(record))
-            && self.baselines.records.len() < MAX_BASELINES
-        {
+        self.baselines.note_posted(self.desk.postings.posted.take());
+        record.iter().for_each(|record| self.baselines.note_input(record));
+        if record.as_ref().is_some_and(|record| self.baselines.of(record).is_none()) && !self.baselines.is_full() {
             // A reading that failed is kept too: a later one would pass off edits as the baseline.
             let reading = self.read(record).await?;
             self.baselines.keep(reading);
@@ -143,11 +90,21 @@ impl Session<'_> {
         self.read(record).await
     }
 
+    /// It gives way to a person's command, and begins again afterwards.
     pub(super) async fn gather_missing_evidence(&mut self) -> Result<()> {
-        while let Some(id) = self.desk.inbox.unpublished().map(str::to_owned) {
+        while let Some(id) = self.desk.inbox.unpublished().filter(|_| !self.desk.hurry.is_overdue()).map(str::to_owned) {
             self.gather(&id).await?;
         }
         Ok(())
+    }
+
+    async fn frame_of(&mut self, baseline: &Baseline) -> Result<Snapshot> {
+        let (number, path) = (baseline.frame, self.desk.manager.archive.path(&self.desk.info.id));
+        if let Some(snapshot) = self.baselines.frame(number) {
+            return Ok(snapshot);
+        }
+        let play = move || anyhow::Ok(Arc::new(Player::open(&path)?.frame(number)?.clone()));
+        Ok(Snapshot { number, frame: self.desk.serving(spawn_blocking(play)).await??? })
     }
 
     async fn gather(&mut self, id: &str) -> Result<()> {
@@ -158,24 +115,28 @@ impl Session<'_> {
         let (mut evidence, judgement, origin) =
             (held.approval.evidence.clone(), step.judgement.clone(), step.origin.clone());
 
-        let baseline = now.record.as_ref().and_then(|record| self.baselines.records.get(record));
-        let before = match (baseline, now.fields()) {
-            (Some(baseline), Some(_)) => &baseline.snapshot,
-            (Some(baseline), None) if now.known_fields.is_some() => &baseline.snapshot,
-            (None, Some(_)) if now.record.is_some() => &now.snapshot,
-            _ => self.baselines.screen.as_ref().unwrap_or(&now.snapshot),
+        self.baselines.note_posted(self.desk.postings.posted.take());
+        let baseline = now.record.as_ref().and_then(|record| self.baselines.of(record)).cloned();
+        let before = match (&baseline, now.fields()) {
+            (Some(baseline), fields) if fields.is_some() || now.known_fields.is_some() => self.frame_of(baseline).await?,
+            (None, Some(_)) if now.record.is_some() => now.snapshot.clone(),
+            _ => self.baselines.screen.as_ref().unwrap_or(&now.snapshot).clone(),
         };
         evidence.changed_regions = now.snapshot.frame.changed_regions(&before.frame);
         (evidence.before, evidence.now) = (Some(before.reference()), Some(now.snapshot.reference()));
         evidence.warnings =
-            warnings(&now, baseline, self.baselines.records.len() >= MAX_BASELINES || !self.gate.has_rules());
+            warnings(&now, baseline.as_ref(), self.baselines.is_full() || !self.gate.has_rules());
         if self.baselines.has_gap {
             evidence.warnings.push(
                 "The open record could not always be identified, so some edits may look unchanged".into(),
             );
         }
         if let Some(form) = now.fields() {
-            evidence.fields = diff(baseline.and_then(Reading::fields).unwrap_or(form), form);
+            let (first, approved) = baseline.map_or((None, None), |baseline| (baseline.form, baseline.approved));
+            block_in_place(|| {
+                evidence.fields = diff(first.as_ref().unwrap_or(form), form);
+                approved.into_iter().for_each(|approved| merge_later(&mut evidence.fields, diff(&approved, form)));
+            });
         } else {
             let read = ocr::read(
                 &before.frame,
@@ -184,14 +145,17 @@ impl Session<'_> {
                 now.known_fields.clone().unwrap_or_default(),
                 &evidence.changed_regions,
             );
-            let (fields, warnings) = self.desk.serving(read).await?;
+            let Some((fields, warnings)) = self.desk.serving(self.guest.helper.hurry().limit(read)).await? else { return Ok(()) };
             evidence.fields = fields;
             evidence.warnings.extend(warnings);
             if now.known_fields.as_ref().is_none_or(Vec::is_empty) {
                 self.add_form_underneath(&mut evidence).await?;
             }
         }
-        self.desk.compare_with_reference(&mut evidence);
+        if let Some(reviewer) = digest_of_changes(&evidence).and_then(|digest| self.rejected.get(&digest)) {
+            evidence.warnings.push(format!("{reviewer} rejected a step with these same changes"));
+        }
+        self.desk.compare_with_reference(&mut evidence, unread_rows(&now));
         if let Some(record) =
             now.record.as_ref().filter(|record| now.known_fields.is_none() && !record.concat().is_empty())
         {
@@ -202,17 +166,24 @@ impl Session<'_> {
         let records =
             shown.map(|wire| self.desk.records.shown_in(wire, &evidence.fields)).unwrap_or_default();
         self.show_coming_text(&mut evidence, &origin).await?;
+        self.desk.show_stored(&mut evidence, &records).await?;
         self.desk.add_history(&mut evidence, &records).await?;
+        if self.desk.hurry.is_overdue() {
+            return Ok(());
+        }
         self.desk.publish(id, evidence, records).await
     }
 
     /// A dialog that is only pixels may cover the form that it asks about.
     async fn add_form_underneath(&mut self, evidence: &mut Evidence) -> Result<()> {
         let Some(KnownForm { name, fields, frame }) = self.baselines.last_form.clone() else { return Ok(()) };
-        let baseline = self.baselines.records.get(std::slice::from_ref(&name));
-        let before = baseline.map_or(frame.clone(), |baseline| baseline.snapshot.frame.clone());
-        let (fields, _) =
-            self.desk.serving(ocr::read(&before, &frame, &Default::default(), fields, &[])).await?;
+        let before = match self.baselines.of(std::slice::from_ref(&name)).cloned() {
+            Some(baseline) => self.frame_of(&baseline).await?.frame,
+            None => frame.clone(),
+        };
+        let settings = EvidenceSettings::default();
+        let read = self.guest.helper.hurry().limit(ocr::read(&before, &frame, &settings, fields, &[]));
+        let (fields, _) = self.desk.serving(read).await?.unwrap_or_default();
         // Their places are on no screenshot of this evidence.
         evidence.fields.extend(fields.into_iter().map(|field| FieldChange {
             section: name.clone(),
@@ -234,7 +205,7 @@ impl Session<'_> {
                     profile.evidence.volatile.0.iter().any(|label| label.matches(&field.label))
                 };
                 Ok(then.record == now.record
-                    && diff(old, new).iter().all(|field| !field.is_changed() || is_volatile(field)))
+                    && block_in_place(|| diff(old, new)).iter().all(|field| !field.is_changed() || is_volatile(field)))
             }
             // A block caret is as wide as a letter, but it comes back to where it was.
             (None, None) => {
@@ -252,7 +223,11 @@ impl Session<'_> {
     }
 }
 
-fn warnings(now: &Reading, baseline: Option<&Reading>, may_have_missed_edits: bool) -> Vec<String> {
+fn unread_rows(reading: &Reading) -> u64 {
+    reading.fields().iter().flat_map(|form| &form.tables).map(|table| u64::from(table.unread_rows)).sum()
+}
+
+fn warnings(now: &Reading, baseline: Option<&Baseline>, may_have_missed_edits: bool) -> Vec<String> {
     let mut warnings = Vec::new();
     match &now.form {
         Err(error) => warnings.push(format!("The fields could not be read: {error}")),
@@ -262,12 +237,11 @@ fn warnings(now: &Reading, baseline: Option<&Reading>, may_have_missed_edits: bo
         Ok(_) => {}
     }
     if now.fields().is_some()
-        && baseline.map_or(may_have_missed_edits, |baseline| baseline.fields().is_none())
+        && baseline.map_or(may_have_missed_edits, |baseline| baseline.form.is_none())
     {
         warnings.push("The earlier values are not known, so changed fields may look unchanged".to_owned());
     }
-    let unread: u64 =
-        now.fields().iter().flat_map(|form| &form.tables).map(|table| u64::from(table.unread_rows)).sum();
+    let unread = unread_rows(now);
     if unread > 0 {
         warnings.push(format!("{unread} table rows were not read"));
     }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use deskgate_api::{Approval, Decision, FileInfo, Files, Question};
 use deskgate_gate::profile::Profile;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Semaphore, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::desk::News;
@@ -53,7 +53,7 @@ pub enum Command {
         note: String,
         reply: Reply<()>,
     },
-    /// Answered once the commands before it are done.
+    /// Answered once the running command has stopped.
     Flush {
         reply: Reply<()>,
     },
@@ -64,6 +64,17 @@ pub enum Command {
     },
 }
 
+impl Command {
+    /// Whether a person is waiting for it.
+    fn is_urgent(&self) -> bool {
+        match self {
+            Self::Act { batch, .. } => batch.by_person,
+            Self::Ask { .. } | Self::PutFile { .. } | Self::GetFile { .. } | Self::ListFiles { .. } => false,
+            Self::Decide { .. } | Self::Resume { .. } | Self::HandBack { .. } | Self::Flush { .. } | Self::HeldFile { .. } => true,
+        }
+    }
+}
+
 #[derive(Clone)]
 pub struct Handle {
     pub profile: Arc<Profile>,
@@ -72,6 +83,8 @@ pub struct Handle {
     pub usage: Arc<Usage>,
     pub(super) commands: mpsc::Sender<Command>,
     pub(super) news: mpsc::Sender<News>,
+    /// Room in the queue of urgent commands.
+    pub(super) turns: Arc<Semaphore>,
     pub(super) view: Arc<OnceLock<View>>,
     pub(super) end_reason: Arc<OnceLock<String>>,
     pub(super) ending: CancellationToken,
@@ -89,7 +102,11 @@ impl Handle {
     /// A command that was queued runs even if the caller stops waiting.
     pub async fn ask<T>(&self, command: impl FnOnce(Reply<T>) -> Command) -> Result<T, Problem> {
         let (reply, answer) = oneshot::channel();
-        if let Err(mpsc::error::TrySendError::Full(_)) = self.commands.try_send(command(reply)) {
+        let command = command(reply);
+        if command.is_urgent() {
+            let turn = self.turns.clone().acquire_owned().await.expect("it is never closed");
+            let _ = self.news.send(News::Urgent(command, turn)).await;
+        } else if let Err(mpsc::error::TrySendError::Full(_)) = self.commands.try_send(command) {
             return Err(Problem::unavailable("too many calls are waiting on this session"));
         }
         match answer.await {

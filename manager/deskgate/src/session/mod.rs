@@ -1,11 +1,13 @@
 //! One task owns each session; everything else sends it messages.
 //!
-//! The task boots a clone, runs the profile's set-up, and then takes commands one at a time. While
+//! The task boots a clone, runs the profile's set-up, and then takes commands one at a time, people's first. While
 //! it waits for the guest it goes on answering the gateway, since the application may be waiting
 //! for just that. Any error of the recorder or the store ends the session.
 
 mod actions;
 mod alerts;
+mod answers;
+mod baselines;
 mod batches;
 mod decisions;
 mod desk;
@@ -25,10 +27,11 @@ mod task;
 mod teardown;
 mod typing;
 mod view;
+mod writes;
 mod written;
 
 use anyhow::Result;
-use deskgate_api::Timestamp;
+use deskgate_api::{SessionState, Timestamp};
 use deskgate_desktop::{Helper, InputDriver, Screen};
 use deskgate_gate::screen::ScreenGate;
 use deskgate_gateway::Gateway;
@@ -60,7 +63,9 @@ struct Session<'a> {
     desk: &'a mut Desk,
     guest: Guest,
     gate: ScreenGate,
-    baselines: evidence::Baselines,
+    baselines: baselines::Baselines,
+    /// Who rejected each set of changed fields.
+    rejected: std::collections::HashMap<blake3::Hash, String>,
     answered: batches::Answered,
     files: files::Ledger,
     /// An action stopped while the application could not be asked where to let go of its button.
@@ -86,13 +91,32 @@ impl Session<'_> {
         usage.touch();
         while !stopping.is_cancelled() {
             self.desk.is_agents_turn = false;
-            self.gather_missing_evidence().await?;
+            self.desk.is_serving_a_person = false;
+            self.desk.hurry.end();
+            if !self.desk.urgent.is_empty() && self.desk.inbox.state() != SessionState::Running {
+                self.desk.hurry.begin();
+            }
+            self.pause_if_frozen().await?;
             self.change_hands().await?;
             if self.desk.obstacle().is_none() && std::mem::take(&mut self.was_cut_off) {
                 self.let_go().await?;
+                self.was_cut_off |= self.desk.hurry.is_overdue();
+            }
+            if self.desk.urgent.is_empty() {
+                self.gather_missing_evidence().await?;
+                self.look_for_outcome(false).await?;
             }
             self.pause_if_frozen().await?;
-            self.look_for_outcome(false).await?;
+            if let Some((command, _turn)) = self.desk.urgent.pop_front() {
+                self.desk.hurry.end();
+                self.desk.is_serving_a_person = true;
+                self.change_hands().await?;
+                self.handle(command).await?;
+                usage.touch();
+                continue;
+            } else if self.desk.inbox.unpublished().is_some() {
+                continue;
+            }
             let (size, waits_for_a_person) = (
                 self.guest.screen.size(),
                 self.desk.obstacle().is_some() || self.desk.inbox.driver.is_some(),

@@ -7,29 +7,29 @@ use anyhow::Result;
 use deskgate_api::{AlertCause, Approval, ApprovalState, EventKind, Outcome, Posting, PostingState, Source};
 use deskgate_gate::outcome::OutcomeRule;
 use deskgate_gate::pass::Pass;
-use deskgate_gate::profile::{FollowUp, ScreenRule};
+use deskgate_gate::profile::{FollowUp, ScreenRule, WireRule};
 use deskgate_helper_protocol::role;
-use tokio::sync::oneshot;
-use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use super::Session;
 use super::desk::Desk;
 
-/// How long the ERP may take over an approved request before its outcome counts as unknown.
-pub const ANSWER_LIMIT: Duration = Duration::from_secs(120);
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
 
 pub enum Awaited {
-    /// The answer to a request that the pass covers, by this wire rule.
-    Request(String),
+    /// The answer to a request that the pass covers.
+    Request {
+        rule: String,
+        /// The pass has covered an earlier one, which may have changed something.
+        has_sent_others: bool,
+    },
     Screen(Box<OnScreen>),
 }
 
 pub struct OnScreen {
     rule: OutcomeRule,
-    /// What showed already is no news.
-    earlier: Vec<String>,
+    /// What showed already is no news. If that could not be read, nothing is.
+    earlier: Option<Vec<String>>,
     /// Set once the sequence is complete.
     deadline: Option<Instant>,
 }
@@ -39,20 +39,14 @@ pub struct Postings {
     /// Approvals whose step has begun, until nothing more will be added to them.
     approved: BTreeMap<String, Approval>,
     awaited: Option<(String, Awaited)>,
-    pub answers: JoinSet<(String, Posting)>,
+    /// The last approval that has posted.
+    pub posted: Option<String>,
     /// For the agent's next answer.
     pub untold: Option<Posting>,
 }
 
-fn unknown(why: &str) -> Posting {
+pub fn unknown(why: &str) -> Posting {
     Posting::new(PostingState::Unknown, Some(why.to_owned()))
-}
-
-pub fn read_answer(rule: &OutcomeRule, answer: Option<(u16, Vec<u8>)>) -> Posting {
-    answer.map_or_else(
-        || unknown("the ERP's answer did not arrive"),
-        |(status, body)| rule.in_answer(status, &body),
-    )
 }
 
 impl Desk {
@@ -89,36 +83,35 @@ impl Desk {
         self.save_info().await?;
         self.amend(id, |approval| approval.posting = Some(posting.clone())).await?;
         self.manager.metrics.count("posting", posting.state.as_str());
-        if posting.state == PostingState::Unknown {
+        if posting.state == PostingState::Posted {
+            self.postings.posted = Some(id.to_owned());
+        } else if posting.state == PostingState::Unknown {
             self.alert(AlertCause::PostingUnknown, format!("approval {id}: {}", posting.describe())).await?;
         }
         Ok(())
     }
 
-    /// For a request that a pass covers: where to send the ERP's answer, if that is awaited.
-    pub fn await_answer(
-        &mut self,
-        rule: &deskgate_gate::profile::WireRule,
-    ) -> Option<oneshot::Sender<(u16, Vec<u8>)>> {
-        let outcome = rule.outcome.clone()?;
-        let (id, _) = self
-            .postings
-            .awaited
-            .take_if(|(_, what)| matches!(what, Awaited::Request(name) if *name == rule.name))?;
-        let (sender, answer) = oneshot::channel();
-        self.postings.answers.spawn(async move {
-            let answer = tokio::time::timeout(ANSWER_LIMIT, answer).await;
-            (id, read_answer(&outcome, answer.ok().and_then(Result::ok)))
-        });
-        Some(sender)
+    /// For a request that a pass covers: how to read its answer, if that tells of the posting.
+    pub fn await_answer(&mut self, sent: &WireRule) -> Option<OutcomeRule> {
+        match &mut self.postings.awaited.as_mut()?.1 {
+            Awaited::Request { rule, .. } if *rule == sent.name => self.postings.awaited.take().and(sent.outcome.clone()),
+            Awaited::Request { has_sent_others, .. } => {
+                *has_sent_others = true;
+                None
+            }
+            Awaited::Screen(_) => None,
+        }
     }
 
-    /// Takes the answers that come within `limit`.
-    pub async fn collect_answers(&mut self, limit: Duration) -> Result<()> {
-        while let Ok(Some(Ok((id, posting)))) =
-            tokio::time::timeout(limit, self.postings.answers.join_next()).await
-        {
-            self.conclude(&id, posting).await?;
+    /// For steps that the end of the session cut off.
+    pub async fn give_up_on_steps(&mut self) -> Result<()> {
+        for (id, approval) in self.postings.approved.clone() {
+            if approval.posting.is_some_and(|posting| posting.state == PostingState::Awaited) {
+                self.conclude(&id, unknown("the session ended")).await?;
+            }
+            if approval.outcome.is_none() {
+                self.finish_step(&id, Outcome::Unknown, |_| ()).await?;
+            }
         }
         Ok(())
     }
@@ -128,7 +121,8 @@ impl Desk {
         let Some((id, awaited)) = self.postings.awaited.take() else { return Ok(()) };
         *self.pass() = None;
         let posting = match awaited {
-            Awaited::Request(_) => Posting {
+            Awaited::Request { has_sent_others: true, .. } => unknown(&format!("{why}, when only some of its requests were sent")),
+            Awaited::Request { .. } => Posting {
                 source: Some(Source::Wire),
                 ..Posting::new(PostingState::Failed, Some(format!("{why}, and the request was not sent")))
             },
@@ -153,11 +147,17 @@ impl Desk {
     ) -> Result<Approval> {
         self.recorder.commit(EventKind::StepFinished { approval: id.to_owned(), outcome }).await?;
         self.postings.untold = None;
-        self.amend(id, |approval| {
-            approval.outcome = Some(outcome);
-            change(approval)
-        })
-        .await
+        let approval = self
+            .amend(id, |approval| {
+                approval.outcome = Some(outcome);
+                change(approval)
+            })
+            .await?;
+        let about = format!("approval {id}:");
+        if approval.posting.is_none() && approval.is_in_doubt() && !self.alerted.iter().any(|detail| detail.starts_with(&about)) {
+            self.alert(AlertCause::PostingUnknown, format!("{about} it is not known whether its step arrived")).await?;
+        }
+        Ok(approval)
     }
 }
 
@@ -171,11 +171,12 @@ impl Session<'_> {
                 && rule.then.iter().any(|next| matches!(next, FollowUp::Request(name) if name.0 == wire.name))
         });
         Ok(match (covered.next(), rule.outcome.clone()) {
-            (Some(wire), _) => Some(Awaited::Request(wire.name.clone())),
-            (None, Some(outcome)) => self.messages().await?.map(|(earlier, _)| {
+            (Some(wire), _) => Some(Awaited::Request { rule: wire.name.clone(), has_sent_others: false }),
+            (None, Some(outcome)) => {
+                let earlier = self.messages().await?.map(|(earlier, _)| earlier);
                 let deadline = rule.then.is_empty().then(|| self.outcome_deadline());
-                Awaited::Screen(OnScreen { rule: outcome, earlier, deadline }.into())
-            }),
+                Some(Awaited::Screen(OnScreen { rule: outcome, earlier, deadline }.into()))
+            }
             (None, None) => None,
         })
     }
@@ -222,7 +223,7 @@ impl Session<'_> {
         } else {
             self.messages().await?
         };
-        let found = showing.and_then(|(mut texts, source)| {
+        let found = showing.zip(earlier).and_then(|((mut texts, source), earlier)| {
             texts.retain(|text| !earlier.contains(text));
             rule.on_screen(&texts, source)
         });

@@ -12,7 +12,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use deskgate_api::{Attachment, Document, Evidence, Expected, PostingState, visible};
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits};
 use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::task::spawn_blocking;
+use tokio::task::{block_in_place, spawn_blocking};
 
 use super::desk::Desk;
 
@@ -181,9 +181,10 @@ fn read_pages(folder: &Path) -> Result<Vec<Vec<u8>>> {
 
 impl Desk {
     /// Call before the reviewers are counted.
-    pub fn compare_with_reference(&self, evidence: &mut Evidence) {
+    pub fn compare_with_reference(&self, evidence: &mut Evidence, unread_rows: u64) {
         let locale = self.profile.evidence.locale.map(|locale| locale.0).unwrap_or_default();
-        deskgate_gate::expected::check(&mut evidence.fields, &self.reference.expected, locale);
+        let expected = &self.reference.expected;
+        block_in_place(|| deskgate_gate::expected::check(&mut evidence.fields, unread_rows, expected, locale));
         evidence.document = self.reference.document.clone();
         if let Some(posting) =
             self.info.posting.as_ref().filter(|posting| posting.state != PostingState::Failed)

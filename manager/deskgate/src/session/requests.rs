@@ -1,21 +1,18 @@
 //! The session's side of the gateway: what it reports, and the requests that wait in it.
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
-use deskgate_api::{
-    ApprovalState, EventKind, Evidence, FieldChange, FreeWrite, SessionState, Source, Timestamp, Verdict,
-    WireRequest,
-};
+use deskgate_api::{ApprovalState, EventKind, Evidence, FieldChange, SessionState, Source, Verdict, WireRequest};
 use deskgate_gate::profile::WireRules;
-use deskgate_gate::wire::{self, Decoded, Effect, Line, RecordId, Records, Redactor, WireJudgement};
+use deskgate_gate::wire::{self, Decoded, Effect, RecordId, Redactor, WireJudgement};
 use deskgate_gateway::{Inspection, Report, Ruling};
+use tokio::task::block_in_place;
 
+use super::answers::{Approved, Purpose};
 use super::desk::{Desk, News, What};
 use super::limits;
+use super::writes::{free_writes, records_of};
 
-/// Past this, writes that would pass freely are held.
-const MAX_LISTED_BYTES: usize = 16 << 20;
+pub const BEING_POSTED: &str = "an approved request for the same record is on its way";
 
 impl Desk {
     pub async fn take_news(&mut self, news: News) -> Result<()> {
@@ -30,14 +27,11 @@ impl Desk {
                     self.profile.limits.sent_mib.map_or(0, |limit| limit.0)
                 )));
             }
-            News::Alert(cause, detail) => self.alert(cause, detail).await?,
-            News::Posting(approval, posting) => self.conclude(&approval, posting).await?,
+            News::Urgent(command, turn) => self.queue_urgent(command, turn),
             News::Freeze { reason, done } => _ = done.send(self.freeze(reason).await?),
             News::TakeOver { by, reply } => _ = reply.send(self.take_over(by).await?),
             News::Report(Report::Request(inspection)) => self.inspect(inspection).await?,
-            News::Report(Report::Answer { method, body }) => {
-                self.profile.wire.iter().for_each(|wire| self.records.learn(wire, &method, &body))
-            }
+            News::Report(Report::Answer { ticket, answer }) => self.take_answer(ticket, answer).await?,
             News::ClientGone(approval) => {
                 if let Some(held) = self.inbox.close(&approval) {
                     self.refuse(held, ApprovalState::Withdrawn, Some("the request's client has gone".into()))
@@ -81,133 +75,97 @@ impl Desk {
 
     /// The rules' verdict, made stricter where this session could not show the request or list its writes.
     pub fn judge(&self, request: &Decoded) -> WireJudgement {
-        let mut judgement = wire::judge(self.profile.wire.as_ref(), request);
-        let is_hidden = request.doubt.is_some()
-            && request.shown.body.as_ref().is_some_and(|body| self.redactor().hides(body));
-        let is_shown = judgement.verdict == Verdict::Hold || listed_writes(&judgement).next().is_some();
-        if judgement.verdict == Verdict::Hold && is_hidden {
+        let mut judgement = block_in_place(|| wire::judge(self.profile.wire.as_ref(), request));
+        if judgement.verdict == Verdict::Allow && !self.can_file(&judgement) {
+            (judgement.verdict, judgement.reason) = (Verdict::Hold, "it writes more than can be listed".into());
+        }
+        let is_shown = judgement.verdict == Verdict::Hold || free_writes(&judgement).next().is_some();
+        let can_be_shown_whole = || !request.is_cut_short() && self.redactor().shows_whole(&request.shown);
+        if judgement.verdict == Verdict::Hold && !block_in_place(can_be_shown_whole) {
             judgement.verdict = Verdict::Deny;
-        } else if is_shown && self.holds_typed_password(&request.shown) {
+            judgement.reason += "; it cannot be shown whole, so nobody can approve it";
+        } else if is_shown && block_in_place(|| self.holds_typed_password(&request.shown)) {
             // Or an agent could hide any value from the reviewer, by typing it into a password field first.
             (judgement.verdict, judgement.reason) =
                 (Verdict::Deny, "it holds text that was typed into a password field".into());
-        } else if judgement.verdict == Verdict::Allow
-            && self.listed_bytes + listing_bytes(&judgement) > MAX_LISTED_BYTES
-        {
-            (judgement.verdict, judgement.reason) =
-                (Verdict::Hold, "the session has written more than can be listed".into());
         }
         judgement
     }
 
-    /// Whether the pass covers a request that would be held. A request that differs from it ends it.
-    async fn use_pass(&mut self, judgement: &WireJudgement) -> Result<bool> {
+    /// Whether the pass covers a request that would be held, and has locked its records for it. A request
+    /// that differs from the pass ends it.
+    async fn use_pass(&mut self, ticket: u64, judgement: &WireJudgement) -> Result<bool> {
         let profile = self.profile.clone();
         let Some(wire) = &profile.wire else { return Ok(false) };
         let Some(mut pass) = self.pass().take() else { return Ok(false) };
-        let survives = match judgement.verdict {
-            Verdict::Allow => listed_writes(judgement).all(|write| pass.survives_write(wire, write)),
+        let records = records_of(judgement);
+        let checked = match judgement.verdict {
+            Verdict::Allow => free_writes(judgement).try_for_each(|write| pass.admits(wire, write)),
+            Verdict::Deny => Err("a request was denied".into()),
+            Verdict::Hold if records.len() > 1 => Err("a request is for several records".into()),
+            Verdict::Hold if !self.lock(ticket, &records).await? => Err(BEING_POSTED.into()),
             Verdict::Hold => {
-                let writes = self.writes_to(&records_of(judgement)).await?;
-                writes.iter().all(|write| write.session == self.info.id || pass.was_shown(write))
-                    && pass.take_request(wire, &self.records, judgement)
+                let writes = self.writes_to(&records).await?;
+                let taken = block_in_place(|| pass.take_request(wire, &self.records, judgement, (&self.info.id, &writes)));
+                if taken.is_err() {
+                    self.unlock(ticket).await?;
+                }
+                taken
             }
-            Verdict::Deny => false,
         };
-        *self.pass() = survives.then_some(pass);
-        Ok(survives && judgement.verdict == Verdict::Hold)
+        let is_covered = checked.is_ok() && judgement.verdict == Verdict::Hold;
+        *self.pass() = Some(pass);
+        checked.unwrap_or_else(|why| self.end_pass(why));
+        Ok(is_covered)
     }
 
     async fn inspect(&mut self, inspection: Box<Inspection>) -> Result<()> {
-        let profile = self.profile.clone();
-        let mut judgement = self.judge(&inspection.request);
+        let (mut judgement, ticket) = (self.judge(&inspection.request), self.unanswered.new_ticket());
         if self.inbox.state() == SessionState::Frozen {
             (judgement.verdict, judgement.reason) = (Verdict::Deny, "the session is frozen".into());
         }
-        let is_covered = self.use_pass(&judgement).await?;
-        let is_read = judgement.verdict == Verdict::Allow && listed_writes(&judgement).next().is_none();
+        let is_covered = self.use_pass(ticket, &judgement).await?;
+        let is_free_write = judgement.verdict == Verdict::Allow && free_writes(&judgement).next().is_some();
+        let is_read = judgement.verdict == Verdict::Allow && !is_free_write;
         if is_covered {
+            self.file_writes(ticket, &judgement, Some(self.name_of(&inspection.request))).await?;
             (judgement.verdict, judgement.reason) =
                 (Verdict::Allow, format!("{}, covered by an approval", judgement.reason));
+        } else if is_free_write && !self.file_writes(ticket, &judgement, None).await? {
+            (judgement.verdict, judgement.reason) = (Verdict::Deny, BEING_POSTED.into());
         }
-        let shown = if is_read {
-            without_payload(&inspection.request.shown)
-        } else {
-            inspection.request.shown.clone()
+        let request = match is_read {
+            true => self.redactor().request(without_payload(&inspection.request.shown)),
+            false => block_in_place(|| self.redactor().request(inspection.request.shown.clone())),
         };
-        let request = self.redactor().request(shown);
-        self.recorder
-            .commit(EventKind::Request {
-                verdict: judgement.verdict,
-                rule: judgement.reason.clone(),
-                request,
-            })
-            .await?;
+        let (verdict, rule) = (judgement.verdict, judgement.reason.clone());
+        self.recorder.commit(EventKind::Request { verdict, rule, request }).await?;
 
-        match (judgement.verdict, &profile.wire) {
-            (Verdict::Allow, wire) => {
+        match verdict {
+            Verdict::Allow => {
                 if judgement.rules.iter().any(|rule| rule.long_poll) {
                     inspection.flight.stop_counting();
                 }
-                if is_covered {
-                    self.clear_writes(&records_of(&judgement)).await?;
-                } else {
-                    self.list_writes(&judgement).await?;
-                }
-                let learn = wire
-                    .as_ref()
-                    .and_then(|wire| Records::worth_learning(wire, &inspection.request))
-                    .map(str::to_owned);
-                let answer =
-                    judgement.rules.first().filter(|_| is_covered).and_then(|rule| self.await_answer(rule));
-                let _ = inspection.ruling.send(Ruling::Forward { learn, answer });
+                let purpose = match judgement.rules.first() {
+                    Some(rule) if is_covered => Purpose::Approved(Approved {
+                        approval: self.pass_approval.clone(),
+                        was_held: false,
+                        rule: self.await_answer(rule),
+                        subjects: self.subjects(&records_of(&judgement)),
+                    }),
+                    _ if is_read => Purpose::Read,
+                    _ => Purpose::FreeWrite,
+                };
+                self.forward(*inspection, ticket, purpose);
             }
-            (Verdict::Hold, Some(_)) => _ = self.hold_request(inspection).await?,
-            _ => _ = inspection.ruling.send(Ruling::Refuse(format!("denied: {}", judgement.reason))),
+            Verdict::Hold => _ = self.hold_request(inspection).await?,
+            Verdict::Deny => _ = inspection.ruling.send(Ruling::Refuse(format!("denied: {}", judgement.reason))),
         }
         Ok(())
     }
 
-    /// Tells apart hosts whose records have the same names.
-    fn erp(&self) -> String {
-        self.profile.egress().map(|egress| format!("{} {}", self.team, egress.host)).unwrap_or_default()
-    }
-
-    /// Also under each line that it names, which may belong to another record.
-    async fn list_writes(&mut self, judgement: &WireJudgement) -> Result<()> {
-        self.listed_bytes += listing_bytes(judgement);
-        let (time, redactor) = (Timestamp::now(), self.redactor());
-        for effect in listed_writes(judgement) {
-            let values: Vec<_> = effect.values.iter().map(|value| redactor.value(value)).collect();
-            let records: BTreeSet<_> = effect.records.iter().map(RecordId::to_string).collect();
-            let lines: BTreeSet<_> =
-                values.iter().filter_map(Line::named_by).map(|line| line.to_string()).collect();
-            for record in if records.is_empty() { ["no known record".to_owned()].into() } else { records } {
-                let write = FreeWrite { time, session: self.info.id.clone(), record, values: values.clone() };
-                for subject in lines.iter().chain([&write.record]) {
-                    self.manager.store.add_write(&self.erp(), subject, &write).await?;
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// What writes to `records` are filed under.
-    fn subjects(&self, records: &[RecordId]) -> Vec<String> {
-        records
-            .iter()
-            .map(RecordId::to_string)
-            .chain(self.records.lines_of(records).iter().map(Line::to_string))
-            .collect()
-    }
-
-    /// This session's free writes, and any session's to `records`.
-    pub async fn writes_to(&self, records: &[RecordId]) -> Result<Vec<FreeWrite>> {
-        Ok(self.manager.store.writes(&self.erp(), &self.info.id, &self.subjects(records)).await?)
-    }
-
-    pub async fn clear_writes(&self, records: &[RecordId]) -> Result<()> {
-        Ok(self.manager.store.clear_writes(&self.erp(), &self.subjects(records), Timestamp::now()).await?)
+    pub fn name_of(&self, request: &Decoded) -> String {
+        format!("{:.200}", self.redactor().request(without_payload(&request.shown)).headline())
     }
 
     /// The approval's id, unless the request had to be refused. It needs nothing from the helper.
@@ -216,8 +174,9 @@ impl Desk {
         let (Some(wire), Some(screen)) = (&profile.wire, &self.screen) else { return Ok(None) };
         let judgement = self.judge(&inspection.request);
         let records = records_of(&judgement);
-        let mut evidence = self.request_evidence(wire, &inspection.request, &judgement);
-        self.compare_with_reference(&mut evidence);
+        let mut evidence = block_in_place(|| self.request_evidence(wire, &inspection.request, &judgement));
+        self.show_stored(&mut evidence, &records).await?;
+        self.compare_with_reference(&mut evidence, 0);
         evidence.reviewers = judgement.reviewers(wire, &evidence.fields);
         evidence.now = Some(self.recorder.snapshot(screen).await?.reference());
         self.add_history(&mut evidence, &records).await?;
@@ -287,56 +246,6 @@ impl Desk {
             ..Evidence::default()
         }
     }
-
-    /// Adds what happened earlier: free writes, and attempts to reach other places.
-    pub async fn add_history(&self, evidence: &mut Evidence, records: &[RecordId]) -> Result<()> {
-        evidence.writes = self.writes_to(records).await?;
-        if evidence.writes.iter().any(|write| write.session != self.info.id) {
-            evidence
-                .warnings
-                .push("An earlier session changed this record without an approval; see the writes".into());
-        }
-        if !self.inbox.driven_by.is_empty() {
-            evidence.warnings.push(format!(
-                "Input to this session also came from {}, in a takeover",
-                self.inbox.driven_by.join(" and ")
-            ));
-        }
-        if self.denials > 0 {
-            evidence.warnings.push(format!(
-                "The gateway refused {} attempts by the guest to reach something else",
-                self.denials
-            ));
-        }
-        Ok(())
-    }
-}
-
-fn listed_writes(judgement: &WireJudgement) -> impl Iterator<Item = &Effect> {
-    judgement.effects.iter().filter(|effect| effect.is_listed_write)
-}
-
-/// About how much `list_writes` would store.
-fn listing_bytes(judgement: &WireJudgement) -> usize {
-    const OVERHEAD: usize = 100;
-    let of_write = |write: &Effect| {
-        let rows =
-            write.records.len().max(1) * (1 + write.values.iter().filter(|value| value.is_line_id).count());
-        rows.saturating_mul(
-            OVERHEAD
-                + write
-                    .values
-                    .iter()
-                    .map(|value| OVERHEAD + value.field.len() + value.value.len())
-                    .sum::<usize>(),
-        )
-    };
-    listed_writes(judgement).map(|write| of_write(write).min(MAX_LISTED_BYTES + 1)).sum()
-}
-
-fn records_of(judgement: &WireJudgement) -> Vec<RecordId> {
-    let records: BTreeSet<_> = judgement.effects.iter().flat_map(|effect| effect.records.clone()).collect();
-    records.into_iter().collect()
 }
 
 /// Reads are many, and a login is one of them.

@@ -77,7 +77,7 @@ pub(super) async fn boot(
         (gateway, desk.reports) = Gateway::attach(wire, desk.route.clone(), std::mem::take(&mut watch));
         anyhow::Ok(gateway)
     };
-    let (gateway, WarmClone { machine, helper, screen, mut input }) = match warm {
+    let (gateway, WarmClone { machine, helper, screen, input }) = match warm {
         Some(warm) => {
             let gateway = attach(&warm.machine).await?;
             warm.machine.resume().await?;
@@ -94,7 +94,7 @@ pub(super) async fn boot(
             (gateway, WarmClone { machine, helper, screen, input })
         }
     };
-    (desk.screen, input.is_hurried) = (Some(screen.clone()), desk.is_hurried.clone());
+    (desk.screen, desk.hurry) = (Some(screen.clone()), helper.hurry().clone());
     // The first answer takes longest, so the time is given again now that the helper is awake.
     set_clock(&helper).await?;
     if helper.is_present() && desk.route.as_deref().is_some_and(Route::reads_tls) {

@@ -26,7 +26,7 @@ impl Desk {
             Ok(open) => open,
             Err(why) => return Ok(Err(Problem::conflict(why))),
         };
-        self.is_hurried.send_replace(true);
+        self.hurry.begin();
         (*self.pass(), self.has_changed_hands) = (None, true);
         self.recorder.commit(EventKind::TakenOver { by: by.clone() }).await?;
         if self.info.takeovers.len() < MAX_LISTED_TAKEOVERS {
@@ -43,9 +43,9 @@ impl Session<'_> {
     /// Leaves no key or button down for whoever is next.
     pub(super) async fn change_hands(&mut self) -> Result<()> {
         if self.desk.obstacle().is_none() && std::mem::take(&mut self.desk.has_changed_hands) {
-            self.desk.is_hurried.send_replace(false);
             let _ = self.desk.serving(self.guest.input.deliver(self.gate.release_keys())).await?;
             self.let_go().await?;
+            self.was_cut_off |= self.desk.hurry.is_overdue();
         }
         Ok(())
     }

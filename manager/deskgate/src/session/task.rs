@@ -9,12 +9,12 @@ use deskgate_gate::profile::Profile;
 use deskgate_gate::screen::ScreenGate;
 use deskgate_recordings::SigningKey;
 use deskgate_vm::Image;
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use super::desk::{Desk, News};
 use super::written::WrittenFiles;
-use super::{Command, Handle, Reference, Reply, Session, Usage, limits, start};
+use super::{Command, Handle, Reference, Reply, Session, Usage, View, limits, start};
 use crate::capacity::Room;
 use crate::http::Problem;
 use crate::manager::Manager;
@@ -55,6 +55,7 @@ pub fn new(manager: Arc<Manager>, order: Order) -> (Handle, Task) {
         profile,
         untold: Arc::default(),
         commands: sender,
+        turns: Semaphore::new(32).into(),
         view: Arc::default(),
         end_reason: Arc::default(),
         ending,
@@ -122,8 +123,9 @@ async fn live(
     let guest = start::boot(desk, &template, ledger, warm).await?;
     let (screen, recorder, overlay) =
         (guest.screen.clone(), desk.recorder.clone(), guest.machine.overlay().map(Into::into));
-    let mut written = WrittenFiles::watch(&guest.view, desk.secrets.values().cloned().collect()).await?;
-    let _ = view.set(guest.view.clone());
+    let onlookers = View { helper: guest.helper.for_onlookers(), ..guest.view.clone() };
+    let mut written = WrittenFiles::watch(&onlookers, desk.secrets.values().cloned().collect()).await?;
+    let _ = view.set(onlookers);
     manager.changed();
 
     let mut session = Session {
@@ -131,6 +133,7 @@ async fn live(
         gate: ScreenGate::new(profile.screen.clone()).with_hardware(guest.view.hardware),
         guest,
         baselines: Default::default(),
+        rejected: Default::default(),
         answered: Default::default(),
         files: Default::default(),
         was_cut_off: false,

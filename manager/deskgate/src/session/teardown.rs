@@ -48,6 +48,7 @@ impl Session<'_> {
         let Some(action) = self.action_for(step).await? else { return Ok(()) };
         for step in self.gate.plan(&action, self.guest.screen.size()).map_err(anyhow::Error::msg)? {
             let looks = self.gate.has_rules();
+            self.place_edit(&step).await?;
             let target = if looks { self.desk.serving(self.guest.target_of(&step)).await? } else { None };
             match self.judge(step, target.as_ref(), false, looks).await? {
                 (Ruling::Allow(permit), _) => self.desk.serving(self.guest.input.deliver(permit)).await??,

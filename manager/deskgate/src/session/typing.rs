@@ -40,7 +40,7 @@ impl Passwords {
     pub fn maskable(&self) -> impl Iterator<Item = &String> {
         self.typed
             .iter()
-            .filter(|text| text.chars().filter(char::is_ascii_alphanumeric).count() >= MIN_MASKED_CHARACTERS)
+            .filter(|text| text.chars().filter(|c| c.is_alphanumeric()).count() >= MIN_MASKED_CHARACTERS)
     }
 }
 

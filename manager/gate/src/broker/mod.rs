@@ -9,7 +9,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 use crate::profile::{AnyOf, BrokerRules, Credential, Logout, Pattern, Place, RequestPattern};
-use crate::wire::Decoded;
+use crate::wire::{Decoded, is_exactly_at};
 
 const MAX_CREDENTIALS: usize = 1000;
 const RECENT_CREDENTIALS: usize = 50;
@@ -206,8 +206,12 @@ fn matches(pattern: &RequestPattern, port: u16, request: &Decoded, strictness: S
     has_the_calls
         && pattern.port.is_none_or(|named| named == port)
         && pattern.http_method.admits(|method| method.matches(&request.shown.method))
-        && (fits(&pattern.path, &request.shown.path)
-            || (is_lenient && (fits(&pattern.path, bare) || fits(&pattern.path, &format!("{bare}/")))))
+        && match strictness {
+            Strictness::Surely => pattern.path.admits(|path| is_exactly_at(path, &request.shown.path)),
+            Strictness::Perhaps => {
+                [&request.shown.path, bare, &format!("{bare}/")].into_iter().any(|path| fits(&pattern.path, path))
+            }
+        }
 }
 
 fn scalar(value: &Value) -> Option<String> {

@@ -41,7 +41,7 @@ pub struct Decoded {
 }
 
 impl Decoded {
-    pub(super) fn is_cut_short(&self) -> bool {
+    pub fn is_cut_short(&self) -> bool {
         self.shown.body.is_some() && self.body.len() > SHOWN_BODY_BYTES
     }
 }

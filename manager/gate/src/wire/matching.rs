@@ -34,7 +34,7 @@ fn name_of(pair: &str) -> &str {
     pair.split('=').next().unwrap_or_default()
 }
 
-fn is_exactly_at(pattern: &Pattern, target: &str) -> bool {
+pub(crate) fn is_exactly_at(pattern: &Pattern, target: &str) -> bool {
     let ((path, pairs), (own_path, own_pairs)) = (split(target), split_pattern(pattern));
     // A second value for the same name could be the one that the server takes.
     let stands_once = |own: &&str| {

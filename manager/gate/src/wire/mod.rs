@@ -12,6 +12,7 @@ mod xmlrpc;
 pub use answer::Answer;
 pub use decode::{Decoded, MAX_BODY_BYTES, RawRequest, decode, inflate};
 use deskgate_api::{FieldChange, RpcCall, Verdict, WrittenValue};
+pub(crate) use matching::is_exactly_at;
 pub use records::{Line, Observed, RecordId, Records};
 pub use redact::Redactor;
 use serde_json::Value;

@@ -24,7 +24,7 @@ udp_decoy = socket.socket(socket.AF_INET6, socket.SOCK_DGRAM)
 udp_decoy.bind(("::", decoy_port))
 host = socket.create_server(("127.0.0.1", 0))
 port = f"port = 7, protocol = 'tcp', upstream_port = {host.getsockname()[1]}"
-profile = f"image = 'test-intruder'\n{FILES}egress = {{ host = 'erp.test', address = '127.0.0.1', ports = [{{ {port} }}] }}"
+profile = f"image = 'test-intruder'\n{FILES}ungated = true\negress = {{ host = 'erp.test', address = '127.0.0.1', ports = [{{ {port} }}] }}"
 
 
 def strangers(desktop, script, api_port):

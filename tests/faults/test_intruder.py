@@ -33,7 +33,7 @@ def image():
 
 def profile_for(port):
     ports = f"[{{ port = 7, protocol = 'tcp', upstream_port = {port} }}]"
-    return f"image = 'test-intruder'\n{FILES}egress = {{ host = 'erp.test', address = '127.0.0.1', ports = {ports} }}"
+    return f"image = 'test-intruder'\n{FILES}ungated = true\negress = {{ host = 'erp.test', address = '127.0.0.1', ports = {ports} }}"
 
 
 def test_no_escape_reaches_a_decoy(tmp_path):

@@ -206,5 +206,7 @@ pub fn stock_profile(name: &str, without: &[&str]) -> String {
         }
         is_kept
     };
-    std::fs::read_to_string(path).unwrap().split_inclusive('\n').filter(keep).collect()
+    let kept: String = std::fs::read_to_string(path).unwrap().split_inclusive('\n').filter(keep).collect();
+    let has_gate = ["[screen]", "[wire]"].iter().any(|gate| kept.contains(gate));
+    if has_gate { kept } else { format!("ungated = true\n{kept}") }
 }

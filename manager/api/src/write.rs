@@ -62,8 +62,12 @@ impl Write {
             Some(WriteOutcome::Refused) => "Refused by the ERP, for",
             Some(WriteOutcome::Unknown) | None => "Sent, but not confirmed, to",
         };
-        let how = self.approved_call.as_ref().map_or("without an approval".to_owned(), |call| format!("as the approved {call}"));
-        let values: Vec<_> = self.values.iter().map(|value| format!("{} = {}", value.field, value.value)).collect();
+        let how = self
+            .approved_call
+            .as_ref()
+            .map_or("without an approval".to_owned(), |call| format!("as the approved {call}"));
+        let values: Vec<_> =
+            self.values.iter().map(|value| format!("{} = {}", value.field, value.value)).collect();
         let colon = if values.is_empty() { "" } else { ": " };
         format!("{fate} {} by session {}, {how}{colon}{}", self.record, self.session, values.join(", "))
     }

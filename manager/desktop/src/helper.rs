@@ -126,7 +126,8 @@ impl Helper {
                     line.lines.next().await.ok_or(HelperError::Silent)?.map_err(|_| HelperError::Garbled)?;
                 let is_large = text.len() >= LARGE_REPLY_BYTES;
                 let parse = move || serde_json::from_str(&text).ok();
-                let reply = if is_large { tokio::task::spawn_blocking(parse).await.ok().flatten() } else { parse() };
+                let reply =
+                    if is_large { tokio::task::spawn_blocking(parse).await.ok().flatten() } else { parse() };
                 if let Some(Envelope { id: answered, body }) = reply
                     && answered == id
                 {

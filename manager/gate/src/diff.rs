@@ -34,7 +34,8 @@ pub fn merge_later(changes: &mut Vec<FieldChange>, later: Vec<FieldChange>) {
     let mut by_place: HashMap<_, VecDeque<_>> = HashMap::new();
     present.into_iter().for_each(|field| by_place.entry(place(&field)).or_default().push_back(field));
     for field in changes.iter_mut().filter(|field| field.after.is_some()) {
-        let later = by_place.get_mut(&place(field)).and_then(VecDeque::pop_front).filter(FieldChange::is_changed);
+        let later =
+            by_place.get_mut(&place(field)).and_then(VecDeque::pop_front).filter(FieldChange::is_changed);
         if let Some(later) = later.filter(|_| !field.is_changed() || field.before.is_none()) {
             field.before = later.before;
         }
@@ -42,7 +43,10 @@ pub fn merge_later(changes: &mut Vec<FieldChange>, later: Vec<FieldChange>) {
     // A row that is gone is numbered after the present ones, so its number may differ between the diffs.
     let cell = |field: &FieldChange| (field.section.clone(), field.label.clone(), field.before.clone());
     let mut listed: HashMap<_, usize> = HashMap::new();
-    changes.iter().filter(|field| field.after.is_none()).for_each(|field| *listed.entry(cell(field)).or_default() += 1);
+    changes
+        .iter()
+        .filter(|field| field.after.is_none())
+        .for_each(|field| *listed.entry(cell(field)).or_default() += 1);
     for field in gone.into_iter().filter(|field| field.row.is_some()) {
         match listed.get_mut(&cell(&field)) {
             Some(count @ 1..) => *count -= 1,

@@ -69,14 +69,18 @@ pub fn check(fields: &mut Vec<FieldChange>, unread_rows: u64, expected: &[Expect
     mark_further_rows(fields);
     if unread_rows > 0 && named.iter().flatten().any(|index| fields[*index].row.is_some()) {
         let check = Some(Check { expected: "no further row".into(), matches: false });
-        fields.push(FieldChange { check, ..FieldChange::new(&format!("A check of {unread_rows} unread rows"), None, None, source) });
+        fields.push(FieldChange {
+            check,
+            ..FieldChange::new(&format!("A check of {unread_rows} unread rows"), None, None, source)
+        });
     }
 }
 
 /// In a table that has a checked cell, each other row that holds anything is a mismatch.
 fn mark_further_rows(fields: &mut [FieldChange]) {
     let row_of = |cell: &FieldChange| Some((cell.section.clone(), cell.row.clone()?));
-    let checked = || fields.iter().filter(|cell| cell.row.is_some() && cell.after.is_some() && cell.check.is_some());
+    let checked =
+        || fields.iter().filter(|cell| cell.row.is_some() && cell.after.is_some() && cell.check.is_some());
     let columns: HashSet<_> = checked().map(|cell| (cell.section.clone(), cell.label.clone())).collect();
     let mut is_further: HashMap<_, _> = checked().filter_map(row_of).map(|row| (row, false)).collect();
     for cell in fields.iter().filter(|cell| cell.after.as_ref().is_some_and(|text| !text.trim().is_empty())) {

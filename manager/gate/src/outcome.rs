@@ -71,7 +71,10 @@ impl OutcomeRule {
         if answer.may_be_a_proxys() {
             let said = failed.map(|message| format!(" ({message:.200})")).unwrap_or_default();
             let message = format!("the answer was {status}{said}, which does not say what the ERP did");
-            return Posting { source: Some(Source::Wire), ..Posting::new(PostingState::Unknown, Some(message)) };
+            return Posting {
+                source: Some(Source::Wire),
+                ..Posting::new(PostingState::Unknown, Some(message))
+            };
         }
         // Some servers give a result of null beside their error.
         let posted = self.posted.in_answer(&json, &texts, failed.is_none()).filter(|_| status < 400);

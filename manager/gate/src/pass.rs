@@ -59,9 +59,15 @@ impl Pass {
     pub fn admits(&self, wire: &WireRules, effect: &Effect) -> Result<(), String> {
         if !effect.is_understood {
             Err("a call does not say in one way only which value goes where".into())
-        } else if effect.records.is_empty() || !effect.records.iter().all(|record| self.records.contains(record)) {
+        } else if effect.records.is_empty()
+            || !effect.records.iter().all(|record| self.records.contains(record))
+        {
             Err("a call is not for the record that the approved screen shows".into())
-        } else if let Some(value) = effect.values.iter().find(|value| !value.is_line_id && wire::label_of(wire, &value.field).is_none()) {
+        } else if let Some(value) = effect
+            .values
+            .iter()
+            .find(|value| !value.is_line_id && wire::label_of(wire, &value.field).is_none())
+        {
             Err(format!("a call sets {:.100}, which has no field on the screen", value.field))
         } else {
             Ok(())
@@ -77,7 +83,8 @@ impl Pass {
         request: &WireJudgement,
         (session, writes): (&str, &[Write]),
     ) -> Result<(), String> {
-        let is_next = |name: &str| matches!(self.remaining.front(), Some(FollowUp::Request(next)) if next.0 == name);
+        let is_next =
+            |name: &str| matches!(self.remaining.front(), Some(FollowUp::Request(next)) if next.0 == name);
         let effect = match (request.rules.as_slice(), request.effects.as_slice()) {
             ([rule], [effect]) if is_next(&rule.name) && effect.is_as_named => effect,
             _ => return Err("this is not the request that comes next in the approved sequence".into()),

@@ -103,7 +103,12 @@ pub fn rehearse(profile: &Profile, events: &[Event]) -> Rehearsal {
                 (rehearsal.steps, awaits_verdict) = (rehearsal.steps + 1, false);
                 let judged = edits.judge(profile.screen.as_ref(), layout, &intent, target.as_ref());
                 // What would be held is taken to be approved, since the session went on.
-                edits.note_delivered(profile.screen.as_ref(), &intent, target.as_ref(), judged.verdict == Verdict::Hold);
+                edits.note_delivered(
+                    profile.screen.as_ref(),
+                    &intent,
+                    target.as_ref(),
+                    judged.verdict == Verdict::Hold,
+                );
                 let follows = |next: &mut FollowUp| {
                     let is_next = |target| next.is_step(layout, &intent, target, judged.control.as_ref());
                     judged.verdict != Verdict::Deny && target.as_ref().is_some_and(is_next)

@@ -12,7 +12,10 @@ use crate::wire::{self, Effect, Line, Observed, RecordId, Records};
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Owner {
     Record,
-    Line { list: String, id: i64 },
+    Line {
+        list: String,
+        id: i64,
+    },
     /// A line that a write created, by the place of the value among all that were written.
     NewLine(usize),
 }
@@ -73,7 +76,8 @@ pub fn file<'a>(effect: &'a Effect, base: &'a Write) -> impl Iterator<Item = (Wr
             Some(record) if !effect.possible_lines.is_empty() => std::slice::from_ref(&record.id),
             _ => &effect.possible_lines,
         };
-        let subjects = lines.iter().cloned().chain(own_ids.iter().map(any_line)).chain([name.clone()]).collect();
+        let subjects =
+            lines.iter().cloned().chain(own_ids.iter().map(any_line)).chain([name.clone()]).collect();
         (Write { record: name, ambiguous: !effect.is_understood, ..base.clone() }, subjects)
     })
 }
@@ -102,7 +106,9 @@ impl<'a> StoredRecord<'a> {
     }
 
     fn field(&mut self, owner: Owner, name: &str, label: &str) -> &mut Stored {
-        self.fields.entry((owner, name.to_owned())).or_insert_with(|| Stored { label: label.to_owned(), ..Stored::default() })
+        self.fields
+            .entry((owner, name.to_owned()))
+            .or_insert_with(|| Stored { label: label.to_owned(), ..Stored::default() })
     }
 
     fn observe(&mut self, owner: Owner, name: &str, label: &str, read: Option<&BTreeMap<String, Observed>>) {
@@ -118,7 +124,11 @@ impl<'a> StoredRecord<'a> {
 
     fn apply(&mut self, wire: &WireRules, write: &Write, place: &mut usize) {
         let is_refused = write.outcome == Some(WriteOutcome::Refused);
-        let is_own = |line: Line| line.id.parse().is_ok_and(|id| self.known.list(self.id, &line.list).is_some_and(|ids| ids.contains(&id)));
+        let is_own = |line: Line| {
+            line.id
+                .parse()
+                .is_ok_and(|id| self.known.list(self.id, &line.list).is_some_and(|ids| ids.contains(&id)))
+        };
         let doubt = if is_harmless(wire, write) {
             return;
         } else if write.record != self.id.to_string() {
@@ -156,21 +166,34 @@ impl<'a> StoredRecord<'a> {
     }
 
     /// Each value of a write that goes to this record or to one of its lines, with the field's name there.
-    fn assignments<'w>(&self, write: &'w Write, place: &mut usize) -> Vec<(Owner, &'w str, &'w WrittenValue)> {
+    fn assignments<'w>(
+        &self,
+        write: &'w Write,
+        place: &mut usize,
+    ) -> Vec<(Owner, &'w str, &'w WrittenValue)> {
         let (mut found, mut named): (_, &[WrittenValue]) = (Vec::new(), &[]);
-        let (is_own_record, own_lines) = (write.record == self.id.to_string(), self.known.lines_of(std::slice::from_ref(self.id)));
+        let (is_own_record, own_lines) =
+            (write.record == self.id.to_string(), self.known.lines_of(std::slice::from_ref(self.id)));
         // A command gives its lines' ids, and then the values for those lines.
         for run in write.values.chunk_by(|a, b| a.is_line_id && b.is_line_id && a.field == b.field) {
             let value = &run[0];
             *place += 1;
             if value.is_line_id {
                 named = run;
-            } else if let Some(name) = named.first().and_then(|id| value.field.strip_prefix(&format!("{}.", id.field))) {
+            } else if let Some(name) =
+                named.first().and_then(|id| value.field.strip_prefix(&format!("{}.", id.field)))
+            {
                 let lines = named.iter().filter_map(Line::named_by).filter(|line| own_lines.contains(line));
-                found.extend(lines.filter_map(|line| Some((Owner::Line { id: line.id.parse().ok()?, list: line.list }, name, value))));
+                found.extend(lines.filter_map(|line| {
+                    Some((Owner::Line { id: line.id.parse().ok()?, list: line.list }, name, value))
+                }));
             } else if is_own_record {
                 let is_new_line = value.field.split('.').nth(1) == Some("create");
-                found.push((if is_new_line { Owner::NewLine(*place) } else { Owner::Record }, &value.field, value));
+                found.push((
+                    if is_new_line { Owner::NewLine(*place) } else { Owner::Record },
+                    &value.field,
+                    value,
+                ));
             }
         }
         found
@@ -178,7 +201,10 @@ impl<'a> StoredRecord<'a> {
 
     /// Why the ERP may hold something other than `fields`.
     pub fn doubts(&self) -> Vec<String> {
-        let of_fields = self.fields.iter().filter_map(|((owner, _), field)| Some(format!("{}: {}", self.name(owner, field), field.doubt?)));
+        let of_fields = self
+            .fields
+            .iter()
+            .filter_map(|((owner, _), field)| Some(format!("{}: {}", self.name(owner, field), field.doubt?)));
         let mut doubts: Vec<_> = self.doubts.iter().cloned().chain(of_fields).collect();
         doubts.sort();
         doubts.dedup();
@@ -205,11 +231,16 @@ impl<'a> StoredRecord<'a> {
 
     /// For a reviewer.
     pub fn as_evidence(&self) -> impl Iterator<Item = FieldChange> {
-        let section = format!("What the ERP holds of {}", self.known.key(self.id).map_or(self.id.to_string(), str::to_owned));
-        self.fields.iter().filter(|(_, field)| field.value.is_some()).map(move |((owner, _), field)| FieldChange {
-            section: section.clone(),
-            row: self.row(owner),
-            ..FieldChange::new(&field.label, field.first.clone(), field.value.clone(), Source::Wire)
+        let section = format!(
+            "What the ERP holds of {}",
+            self.known.key(self.id).map_or(self.id.to_string(), str::to_owned)
+        );
+        self.fields.iter().filter(|(_, field)| field.value.is_some()).map(move |((owner, _), field)| {
+            FieldChange {
+                section: section.clone(),
+                row: self.row(owner),
+                ..FieldChange::new(&field.label, field.first.clone(), field.value.clone(), Source::Wire)
+            }
         })
     }
 }

@@ -124,7 +124,10 @@ impl Route {
         ensure!(status.is_success() || status.is_redirection(), "the host answered {status}");
         let body = Limited::new(body, wire::MAX_BODY_BYTES).collect().await.unwrap_or_default().to_bytes();
         // The error's own words could quote the credential.
-        ensure!(!wire::Answer { status: status.as_u16(), body: &body }.is_error(), "the host answered with an error");
+        ensure!(
+            !wire::Answer { status: status.as_u16(), body: &body }.is_error(),
+            "the host answered with an error"
+        );
         Ok(())
     }
 }

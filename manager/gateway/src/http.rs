@@ -90,14 +90,17 @@ impl Proxy {
         flight.start_counting();
         let is_packed = head.headers.contains_key(header::CONTENT_ENCODING);
         let most_bytes = body.size_hint().exact().filter(|_| !is_packed).unwrap_or(u64::MAX);
-        let mut room = self.upstream.allowance.room_for_request(most_bytes.min(MAX_BODY_BYTES as u64) as usize).await;
+        let mut room =
+            self.upstream.allowance.room_for_request(most_bytes.min(MAX_BODY_BYTES as u64) as usize).await;
         let body = self.read_body(body).await?;
-        let (sent_bytes, own, route, port) = (body.len(), head.clone(), self.upstream.route.clone(), self.upstream.port);
+        let (sent_bytes, own, route, port) =
+            (body.len(), head.clone(), self.upstream.route.clone(), self.upstream.port);
         let (request, brokered) = compute(is_packed || sent_bytes >= LARGE_BODY_BYTES, move || {
             let target = own.uri.path_and_query().map_or("", |target| target.as_str());
             let mut headers = own.headers.clone();
             let pairs = own.headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
-            let request = wire::decode(RawRequest { method: own.method.as_str(), target, headers: pairs, body });
+            let request =
+                wire::decode(RawRequest { method: own.method.as_str(), target, headers: pairs, body });
             if request.was_inflated {
                 headers.remove(header::CONTENT_ENCODING);
             }
@@ -222,7 +225,10 @@ impl Proxy {
         if exchange.concerns_answer() {
             let (route, bytes) = (self.upstream.route.clone(), std::mem::take(&mut body.bytes));
             let (taken, kept);
-            (taken, head) = compute(bytes.len() >= LARGE_BODY_BYTES, move || (route.take_secrets(exchange, &mut head, bytes), head)).await;
+            (taken, head) = compute(bytes.len() >= LARGE_BODY_BYTES, move || {
+                (route.take_secrets(exchange, &mut head, bytes), head)
+            })
+            .await;
             (body.bytes, kept) = taken?;
             for name in kept {
                 self.upstream.record(EventKind::CredentialKept { name }).await?;
@@ -230,13 +236,14 @@ impl Proxy {
         }
         let body = Bytes::from(body);
         if let Some(ticket) = ticket {
-            let plain = if head.headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip") {
-                let packed = body.clone();
-                let plain = compute(true, move || wire::inflate(&packed).unwrap_or_default()).await;
-                self.upstream.allowance.hold(plain).map(Bytes::from).unwrap_or_default()
-            } else {
-                Some(body.clone()).filter(|body| body.len() <= MAX_BODY_BYTES).unwrap_or_default()
-            };
+            let plain =
+                if head.headers.get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip") {
+                    let packed = body.clone();
+                    let plain = compute(true, move || wire::inflate(&packed).unwrap_or_default()).await;
+                    self.upstream.allowance.hold(plain).map(Bytes::from).unwrap_or_default()
+                } else {
+                    Some(body.clone()).filter(|body| body.len() <= MAX_BODY_BYTES).unwrap_or_default()
+                };
             ticket.report(Some((status, plain))).await;
         }
         Ok(Response::from_parts(head, Either::Right(Full::new(body))))

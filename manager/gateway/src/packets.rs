@@ -227,7 +227,7 @@ mod tests {
 
     fn fate(frame: &[u8]) -> Fate {
         let profile = Profile::parse(
-            b"image = 'x'\n[egress]\nhost = 'erp.test'\nports = [{ port = 8000, protocol = 'tcp' }]",
+            b"image = 'x'\nungated = true\n[egress]\nhost = 'erp.test'\nports = [{ port = 8000, protocol = 'tcp' }]",
         )
         .unwrap();
         fate_of(frame, profile.egress())

@@ -27,7 +27,8 @@ impl Store {
             return Ok(());
         }
         let detail = format!("{about} it is not known whether it posted: {reason}");
-        self.add_alert(&Alert { session: approval.session.clone(), time: Timestamp::now(), cause, detail }).await
+        self.add_alert(&Alert { session: approval.session.clone(), time: Timestamp::now(), cause, detail })
+            .await
     }
 
     /// Newest first.

@@ -1,6 +1,6 @@
 //! Removing the database's copies of what a deleted recording held.
 
-use deskgate_api::{Approval, Evidence, FileInfo, Write, Posting, RecordedDecision};
+use deskgate_api::{Approval, Evidence, FileInfo, Posting, RecordedDecision, Write};
 use sqlx::AnyConnection;
 
 use crate::{Result, Store, parse_all, sessions};

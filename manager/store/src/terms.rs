@@ -1,6 +1,6 @@
 //! What each session can be found by.
 
-use deskgate_api::{Alert, Approval, Evidence, Write, Session};
+use deskgate_api::{Alert, Approval, Evidence, Session, Write};
 use sqlx::{AnyConnection, AssertSqlSafe};
 
 use crate::{Result, Store, parse_all};

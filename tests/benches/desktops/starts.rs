@@ -86,7 +86,7 @@ pub async fn measure(figures: &mut Figures) {
     let port = listener.local_addr().unwrap().port();
     tokio::spawn(serve(listener));
     let cold = format!(
-        "image = 'workbench'\n{FILES}egress = {{ host = 'erp.test', address = '127.0.0.1', ports = [{{ port = {port}, protocol = 'tcp' }}] }}\n"
+        "image = 'workbench'\n{FILES}ungated = true\negress = {{ host = 'erp.test', address = '127.0.0.1', ports = [{{ port = {port}, protocol = 'tcp' }}] }}\n"
     );
     let manager = Manager::serve(&[
         ("cold.toml", &cold),

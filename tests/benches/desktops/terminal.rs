@@ -56,7 +56,7 @@ pub async fn measure(figures: &mut Figures) {
     let port =
         format!("port = 7, protocol = 'tcp', upstream_port = {}", listener.local_addr().unwrap().port());
     let profile = format!(
-        "image = 'bench'\n{}egress = {{ host = 'erp.test', address = '127.0.0.1', ports = [{{ {port} }}] }}",
+        "image = 'bench'\n{}ungated = true\negress = {{ host = 'erp.test', address = '127.0.0.1', ports = [{{ {port} }}] }}",
         crate::FILES
     );
     let manager = Manager::serve(&[("test.toml", &profile)]);

@@ -61,7 +61,9 @@ fn read_request(request: &[u8]) -> Option<()> {
     let rules = PROFILE.wire.as_ref()?;
     let judgement = wire::judge(Some(rules), &request);
     assert!(request.doubt.is_none() || judgement.verdict.as_str() != "allow", "doubt means hold");
-    Records::default().learn(rules, "model.stock.shipment.in.read", &request.body);
+    let answer = wire::Answer { status: 200, body: &request.body };
+    Records::default().learn(rules, "model.stock.shipment.in.read", &answer, Default::default());
+    answer.outcome(request.shown.calls.len());
 
     let secrets = [("erp-password".to_owned(), SECRET.to_owned())].into();
     let (mut broker, mut message) = (

@@ -196,6 +196,8 @@ async fn a_crash_during_an_approved_step_leaves_it_unknown_and_it_is_never_retri
         assert_eq!((now.state, now.outcome), expected);
         assert_eq!(refusal(desktop.decide_as(&manager.reviewer, approval, true).await), 409);
     }
+    let alerts = manager.auditor.alerts().await.unwrap();
+    assert_eq!(alerts.iter().map(|alert| alert.cause).collect::<Vec<_>>(), [AlertCause::PostingUnknown]);
     let events = manager.auditor.events(&desktop.id).await.unwrap();
     assert!(
         events.iter().any(|event| matches!(

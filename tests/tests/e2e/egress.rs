@@ -125,7 +125,9 @@ async fn a_host_warns_before_its_review_date_and_is_refused_after_it() {
     let profile = |days: i64| {
         let date = Timestamp::from_second(Timestamp::now().as_second() + days * 86_400).unwrap().to_string();
         let host = "host = 'localhost', ports = [{ port = 7, protocol = 'tcp' }], owner = 'Purchasing'";
-        format!("{OFFLINE}egress = {{ {host}, review_by = {date:.10}, address = '127.0.0.1' }}")
+        format!(
+            "{OFFLINE}ungated = true\negress = {{ {host}, review_by = {date:.10}, address = '127.0.0.1' }}"
+        )
     };
     let unpinned = profile(99).replace(", address = '127.0.0.1'", "");
     let manager = Manager::serve(&[

@@ -219,7 +219,7 @@ async fn without_fields_the_pixels_are_read_and_a_clock_or_caret_does_not_make_t
     let shown = amount(&desktop.next_pending().await);
     assert_eq!(
         (shown.before.as_deref(), shown.after.as_deref()),
-        (Some("Amount 4200 EUR"), Some("Amount 4700 EUR"))
+        (amount(&approval).before.as_deref(), Some("Amount 4700 EUR"))
     );
 }
 

@@ -14,6 +14,7 @@ mod input;
 mod lifecycle;
 mod limits;
 mod load;
+mod people_first;
 mod postings;
 mod raw_ways;
 mod remote_commands;
@@ -22,6 +23,8 @@ mod screens;
 mod secrets;
 mod takeover;
 mod tls;
+mod unclear_answers;
+mod what_is_posted;
 mod working_day;
 
 use deskgate_api::Approval;
@@ -29,11 +32,13 @@ use deskgate_api::Approval;
 /// The workbench, with no host and with files allowed.
 const OFFLINE: &str = "image = 'workbench'\nfiles = { put = true, get = true }\n";
 
-/// A profile's line for `echo.test`, whose port 7 is this listener's.
+/// A profile's lines for `echo.test`, whose port 7 is this listener's.
 fn egress_to(host: &tokio::net::TcpListener, protocol: &str) -> String {
     let port =
         format!("port = 7, protocol = '{protocol}', upstream_port = {}", host.local_addr().unwrap().port());
-    format!("egress = {{ host = 'echo.test', address = '127.0.0.1', ports = [{{ {port} }}] }}\n")
+    format!(
+        "ungated = true\negress = {{ host = 'echo.test', address = '127.0.0.1', ports = [{{ {port} }}] }}\n"
+    )
 }
 
 /// As `label: before → after`.

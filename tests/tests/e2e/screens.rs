@@ -79,7 +79,7 @@ async fn the_answer_waits_for_the_application_but_not_for_a_spinner_and_says_whe
 async fn the_answer_waits_for_the_host_but_not_for_a_long_poll_or_a_held_request() {
     let host = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let profile = format!(
-        "{OFFLINE}egress = {{ host = 'erp.test', address = '127.0.0.1', ports = [{{ port = 80, protocol = 'http', upstream_port = {} }}] }}
+        "{OFFLINE}ungated = true\negress = {{ host = 'erp.test', address = '127.0.0.1', ports = [{{ port = 80, protocol = 'http', upstream_port = {} }}] }}
         [wire]\ndefault = 'hold'
         rules = [{{ name = 'a', verdict = 'allow', path = '/slow' }}, {{ name = 'b', verdict = 'allow', path = '/bus', long_poll = true }}]",
         host.local_addr().unwrap().port()

@@ -111,7 +111,7 @@ async fn a_typed_secret_goes_only_into_the_password_field_that_is_named() {
     };
     let at_the_prompt = "{ click = { role = 'button', name = 'Connect' } }, { wait_for.role = 'password' }";
     let elsewhere = setup(&format!("{at_the_prompt}, {{ type_secret = {{ name = 'p', field = 'PIN' }} }}"));
-    let egress = "egress = { host = 'erp.test', address = '127.0.0.1', ports = [{ port = 8000, protocol = 'http', upstream_port = 8000 }] }";
+    let egress = "ungated = true\negress = { host = 'erp.test', address = '127.0.0.1', ports = [{ port = 8000, protocol = 'http', upstream_port = 8000 }] }";
     for (profile, cause) in [
         (setup("{ type_secret = 'p' }"), "no password field has the focus"),
         (elsewhere + egress, "another password field"),

@@ -25,13 +25,17 @@ pub async fn tell(demo: &Demo, decision: Option<Verdict>) -> Result<Review> {
             task: TASK.into(),
             key: Some("DN-2291".into()),
             labels: [("purchase-order".into(), "PO-4711".into())].into(),
-            expected: [("Reference", None, "PO-4711 / DN-2291"), ("Quantity", Some("Hex bolt M8x40"), "96"), ("Quantity", Some("Flat washer M8"), "250")]
-                .map(|(label, row, value)| Expected {
-                    label: label.into(),
-                    row: row.map(Into::into),
-                    value: ExpectedValue::Text(value.into()),
-                })
-                .into(),
+            expected: [
+                ("Reference", None, "PO-4711 / DN-2291"),
+                ("Quantity", Some("Hex bolt M8x40"), "96"),
+                ("Quantity", Some("Flat washer M8"), "250"),
+            ]
+            .map(|(label, row, value)| Expected {
+                label: label.into(),
+                row: row.map(Into::into),
+                value: ExpectedValue::Text(value.into()),
+            })
+            .into(),
             ..Default::default()
         })
         .await?;

@@ -177,7 +177,8 @@ pub async fn decide(
     };
     // The session does not wait for the ERP's answer to an approved request, but the caller does.
     if decided.state == ApprovalState::Approved && !decided.is_settled() {
-        let deadline = Instant::now() + deskgate_gateway::ANSWER_LIMIT + Duration::from_secs(EVIDENCE_WAIT_SECONDS);
+        let deadline =
+            Instant::now() + deskgate_gateway::ANSWER_LIMIT + Duration::from_secs(EVIDENCE_WAIT_SECONDS);
         decided = wait_until(&manager, &caller, &id, deadline, Approval::is_settled).await?;
     }
     // A caller that only looks at the status must not take this for an approval that ran.

@@ -59,7 +59,8 @@ impl Unanswered {
 impl Desk {
     pub fn forward(&mut self, inspection: Inspection, ticket: u64, purpose: Purpose) {
         let wire = self.profile.wire.as_ref();
-        let read = wire.and_then(|wire| Records::worth_learning(wire, &inspection.request)).map(str::to_owned);
+        let read =
+            wire.and_then(|wire| Records::worth_learning(wire, &inspection.request)).map(str::to_owned);
         let is_awaited = read.is_some() || !matches!(purpose, Purpose::Read);
         if is_awaited {
             let calls = inspection.request.shown.calls.len();
@@ -70,7 +71,9 @@ impl Desk {
     }
 
     pub async fn take_answer(&mut self, ticket: u64, answer: Option<(u16, Bytes)>) -> Result<()> {
-        let Some(Sent { time, purpose, calls, read }) = self.unanswered.sent.remove(&ticket) else { return Ok(()) };
+        let Some(Sent { time, purpose, calls, read }) = self.unanswered.sent.remove(&ticket) else {
+            return Ok(());
+        };
         let answer = answer.as_ref().map(|(status, body)| Answer { status: *status, body });
         if let (Some(wire), Some(method), Some(answer)) = (&self.profile.wire, &read, &answer) {
             block_in_place(|| self.records.learn(wire, method, answer, time));
@@ -81,7 +84,11 @@ impl Desk {
             Purpose::Approved(approved) => Some(approved),
         };
         let rule = approved.as_ref().and_then(|approved| approved.rule.as_ref());
-        let posting = rule.map(|rule| block_in_place(|| answer.as_ref().map_or_else(|| unknown(NO_ANSWER), |answer| rule.in_answer(answer))));
+        let posting = rule.map(|rule| {
+            block_in_place(|| {
+                answer.as_ref().map_or_else(|| unknown(NO_ANSWER), |answer| rule.in_answer(answer))
+            })
+        });
         let outcome = match (posting.as_ref().map(|posting| posting.state), &answer) {
             (Some(PostingState::Posted), _) => WriteOutcome::Confirmed,
             (Some(PostingState::Failed), _) => WriteOutcome::Refused,

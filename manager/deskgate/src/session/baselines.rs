@@ -73,7 +73,11 @@ fn bytes_of(form: Option<&Form>) -> usize {
     let fields = form.iter().flat_map(|form| &form.fields);
     let tables = form.iter().flat_map(|form| &form.tables);
     fields.map(|field| field.section.len() + field.label.len() + of_value(&field.value)).sum::<usize>()
-        + tables.clone().flat_map(|table| table.columns.iter().chain([&table.section])).map(String::len).sum::<usize>()
+        + tables
+            .clone()
+            .flat_map(|table| table.columns.iter().chain([&table.section]))
+            .map(String::len)
+            .sum::<usize>()
         + tables.flat_map(|table| table.rows.iter().flatten()).map(of_value).sum::<usize>()
 }
 
@@ -95,7 +99,8 @@ impl Baselines {
         self.forget(record);
         if !self.is_full() {
             self.form_bytes += bytes_of(reading.fields());
-            let baseline = Baseline { form: reading.fields().cloned(), approved: None, frame: reading.snapshot.number };
+            let baseline =
+                Baseline { form: reading.fields().cloned(), approved: None, frame: reading.snapshot.number };
             self.records.insert(record.clone(), baseline);
             self.frames.truncate(MAX_FRAMES - 1);
             self.frames.push_front(reading.snapshot);
@@ -121,12 +126,16 @@ impl Baselines {
 
     /// A known screen that gets input before its posting is confirmed keeps its baseline.
     pub fn note_input(&mut self, record: &Record) {
-        self.approved.take_if(|(_, reading)| reading.known_fields.is_some() && reading.record.as_ref() == Some(record));
+        self.approved.take_if(|(_, reading)| {
+            reading.known_fields.is_some() && reading.record.as_ref() == Some(record)
+        });
     }
 
     /// What has been posted needs no second look.
     pub fn note_posted(&mut self, approval: Option<String>) {
-        let Some((_, reading)) = self.approved.take_if(|(id, _)| Some(&*id) == approval.as_ref()) else { return };
+        let Some((_, reading)) = self.approved.take_if(|(id, _)| Some(&*id) == approval.as_ref()) else {
+            return;
+        };
         self.screen = Some(reading.snapshot.clone());
         match (&reading.known_fields, &reading.record) {
             // The same screen takes the next entry.
@@ -155,7 +164,9 @@ mod tests {
     #[test]
     fn only_a_posting_moves_a_baseline() {
         let mut baselines = Baselines::default();
-        let first = |baselines: &Baselines| baselines.of(&["1".into()]).unwrap().form.clone().unwrap().fields.remove(0).value.text;
+        let first = |baselines: &Baselines| {
+            baselines.of(&["1".into()]).unwrap().form.clone().unwrap().fields.remove(0).value.text
+        };
         baselines.keep(reading(1, "100"));
         baselines.note_approved("a", reading(1, "96"));
         baselines.note_posted(Some("an earlier one".into()));

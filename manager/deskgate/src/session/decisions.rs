@@ -105,7 +105,12 @@ impl Session<'_> {
     }
 
     /// A held request is sent with `ticket`, and its approval gets its outcome when the ERP answers.
-    async fn carry_out(&mut self, id: &str, ticket: u64, reason: Option<String>) -> Result<Result<Approval, Problem>> {
+    async fn carry_out(
+        &mut self,
+        id: &str,
+        ticket: u64,
+        reason: Option<String>,
+    ) -> Result<Result<Approval, Problem>> {
         let rule = match self.desk.inbox.held(id) {
             Some(Held { what: What::Step(held), .. }) => held.judgement.rule.clone(),
             _ => None,
@@ -127,7 +132,11 @@ impl Session<'_> {
                 .close(id, ApprovalState::Expired, Some("the time ran out before the step could run".into()))
                 .await;
         };
-        let judgement = if let What::Request(inspection) = &what { Some(self.desk.judge(&inspection.request)) } else { None };
+        let judgement = if let What::Request(inspection) = &what {
+            Some(self.desk.judge(&inspection.request))
+        } else {
+            None
+        };
         let wire_outcome = judgement.as_ref().and_then(|judgement| match &judgement.rules[..] {
             [rule] => rule.outcome.clone(),
             _ => None,
@@ -163,10 +172,16 @@ impl Session<'_> {
                 }
             }
             What::Request(inspection) => {
-                let judgement = WireJudgement { verdict: Verdict::Hold, ..judgement.context("a request has no verdict")? };
-                self.desk.file_writes(ticket, &judgement, Some(self.desk.name_of(&inspection.request))).await?;
+                let judgement = WireJudgement {
+                    verdict: Verdict::Hold,
+                    ..judgement.context("a request has no verdict")?
+                };
+                self.desk
+                    .file_writes(ticket, &judgement, Some(self.desk.name_of(&inspection.request)))
+                    .await?;
                 let subjects = self.desk.subjects(&records);
-                let approved = Approved { approval: id.to_owned(), was_held: true, rule: wire_outcome, subjects };
+                let approved =
+                    Approved { approval: id.to_owned(), was_held: true, rule: wire_outcome, subjects };
                 inspection.flight.start_counting();
                 self.desk.forward(*inspection, ticket, Purpose::Approved(approved));
                 return Ok(Ok(approval));
@@ -196,7 +211,8 @@ impl Session<'_> {
             return Ok(Some(BEING_POSTED));
         }
         let shown: HashSet<_> = writes.iter().collect();
-        let has_new_write = self.desk.writes_to_show(&records).await?.iter().any(|write| !shown.contains(write));
+        let has_new_write =
+            self.desk.writes_to_show(&records).await?.iter().any(|write| !shown.contains(write));
         Ok(has_new_write.then_some("the record was written to"))
     }
 
@@ -240,7 +256,12 @@ impl Session<'_> {
         Ok(Ok(approval))
     }
 
-    async fn run_approved_step(&mut self, id: &str, held: HeldStep, claim: Claim) -> Result<(Outcome, ActionResult)> {
+    async fn run_approved_step(
+        &mut self,
+        id: &str,
+        held: HeldStep,
+        claim: Claim,
+    ) -> Result<(Outcome, ActionResult)> {
         self.desk.is_agents_turn = held.origin.person.is_none();
         held.reading.into_iter().for_each(|reading| self.baselines.note_approved(id, reading));
         let permit = self.gate.permit_approved(held.step, held.target.as_ref(), &held.judgement, claim);

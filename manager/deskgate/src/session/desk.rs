@@ -8,9 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use deskgate_api::{
-    AlertCause, Approval, ApprovalState, EventKind, Evidence, Session, SessionState,
-};
+use deskgate_api::{AlertCause, Approval, ApprovalState, EventKind, Evidence, Session, SessionState};
 use deskgate_desktop::Hurry;
 use deskgate_gate::inbox::Inbox;
 use deskgate_gate::pass::Pass;
@@ -63,6 +61,7 @@ pub enum News {
     Report(Report),
     /// The client of this approval's request has hung up.
     ClientGone(String),
+    Alert(AlertCause, String),
     /// A person's command, which goes before the agent's.
     Urgent(Command, OwnedSemaphorePermit),
     /// Not a command, because it must not wait behind a long action.
@@ -385,7 +384,9 @@ impl Desk {
         while let Ok(Some(report)) = tokio::time::timeout_at(deadline, self.reports.recv()).await {
             match report {
                 Report::Event(event) => failures.extend(self.note_from_gateway(event).await.err()),
-                Report::Answer { ticket, answer } => failures.extend(self.take_answer(ticket, answer).await.err()),
+                Report::Answer { ticket, answer } => {
+                    failures.extend(self.take_answer(ticket, answer).await.err())
+                }
                 _ => {}
             }
         }

@@ -74,7 +74,9 @@ impl Session<'_> {
         }
         self.baselines.note_posted(self.desk.postings.posted.take());
         record.iter().for_each(|record| self.baselines.note_input(record));
-        if record.as_ref().is_some_and(|record| self.baselines.of(record).is_none()) && !self.baselines.is_full() {
+        if record.as_ref().is_some_and(|record| self.baselines.of(record).is_none())
+            && !self.baselines.is_full()
+        {
             // A reading that failed is kept too: a later one would pass off edits as the baseline.
             let reading = self.read(record).await?;
             self.baselines.keep(reading);
@@ -92,7 +94,9 @@ impl Session<'_> {
 
     /// It gives way to a person's command, and begins again afterwards.
     pub(super) async fn gather_missing_evidence(&mut self) -> Result<()> {
-        while let Some(id) = self.desk.inbox.unpublished().filter(|_| !self.desk.hurry.is_overdue()).map(str::to_owned) {
+        while let Some(id) =
+            self.desk.inbox.unpublished().filter(|_| !self.desk.hurry.is_overdue()).map(str::to_owned)
+        {
             self.gather(&id).await?;
         }
         Ok(())
@@ -118,7 +122,9 @@ impl Session<'_> {
         self.baselines.note_posted(self.desk.postings.posted.take());
         let baseline = now.record.as_ref().and_then(|record| self.baselines.of(record)).cloned();
         let before = match (&baseline, now.fields()) {
-            (Some(baseline), fields) if fields.is_some() || now.known_fields.is_some() => self.frame_of(baseline).await?,
+            (Some(baseline), fields) if fields.is_some() || now.known_fields.is_some() => {
+                self.frame_of(baseline).await?
+            }
             (None, Some(_)) if now.record.is_some() => now.snapshot.clone(),
             _ => self.baselines.screen.as_ref().unwrap_or(&now.snapshot).clone(),
         };
@@ -132,10 +138,13 @@ impl Session<'_> {
             );
         }
         if let Some(form) = now.fields() {
-            let (first, approved) = baseline.map_or((None, None), |baseline| (baseline.form, baseline.approved));
+            let (first, approved) =
+                baseline.map_or((None, None), |baseline| (baseline.form, baseline.approved));
             block_in_place(|| {
                 evidence.fields = diff(first.as_ref().unwrap_or(form), form);
-                approved.into_iter().for_each(|approved| merge_later(&mut evidence.fields, diff(&approved, form)));
+                approved
+                    .into_iter()
+                    .for_each(|approved| merge_later(&mut evidence.fields, diff(&approved, form)));
             });
         } else {
             let read = ocr::read(
@@ -145,7 +154,10 @@ impl Session<'_> {
                 now.known_fields.clone().unwrap_or_default(),
                 &evidence.changed_regions,
             );
-            let Some((fields, warnings)) = self.desk.serving(self.guest.helper.hurry().limit(read)).await? else { return Ok(()) };
+            let Some((fields, warnings)) = self.desk.serving(self.guest.helper.hurry().limit(read)).await?
+            else {
+                return Ok(());
+            };
             evidence.fields = fields;
             evidence.warnings.extend(warnings);
             if now.known_fields.as_ref().is_none_or(Vec::is_empty) {
@@ -205,7 +217,9 @@ impl Session<'_> {
                     profile.evidence.volatile.0.iter().any(|label| label.matches(&field.label))
                 };
                 Ok(then.record == now.record
-                    && block_in_place(|| diff(old, new)).iter().all(|field| !field.is_changed() || is_volatile(field)))
+                    && block_in_place(|| diff(old, new))
+                        .iter()
+                        .all(|field| !field.is_changed() || is_volatile(field)))
             }
             // A block caret is as wide as a letter, but it comes back to where it was.
             (None, None) => {
@@ -236,9 +250,7 @@ fn warnings(now: &Reading, baseline: Option<&Baseline>, may_have_missed_edits: b
         }
         Ok(_) => {}
     }
-    if now.fields().is_some()
-        && baseline.map_or(may_have_missed_edits, |baseline| baseline.form.is_none())
-    {
+    if now.fields().is_some() && baseline.map_or(may_have_missed_edits, |baseline| baseline.form.is_none()) {
         warnings.push("The earlier values are not known, so changed fields may look unchanged".to_owned());
     }
     let unread = unread_rows(now);

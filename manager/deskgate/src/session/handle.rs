@@ -70,7 +70,11 @@ impl Command {
         match self {
             Self::Act { batch, .. } => batch.by_person,
             Self::Ask { .. } | Self::PutFile { .. } | Self::GetFile { .. } | Self::ListFiles { .. } => false,
-            Self::Decide { .. } | Self::Resume { .. } | Self::HandBack { .. } | Self::Flush { .. } | Self::HeldFile { .. } => true,
+            Self::Decide { .. }
+            | Self::Resume { .. }
+            | Self::HandBack { .. }
+            | Self::Flush { .. }
+            | Self::HeldFile { .. } => true,
         }
     }
 }

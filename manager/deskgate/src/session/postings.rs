@@ -94,7 +94,9 @@ impl Desk {
     /// For a request that a pass covers: how to read its answer, if that tells of the posting.
     pub fn await_answer(&mut self, sent: &WireRule) -> Option<OutcomeRule> {
         match &mut self.postings.awaited.as_mut()?.1 {
-            Awaited::Request { rule, .. } if *rule == sent.name => self.postings.awaited.take().and(sent.outcome.clone()),
+            Awaited::Request { rule, .. } if *rule == sent.name => {
+                self.postings.awaited.take().and(sent.outcome.clone())
+            }
             Awaited::Request { has_sent_others, .. } => {
                 *has_sent_others = true;
                 None
@@ -121,7 +123,9 @@ impl Desk {
         let Some((id, awaited)) = self.postings.awaited.take() else { return Ok(()) };
         *self.pass() = None;
         let posting = match awaited {
-            Awaited::Request { has_sent_others: true, .. } => unknown(&format!("{why}, when only some of its requests were sent")),
+            Awaited::Request { has_sent_others: true, .. } => {
+                unknown(&format!("{why}, when only some of its requests were sent"))
+            }
             Awaited::Request { .. } => Posting {
                 source: Some(Source::Wire),
                 ..Posting::new(PostingState::Failed, Some(format!("{why}, and the request was not sent")))
@@ -154,8 +158,15 @@ impl Desk {
             })
             .await?;
         let about = format!("approval {id}:");
-        if approval.posting.is_none() && approval.is_in_doubt() && !self.alerted.iter().any(|detail| detail.starts_with(&about)) {
-            self.alert(AlertCause::PostingUnknown, format!("{about} it is not known whether its step arrived")).await?;
+        if approval.posting.is_none()
+            && approval.is_in_doubt()
+            && !self.alerted.iter().any(|detail| detail.starts_with(&about))
+        {
+            self.alert(
+                AlertCause::PostingUnknown,
+                format!("{about} it is not known whether its step arrived"),
+            )
+            .await?;
         }
         Ok(approval)
     }

@@ -184,7 +184,9 @@ impl Desk {
     pub fn compare_with_reference(&self, evidence: &mut Evidence, unread_rows: u64) {
         let locale = self.profile.evidence.locale.map(|locale| locale.0).unwrap_or_default();
         let expected = &self.reference.expected;
-        block_in_place(|| deskgate_gate::expected::check(&mut evidence.fields, unread_rows, expected, locale));
+        block_in_place(|| {
+            deskgate_gate::expected::check(&mut evidence.fields, unread_rows, expected, locale)
+        });
         evidence.document = self.reference.document.clone();
         if let Some(posting) =
             self.info.posting.as_ref().filter(|posting| posting.state != PostingState::Failed)

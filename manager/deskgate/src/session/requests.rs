@@ -1,7 +1,9 @@
 //! The session's side of the gateway: what it reports, and the requests that wait in it.
 
 use anyhow::Result;
-use deskgate_api::{ApprovalState, EventKind, Evidence, FieldChange, SessionState, Source, Verdict, WireRequest};
+use deskgate_api::{
+    ApprovalState, EventKind, Evidence, FieldChange, SessionState, Source, Verdict, WireRequest,
+};
 use deskgate_gate::profile::WireRules;
 use deskgate_gate::wire::{self, Decoded, Effect, RecordId, Redactor, WireJudgement};
 use deskgate_gateway::{Inspection, Report, Ruling};
@@ -27,6 +29,7 @@ impl Desk {
                     self.profile.limits.sent_mib.map_or(0, |limit| limit.0)
                 )));
             }
+            News::Alert(cause, detail) => self.alert(cause, detail).await?,
             News::Urgent(command, turn) => self.queue_urgent(command, turn),
             News::Freeze { reason, done } => _ = done.send(self.freeze(reason).await?),
             News::TakeOver { by, reply } => _ = reply.send(self.take_over(by).await?),
@@ -77,7 +80,8 @@ impl Desk {
     pub fn judge(&self, request: &Decoded) -> WireJudgement {
         let mut judgement = block_in_place(|| wire::judge(self.profile.wire.as_ref(), request));
         if judgement.verdict == Verdict::Allow && !self.can_file(&judgement) {
-            (judgement.verdict, judgement.reason) = (Verdict::Hold, "it writes more than can be listed".into());
+            (judgement.verdict, judgement.reason) =
+                (Verdict::Hold, "it writes more than can be listed".into());
         }
         let is_shown = judgement.verdict == Verdict::Hold || free_writes(&judgement).next().is_some();
         let can_be_shown_whole = || !request.is_cut_short() && self.redactor().shows_whole(&request.shown);
@@ -106,7 +110,9 @@ impl Desk {
             Verdict::Hold if !self.lock(ticket, &records).await? => Err(BEING_POSTED.into()),
             Verdict::Hold => {
                 let writes = self.writes_to(&records).await?;
-                let taken = block_in_place(|| pass.take_request(wire, &self.records, judgement, (&self.info.id, &writes)));
+                let taken = block_in_place(|| {
+                    pass.take_request(wire, &self.records, judgement, (&self.info.id, &writes))
+                });
                 if taken.is_err() {
                     self.unlock(ticket).await?;
                 }
@@ -159,7 +165,9 @@ impl Desk {
                 self.forward(*inspection, ticket, purpose);
             }
             Verdict::Hold => _ = self.hold_request(inspection).await?,
-            Verdict::Deny => _ = inspection.ruling.send(Ruling::Refuse(format!("denied: {}", judgement.reason))),
+            Verdict::Deny => {
+                _ = inspection.ruling.send(Ruling::Refuse(format!("denied: {}", judgement.reason)))
+            }
         }
         Ok(())
     }

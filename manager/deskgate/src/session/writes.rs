@@ -29,9 +29,11 @@ pub fn records_of(judgement: &WireJudgement) -> Vec<RecordId> {
 /// At most how many rows a call is filed in, and about how many bytes they take.
 fn filed_size(effect: &Effect) -> (usize, usize) {
     const OVERHEAD: usize = 100;
-    let lines: HashSet<_> = effect.values.iter().filter(|value| value.is_line_id).map(|line| &line.value).collect();
+    let lines: HashSet<_> =
+        effect.values.iter().filter(|value| value.is_line_id).map(|line| &line.value).collect();
     let rows = effect.records.len().max(1) * (1 + 2 * lines.len()) + effect.possible_lines.len();
-    let bytes: usize = effect.values.iter().map(|value| OVERHEAD + value.field.len() + value.value.len()).sum();
+    let bytes: usize =
+        effect.values.iter().map(|value| OVERHEAD + value.field.len() + value.value.len()).sum();
     (rows, rows.saturating_mul(OVERHEAD + bytes).min(MAX_FILED_BYTES + 1))
 }
 
@@ -56,7 +58,12 @@ impl Desk {
     }
 
     /// Call before the request is sent. False if it is not approved, and a posting of its record is on its way.
-    pub async fn file_writes(&mut self, ticket: u64, judgement: &WireJudgement, approved_call: Option<String>) -> Result<bool> {
+    pub async fn file_writes(
+        &mut self,
+        ticket: u64,
+        judgement: &WireJudgement,
+        approved_call: Option<String>,
+    ) -> Result<bool> {
         let unlisted = [Effect::default()];
         let mut effects: Vec<_> = match judgement.verdict {
             Verdict::Allow => free_writes(judgement).collect(),
@@ -71,7 +78,10 @@ impl Desk {
         for effect in effects {
             let values = effect.values.iter().map(|value| redactor.value(value)).collect();
             let (session, approved_call) = (self.info.id.clone(), approved_call.clone());
-            writes.extend(stored::file(effect, &Write { time, session, values, approved_call, ..Write::default() }));
+            writes.extend(stored::file(
+                effect,
+                &Write { time, session, values, approved_call, ..Write::default() },
+            ));
         }
         self.filed_bytes += if approved_call.is_none() { bytes } else { 0 };
         let (store, erp, request) = (&self.manager.store, self.erp(), self.request_id(ticket));
@@ -86,7 +96,11 @@ impl Desk {
     /// Keeps other writes from `records` until this request has its answer. False if another posting has them.
     pub async fn lock(&self, ticket: u64, records: &[RecordId]) -> Result<bool> {
         let expires = Timestamp::now() + 2 * ANSWER_LIMIT;
-        Ok(self.manager.store.lock(&self.erp(), &self.request_id(ticket), &self.subjects(records), expires).await?)
+        Ok(self
+            .manager
+            .store
+            .lock(&self.erp(), &self.request_id(ticket), &self.subjects(records), expires)
+            .await?)
     }
 
     pub async fn unlock(&self, ticket: u64) -> Result<()> {
@@ -95,9 +109,12 @@ impl Desk {
 
     /// Any session's writes that may have reached `records`, oldest first.
     pub async fn writes_to(&self, records: &[RecordId]) -> Result<Vec<Write>> {
-        let Some(wire) = self.profile.wire.as_ref().filter(|_| !records.is_empty()) else { return Ok(Vec::new()) };
+        let Some(wire) = self.profile.wire.as_ref().filter(|_| !records.is_empty()) else {
+            return Ok(Vec::new());
+        };
         let (erp, subjects) = (self.erp(), self.subjects(records));
-        let mut writes = self.manager.store.writes_to(&erp, &subjects, NO_KNOWN_RECORD, self.info.created).await?;
+        let mut writes =
+            self.manager.store.writes_to(&erp, &subjects, NO_KNOWN_RECORD, self.info.created).await?;
         writes.retain(|write| !stored::is_harmless(wire, write));
         Ok(writes)
     }
@@ -119,9 +136,14 @@ impl Desk {
             let stored = StoredRecord::new(wire, &self.records, &record[0], &self.writes_to(record).await?);
             let redactor = self.redactor();
             let doubts = stored.doubts().into_iter().take(MAX_SHOWN_DOUBTS);
-            evidence.warnings.extend(doubts.map(|doubt| format!("The ERP may hold other values than are shown: {}", redactor.text(&doubt))));
+            evidence.warnings.extend(doubts.map(|doubt| {
+                format!("The ERP may hold other values than are shown: {}", redactor.text(&doubt))
+            }));
             for mut field in stored.as_evidence().filter(|_| evidence.request.is_some()).collect::<Vec<_>>() {
-                [&mut field.before, &mut field.after, &mut field.row].into_iter().flatten().for_each(|text| *text = redactor.text(text));
+                [&mut field.before, &mut field.after, &mut field.row]
+                    .into_iter()
+                    .flatten()
+                    .for_each(|text| *text = redactor.text(text));
                 evidence.fields.push(field);
             }
         }

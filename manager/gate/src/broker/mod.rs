@@ -208,9 +208,9 @@ fn matches(pattern: &RequestPattern, port: u16, request: &Decoded, strictness: S
         && pattern.http_method.admits(|method| method.matches(&request.shown.method))
         && match strictness {
             Strictness::Surely => pattern.path.admits(|path| is_exactly_at(path, &request.shown.path)),
-            Strictness::Perhaps => {
-                [&request.shown.path, bare, &format!("{bare}/")].into_iter().any(|path| fits(&pattern.path, path))
-            }
+            Strictness::Perhaps => [&request.shown.path, bare, &format!("{bare}/")]
+                .into_iter()
+                .any(|path| fits(&pattern.path, path)),
         }
 }
 

@@ -67,7 +67,9 @@ fn rule_name<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<String
     let name: String = parsed(deserializer)?;
     match name.contains(char::is_alphanumeric) {
         true => Ok(name),
-        false => Err(serde::de::Error::custom("a rule needs a `name`, which tells the reviewer why it applies")),
+        false => {
+            Err(serde::de::Error::custom("a rule needs a `name`, which tells the reviewer why it applies"))
+        }
     }
 }
 
@@ -221,8 +223,13 @@ impl Reviewers {
             .filter(|field| label.matches(&field.label))
             .filter_map(|field| field.after.as_deref())
             .peekable();
-        let within =
-            |text| number::readings(text).into_iter().map(f64::abs).reduce(f64::max).is_some_and(|value| value <= limit);
+        let within = |text| {
+            number::readings(text)
+                .into_iter()
+                .map(f64::abs)
+                .reduce(f64::max)
+                .is_some_and(|value| value <= limit)
+        };
         if values.peek().is_some() && values.all(within) { 1 } else { self.count.0 }
     }
 }

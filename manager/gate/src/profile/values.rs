@@ -83,7 +83,11 @@ pub struct Pattern {
 
 impl Pattern {
     pub fn new(text: &str) -> Self {
-        Self { text: text.to_owned(), exact: WildMatch::new(text), folded: WildMatch::new(&text.to_lowercase()) }
+        Self {
+            text: text.to_owned(),
+            exact: WildMatch::new(text),
+            folded: WildMatch::new(&text.to_lowercase()),
+        }
     }
 
     pub fn as_str(&self) -> &str {

@@ -28,7 +28,8 @@ pub fn takes_text(control: &Control) -> bool {
 }
 
 fn is_ctrl_with(chord: &Chord, letters: &str) -> bool {
-    chord.modifiers.iter().eq([&Key::CTRL]) && chord.key.and_then(Key::character).is_some_and(|c| letters.contains(c))
+    chord.modifiers.iter().eq([&Key::CTRL])
+        && chord.key.and_then(Key::character).is_some_and(|c| letters.contains(c))
 }
 
 /// Select all, copy, paste, cut and undo.
@@ -46,13 +47,25 @@ pub fn why_it_may_commit(intent: &Intent, control: &Control, is_editing: bool) -
     let is_check_box_cell = is_grid(control) && ["checked", "unchecked"].contains(&control.name.as_str());
     match intent {
         Intent::Inert | Intent::Checkpoint => None,
-        Intent::Pointer { touch: Touch::Wheel, .. } => is(control, &[role::CHOICE]).then_some("a choice may take effect at once"),
-        Intent::Pointer { .. } if is_field(control) || is(control, &only_shows) || is(control, &[role::CHOICE]) => None,
+        Intent::Pointer { touch: Touch::Wheel, .. } => {
+            is(control, &[role::CHOICE]).then_some("a choice may take effect at once")
+        }
+        Intent::Pointer { .. }
+            if is_field(control) || is(control, &only_shows) || is(control, &[role::CHOICE]) =>
+        {
+            None
+        }
         Intent::Pointer { touch: Touch::DoubleClick, .. } => Some("a double click may commit"),
         Intent::Pointer { .. } if is_grid(control) && !is_check_box_cell => None,
-        Intent::Pointer { touch: Touch::Release, .. } if is(control, &[role::WINDOW, role::PANEL, role::LABEL]) => None,
+        Intent::Pointer { touch: Touch::Release, .. }
+            if is(control, &[role::WINDOW, role::PANEL, role::LABEL]) =>
+        {
+            None
+        }
         Intent::Pointer { .. } => Some("this control may commit"),
-        Intent::Keys(Chord { key: Some(Key::ENTER), .. }) => (!is(control, &[role::MENU])).then_some("Enter may commit"),
+        Intent::Keys(Chord { key: Some(Key::ENTER), .. }) => {
+            (!is(control, &[role::MENU])).then_some("Enter may commit")
+        }
         Intent::Keys(_) if is_field(control) || is(control, &only_shows) => None,
         Intent::Keys(Chord { key: Some(key), .. }) if is_grid(control) || is_self_drawn(control) => {
             let acts_on_the_row = *key == Key::SPACE || key.deletes_or_inserts();

@@ -90,17 +90,21 @@ impl Edits {
         let is_editing = open.zip(target).is_some_and(|(edit, target)| edit.has_focus(target));
         let judgement = judge(rules, layout, intent, target, is_editing);
         let Some(rules) = rules.filter(|_| judgement.verdict == Verdict::Allow) else { return judgement };
-        let stop = |why| Judgement::possible_commit(rules.in_doubt(), why, target.map(|target| &target.control));
+        let stop =
+            |why| Judgement::possible_commit(rules.in_doubt(), why, target.map(|target| &target.control));
 
         let is_dropped_elsewhere = matches!(intent, Intent::Pointer { touch: Touch::Release, at } if self.dragged.is_some_and(|from| !from.contains(*at)));
         if is_dropped_elsewhere && rules.default == ScreenDefault::HoldCommits && judgement.rule.is_none() {
             return stop("dropping what was dragged may commit, and no rule names it");
         }
-        let left = open.filter(|edit| edit.is_row == Some(true) && edit.is_guarded(rules) && !edit.is_kept_by(intent));
+        let left = open
+            .filter(|edit| edit.is_row == Some(true) && edit.is_guarded(rules) && !edit.is_kept_by(intent));
         let names_the_key = judgement.rule.as_ref().is_some_and(|rule| rule.keys.is_given());
         let is_elsewhere = matches!(intent, Intent::Keys(_)) && !is_editing;
         match left.map(|edit| edit.standing) {
-            Some(Standing::Contested) => stop("leaving the edited row may commit what was not approved before"),
+            Some(Standing::Contested) => {
+                stop("leaving the edited row may commit what was not approved before")
+            }
             Some(Standing::Moved) if is_elsewhere => judgement,
             Some(_) if !names_the_key => stop("leaving an edited row may commit it"),
             _ => judgement,
@@ -108,7 +112,11 @@ impl Edits {
     }
 
     pub fn needs_place(&self, rules: &ScreenRules, intent: &Intent) -> bool {
-        self.last.as_ref().is_some_and(|edit| edit.is_row.is_none() && edit.is_guarded(rules) && (!edit.is_kept_by(intent) || is_key(intent, Key::ESCAPE)))
+        self.last.as_ref().is_some_and(|edit| {
+            edit.is_row.is_none()
+                && edit.is_guarded(rules)
+                && (!edit.is_kept_by(intent) || is_key(intent, Key::ESCAPE))
+        })
     }
 
     /// Finds out whether the edited text field is a table's cell editor.
@@ -121,8 +129,13 @@ impl Edits {
                 controls.map(|control| rect(control.bounds)).filter(|area| area.contains(centre))
             };
             // A dialog's field can lie over a table of the window behind it.
-            let window = around(role::WINDOW).min_by_key(|area| i64::from(area.width) * i64::from(area.height));
-            around(role::TABLE).any(|table| window.is_none_or(|window| table.x >= window.x && table.x + table.width <= window.x + window.width))
+            let window =
+                around(role::WINDOW).min_by_key(|area| i64::from(area.width) * i64::from(area.height));
+            around(role::TABLE).any(|table| {
+                window.is_none_or(|window| {
+                    table.x >= window.x && table.x + table.width <= window.x + window.width
+                })
+            })
         }));
     }
 
@@ -133,12 +146,23 @@ impl Edits {
         }
     }
 
-    pub fn note_delivered(&mut self, rules: Option<&ScreenRules>, intent: &Intent, target: Option<&Target>, is_approved: bool) {
+    pub fn note_delivered(
+        &mut self,
+        rules: Option<&ScreenRules>,
+        intent: &Intent,
+        target: Option<&Target>,
+        is_approved: bool,
+    ) {
         let Some(rules) = rules else { return };
         if let Intent::Pointer { touch, .. } = intent {
             let control = target.map(|target| &target.control);
-            let can_be_dragged = |control: &&Control| !is_field(control) && control.role != role::SCROLL_BAR && control.role != role::MENU;
-            self.dragged = control.filter(|_| *touch == Touch::Press).filter(can_be_dragged).map(|control| rect(control.bounds));
+            let can_be_dragged = |control: &&Control| {
+                !is_field(control) && control.role != role::SCROLL_BAR && control.role != role::MENU
+            };
+            self.dragged = control
+                .filter(|_| *touch == Touch::Press)
+                .filter(can_be_dragged)
+                .map(|control| rect(control.bounds));
         }
         match (intent, target) {
             (Intent::Keys(chord), Some(target)) if changes_text(chord) => self.note_typing(target),
@@ -156,20 +180,32 @@ impl Edits {
                 }
             }
             // The focus got here with no approval, so the row may not have been left: this may be its editor.
-            Some(edit) if edit.is_row == Some(true) && matches!(edit.standing, Standing::Typed | Standing::Contested) => {
+            Some(edit)
+                if edit.is_row == Some(true)
+                    && matches!(edit.standing, Standing::Typed | Standing::Contested) =>
+            {
                 (edit.window, edit.control) = (target.window.clone(), control.clone());
             }
             _ if is_row || is_field(control) => {
                 let (window, control) = (target.window.clone(), control.clone());
-                self.last = Some(Edit { window, control, is_row: is_row.then_some(true), standing: Standing::Typed });
+                self.last =
+                    Some(Edit { window, control, is_row: is_row.then_some(true), standing: Standing::Typed });
             }
             _ => {}
         }
     }
 
-    fn note_move(&mut self, rules: &ScreenRules, intent: &Intent, target: Option<&Target>, is_approved: bool) {
+    fn note_move(
+        &mut self,
+        rules: &ScreenRules,
+        intent: &Intent,
+        target: Option<&Target>,
+        is_approved: bool,
+    ) {
         // Escape may have closed the field's dialog.
-        self.last.take_if(|edit| edit.is_row != Some(true) && (!edit.is_kept_by(intent) || is_key(intent, Key::ESCAPE)));
+        self.last.take_if(|edit| {
+            edit.is_row != Some(true) && (!edit.is_kept_by(intent) || is_key(intent, Key::ESCAPE))
+        });
         let Some(edit) = self.last.as_mut().filter(|edit| !edit.is_kept_by(intent)) else { return };
         let is_here = target.is_none_or(|target| edit.has_focus(target));
         let may_leave = is_approved || !edit.is_guarded(rules);

@@ -135,7 +135,9 @@ fn reach<'a>(intent: &Intent, target: &'a Target, default: ScreenDefault) -> Rea
         chord.modifiers.iter().all(|modifier| [Key::CTRL, Key::SHIFT].contains(modifier));
     match key {
         _ if key.moves_or_edits() && takes_text && only_ctrl_or_shift => itself_if(true),
-        _ if holds_commits && commits::is_field(control) && commits::is_text_command(chord) => itself_if(true),
+        _ if holds_commits && commits::is_field(control) && commits::is_text_command(chord) => {
+            itself_if(true)
+        }
         _ if chord.has_command_modifier() => Reach::Shortcut,
         // A menu with no item selected may still act on its first.
         Key::ENTER | Key::SPACE if is(&[role::MENU]) && control.name.is_empty() => Reach::Shortcut,
@@ -218,20 +220,23 @@ pub(super) fn judge(
     // A rule on the chord stands in for the default, but never overrides a rule on a control.
     let chord_rule = first_rule(focus, |rule| rule.keys.is_given());
     let by_window = || first_rule(None, |rule| !rule.keys.is_given() && rule.verdict != Verdict::Allow);
-    let of_control =
-        |control: &Control| match first_rule(Some(control), |rule| !rule.keys.is_given()).or(chord_rule) {
-            Some(rule) => Judgement::by_rule(rule, Some(control)),
-            None if control.role == role::OPAQUE => {
-                Judgement::without_rule(doubt, "the window exposes no controls", Some(control))
-            }
-            None if screen.default == ScreenDefault::HoldCommits => {
-                match commits::why_it_may_commit(intent, control, is_editing) {
-                    Some(why) => Judgement::possible_commit(doubt, &format!("{why}, and no rule names it"), Some(control)),
-                    None => Judgement::without_rule(Verdict::Allow, "it commits nothing", Some(control)),
+    let of_control = |control: &Control| match first_rule(Some(control), |rule| !rule.keys.is_given())
+        .or(chord_rule)
+    {
+        Some(rule) => Judgement::by_rule(rule, Some(control)),
+        None if control.role == role::OPAQUE => {
+            Judgement::without_rule(doubt, "the window exposes no controls", Some(control))
+        }
+        None if screen.default == ScreenDefault::HoldCommits => {
+            match commits::why_it_may_commit(intent, control, is_editing) {
+                Some(why) => {
+                    Judgement::possible_commit(doubt, &format!("{why}, and no rule names it"), Some(control))
                 }
+                None => Judgement::without_rule(Verdict::Allow, "it commits nothing", Some(control)),
             }
-            None => Judgement::without_rule(unlisted, UNLISTED_CONTROL, Some(control)),
-        };
+        }
+        None => Judgement::without_rule(unlisted, UNLISTED_CONTROL, Some(control)),
+    };
     let mut judgements: Vec<_> = chord_rule.iter().map(|rule| Judgement::by_rule(rule, None)).collect();
     match reach(intent, target, screen.default) {
         Reach::Controls(controls) => judgements.extend(controls.into_iter().map(of_control)),
@@ -288,8 +293,9 @@ fn strictest(judgements: Vec<Judgement>) -> Judgement {
     let demands =
         judgements.iter().filter_map(|judgement| judgement.rule.as_ref()?.reviewers.clone()).collect();
     // Among equals a rule stands, since it has the follow-ups and the outcome.
-    let strictest =
-        judgements.into_iter().max_by_key(|judgement| (strictness(judgement.verdict), judgement.rule.is_some()));
+    let strictest = judgements
+        .into_iter()
+        .max_by_key(|judgement| (strictness(judgement.verdict), judgement.rule.is_some()));
     Judgement {
         demands,
         ..strictest.unwrap_or_else(|| Judgement::without_rule(Verdict::Allow, "it activates nothing", None))

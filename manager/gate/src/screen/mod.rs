@@ -290,7 +290,13 @@ impl ScreenGate {
     }
 
     /// Lets a held step through. A claim exists once per approval, and only after enough reviewers agreed.
-    pub fn permit_approved(&mut self, step: Step, target: Option<&Target>, judgement: &Judgement, _: Claim) -> Permit {
+    pub fn permit_approved(
+        &mut self,
+        step: Step,
+        target: Option<&Target>,
+        judgement: &Judgement,
+        _: Claim,
+    ) -> Permit {
         self.edits.note_delivered(self.rules.as_ref(), &step.intent, target, true);
         self.permit(step, judgement.control.as_ref())
     }

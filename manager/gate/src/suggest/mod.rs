@@ -121,12 +121,18 @@ impl Seen {
                 let pressed = pressed(basis);
                 match &pressed {
                     Some(Pressed::Control(role, name)) if *verdict != Verdict::Allow && !is_rule(rule) => {
-                        seen.stopped.insert(format!("control = {{ role = {}, name = {} }}", quoted(role), quoted(name)));
+                        seen.stopped.insert(format!(
+                            "control = {{ role = {}, name = {} }}",
+                            quoted(role),
+                            quoted(name)
+                        ));
                     }
                     Some(Pressed::Shortcut(keys)) if *verdict != Verdict::Allow && !is_rule(rule) => {
                         seen.stopped.insert(format!("keys = {}", quoted(keys)));
                     }
-                    Some(Pressed::Control(role, name)) if *verdict == Verdict::Allow && rule == UNLISTED_CONTROL => {
+                    Some(Pressed::Control(role, name))
+                        if *verdict == Verdict::Allow && rule == UNLISTED_CONTROL =>
+                    {
                         let reason = seen.controls.entry((role.clone(), name.clone())).or_default();
                         if says(name, CHANGING_WORDS) {
                             reason.get_or_insert("its name suggests a change".into());
@@ -146,7 +152,8 @@ impl Seen {
                 // Nobody can be asked during the set-up, and a poll that began in it goes on afterwards.
                 let is_needed = |call: &Call| !is_set_up && call.is_literal();
                 for call in Call::all_of(request) {
-                    let passes = call.seems_harmless() || is_needed(&call) || seen.calls.get(&call) == Some(&true);
+                    let passes =
+                        call.seems_harmless() || is_needed(&call) || seen.calls.get(&call) == Some(&true);
                     if !passes {
                         seen.blame(&call, before.as_ref(), latest.as_ref());
                     }
@@ -185,14 +192,16 @@ pub fn suggest(events: &[Event]) -> Result<String, String> {
     });
     let source = source.ok_or("the session never started, so there is nothing to draft from")?;
     let unreadable = |error| format!("the recorded profile cannot be read: {error}");
-    let (kept, recorded): (_, toml::Table) = (without_rules(source).map_err(unreadable)?, source.parse().map_err(unreadable)?);
+    let (kept, recorded): (_, toml::Table) =
+        (without_rules(source).map_err(unreadable)?, source.parse().map_err(unreadable)?);
     let [screen, wire] = ["screen", "wire"].map(|gate| recorded.get(gate).and_then(toml::Value::as_table));
     let rules = screen.and_then(|screen| screen.get("rules")?.as_array()).into_iter().flatten();
     let names: Vec<_> = rules.filter_map(|rule| rule.get("name")?.as_str()).map(str::trim).collect();
 
     let seen = Seen::of(events, |reason| names.contains(&reason));
     let mut toml = format!("# A draft from one session. Read every rule before you use it.\n{kept}");
-    let _ = write_gate(&mut toml, "screen", screen, "hold-commits").and_then(|()| seen.write_screen_rules(&mut toml, screen.is_some()));
+    let _ = write_gate(&mut toml, "screen", screen, "hold-commits")
+        .and_then(|()| seen.write_screen_rules(&mut toml, screen.is_some()));
     if wire.is_some() || !seen.calls.is_empty() {
         let _ = write_gate(&mut toml, "wire", wire, "hold").and_then(|()| seen.write_wire_rules(&mut toml));
     }

@@ -26,10 +26,16 @@ fn list<'a>(texts: impl IntoIterator<Item = &'a String>) -> String {
 }
 
 /// The recorded profile's table for a gate, with `default` in place of one that allows everything.
-pub fn write_gate(toml: &mut String, gate: &str, recorded: Option<&toml::Table>, default: &str) -> std::fmt::Result {
+pub fn write_gate(
+    toml: &mut String,
+    gate: &str,
+    recorded: Option<&toml::Table>,
+    default: &str,
+) -> std::fmt::Result {
     let mut table = recorded.cloned().unwrap_or_default();
     let rules = table.remove("rules");
-    if table.get("default").and_then(toml::Value::as_str).is_none_or(|own| own.parse() == Ok(Verdict::Allow)) {
+    if table.get("default").and_then(toml::Value::as_str).is_none_or(|own| own.parse() == Ok(Verdict::Allow))
+    {
         table.insert("default".into(), default.into());
     }
     writeln!(toml, "\n[{gate}]")?;
@@ -46,7 +52,10 @@ pub fn write_gate(toml: &mut String, gate: &str, recorded: Option<&toml::Table>,
 impl Seen {
     pub(super) fn write_screen_rules(&self, toml: &mut String, had_rules: bool) -> std::fmt::Result {
         if !had_rules {
-            writeln!(toml, "# No button was seen. They are recorded only under a profile with a [screen] table.")?;
+            writeln!(
+                toml,
+                "# No button was seen. They are recorded only under a profile with a [screen] table."
+            )?;
         }
         let rule = |toml: &mut String, comment: &str, name: &str, verdict, condition: String| {
             writeln!(

@@ -44,12 +44,15 @@ impl Answer<'_> {
             (400.., 0 | 1) => WriteOutcome::Refused,
             (204, 0) => WriteOutcome::Confirmed,
             // A page can say anything, and many say no with 200.
-            (200 | 201, 0) => confirmed_if(!json.is_null() && !is_given(&json["error"]) && !is_given(&json["errors"])),
+            (200 | 201, 0) => {
+                confirmed_if(!json.is_null() && !is_given(&json["error"]) && !is_given(&json["errors"]))
+            }
             (200, 1) => outcome_of_call(json.as_array().and_then(|batch| batch.first()).unwrap_or(&json)),
             // Part of a batch may have run, so it is never simply refused.
             (200, _) => confirmed_if(match (json.as_array(), json["result"].as_array()) {
                 (Some(batch), _) => {
-                    batch.len() == calls && batch.iter().all(|one| outcome_of_call(one) == WriteOutcome::Confirmed)
+                    batch.len() == calls
+                        && batch.iter().all(|one| outcome_of_call(one) == WriteOutcome::Confirmed)
                 }
                 (_, Some(multicall)) => multicall.len() == calls && multicall.iter().all(Value::is_array),
                 _ => false,

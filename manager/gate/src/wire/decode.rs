@@ -120,7 +120,8 @@ fn read_head(raw: &RawRequest, request: &mut Decoded) -> Result<(), String> {
     }
     let query = plain_query(query);
     request.shown.path = format!("{plain}{query}");
-    let fields = request.content.as_object().into_iter().flat_map(|members| members.keys().map(String::as_str));
+    let fields =
+        request.content.as_object().into_iter().flat_map(|members| members.keys().map(String::as_str));
     let names = query.split(['?', '&', ';']).map(|pair| pair.split('=').next().unwrap_or_default());
     match names.chain(fields).find(|name| name.eq_ignore_ascii_case("_method")) {
         Some(_) => Err("the field _method, which stands in for the request's own".into()),

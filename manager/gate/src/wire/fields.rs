@@ -43,7 +43,8 @@ pub fn is_listed_as(listed: &str, path: &str) -> bool {
 /// Whether a form's `name` sets `field` or something below it. Forms write `order.state` as `order[state]`.
 pub fn names(field: &Pattern, name: &str) -> bool {
     let parts: Vec<_> = name.split(['.', '[', ']']).filter(|part| !part.is_empty()).collect();
-    field.matches(name) || (1..=parts.len().min(MAX_NAME_PARTS)).any(|length| field.matches(&parts[..length].join(".")))
+    field.matches(name)
+        || (1..=parts.len().min(MAX_NAME_PARTS)).any(|length| field.matches(&parts[..length].join(".")))
 }
 
 fn is_id_list(value: &Value) -> bool {
@@ -66,7 +67,9 @@ fn is_regular_command(command: &Value) -> bool {
     match (word.as_str(), rest) {
         ("add", [ids]) => is_id_list(ids),
         ("create", [Value::Array(lines)]) => lines.iter().all(|line| is_regular_object(line, false)),
-        ("write", [_, ..]) => rest.chunks(2).all(|pair| matches!(pair, [ids, values] if is_id_list(ids) && is_regular_object(values, false))),
+        ("write", [_, ..]) => rest
+            .chunks(2)
+            .all(|pair| matches!(pair, [ids, values] if is_id_list(ids) && is_regular_object(values, false))),
         _ => false,
     }
 }

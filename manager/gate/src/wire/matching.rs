@@ -25,7 +25,8 @@ fn split(target: &str) -> (&str, Vec<&str>) {
 
 /// In a pattern, a `?` begins the query if a `*` or a `=` follows. Otherwise it stands for one character.
 fn split_pattern(pattern: &Pattern) -> (Pattern, Option<Vec<&str>>) {
-    let has_query = pattern.as_str().split_once('?').is_some_and(|(_, query)| query == "*" || query.contains('='));
+    let has_query =
+        pattern.as_str().split_once('?').is_some_and(|(_, query)| query == "*" || query.contains('='));
     let (path, pairs) = split(pattern.as_str());
     if has_query { (Pattern::new(path), Some(pairs)) } else { (pattern.clone(), None) }
 }
@@ -42,7 +43,9 @@ pub(crate) fn is_exactly_at(pattern: &Pattern, target: &str) -> bool {
         !own.contains('=') || named.count() <= 1
     };
     // The path must fit by itself, or `/post?.css` would pass for `*.css`.
-    pattern.matches_exactly(target) && own_path.matches_exactly(path) && own_pairs.iter().flatten().all(stands_once)
+    pattern.matches_exactly(target)
+        && own_path.matches_exactly(path)
+        && own_pairs.iter().flatten().all(stands_once)
 }
 
 fn trimmed(path: &str) -> &str {
@@ -61,7 +64,8 @@ fn may_be_at(pattern: &Pattern, target: &str) -> Option<usize> {
     } else if !own_pairs.iter().flatten().all(has_pair) {
         return None;
     }
-    let fits = |path: &str| own_path.matches(trimmed(path)) || own_path.matches(&format!("{}/", trimmed(path)));
+    let fits =
+        |path: &str| own_path.matches(trimmed(path)) || own_path.matches(&format!("{}/", trimmed(path)));
     // Servers hand `/post/7` and `/post.json` to whatever serves `/post`.
     let starts = path.match_indices(['/', '.']).map(|(end, _)| end).filter(|end| *end > 0).take(MAX_SEGMENTS);
     [path.len()].into_iter().chain(starts).find(|end| fits(&path[..*end]))
@@ -74,9 +78,12 @@ fn values_at<'a>(value: &'a Value, steps: &[String], found: &mut Vec<&'a Value>)
             .iter()
             .filter(|(name, _)| name.trim_end_matches("[]").eq_ignore_ascii_case(step))
             .for_each(|(_, member)| values_at(member, rest, found)),
-        (Value::Array(items), Some((step, rest))) => {
-            step.parse().ok().and_then(|index: usize| items.get(index)).into_iter().for_each(|item| values_at(item, rest, found))
-        }
+        (Value::Array(items), Some((step, rest))) => step
+            .parse()
+            .ok()
+            .and_then(|index: usize| items.get(index))
+            .into_iter()
+            .for_each(|item| values_at(item, rest, found)),
         (Value::Array(items), None) => items.iter().for_each(|item| values_at(item, &[], found)),
         (Value::Object(_), None) | (_, Some(_)) => {}
         (scalar, None) => found.push(scalar),
@@ -89,8 +96,10 @@ impl Call<'_> {
     }
 
     pub fn fits_exactly(&self, rule: &WireRule) -> bool {
-        let fits = |patterns: &AnyOf<Pattern>, text: &str| patterns.admits(|pattern| pattern.matches_exactly(text));
-        let holds = |(pointer, patterns): (&String, &AnyOf<Pattern>)| match self.call.params.pointer(pointer) {
+        let fits =
+            |patterns: &AnyOf<Pattern>, text: &str| patterns.admits(|pattern| pattern.matches_exactly(text));
+        let holds = |(pointer, patterns): (&String, &AnyOf<Pattern>)| match self.call.params.pointer(pointer)
+        {
             None | Some(Value::Array(_) | Value::Object(_)) => false,
             Some(scalar) => fits(patterns, &fields::text(scalar)),
         };
@@ -106,22 +115,30 @@ impl Call<'_> {
     fn may_fit(&self, rule: &WireRule) -> bool {
         let shown = &self.request.shown;
         // Many servers read a form's fields from the query too.
-        let query: Vec<_> = split(&shown.path).1.into_iter().map(|pair| pair.split_once('=').unwrap_or((pair, ""))).collect();
+        let query: Vec<_> =
+            split(&shown.path).1.into_iter().map(|pair| pair.split_once('=').unwrap_or((pair, ""))).collect();
         let holds = |(pointer, patterns): (&String, &AnyOf<Pattern>)| {
-            let steps: Vec<_> = pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")).collect();
+            let steps: Vec<_> =
+                pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")).collect();
             let mut found = Vec::new();
             values_at(&self.call.params, &steps, &mut found);
-            let in_query = query.iter().filter(|(name, _)| steps.len() == 1 && name.eq_ignore_ascii_case(&steps[0]));
-            let mut texts = found.into_iter().map(fields::text).chain(in_query.map(|(_, value)| value.replace('+', " ")));
+            let in_query =
+                query.iter().filter(|(name, _)| steps.len() == 1 && name.eq_ignore_ascii_case(&steps[0]));
+            let mut texts =
+                found.into_iter().map(fields::text).chain(in_query.map(|(_, value)| value.replace('+', " ")));
             let is_same_number = |a: &str, b: &str| a.parse::<f64>().is_ok_and(|a| b.trim().parse() == Ok(a));
-            texts.any(|text| patterns.admits(|pattern| pattern.matches(&text) || is_same_number(pattern.as_str(), &text)))
+            texts.any(|text| {
+                patterns.admits(|pattern| pattern.matches(&text) || is_same_number(pattern.as_str(), &text))
+            })
         };
         // Servers answer HEAD by running what serves GET.
         let is_head = shown.method.eq_ignore_ascii_case("HEAD");
         rule.http_method.admits(|method| method.matches(&shown.method) || (is_head && method.matches("GET")))
             && rule.method.admits(|method| self.is_rpc() && method.matches(&self.call.method))
             && rule.when.iter().all(holds)
-            && rule.sets.admits(|field| self.arguments.sets(field) || query.iter().any(|(name, _)| fields::names(field, name)))
+            && rule.sets.admits(|field| {
+                self.arguments.sets(field) || query.iter().any(|(name, _)| fields::names(field, name))
+            })
             && rule.only_sets.as_ref().is_none_or(|listed| self.arguments.sets_only(listed.keys()))
     }
 
@@ -133,15 +150,19 @@ impl Call<'_> {
         // A rule on `/orders` does not reach `/orders/search`, where another rule spells that out.
         let is_named_below = |length: usize| {
             let spells_more = |path: &Pattern| {
-                path.as_str().split(['*', '?']).next().unwrap_or_default().len() > length + 1 && is_exactly_at(path, target)
+                path.as_str().split(['*', '?']).next().unwrap_or_default().len() > length + 1
+                    && is_exactly_at(path, target)
             };
-            length < whole && rules().any(|other| other.path.0.iter().any(spells_more) && self.fits_exactly(other))
+            length < whole
+                && rules().any(|other| other.path.0.iter().any(spells_more) && self.fits_exactly(other))
         };
         rules().find(|rule| match rule.verdict {
             Verdict::Allow => self.fits_exactly(rule),
             Verdict::Hold | Verdict::Deny => {
                 self.may_fit(rule)
-                    && rule.path.admits(|path| may_be_at(path, target).is_some_and(|length| !is_named_below(length)))
+                    && rule
+                        .path
+                        .admits(|path| may_be_at(path, target).is_some_and(|length| !is_named_below(length)))
             }
         })
     }

@@ -96,7 +96,8 @@ pub fn judge(rules: Option<&WireRules>, request: &Decoded) -> WireJudgement {
         // It might be a call that the profile denies.
         let may_be_denied = wire.default == Verdict::Deny
             || wire.rules.iter().any(|rule| rule.get_ref().verdict == Verdict::Deny);
-        judgement = plain(if may_be_denied { Verdict::Deny } else { Verdict::Hold }, &format!("{IN_DOUBT}{doubt}"));
+        judgement =
+            plain(if may_be_denied { Verdict::Deny } else { Verdict::Hold }, &format!("{IN_DOUBT}{doubt}"));
     }
     if judgement.verdict == Verdict::Hold && request.is_cut_short() {
         judgement.verdict = Verdict::Deny;
@@ -117,7 +118,11 @@ pub(crate) fn turns_on_arguments(wire: &WireRules, request: &Decoded) -> bool {
                 only_sets: None,
                 ..(*rule).clone()
             };
-            let alone = WireRules { rules: vec![toml::Spanned::new(0..0, bare)], records: Default::default(), ..*wire };
+            let alone = WireRules {
+                rules: vec![toml::Spanned::new(0..0, bare)],
+                records: Default::default(),
+                ..*wire
+            };
             Call { request, call, arguments: &Arguments::default() }.rule(&alone).is_some()
         };
         let rule = wire.rules.iter().map(toml::Spanned::get_ref).find(by_name);

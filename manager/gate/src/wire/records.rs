@@ -83,10 +83,14 @@ fn lists(methods: &AnyOf<Pattern>, method: &str) -> bool {
 /// Plain values, and those of objects one level down, which name what a field refers to.
 fn plain_values(members: &Map<String, Value>) -> impl Iterator<Item = (String, String)> {
     let flat = members.iter().flat_map(|(field, value)| match value {
-        Value::Object(inner) => inner.iter().map(|(name, value)| (format!("{}.{name}", field.trim_end_matches('.')), value)).collect(),
+        Value::Object(inner) => inner
+            .iter()
+            .map(|(name, value)| (format!("{}.{name}", field.trim_end_matches('.')), value))
+            .collect(),
         _ => vec![(field.clone(), value)],
     });
-    let plain = flat.filter(|(field, value)| field.len() <= MAX_VALUE_BYTES && !value.is_array() && !value.is_object());
+    let plain = flat
+        .filter(|(field, value)| field.len() <= MAX_VALUE_BYTES && !value.is_array() && !value.is_object());
     plain.map(|(field, value)| (field, fields::text(value))).map(|(field, text)| match text.len() {
         ..=MAX_VALUE_BYTES => (field, text),
         // It matches nothing on a screen, but still shows that the value changed.
@@ -137,7 +141,13 @@ impl Records {
         }
     }
 
-    fn learn_record(&mut self, id: RecordId, kind: &RecordKind, members: &Map<String, Value>, asked: Timestamp) {
+    fn learn_record(
+        &mut self,
+        id: RecordId,
+        kind: &RecordKind,
+        members: &Map<String, Value>,
+        asked: Timestamp,
+    ) {
         let record = self.records.entry(id.clone()).or_default();
         self.bytes += observe(&mut record.values, members, asked, self.bytes < MAX_BYTES);
         for (list, items) in members.iter().filter_map(|(field, value)| Some((field, value.as_array()?))) {

@@ -26,7 +26,9 @@ fn letters(text: &str) -> String {
 
 /// A secret with its letters outside ASCII as they are, as JSON and XML escape them, and left out.
 fn spellings(secret: &str) -> [String; 5] {
-    let spelled = |escape: fn(char) -> String| secret.chars().map(|c| if c.is_ascii() { c.into() } else { escape(c) }).collect();
+    let spelled = |escape: fn(char) -> String| {
+        secret.chars().map(|c| if c.is_ascii() { c.into() } else { escape(c) }).collect()
+    };
     [
         secret.to_owned(),
         spelled(|c| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect()),
@@ -56,7 +58,9 @@ impl<'a> Redactor<'a> {
 
     pub fn request(&self, mut request: WireRequest) -> WireRequest {
         request.path = match request.path.split_once('?') {
-            Some((path, query)) => format!("{}?{}", self.text(path), self.pairs(query).as_deref().unwrap_or(UNSHOWN)),
+            Some((path, query)) => {
+                format!("{}?{}", self.text(path), self.pairs(query).as_deref().unwrap_or(UNSHOWN))
+            }
             None => self.text(&request.path),
         };
         request.calls.iter_mut().for_each(|call| self.json(&mut call.params));
@@ -98,11 +102,14 @@ impl<'a> Redactor<'a> {
                 return format!("{name}={MASK}");
             }
             let readings = [plain(value), plain(&value.replace('+', " "))];
-            let masked = readings.iter().map(|reading| self.text(reading)).find(|masked| masked.contains(MASK));
+            let masked =
+                readings.iter().map(|reading| self.text(reading)).find(|masked| masked.contains(MASK));
             format!("{name}={}", masked.map_or(value.to_owned(), |masked| masked.replace('&', "%26")))
         };
         let masked: Vec<_> = text.split('&').map(masked).collect();
-        let is_bare = |pair: &String| pair.split_once('=').is_some_and(|(name, value)| names_password(name) && value != MASK);
+        let is_bare = |pair: &String| {
+            pair.split_once('=').is_some_and(|(name, value)| names_password(name) && value != MASK)
+        };
         Some(masked.join("&")).filter(|text| !self.holds_secret(text) && !masked.iter().any(is_bare))
     }
 
@@ -126,15 +133,21 @@ impl<'a> Redactor<'a> {
             return false;
         }
         let bytes: Vec<u8> = percent_decode_str(&text.replace("\\x", "%")).collect();
-        let readings = [text.to_owned(), String::from_utf8_lossy(&bytes).into_owned(), bytes.iter().copied().map(char::from).collect()];
+        let readings = [
+            text.to_owned(),
+            String::from_utf8_lossy(&bytes).into_owned(),
+            bytes.iter().copied().map(char::from).collect(),
+        ];
         let bare = readings.each_ref().map(|reading| letters(reading));
         self.secrets.iter().any(|secret| {
             let is_spelled = |spelling: &String| {
-                let telling = Some(letters(spelling)).filter(|letters| letters.chars().count() >= MIN_TELLING_LETTERS);
+                let telling =
+                    Some(letters(spelling)).filter(|letters| letters.chars().count() >= MIN_TELLING_LETTERS);
                 telling.is_some_and(|telling| bare.iter().any(|text| text.contains(&telling)))
             };
             let spellings = spellings(secret);
-            spellings.iter().any(is_spelled) || spellings[..4].iter().any(|spelling| readings.iter().any(|text| text.contains(spelling)))
+            spellings.iter().any(is_spelled)
+                || spellings[..4].iter().any(|spelling| readings.iter().any(|text| text.contains(spelling)))
         })
     }
 }

@@ -9,7 +9,7 @@ use crate::{DEMO_PROFILE, parse};
 
 const SECRET: &str = "p&ss \"wörd\"";
 const HELD: &str = "deskgate-erp-password-placeholder";
-const HOST: &str = "image = 'x'\negress = { host = 'erp.test', ports = [{ port = 8000, protocol = 'http' }] }\nsecrets.erp-password.env = 'X'\n";
+const HOST: &str = "image = 'x'\nungated = true\negress = { host = 'erp.test', ports = [{ port = 8000, protocol = 'http' }] }\nsecrets.erp-password.env = 'X'\n";
 
 fn broker(profile: &str) -> Broker {
     Broker::new(parse(profile).broker, &BTreeMap::from([("erp-password".into(), SECRET.into())]))

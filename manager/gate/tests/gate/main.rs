@@ -1,10 +1,13 @@
 mod broker;
+mod commits;
 mod diff;
 mod inbox;
 mod pass;
 mod postings;
 mod profile;
 mod screen;
+mod spellings;
+mod suggest;
 mod wire;
 
 use deskgate_gate::profile::Profile;

@@ -1,15 +1,17 @@
-use deskgate_api::{FieldChange, Source};
+use deskgate_api::WriteOutcome::{Confirmed, Refused, Unknown};
+use deskgate_api::{Approval, Evidence, FieldChange, Source};
 use deskgate_gate::expected::check;
 use deskgate_gate::locale::Locale;
 use deskgate_gate::outcome::OutcomeRule;
 use deskgate_gate::profile::{Profile, Reviewers};
+use deskgate_gate::wire::Answer;
 use serde_json::{Value, json};
 
 use crate::pass::field;
 
 fn checked(mut fields: Vec<FieldChange>, expected: Value, locale: &str) -> Vec<FieldChange> {
     let locale = if locale.is_empty() { Locale::default() } else { locale.parse().unwrap() };
-    check(&mut fields, &serde_json::from_value::<Vec<_>>(expected).unwrap(), locale);
+    check(&mut fields, 0, &serde_json::from_value::<Vec<_>>(expected).unwrap(), locale);
     fields
 }
 
@@ -54,7 +56,8 @@ fn a_missing_field_and_a_second_row_are_mismatches_that_can_demand_a_second_revi
     let rule: Reviewers = toml::from_str("count = 2\non_mismatch = true").unwrap();
     let bolts = |quantity| json!({"label": "Quantity", "row": "bolt", "value": quantity});
     for (rows, expected, reviewers) in [
-        (&[("Bolt", "96"), ("Nut", "5")][..], json!([bolts(96)]), 1),
+        (&[("Bolt", "96"), ("", "")][..], json!([bolts(96)]), 1),
+        (&[("Bolt", "96"), ("Nut", "5")], json!([bolts(96)]), 2),
         (&[("Bolt", "5"), ("Nut", "96")], json!([bolts(96)]), 2),
         (&[("Nut", "96")], json!([bolts(96)]), 2),
         (&[("Bolt", "96"), ("Bolt", "96")], json!([bolts(96)]), 2),
@@ -79,10 +82,12 @@ fn an_outcome_is_unknown_unless_exactly_one_sign_shows() {
         (&json, 200, r#"{"result": false}"#, unknown),
         (&json, 500, r#"{"result": 7}"#, unknown),
         (&json, 504, "Gateway Timeout", unknown),
+        (&json, 504, r#"{"error": "Gateway Timeout"}"#, unknown),
+        (&json, 408, r#"{"error": "Request Timeout"}"#, unknown),
         (&page, 200, "<p>ORDER 47 11 accepted, thanks</p>", "Posted as 47 11"),
         (&page, 422, "<b>Error: no stock</b>", "Not posted: no stock"),
     ] {
-        let posting = rule.in_answer(status, body.as_bytes()).describe();
+        let posting = rule.in_answer(&Answer { status, body: body.as_bytes() }).describe();
         assert!(posting == told || (told == unknown && posting.starts_with(told)), "{body}: {posting}");
     }
     assert_eq!(page.on_screen(&["Ready".into()], Source::Guest), None);
@@ -100,5 +105,40 @@ fn mistakes_in_accounts_sequences_and_outcomes_are_named() {
     ] {
         let mistakes = Profile::parse(format!("image = 'x'\n{text}").as_bytes()).unwrap_err();
         assert!(mistakes[0].message.contains(cause), "{mistakes:?}");
+    }
+}
+
+#[test]
+fn a_write_is_confirmed_or_refused_only_by_an_answer_that_says_so() {
+    let fault = "<methodResponse><fault><value><string>No</string></value></fault></methodResponse>";
+    for (calls, status, body, outcome) in [
+        (1, 200, r#"{"id": 1, "result": null}"#, Confirmed),
+        (1, 200, r#"{"id": 1, "error": ["UserError", []]}"#, Refused),
+        (1, 200, fault, Refused),
+        (1, 403, "", Refused),
+        (1, 200, "<p>Please log in</p>", Unknown),
+        (1, 502, r#"{"error": "Bad Gateway"}"#, Unknown),
+        (2, 200, r#"[{"result": 1}, {"result": 2}]"#, Confirmed),
+        (2, 200, r#"[{"result": 1}, {"error": "no"}]"#, Unknown),
+        (0, 204, "", Confirmed),
+        (0, 302, "", Unknown),
+        (0, 200, r#"{"errors": ["too many"]}"#, Unknown),
+    ] {
+        assert_eq!(Answer { status, body: body.as_bytes() }.outcome(calls), outcome, "{status} {body}");
+    }
+}
+
+#[test]
+fn nothing_that_the_agent_reads_depends_on_an_expected_value() {
+    let approval = Approval::preparing("a".into(), "s".into(), Evidence::default(), Default::default());
+    let shown = |expected: Value| {
+        let fields = checked(vec![field("Quantity", "100", "96")], expected, "");
+        let reviewers = 1 + u32::from(fields.iter().any(FieldChange::is_mismatch));
+        let evidence = Evidence { fields, reviewers, ..Evidence::default() };
+        Approval { evidence_digest: evidence.digest("a"), evidence, ..approval.clone() }
+            .without_expected_values()
+    };
+    for (label, value) in [("Quantity", 96), ("Quantity", 95), ("Price", 7)] {
+        assert_eq!(shown(json!([{"label": label, "value": value}])), shown(json!([])));
     }
 }

@@ -1,4 +1,4 @@
-use deskgate_gate::profile::Profile;
+use deskgate_gate::profile::{Anchor, Profile};
 
 use crate::{DEMO_PROFILE, parse};
 
@@ -80,4 +80,32 @@ fn an_oversized_or_binary_file_is_refused() {
 fn both_demo_profiles_have_the_same_wire_rules() {
     let workbench = include_str!("../../../../golden-images/workbench/profiles/workbench.toml");
     assert_eq!(workbench.split_once("[egress]").unwrap().1, DEMO_PROFILE.split_once("[egress]").unwrap().1);
+}
+
+#[test]
+fn a_rule_needs_a_name_and_a_host_needs_a_gate_or_the_word_for_none() {
+    for name in ["", " "] {
+        let found = mistakes(&format!(
+            "image = 'x'\n[screen]\n[[screen.rules]]\nname = '{name}'\nverdict = 'hold'\nkeys = 'F9'"
+        ));
+        assert!(found[0].starts_with("line 4: "), "{found:?}");
+    }
+    let reaching = "image = 'x'\n[egress]\nhost = 'a'\nports = [{ port = 1, protocol = 'tcp' }]\n";
+    let found = mistakes(reaching);
+    assert!(found[0].contains("`[screen]`") && found[0].contains("`ungated = true`"), "{found:?}");
+    assert!(parse(&format!("{reaching}[screen]")).screen.is_some());
+    assert!(parse(&format!("ungated = true\n{reaching}")).ungated);
+}
+
+#[test]
+fn a_profiles_hash_covers_its_anchor_pictures() {
+    let source = "image = 'x'\n[screen.known.entry]\nanchors = [{ picture = 'a.png', x = 0, y = 0 }]";
+    let hash = |picture: &[u8]| {
+        let mut profile = parse(source);
+        let screen = profile.screen.as_mut().unwrap().known.get_mut("entry").unwrap().get_mut();
+        let Anchor::Picture { png, .. } = &mut screen.anchors[0] else { panic!("it is a picture") };
+        *png = picture.into();
+        profile.blake3()
+    };
+    assert_ne!(hash(b"one"), hash(b"other"));
 }

@@ -20,7 +20,7 @@ pub fn target(role: &str, name: &str) -> Target {
     Target { window: "Main".into(), control, default_button: None }
 }
 
-fn gate(rules: &str) -> ScreenGate {
+pub fn gate(rules: &str) -> ScreenGate {
     ScreenGate::new(parse(&format!("image = 'x'\n[screen]\n{rules}")).screen)
 }
 
@@ -28,16 +28,16 @@ fn demo_gate() -> ScreenGate {
     ScreenGate::new(parse(DEMO_PROFILE).screen)
 }
 
-fn click() -> Value {
+pub fn click() -> Value {
     json!({"type": "click", "x": 5, "y": 5})
 }
 
-fn key(keys: &str) -> Value {
+pub fn key(keys: &str) -> Value {
     json!({"type": "key", "keys": keys})
 }
 
 /// Runs an action until a step is refused. Gives that verdict, and what got through.
-fn run(gate: &mut ScreenGate, action: Value, target: Option<&Target>) -> (Verdict, Vec<Input>) {
+pub fn run(gate: &mut ScreenGate, action: Value, target: Option<&Target>) -> (Verdict, Vec<Input>) {
     let mut delivered = Vec::new();
     for step in gate.plan(&serde_json::from_value(action).unwrap(), SCREEN).unwrap() {
         match gate.judge(step, target, &mut None, false) {

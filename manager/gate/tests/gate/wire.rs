@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use crate::{DEMO_PROFILE, parse, seeded};
 
-const JSON: (&str, &str) = ("content-type", "application/json");
+pub const JSON: (&str, &str) = ("content-type", "application/json");
 const XML: (&str, &str) = ("content-type", "text/xml");
 const READ: &str = r#"{"id":1,"method":"model.stock.shipment.in.read","params":[[1],["number"],{}]}"#;
 
-fn request(target: &str, headers: &[(&str, &str)], body: impl Into<Vec<u8>>) -> Decoded {
+pub fn request(target: &str, headers: &[(&str, &str)], body: impl Into<Vec<u8>>) -> Decoded {
     let headers = headers.iter().map(|(name, value)| (*name, value.as_bytes())).collect();
     wire::decode(RawRequest { method: "POST", target, headers, body: body.into() })
 }
@@ -124,7 +124,7 @@ fn what_has_two_readings_never_passes_even_where_everything_else_does() {
     ];
     for (index, request) in doubtful.iter().enumerate() {
         // What is too long to show cannot be approved either.
-        let expected = if request.body.len() > 16 << 10 { Deny } else { Hold };
+        let expected = if request.body.len() > 256 << 10 { Deny } else { Hold };
         assert_eq!(wire::judge(open.as_ref(), request).verdict, expected, "case {index}");
     }
     for plain in [request("/demo/", &[JSON], READ), xml("<value>a</value>")] {
@@ -163,15 +163,31 @@ fn secrets_and_passwords_are_not_shown() {
         r#"{"method":"m","params":["a s3cr\u0026t", {"new_password":"hunter2","kept":"visible"}]}"#,
     );
     assert!(!rpc.contains("s3cr") && !rpc.contains("hunter2") && rpc.contains("visible"), "{rpc}");
-    for path in ["/?key=s3cr%26t", "/?pass%77ord=hunter2"] {
-        assert!(
-            Redactor::new(secrets.iter())
-                .request(request(path, &[], "").shown)
-                .path
-                .starts_with("/?(not shown")
-        );
+    for (path, masked) in [
+        ("/pay?amount=1000&key=s3cr%26t", "/pay?amount=1000&key=••••••"),
+        ("/pay?amount=1000&pass%77ord=hunter2", "/pay?amount=1000&password=••••••"),
+        ("/pay?amount=1000&x=password", "/pay?amount=1000&x=password"),
+    ] {
+        let (redactor, request) = (Redactor::new(secrets.iter()), request(path, &[], "").shown);
+        assert!(redactor.shows_whole(&request));
+        assert_eq!(redactor.request(request).path, masked);
     }
     assert!(!shown(&[], "key=s3cr%26t").contains("s3cr"));
+    assert!(
+        !Redactor::new(secrets.iter())
+            .shows_whole(&request("/", &[], "<Password>a</Password><Sum>9</Sum>").shown)
+    );
+}
+
+#[test]
+fn a_secret_with_letters_outside_ascii_hides_only_itself() {
+    for secret in ["пароль-тайна", "Grüße aus Köln"] {
+        let secrets = [secret.to_owned()];
+        let body =
+            |body: String| Redactor::new(secrets.iter()).request(request("/", &[], body).shown).body.unwrap();
+        assert_eq!(body("<Sum>9</Sum>".into()), "<Sum>9</Sum>");
+        assert!(body(format!("<Key>{secret}</Key>")).starts_with("(not shown"));
+    }
 }
 
 proptest! {

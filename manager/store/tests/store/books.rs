@@ -101,7 +101,10 @@ async fn a_deletion_keeps_only_what_reports_and_reviewers_need(store: &Store) {
     let write = json!({
         "time": Timestamp::now(), "session": "d1", "record": "r", "values": [{"field": "quantity", "value": SECRET}],
     });
-    store.add_write("erp", "r", &serde_json::from_value(write).unwrap()).await.unwrap();
+    store
+        .add_writes("erp", "1", &[(serde_json::from_value(write).unwrap(), ["r".into()].into())])
+        .await
+        .unwrap();
     let (time, detail) = (Timestamp::now(), SECRET.into());
     store
         .add_alert(&Alert { session: "d1".into(), time, cause: AlertCause::EgressDenied, detail })
@@ -130,7 +133,7 @@ async fn a_deletion_keeps_only_what_reports_and_reviewers_need(store: &Store) {
     }
     let (kept, writes) = (
         store.reported_approvals("d1").await.unwrap(),
-        store.writes("erp", "d2", &["r".into()]).await.unwrap(),
+        store.writes_to("erp", &["r".into()], "", time).await.unwrap(),
     );
     assert_eq!((kept[0].decisions[0].reviewer.as_str(), kept[0].closed), ("ann", Some(time)));
     assert_eq!(kept[0].posting.as_ref().unwrap().describe(), "Posted as GR-7");

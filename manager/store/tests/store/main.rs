@@ -3,6 +3,7 @@
 mod books;
 mod finding;
 mod load;
+mod writes;
 
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -147,7 +148,7 @@ async fn check_everything(url: &str) -> String {
     sessions_are_seen_only_by_their_own(&store).await;
     a_step_is_claimed_once_and_a_crash_leaves_it_unknown(&store).await;
     a_key_is_free_again_only_if_nothing_was_approved(&store).await;
-    writes_stay_listed_until_approved(&store).await;
+    writes::check(&store).await;
     finding::sessions_are_found_and_paged(&store).await;
     finding::a_hold_and_a_deletion_exclude_each_other(&store).await;
     load::lists_filter_before_they_limit(&store).await;
@@ -221,19 +222,4 @@ async fn a_key_is_free_again_only_if_nothing_was_approved(store: &Store) {
         .unwrap();
     store.abandon_session(session, "done").await.unwrap();
     add_session(store, "s5", Some(ODD_TEXT)).await.unwrap();
-}
-
-async fn writes_stay_listed_until_approved(store: &Store) {
-    let records = ["shipment 1".to_owned()];
-    let write = FreeWrite {
-        time: Timestamp::now(),
-        session: "s1".into(),
-        record: records[0].clone(),
-        values: Vec::new(),
-    };
-    store.add_write("erp", &records[0], &write).await.unwrap();
-    assert_eq!(store.writes("erp", "s5", &records).await.unwrap(), [write]);
-    assert_eq!(store.writes("other erp", "s5", &records).await.unwrap(), []);
-    store.clear_writes("erp", &records, Timestamp::now()).await.unwrap();
-    assert_eq!(store.writes("erp", "s1", &records).await.unwrap(), []);
 }

@@ -25,7 +25,7 @@ async fn a_decision_and_a_freeze_pass_the_agents_waiting_calls() {
     desktop.reject(&desktop.approval(&question.id).await).await;
     while waiting.try_join_next().is_some() {}
     assert!(waiting.len() > 20, "only {} calls were still waiting", waiting.len());
-    assert_eq!(manager.reviewer.freeze(&desktop.id, "a test").await.unwrap().state, SessionState::Frozen);
+    assert_eq!(manager.reviewer.freeze(&desktop.id).await.unwrap().state, SessionState::Frozen);
 }
 
 #[tokio::test]
@@ -39,5 +39,5 @@ async fn a_write_to_thousands_of_records_is_filed_whole_and_a_larger_one_is_held
     desktop.start_script(&write(11_000)).await;
     let evidence = desktop.next_pending().await.evidence;
     assert_eq!((evidence.rule.as_str(), evidence.writes.len()), ("it writes more than can be listed", 4900));
-    assert_eq!(manager.reviewer.freeze(&desktop.id, "a test").await.unwrap().state, SessionState::Frozen);
+    assert_eq!(manager.reviewer.freeze(&desktop.id).await.unwrap().state, SessionState::Frozen);
 }

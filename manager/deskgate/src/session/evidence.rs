@@ -7,6 +7,7 @@ use anyhow::Result;
 use deskgate_api::{Evidence, FieldChange, Rect};
 use deskgate_gate::diff::{diff, merge_later};
 use deskgate_gate::profile::EvidenceSettings;
+use deskgate_helper_protocol::Form;
 use deskgate_recordings::{Frame, Player};
 use tokio::task::{block_in_place, spawn_blocking};
 

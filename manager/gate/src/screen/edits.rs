@@ -174,11 +174,8 @@ impl Edits {
         let control = &target.control;
         let is_row = is_grid(control) || is_self_drawn(control);
         match &mut self.last {
-            Some(edit) if edit.has_focus(target) => {
-                if edit.standing != Standing::Contested {
-                    edit.standing = Standing::Typed;
-                }
-            }
+            Some(edit) if edit.has_focus(target) && edit.standing == Standing::Contested => {}
+            Some(edit) if edit.has_focus(target) => edit.standing = Standing::Typed,
             // The focus got here with no approval, so the row may not have been left: this may be its editor.
             Some(edit)
                 if edit.is_row == Some(true)

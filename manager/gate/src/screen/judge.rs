@@ -116,12 +116,19 @@ enum Reach<'a> {
     Shortcut,
 }
 
-fn reach<'a>(intent: &Intent, target: &'a Target, default: ScreenDefault) -> Reach<'a> {
+/// With `is_named_typing`, a rule calls this key typing.
+fn reach<'a>(
+    intent: &Intent,
+    target: &'a Target,
+    default: ScreenDefault,
+    is_named_typing: bool,
+) -> Reach<'a> {
     let control = &target.control;
     let is = |roles: &[&str]| roles.contains(&control.role.as_str());
     let itself_if = |condition: bool| Reach::Controls(condition.then_some(control).into_iter().collect());
     let holds_commits = default == ScreenDefault::HoldCommits;
-    let takes_text = takes_text(control) || (holds_commits && commits::is_self_drawn(control));
+    let takes_text =
+        takes_text(control) || ((holds_commits || is_named_typing) && commits::is_self_drawn(control));
     let is_pushed = is(&[role::BUTTON, role::MENU_ITEM, role::MENU, role::LINK, role::COLUMN_HEADER]);
     let (chord, key) = match intent {
         Intent::Pointer { touch: Touch::Wheel, .. } => {
@@ -238,7 +245,7 @@ pub(super) fn judge(
         None => Judgement::without_rule(unlisted, UNLISTED_CONTROL, Some(control)),
     };
     let mut judgements: Vec<_> = chord_rule.iter().map(|rule| Judgement::by_rule(rule, None)).collect();
-    match reach(intent, target, screen.default) {
+    match reach(intent, target, screen.default, first_rule(focus, |rule| rule.typing).is_some()) {
         Reach::Controls(controls) => judgements.extend(controls.into_iter().map(of_control)),
         Reach::Dismissal => {
             let unlisted = Judgement::without_rule(unlisted, "no rule lists this key", None);

@@ -45,7 +45,7 @@ fn no_spelling_of_an_argument_leaves_a_rule_that_holds() {
     let rule = "verdict = 'hold', path = '/do?action=post'";
     assert_eq!(verdict("allow", rule, "/do?x=1&action=p%6fst", "{}"), Hold);
     assert_eq!(verdict("allow", rule, "/do?action=list", "{}"), Allow);
-    let rule = "verdict = 'hold', when = { '/action' = 'post' }";
+    let rule = "verdict = 'hold', path = '/', when = { '/action' = 'post' }";
     for (target, body) in
         [("/", r#"{"Action": "POST"}"#), ("/", r#"{"action": ["post"]}"#), ("/?action=post", "{}")]
     {

@@ -2,7 +2,6 @@ use deskgate_api::Verdict::Hold;
 use deskgate_api::{Event, EventKind};
 use deskgate_gate::screen::ScreenGate;
 use deskgate_gate::suggest::suggest;
-use serde_json::json;
 
 use crate::parse;
 use crate::screen::{click, run, target};
@@ -24,9 +23,7 @@ fn a_draft_keeps_the_rules_of_its_profile_even_if_the_session_met_none() {
         ledger: None,
         keyboard: None,
     };
-    let mut event = json!(kind);
-    event["time"] = json!(deskgate_api::Timestamp::UNIX_EPOCH);
-    let draft = parse(&suggest(&[serde_json::from_value::<Event>(event).unwrap()]).unwrap()).screen;
+    let draft = parse(&suggest(&[Event { seq: 0, time: Default::default(), kind }]).unwrap()).screen;
     assert!(draft.as_ref().unwrap().rules[0].get_ref().reviewers.is_some());
     for control in [target("tab", "Post"), target("button", "OK")] {
         assert_eq!(run(&mut ScreenGate::new(draft.clone()), click(), Some(&control)).0, Hold);

@@ -70,7 +70,9 @@ async fn deleted_rows_are_in_no_file_after_a_scrub() {
     let folder = tempfile::tempdir().unwrap();
     let store = Store::open(&Store::sqlite_url(&folder.path().join("db"))).await.unwrap();
     let session = add_session(&store, "s", None).await.unwrap();
-    add_approval(&store, "confidential", "s").await;
+    let mut approval = add_approval(&store, "a", "s").await;
+    approval.evidence.summary = "confidential".into();
+    store.update_approval(&approval, ApprovalState::Pending).await.unwrap();
     store.abandon_session(session, "done").await.unwrap();
     let is_on_disk = || {
         let mut files =
@@ -94,7 +96,7 @@ pub async fn a_database_of_schema_6_keeps_its_inbox(url: &str) {
     steps.run(&pool).await.unwrap();
     let rows = r#"
         INSERT INTO sessions (id, team, host, profile, state, created, body, has_terms) VALUES ('old', 'upgraded', 'old', 'p', 'held', 0, '', 1);
-        INSERT INTO approvals VALUES ('old', 'old', 'pending', 0, '{"id":"old","session":"old","state":"pending",
+        INSERT INTO approvals (id, session, state, created, body) VALUES ('old', 'old', 'pending', 0, '{"id":"old","session":"old","state":"pending",
             "created":"2026-01-01T00:00:00Z","expires":"2026-01-01T00:00:00Z","evidence_digest":"","decisions":[]}')"#;
     sqlx::raw_sql(rows).execute(&pool).await.unwrap();
     pool.close().await;

@@ -4,7 +4,7 @@
 #[path = "desktops/figures.rs"]
 mod figures;
 
-use deskgate_api::ApprovalState;
+use deskgate_api::{ApprovalState, EventKind, Question};
 use deskgate_client::Client;
 use deskgate_tests::*;
 
@@ -76,6 +76,39 @@ async fn history(figures: &mut Figures) {
     );
 }
 
+/// A rejection of a fresh question, each time after `disturb`.
+async fn decision_ms<T>(desktop: &Desktop, disturb: impl AsyncFn() -> T) -> Vec<f64> {
+    let mut samples = Vec::new();
+    for _ in 0..5 {
+        let question = Question { text: "?".into(), hand_over: false };
+        let id = eventually("room", async || desktop.agent.ask(&desktop.id, &question).await.ok()).await.id;
+        let (approval, _load) = (desktop.approval(&id).await, disturb().await);
+        samples.push(timed(desktop.reject(&approval)).await.0);
+    }
+    samples
+}
+
+async fn busy_session(figures: &mut Figures) {
+    let Demo { manager, .. } = Demo::start();
+    let desktop = Desktop::start(&manager, "workbench").await;
+    let quiet = freeze_ms(&desktop).await;
+    let call = r#"{"method":"model.stock.shipment.in.write","params":[['$(seq -s, 1000 5899)'],{"reference":"x"},{}]}"#;
+    let mut after_writes = Vec::new();
+    for count in 1..=3 {
+        desktop.start_script(&format!("curl -H Content-Type:application/json -d '{call}' erp.test:8000/demo/")).await;
+        let is_request = |event: &&EventKind| matches!(event, EventKind::Request { .. });
+        eventually("the write", async || (desktop.events().await.iter().filter(is_request).count() == count).then_some(())).await;
+        after_writes.push(timed(async { desktop.reviewer.freeze(&desktop.id).await.unwrap() }).await.0);
+        desktop.reviewer.resume(&desktop.id).await.unwrap();
+    }
+    figures.compare("A freeze after a write to 4,900 records", "ms", &after_writes, ("none", &quiet), Target::AtMost(3.0));
+
+    desktop.start_script("while :; do seq $RANDOM | tail -n 60 >/dev/tty; done").await;
+    let alone = decision_ms(&desktop, async || ()).await;
+    let crowded = decision_ms(&desktop, async || desktop.fill_queue(0.5).await).await;
+    figures.compare("A decision beside 40 waiting calls", "ms", &crowded, ("none", &alone), Target::AtMost(3.0));
+}
+
 async fn large_inputs(figures: &mut Figures) {
     let manager = Manager::serve_with(&[PROFILE], &["--max-sessions", "1"]);
     let document = attachment(blank_png(8192, 8192));
@@ -108,6 +141,7 @@ async fn main() {
     let mut figures = Figures::default();
     strangers(&mut figures).await;
     history(&mut figures).await;
+    busy_session(&mut figures).await;
     large_inputs(&mut figures).await;
     figures.save(concat!(env!("CARGO_MANIFEST_DIR"), "/../target/bench-load.json").as_ref());
 }

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use deskgate_api::*;
 use deskgate_client::Client;
 use serde_json::Value;
+use tokio::task::JoinSet;
 
 use crate::{Manager, eventually};
 
@@ -145,6 +146,18 @@ impl Desktop {
             self.decide_as(&self.reviewer, approval, false).await.unwrap().state,
             ApprovalState::Rejected
         );
+    }
+
+    /// Sends 40 calls that wait for the screen to settle, and returns once one finds no room.
+    pub async fn fill_queue(&self, settle_seconds: f64) -> JoinSet<deskgate_client::Result<Vec<ActionResult>>> {
+        let mut waiting = JoinSet::new();
+        for _ in 0..40 {
+            let (agent, id) = (self.agent.clone(), self.id.clone());
+            let settle = ActionBatch { settle_seconds: Some(settle_seconds), ..ActionBatch::default() };
+            waiting.spawn(async move { agent.act_batch(&id, &settle).await });
+        }
+        assert_eq!(crate::refusal(waiting.join_next().await.unwrap().unwrap()), 503);
+        waiting
     }
 
     pub async fn elements(&self) -> Vec<Element> {

@@ -3,7 +3,6 @@
 use deskgate_api::*;
 use deskgate_tests::*;
 use serde_json::json;
-use tokio::task::JoinSet;
 
 use crate::{OFFLINE, curl};
 
@@ -14,13 +13,7 @@ async fn a_decision_and_a_freeze_pass_the_agents_waiting_calls() {
     desktop.start_script("while :; do :; done & while :; do seq $RANDOM | tail -n 60 >/dev/tty; done").await;
     let question =
         desktop.agent.ask(&desktop.id, &Question { text: "?".into(), hand_over: false }).await.unwrap();
-    let mut waiting = JoinSet::new();
-    for _ in 0..40 {
-        let (agent, id) = (desktop.agent.clone(), desktop.id.clone());
-        let settle = ActionBatch { settle_seconds: Some(60.0), ..ActionBatch::default() };
-        waiting.spawn(async move { agent.act_batch(&id, &settle).await });
-    }
-    assert_eq!(refusal(waiting.join_next().await.unwrap().unwrap()), 503, "the agent's queue is full");
+    let mut waiting = desktop.fill_queue(60.0).await;
 
     desktop.reject(&desktop.approval(&question.id).await).await;
     while waiting.try_join_next().is_some() {}

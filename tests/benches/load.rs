@@ -95,18 +95,35 @@ async fn busy_session(figures: &mut Figures) {
     let call = r#"{"method":"model.stock.shipment.in.write","params":[['$(seq -s, 1000 5899)'],{"reference":"x"},{}]}"#;
     let mut after_writes = Vec::new();
     for count in 1..=3 {
-        desktop.start_script(&format!("curl -H Content-Type:application/json -d '{call}' erp.test:8000/demo/")).await;
+        desktop
+            .start_script(&format!("curl -H Content-Type:application/json -d '{call}' erp.test:8000/demo/"))
+            .await;
         let is_request = |event: &&EventKind| matches!(event, EventKind::Request { .. });
-        eventually("the write", async || (desktop.events().await.iter().filter(is_request).count() == count).then_some(())).await;
+        eventually("the write", async || {
+            (desktop.events().await.iter().filter(is_request).count() == count).then_some(())
+        })
+        .await;
         after_writes.push(timed(async { desktop.reviewer.freeze(&desktop.id).await.unwrap() }).await.0);
         desktop.reviewer.resume(&desktop.id).await.unwrap();
     }
-    figures.compare("A freeze after a write to 4,900 records", "ms", &after_writes, ("none", &quiet), Target::AtMost(3.0));
+    figures.compare(
+        "A freeze after a write to 4,900 records",
+        "ms",
+        &after_writes,
+        ("none", &quiet),
+        Target::AtMost(3.0),
+    );
 
     desktop.start_script("while :; do seq $RANDOM | tail -n 60 >/dev/tty; done").await;
     let alone = decision_ms(&desktop, async || ()).await;
     let crowded = decision_ms(&desktop, async || desktop.fill_queue(0.5).await).await;
-    figures.compare("A decision beside 40 waiting calls", "ms", &crowded, ("none", &alone), Target::AtMost(3.0));
+    figures.compare(
+        "A decision beside 40 waiting calls",
+        "ms",
+        &crowded,
+        ("none", &alone),
+        Target::AtMost(3.0),
+    );
 }
 
 async fn large_inputs(figures: &mut Figures) {

@@ -149,7 +149,10 @@ impl Desktop {
     }
 
     /// Sends 40 calls that wait for the screen to settle, and returns once one finds no room.
-    pub async fn fill_queue(&self, settle_seconds: f64) -> JoinSet<deskgate_client::Result<Vec<ActionResult>>> {
+    pub async fn fill_queue(
+        &self,
+        settle_seconds: f64,
+    ) -> JoinSet<deskgate_client::Result<Vec<ActionResult>>> {
         let mut waiting = JoinSet::new();
         for _ in 0..40 {
             let (agent, id) = (self.agent.clone(), self.id.clone());

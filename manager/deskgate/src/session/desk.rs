@@ -246,7 +246,8 @@ impl Desk {
     pub async fn next_or<T>(&mut self, work: impl Future<Output = T>) -> Result<Option<T>> {
         tokio::select! {
             done = work => Ok(Some(done)),
-            news = self.next_news() => self.take_news(news).await.map(|()| None),
+            // Boxed, or every caller's future would hold it, and an unoptimised build would run out of stack.
+            news = self.next_news() => Box::pin(self.take_news(news)).await.map(|()| None),
         }
     }
 

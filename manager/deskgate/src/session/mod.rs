@@ -111,7 +111,7 @@ impl Session<'_> {
                 self.desk.hurry.end();
                 self.desk.is_serving_a_person = true;
                 self.change_hands().await?;
-                self.handle(command).await?;
+                Box::pin(self.handle(command)).await?;
                 usage.touch();
                 continue;
             } else if self.desk.inbox.unpublished().is_some() {
@@ -125,7 +125,7 @@ impl Session<'_> {
             let expiring = self.desk.inbox.oldest().map(|(id, expires)| (id.to_owned(), expires));
             let (overdue, next_look) = (self.desk.next_overdue(), self.desk.next_look());
             tokio::select! {
-                Some(command) = commands.recv() => self.handle(command).await.map(|()| usage.touch())?,
+                Some(command) = commands.recv() => Box::pin(self.handle(command)).await.map(|()| usage.touch())?,
                 error = usage.idle_too_long(&profile.limits), if !waits_for_a_person => return Err(error),
                 () = stopping.cancelled() => {}
                 news = self.desk.next_news() => self.desk.take_news(news).await?,

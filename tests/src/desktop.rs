@@ -114,7 +114,8 @@ impl Desktop {
     }
 
     pub async fn approvals(&self, state: Option<ApprovalState>) -> Vec<Approval> {
-        self.agent.approvals(state).await.unwrap()
+        let all = self.reviewer.approvals(state).await.unwrap();
+        all.into_iter().filter(|approval| approval.session == self.id).collect()
     }
 
     pub async fn next_pending(&self) -> Approval {

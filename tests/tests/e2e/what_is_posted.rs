@@ -53,7 +53,7 @@ async fn neither_a_refused_write_nor_one_through_another_record_is_covered_by_a_
     let mismatches = click.evidence.fields.iter().filter(|field| field.is_mismatch());
     assert_eq!(
         mismatches.map(FieldChange::place).collect::<Vec<_>>(),
-        ["Incoming Moves, 2 · Flat washer M8"]
+        ["Incoming Moves, 1 · Flat washer M8"]
     );
     assert!(click.evidence.warnings.concat().contains("the ERP refused its last write"), "{click:?}");
     assert_eq!((quantities(&request), erp.postings().await), (vec!["1000", "250.0"], 0));
@@ -88,14 +88,14 @@ async fn under_a_new_images_profile_nothing_is_saved_unasked_and_no_approval_hid
     };
 
     desktop.click("cell", "IN-1041", 1).await;
-    approved(desktop.on("button", "Switch", 1).await).await;
+    approved(desktop.on("button", "Switch View", 1).await).await;
     desktop.fill("Reference", "DN-1").await;
     desktop.reject(&desktop.hold(vec![Action::key("Enter")]).await).await;
     let again = desktop.hold(vec![Action::key("ctrl+s")]).await;
     assert!(again.evidence.warnings.concat().contains("rejected a step with these same changes"));
     desktop.reject(&again).await;
     desktop.click("cell", "Hex bolt M8x40", 1).await;
-    approved(desktop.on("button", "Open selected record", 1).await).await;
+    approved(desktop.on("button", "Edit selected record", 1).await).await;
     desktop.fill("Quantity", "96").await;
     approved(desktop.on("button", "OK", 1).await).await;
     desktop.find("cell", "96 u").await;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use deskgate_api::{Approval, Posting, Timestamp, visible};
-use deskgate_recordings::export::clock;
+use deskgate_reports::export::clock;
 use eframe::egui::{CentralPanel, Key, Panel, ScrollArea, Ui};
 
 use crate::approval::{ApprovalView, closing_words};

@@ -1,7 +1,7 @@
 //! Finding a session to replay.
 
 use deskgate_api::{Search, Session};
-use deskgate_recordings::export::clock;
+use deskgate_reports::export::clock;
 use eframe::egui::{CentralPanel, Key, Panel, ScrollArea, TextEdit, Ui};
 
 use crate::jobs::{Job, finished};

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use deskgate_api::{EventKind, Rect, Timestamp};
-use deskgate_recordings::export::write_text;
+use deskgate_reports::export::write_text;
 use deskgate_recordings::{Frame, Player, Recording, SigningKey, Writer};
 
 const SEEKS: u32 = 300;

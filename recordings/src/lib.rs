@@ -2,7 +2,6 @@
 //! with BLAKE3 and signed with Ed25519. `docs/recording-format.md` gives the bytes.
 
 mod events;
-pub mod export;
 mod format;
 mod frame;
 mod home;
@@ -10,7 +9,6 @@ mod index;
 mod keys;
 pub mod ledger;
 mod numbers;
-pub mod period;
 mod pieces;
 mod pixels;
 mod placements;

@@ -2,7 +2,7 @@
 
 use deskgate_api::{EventKind, Evidence, Verdict};
 use deskgate_recordings::Recording;
-use deskgate_recordings::export::clock;
+use deskgate_reports::export::clock;
 use eframe::egui::{Color32, Key, ScrollArea, TextEdit, Ui};
 
 use super::timeline::Timeline;

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use deskgate_api::ExportFormat;
-use deskgate_recordings::export::{Export, Moment};
+use deskgate_reports::export::{Export, Moment};
 use eframe::egui::{TextEdit, Ui};
 
 use super::loading::Opened;
@@ -108,7 +108,7 @@ fn save(
     match link {
         Some(link) => link.call(async move |client| {
             let bytes = client.export(&session, format, Some(&format!("frame:{frame}"))).await?;
-            deskgate_recordings::export::save_with(&path, |file| Ok(file.write_all(&bytes)?))?;
+            deskgate_reports::export::save_with(&path, |file| Ok(file.write_all(&bytes)?))?;
             Ok(path)
         }),
         None => jobs.blocking(move || {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use deskgate_api::{EventKind, Timestamp};
 use deskgate_recordings::Recording;
-use deskgate_recordings::export::clock;
+use deskgate_reports::export::clock;
 use eframe::egui::{
     Align2, FontId, Key, Painter, Rect, Response, Sense, Shape, Stroke, Ui, WidgetInfo, pos2, vec2,
 };

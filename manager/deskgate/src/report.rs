@@ -8,7 +8,7 @@ use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use deskgate_api::{ApprovalState, EventKind, LedgerFact, Report, ReportRequest, Timestamp};
 use deskgate_recordings::Player;
-use deskgate_recordings::period::{self, Heading, Kind, Row};
+use deskgate_reports::period::{self, Heading, Kind, Row};
 use deskgate_store::{Gap, Identity};
 
 use crate::archive::Archive;

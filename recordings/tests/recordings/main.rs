@@ -1,6 +1,4 @@
-mod export;
 mod ledger;
-mod period;
 mod recovery;
 mod round_trip;
 mod samples;

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, Subcommand};
 use deskgate_api::{ExportFormat, LedgerFact};
-use deskgate_recordings::export::{Export, Moment};
+use deskgate_reports::export::{Export, Moment};
 use deskgate_recordings::ledger::Standing;
 use deskgate_recordings::{Player, Verification, signed_text, trusted_keys};
 use serde_json::json;
@@ -174,7 +174,7 @@ fn export(ExportOptions { file, output, format, at, keys }: ExportOptions) -> Re
         .unwrap_or_else(|| Path::new(file.file_name().unwrap_or_default()).with_extension(format.as_str()));
     if output.as_os_str() == "-" {
         return match export.write(&mut std::io::stdout().lock()) {
-            Err(deskgate_recordings::export::ExportError::Io(error))
+            Err(deskgate_reports::export::ExportError::Io(error))
                 if error.kind() == std::io::ErrorKind::BrokenPipe =>
             {
                 Ok(())

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use deskgate_api::{Verdict, visible};
 use deskgate_gate::rehearsal::{Finding, rehearse};
 use deskgate_recordings::Recording;
-use deskgate_recordings::export::clock;
+use deskgate_reports::export::clock;
 
 use crate::remote::write_out;
 

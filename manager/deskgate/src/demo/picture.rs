@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use deskgate_api::{Evidence, Rect, visible};
-use deskgate_recordings::export::write_text;
+use deskgate_reports::export::write_text;
 use image::{GenericImage, Rgb, RgbImage};
 
 const MARGIN: u32 = 24;

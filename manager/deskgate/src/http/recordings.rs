@@ -9,7 +9,7 @@ use axum::body::Body;
 use axum::extract::{Path, Query};
 use axum::http::HeaderMap;
 use deskgate_api::{Event, ExportFormat, LedgerEntry, LedgerFact, Reason, Session, SessionState};
-use deskgate_recordings::export::{Export, ExportError};
+use deskgate_reports::export::{Export, ExportError};
 use deskgate_recordings::{Error, Player};
 use deskgate_store::Deletion;
 use schemars::JsonSchema;

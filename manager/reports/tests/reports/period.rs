@@ -1,5 +1,5 @@
 use deskgate_api::*;
-use deskgate_recordings::period::{Heading, Kind, read_list, reconcile, rows_of, write};
+use deskgate_reports::period::{Heading, Kind, read_list, reconcile, rows_of, write};
 use deskgate_recordings::signed_text::signer;
 
 fn utf16(text: &str) -> Vec<u8> {

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use deskgate_api::{Action, EventKind, Evidence, ExportFormat, Point, Size, Timestamp};
-use deskgate_recordings::export::{Export, ExportError};
+use deskgate_reports::export::{Export, ExportError};
 use deskgate_recordings::{Frame, Verification, Writer};
 use image::RgbImage;
 

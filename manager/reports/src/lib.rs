@@ -1,0 +1,4 @@
+//! Documents for people to read: the exports of one recording, and the report on a period.
+
+pub mod export;
+pub mod period;

@@ -1,12 +1,12 @@
 //! deskgate's policy, as plain code without I/O: profiles, the screen gate, the wire gate, passes, the
 //! secret broker, field diffs and the life of an approval.
 
+pub mod approval;
 pub mod broker;
 mod comparison;
 pub mod diff;
 pub mod expected;
 pub mod files;
-pub mod inbox;
 pub mod keys;
 pub mod layout;
 pub mod locale;

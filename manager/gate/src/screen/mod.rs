@@ -19,7 +19,7 @@ pub use judge::Judgement;
 pub(crate) use judge::UNLISTED_CONTROL;
 pub use plan::{check_action, check_batch};
 
-use crate::inbox::Claim;
+use crate::approval::Claim;
 use crate::keys::{Chord, Key};
 use crate::layout::Layout;
 use crate::pass::Pass;

@@ -1,0 +1,40 @@
+//! What a session needs from the gateway that its guest's wire ends in.
+
+use bytes::Bytes;
+use deskgate_api::EventKind;
+use deskgate_gate::wire::Decoded;
+
+/// The gateway's number for something that waits in it. None is used twice in a session.
+pub type Ticket = u64;
+
+pub trait Gateway: Send {
+    /// `None` once the wire is gone and every connection is accounted for. Safe to cancel.
+    fn next(&mut self) -> impl Future<Output = Option<Traffic>> + Send;
+
+    fn rule(&mut self, ticket: Ticket, ruling: Ruling);
+
+    /// While the wire is cut, nothing from the guest goes on to the host.
+    fn set_cut(&mut self, is_cut: bool);
+}
+
+pub enum Traffic {
+    /// Something that has happened.
+    Event(EventKind),
+    /// Something that happens once it is recorded and ruled on.
+    Intent(Ticket, EventKind),
+    Request(Ticket, Box<Decoded>),
+    /// The host's status and body, or `None` if no answer came in time.
+    Answer(Ticket, Option<(u16, Bytes)>),
+    /// The client of a held request has hung up.
+    ClientGone(Ticket),
+    SentTooMuch,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Ruling {
+    /// With `reports_answer`, exactly one [`Traffic::Answer`] follows.
+    Forward { reports_answer: bool, is_long_poll: bool },
+    /// It waits for a reviewer, and another ruling follows.
+    Hold,
+    Refuse(String),
+}

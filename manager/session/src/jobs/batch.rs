@@ -1,0 +1,264 @@
+//! A batch of actions: checked whole, recorded, run in order, and answered once.
+
+use std::ops::ControlFlow::{Break, Continue};
+use std::time::Duration;
+
+use deskgate_api::{Action, ActionResult, ActionStatus, EventKind};
+use deskgate_gate::screen::{Intent, Step, check_batch};
+use deskgate_gate::typing;
+use deskgate_helper_protocol::Target;
+
+use super::outcome;
+use super::steps::{Steps, look_for_focus};
+use super::verdict::{interrupted_by, not_now, result};
+use super::wait::{Interruption, Progress, Wait, Wake};
+use crate::guest::{Report, Task};
+use crate::state::inbox::{Origin, Sender};
+use crate::state::{Obstacle, State, seconds};
+use crate::{Acted, Batch, Error};
+
+const MAX_IDEMPOTENCY_KEYS: usize = 10_000;
+/// Once the desktop is at rest, the ERP's answers are only a moment behind.
+pub const ANSWER_LIMIT: Duration = Duration::from_secs(1);
+
+type Answer = Progress<Result<Acted, Error>>;
+
+pub struct BatchJob {
+    asked: Batch,
+    /// The vendor wants a person asked, and no action has a step at which to ask.
+    needs_checkpoint: bool,
+    acted: Acted,
+    stage: Stage,
+}
+
+/// From `CheckingOutcome` to `Running`, the stages repeat for each action.
+enum Stage {
+    New,
+    CheckingOutcome,
+    ReadingLocks,
+    FindingFocus,
+    Waiting,
+    Running(Box<Steps>),
+    Settling,
+    AwaitingAnswers,
+    CheckingOutcomeAgain,
+}
+
+impl BatchJob {
+    pub fn new(asked: Batch) -> Self {
+        Self { asked, needs_checkpoint: false, acted: Acted::default(), stage: Stage::New }
+    }
+
+    pub fn sender(&self) -> Sender {
+        if self.asked.by_person { Sender::Person } else { Sender::Agent }
+    }
+
+    /// The actions that have no result yet, beginning with the one that runs.
+    fn remaining(&self) -> &[Action] {
+        &self.asked.batch.actions[self.acted.results.len()..]
+    }
+
+    fn wait(&mut self, stage: Stage, wait: Wait) -> Answer {
+        self.stage = stage;
+        Break(wait)
+    }
+
+    pub fn advance(&mut self, state: &mut State, wake: Wake) -> Answer {
+        let obstacle = state.obstacle(self.sender());
+        match &mut self.stage {
+            Stage::New => match self.admit(state) {
+                Ok(None) if self.remaining().is_empty() => self.settle(state, Interruption::PersonWaits),
+                Ok(None) => self.begin_action(state),
+                Ok(Some(earlier)) => Continue(Ok(earlier)),
+                Err(error) => Continue(Err(error)),
+            },
+            Stage::CheckingOutcome => {
+                if self.may_change_screen() && obstacle.is_none() {
+                    outcome::conclude(state, wake, true);
+                }
+                self.read_locks(state, obstacle)
+            }
+            Stage::ReadingLocks => {
+                if let Wake::Guest(Report::Locks(locks)) = wake {
+                    state.gate.learn_locks(locks);
+                }
+                let origin = self.origin();
+                let wait = look_for_focus(state, &origin, state.gate.has_rules() || origin.needs_review);
+                self.wait(Stage::FindingFocus, wait.only_if(typing::first_characters(&origin.action).is_some()))
+            }
+            Stage::FindingFocus => match obstacle {
+                Some(obstacle) => self.refuse_action(state, interrupted_by(obstacle, false)),
+                None => self.run_action(state, wake.sight().target),
+            },
+            Stage::Waiting => self.finish_action(
+                state,
+                match (obstacle, wake) {
+                    (Some(obstacle), _) => interrupted_by(obstacle, true),
+                    (None, Wake::TimedOut) => ActionStatus::Done.into(),
+                    (None, _) => result(ActionStatus::Failed, None, "the manager is stopping"),
+                },
+            ),
+            Stage::Running(steps) => {
+                let result = steps.advance(state, wake)?;
+                self.finish_action(state, result)
+            }
+            Stage::Settling => {
+                let result = match (wake, obstacle) {
+                    (Wake::Guest(Report::Settled(settled)), _) => {
+                        self.acted.settling = Some(settled);
+                        ActionStatus::Done.into()
+                    }
+                    (Wake::Interrupted, Some(obstacle)) => interrupted_by(obstacle, true),
+                    _ => ActionStatus::Done.into(),
+                };
+                if !self.remaining().is_empty() {
+                    self.note_result(state, result);
+                }
+                self.await_answers(state)
+            }
+            Stage::AwaitingAnswers => self.wait(Stage::CheckingOutcomeAgain, outcome::look(state, false)),
+            Stage::CheckingOutcomeAgain => {
+                outcome::conclude(state, wake, false);
+                Continue(Ok(self.answer(state)))
+            }
+        }
+    }
+
+    /// Gives the earlier answer if this batch has been run already.
+    fn admit(&mut self, state: &mut State) -> Result<Option<Acted>, Error> {
+        let (Batch { actor, by_person, batch, must_ask, idempotency }, answered) = (&self.asked, &state.memory.answered);
+        let invalid = |why: &str| Err(Error::InvalidBatch(why.to_owned()));
+        match idempotency.as_ref().map(|(key, hash)| (answered.get(key), hash)) {
+            Some((Some((earlier, acted)), hash)) if earlier == hash => return Ok(Some(acted.clone())),
+            Some((Some(_), _)) => return invalid("this Idempotency-Key was used for other actions"),
+            Some((None, _)) if answered.len() >= MAX_IDEMPOTENCY_KEYS => {
+                return invalid(&format!("a session is limited to {MAX_IDEMPOTENCY_KEYS} idempotency keys"));
+            }
+            _ => {}
+        }
+        check_batch(batch, state.screen, state.hardware).map_err(Error::InvalidBatch)?;
+        if *by_person && state.driver() != Some(actor) {
+            return Err(Error::NotTheDriver);
+        } else if *by_person && !state.books.session.driven_by.contains(actor) {
+            state.books.session.driven_by.push(actor.clone());
+        }
+        let presses = |action| state.gate.plan(action, state.screen).iter().flatten().any(|step| *step.intent() != Intent::Inert);
+        self.needs_checkpoint = *must_ask && !batch.actions.iter().any(presses);
+        Ok(None)
+    }
+
+    fn origin(&self) -> Origin {
+        let (Batch { batch, must_ask, .. }, actions) = (&self.asked, self.remaining());
+        Origin {
+            note: batch.remarks(),
+            needs_review: batch.needs_review(),
+            later_actions: if *must_ask { actions[1..].to_vec() } else { Vec::new() },
+            ..Origin::new(self.sender(), actions[0].clone())
+        }
+    }
+
+    fn may_change_screen(&self) -> bool {
+        !matches!(self.remaining()[0], Action::Wait { .. } | Action::Move { .. })
+    }
+
+    fn begin_action(&mut self, state: &mut State) -> Answer {
+        let looks = self.may_change_screen() && state.obstacle(self.sender()).is_none();
+        self.wait(Stage::CheckingOutcome, if looks { outcome::look(state, true) } else { Wait::NOTHING })
+    }
+
+    fn read_locks(&mut self, state: &mut State, obstacle: Option<Obstacle>) -> Answer {
+        let refusal = match obstacle {
+            Some(Obstacle::Approval(approval)) => {
+                let error = format!("not run: the session is waiting for approval {approval}");
+                Some(result(ActionStatus::Denied, Some(approval), error))
+            }
+            Some(other) => Some(interrupted_by(other, false)),
+            None => state.memory.hand_back_notice.take_if(|_| !self.asked.by_person).map(not_now),
+        };
+        if let Some(refusal) = refusal {
+            return self.refuse_action(state, refusal);
+        }
+        let uses_keys = matches!(
+            self.remaining()[0],
+            Action::Type { .. } | Action::Key { .. } | Action::KeyDown { .. } | Action::HoldKey { .. }
+        );
+        self.wait(Stage::ReadingLocks, Wait::guest(Task::ReadLocks).unless_blocked(self.sender()).only_if(uses_keys))
+    }
+
+    /// Gives the action as it was recorded, and whether its text goes on in another field.
+    fn record_action(&self, state: &mut State, focus: Option<&Target>) -> (Action, bool) {
+        let (action, continues) = typing::recordable(&self.remaining()[0], focus.map(|focus| &focus.control));
+        state.books.commit(EventKind::Action { actor: self.asked.actor.clone(), action: action.clone(), continues });
+        (action, continues)
+    }
+
+    fn refuse_action(&mut self, state: &mut State, refusal: ActionResult) -> Answer {
+        self.record_action(state, None);
+        self.finish_action(state, refusal)
+    }
+
+    fn run_action(&mut self, state: &mut State, focus: Option<Target>) -> Answer {
+        let (mut origin, focus) = (self.origin(), focus.as_ref());
+        match (typing::first_characters(&origin.action), &origin.action) {
+            (Some(_), Action::KeyUp { .. }) | (None, Action::Wait { .. }) => {}
+            (characters, action) => {
+                let leaves_field = matches!(action, Action::Type { text } if typing::characters_of(text) != text);
+                state.secrets.note_input(&characters.unwrap_or_default(), leaves_field, focus);
+            }
+        }
+        let continues;
+        (origin.recorded, continues) = self.record_action(state, focus);
+        origin.is_masked = origin.recorded != origin.action && typing::is_secret(focus.map(|focus| &focus.control));
+        if let (Action::Wait { seconds }, false) = (&origin.action, self.needs_checkpoint) {
+            let wait = Wait::time(state, Duration::from_secs_f64(*seconds));
+            return self.wait(Stage::Waiting, wait.unless(Interruption::ObstacleOrStop(origin.sender)));
+        }
+        let mut steps = match state.gate.plan(&origin.action, state.screen) {
+            Ok(steps) => steps,
+            Err(error) => return self.finish_action(state, result(ActionStatus::Failed, None, error)),
+        };
+        if !continues {
+            steps.iter_mut().for_each(|step| _ = step.take_text());
+        }
+        if self.needs_checkpoint {
+            steps.push_front(Step::checkpoint());
+        }
+        self.wait(Stage::Running(Steps::new(steps, origin, focus.is_some()).into()), Wait::NOTHING)
+    }
+
+    /// The last action has its result only once the desktop has settled.
+    fn finish_action(&mut self, state: &mut State, result: ActionResult) -> Answer {
+        let is_done = result.status == ActionStatus::Done;
+        if is_done && self.remaining().len() == 1 {
+            return self.settle(state, Interruption::Obstacle(self.sender()));
+        }
+        self.note_result(state, result);
+        if is_done { self.begin_action(state) } else { self.await_answers(state) }
+    }
+
+    fn note_result(&mut self, state: &mut State, result: ActionResult) {
+        state.books.note(EventKind::ActionResult(result.clone()));
+        self.acted.results.push(result);
+    }
+
+    fn settle(&mut self, state: &State, interruption: Interruption) -> Answer {
+        let usual = seconds(state.profile.limits.settle_seconds.0);
+        let limit = self.asked.batch.settle_seconds.map_or(usual, Duration::from_secs_f64);
+        self.wait(Stage::Settling, Wait::guest(Task::Settle(limit)).unless(interruption).only_if(!limit.is_zero()))
+    }
+
+    fn await_answers(&mut self, state: &State) -> Answer {
+        let has_settled = self.acted.settling == Some(Ok(()));
+        self.wait(Stage::AwaitingAnswers, Wait::answers(state, ANSWER_LIMIT).only_if(has_settled))
+    }
+
+    fn answer(&mut self, state: &mut State) -> Acted {
+        let mut acted = std::mem::take(&mut self.acted);
+        acted.results.resize(self.asked.batch.actions.len(), ActionStatus::Skipped.into());
+        if !self.asked.by_person {
+            acted.posting = state.postings.take_unreported();
+        }
+        state.memory.answered.extend(self.asked.idempotency.take().map(|(key, hash)| (key, (hash, acted.clone()))));
+        acted
+    }
+}

@@ -1,0 +1,354 @@
+//! The state machine: one event goes in, and the effects that it leads to come out.
+//!
+//! Traffic, decisions, freezes and takeovers take effect at once. Whatever needs the guest is a job, and
+//! waits for its turn.
+
+use std::collections::VecDeque;
+use std::ops::ControlFlow::Break;
+
+use deskgate_api::{AlertCause, Approval, Session, SessionState, Size, Timestamp};
+
+use crate::decisions::{self, Decided};
+use crate::gateway::Traffic;
+use crate::guest::Report;
+use crate::jobs::wait::{Interruption, On, Wait, Wake};
+use crate::jobs::{ApprovedStep, BatchJob, Job, Release, SetUp, TearDown};
+use crate::journal::{History, Query};
+use crate::state::inbox::{Request, Sender, Subject};
+use crate::state::phase::{self, Phase};
+use crate::state::{Effect, GuestEffect, LeftDown, State};
+use crate::{Command, Ending, Error, Reply, Status, Terms, evidence, requests};
+
+/// For the agent and for people, each.
+const MAX_WAITING_JOBS: usize = 32;
+
+pub enum Event {
+    Command(Box<Command>),
+    Traffic(Traffic),
+    Guest(Report),
+    GuestFailed(Ending),
+    History(History),
+    Resized(Size),
+    Alert(AlertCause, String),
+    Tick,
+    /// The manager is stopping, so the session ends after its running job.
+    Stop,
+    End(Ending),
+    /// The guest and its wire are gone, so no more answers will come.
+    GiveUp,
+}
+
+impl Event {
+    /// Whether handling it can mean parsing, comparing or hashing a large input.
+    pub fn may_take_long(&self) -> bool {
+        matches!(
+            self,
+            Self::Traffic(Traffic::Request(..) | Traffic::Answer(..))
+                | Self::Guest(Report::Observation(_) | Report::File(_))
+                | Self::History(_)
+        )
+    }
+}
+
+/// What goes on once the store has answered.
+enum Continuation {
+    Judge(Box<Request>),
+    Publish(String),
+    SendApproved(String, Reply<Approval>),
+    Job,
+}
+
+struct Running {
+    job: Job,
+    has_task: bool,
+    unless: Option<Interruption>,
+    deadline: Option<Timestamp>,
+    /// The guest has been told that a person waits for this job to end.
+    is_person_waiting: bool,
+}
+
+pub struct Machine {
+    state: State,
+    running: Option<Running>,
+    jobs_of_people: VecDeque<Job>,
+    jobs_of_agent: VecDeque<Job>,
+    /// Freezes and takeovers, which are answered once the running job has stopped.
+    awaiting_halt: Vec<Reply<()>>,
+    query: Option<Query>,
+    continuation: Option<Continuation>,
+    is_stopping: bool,
+}
+
+impl Machine {
+    pub fn new(terms: Terms) -> Self {
+        Self {
+            state: State::new(terms),
+            running: None,
+            jobs_of_people: VecDeque::new(),
+            jobs_of_agent: VecDeque::new(),
+            awaiting_halt: Vec::new(),
+            query: None,
+            continuation: None,
+            is_stopping: false,
+        }
+    }
+
+    /// If the last effect is a look-up, the next event must be its answer, or the end.
+    pub fn handle(&mut self, event: Event, now: Timestamp) -> Vec<Effect> {
+        self.state.books.now = now;
+        let continuation = self.continuation.take();
+        if continuation.is_none() {
+            self.state.let_time_pass();
+        }
+        let is_tick = matches!(event, Event::Tick);
+        match event {
+            Event::Command(command) => self.take_command(*command),
+            Event::Traffic(traffic) => {
+                if let Some((query, request)) = requests::take_traffic(&mut self.state, traffic) {
+                    self.look_up(query, Continuation::Judge(request));
+                }
+            }
+            Event::Guest(report) => self.wake_job(Wake::Guest(report)),
+            Event::GuestFailed(cause) => {
+                self.running = None;
+                self.state.end(cause);
+            }
+            Event::History(history) => self.take_history(continuation, history),
+            Event::Resized(size) => self.state.screen = size,
+            Event::Alert(cause, detail) => self.state.books.alert(cause, detail),
+            Event::Tick => {}
+            Event::Stop => self.is_stopping = true,
+            Event::End(cause) => self.state.end(cause),
+            Event::GiveUp => {
+                self.state.erp.unanswered().into_iter().for_each(|ticket| requests::take_answer(&mut self.state, ticket, None));
+                self.state.postings.give_up(&mut self.state.books, &self.state.secrets);
+            }
+        }
+        if is_tick && self.running.is_none() && matches!(self.state.phase, Phase::SettingUp) {
+            self.start_job(Job::SetUp(SetUp::New));
+        }
+        while self.continuation.is_none() && self.take_one_step() {}
+        self.tell_guest_of_people();
+        self.state.save_session();
+        self.state.books.take_effects(self.query.take())
+    }
+
+    fn look_up(&mut self, query: Query, continuation: Continuation) {
+        (self.query, self.continuation) = (Some(query), Some(continuation));
+    }
+
+    fn take_history(&mut self, continuation: Option<Continuation>, history: History) {
+        match continuation {
+            Some(Continuation::Judge(request)) => requests::finish_judging(&mut self.state, request, history),
+            Some(Continuation::Publish(id)) => evidence::publish(&mut self.state, &id, history),
+            Some(Continuation::SendApproved(id, mut reply)) => {
+                let approval = decisions::send_request(&mut self.state, &id, &history);
+                self.state.books.reply(&mut reply, approval.ok_or(Error::Withdrawn));
+            }
+            Some(Continuation::Job) => self.wake_job(Wake::Store(history)),
+            None => {}
+        }
+    }
+
+    fn take_command(&mut self, command: Command) {
+        let (state, is_from_person) = (&mut self.state, command.is_from_person());
+        let queue = if is_from_person { &mut self.jobs_of_people } else { &mut self.jobs_of_agent };
+        let mut job = match command {
+            // Dropping the reply tells the caller that the session has ended.
+            _ if matches!(state.phase, Phase::Ending { .. }) => return,
+            Command::Freeze { reason, reply } => return self.await_halt(|state| state.freeze(reason), reply),
+            Command::TakeOver { by, reply } => return self.await_halt(|state| state.take_over(by), reply),
+            Command::HeldFile { approval, mut reply } => {
+                let file = match state.phase.held(&approval).map(|held| &held.subject) {
+                    Some(Subject::File(content)) => Ok(content.clone()),
+                    _ => Err(Error::NoHeldFile),
+                };
+                return state.books.reply(&mut reply, file);
+            }
+            Command::Decide { approval, reviewer, decision, mut reply } => {
+                return match decisions::decide(state, &approval, reviewer, decision) {
+                    Ok(Decided::Settled(approval)) => state.books.reply(&mut reply, Ok(*approval)),
+                    Ok(Decided::SendRequest(query)) => self.look_up(query, Continuation::SendApproved(approval, reply)),
+                    Ok(Decided::RunStep) => queue.push_back(Job::ApprovedStep(ApprovedStep::new(approval), reply)),
+                    Err(error) => state.books.reply(&mut reply, Err(error)),
+                };
+            }
+            Command::UntilReady { reply } => Job::UntilReady(reply),
+            Command::Act { batch, reply } => Job::Batch(BatchJob::new(batch).into(), reply),
+            Command::Ask { question, reply } => Job::Ask(question, reply),
+            Command::PutFile { name, content, reply } => Job::PutFile(name, content, reply),
+            Command::GetFile { name, reply } => Job::GetFile(name, reply),
+            Command::ListFiles { reply } => Job::ListFiles(reply),
+            Command::Resume { by, reply } => Job::Resume(by, reply),
+            Command::HandBack { by, for_anyone, note, reply } => Job::HandBack { by, for_anyone, note, reply },
+        };
+        // Input is counted apart, so that whoever has taken over cannot keep a reviewer from handing back.
+        let is_input = |job: &Job| is_from_person && matches!(job, Job::Batch(..));
+        if queue.iter().filter(|other| is_input(other) == is_input(&job)).count() < MAX_WAITING_JOBS {
+            queue.push_back(job);
+        } else {
+            job.refuse(&mut state.books, Error::Busy);
+        }
+    }
+
+    fn await_halt(&mut self, halt: impl FnOnce(&mut State) -> Result<(), Error>, mut reply: Reply<()>) {
+        match halt(&mut self.state) {
+            Ok(()) => self.awaiting_halt.push(reply),
+            Err(error) => self.state.books.reply(&mut reply, Err(error)),
+        }
+    }
+
+    /// Does one thing that is due without a further event. False if there is none.
+    fn take_one_step(&mut self) -> bool {
+        let state = &mut self.state;
+        let is_between_jobs = self.running.is_none() || matches!(state.phase, Phase::SettingUp);
+        if self.is_stopping && is_between_jobs {
+            state.end(Ending::manager_stopped());
+        }
+        if let Some(held) = state.phase.open_approvals().find(|held| held.draft.is_some()) {
+            let (query, id) = (evidence::history_query(state, held), held.approval.id.clone());
+            self.look_up(query, Continuation::Publish(id));
+        } else if let Some(running) = &self.running {
+            let is_ending = self.ending().is_some() && !matches!(running.job, Job::TearDown(_));
+            let Some(wake) = self.interruption(running).or(is_ending.then_some(Wake::Interrupted)) else { return false };
+            if running.has_task {
+                self.state.books.push(Effect::Guest(GuestEffect::Cancel));
+            }
+            if is_ending { self.drop_job() } else { self.wake_job(wake) }
+        } else if let Some(job) = self.next_job() {
+            self.start_job(job);
+        } else {
+            return false;
+        }
+        true
+    }
+
+    fn interruption(&self, Running { unless, deadline, .. }: &Running) -> Option<Wake> {
+        let state = &self.state;
+        let is_interrupted = unless.is_some_and(|unless| match unless {
+            Interruption::Obstacle(sender) => state.obstacle(sender).is_some(),
+            Interruption::ObstacleOrStop(sender) => state.obstacle(sender).is_some() || self.is_stopping,
+            Interruption::PersonWaits => {
+                state.driver().is_some() || !self.jobs_of_people.is_empty() || !self.awaiting_halt.is_empty()
+            }
+            Interruption::WritesAnswered => !state.erp.has_unanswered_write(),
+        });
+        let has_timed_out = deadline.is_some_and(|deadline| state.books.now >= deadline);
+        is_interrupted.then_some(Wake::Interrupted).or(has_timed_out.then_some(Wake::TimedOut))
+    }
+
+    /// The order of these is the order of precedence.
+    fn next_job(&mut self) -> Option<Job> {
+        let state = &mut self.state;
+        match &mut state.phase {
+            Phase::SettingUp => return None,
+            Phase::Ending { tear_down, .. } => {
+                let due = std::mem::replace(tear_down, phase::TearDown::NotDue);
+                (self.jobs_of_people, self.jobs_of_agent, self.awaiting_halt) = Default::default();
+                let can_run = due == phase::TearDown::Due;
+                return (due != phase::TearDown::NotDue).then_some(Job::TearDown(TearDown::New { can_run }));
+            }
+            Phase::Frozen { is_paused } if !*is_paused => {
+                *is_paused = true;
+                return Some(Job::Pause);
+            }
+            Phase::Frozen { .. } | Phase::Running { .. } => {}
+        }
+        self.awaiting_halt.drain(..).for_each(|mut reply| state.books.reply(&mut reply, Ok(())));
+        if let Some(job) = self.jobs_of_people.pop_front_if(|job| !matches!(job, Job::Batch(..))) {
+            return Some(job);
+        }
+        let release = || match state.obstacle(Sender::Manager).map_or_else(|| state.take_left_down(), |_| LeftDown::Nothing) {
+            LeftDown::Nothing => None,
+            LeftDown::Buttons => Some(Job::Release(Release::Buttons)),
+            LeftDown::KeysAndButtons => Some(Job::Release(Release::Keys)),
+        };
+        None.or_else(release).or_else(|| self.jobs_of_people.pop_front()).or_else(|| {
+            let unobserved = state.phase.open_approvals().find(|held| held.is_preparing());
+            let is_check_due = state.postings.next_check(state.phase.pass()).is_some_and(|time| time <= state.books.now);
+            let observe = unobserved.map(|held| Job::Observe(held.approval.id.clone()));
+            observe.or(is_check_due.then_some(Job::LookForOutcome)).or_else(|| self.jobs_of_agent.pop_front())
+        })
+    }
+
+    fn start_job(&mut self, job: Job) {
+        self.running = Some(Running { job, has_task: false, unless: None, deadline: None, is_person_waiting: false });
+        self.wake_job(Wake::Now);
+    }
+
+    /// Runs the job until it has to wait. A wait that is interrupted from the start begins no task.
+    fn wake_job(&mut self, mut wake: Wake) {
+        while let Some(mut running) = self.running.take() {
+            let progress = running.job.advance(&mut self.state, wake);
+            let Break(Wait { on, unless, deadline }) = progress else {
+                self.running = Some(running);
+                return self.drop_job();
+            };
+            (running.has_task, running.unless, running.deadline) = (false, unless, deadline);
+            let woken = if matches!(on, On::Nothing) { Some(Wake::Now) } else { self.interruption(&running) };
+            match on {
+                _ if woken.is_some() => {}
+                On::Guest(task) => {
+                    running.has_task = true;
+                    self.state.books.push(Effect::Guest(GuestEffect::Start(task)));
+                }
+                On::Store(query) => self.look_up(query, Continuation::Job),
+                On::Nothing | On::Time => {}
+            }
+            self.running = Some(running);
+            let Some(woken) = woken else { return };
+            wake = woken;
+        }
+    }
+
+    fn drop_job(&mut self) {
+        let Some(Running { job, is_person_waiting: true, .. }) = self.running.take() else { return };
+        self.state.books.push(Effect::Guest(GuestEffect::PersonWaiting(false)));
+        if matches!(job, Job::Release(_)) {
+            // It may have been cut short.
+            self.state.leave_down(LeftDown::KeysAndButtons);
+        }
+    }
+
+    fn tell_guest_of_people(&mut self) {
+        let (state, Some(running)) = (&mut self.state, &mut self.running) else { return };
+        let must_halt = !self.awaiting_halt.is_empty() || matches!(state.phase, Phase::Frozen { is_paused: false });
+        // While the agent has the session, a person's job is a mistake and no reason to disturb it.
+        let is_in_the_way = !self.jobs_of_people.is_empty()
+            && (state.obstacle(Sender::Agent).is_some() && !running.job.serves_person(state));
+        if (must_halt || is_in_the_way) && !std::mem::replace(&mut running.is_person_waiting, true) {
+            state.books.push(Effect::Guest(GuestEffect::PersonWaiting(true)));
+        }
+    }
+
+    pub fn next_tick(&self) -> Option<Timestamp> {
+        let of_job = match &self.running {
+            Some(running) => running.deadline,
+            None => self.state.postings.next_check(self.state.phase.pass()),
+        };
+        of_job.into_iter().chain(self.state.next_deadline()).min()
+    }
+
+    pub fn ending(&self) -> Option<&Ending> {
+        if let Phase::Ending { cause, .. } = &self.state.phase { Some(cause) } else { None }
+    }
+
+    /// Whether it has ended, and has run its tear-down.
+    pub fn is_over(&self) -> bool {
+        self.ending().is_some() && self.running.is_none()
+    }
+
+    pub fn status(&self) -> Status {
+        let has_no_job = self.running.as_ref().is_none_or(|running| matches!(running.job, Job::CheckOutcome));
+        let is_idle = has_no_job && self.session().state == SessionState::Running;
+        Status { open_approvals: self.state.phase.open_approvals().count(), is_idle }
+    }
+
+    pub fn session(&self) -> &Session {
+        &self.state.books.session
+    }
+
+    pub fn screen(&self) -> Size {
+        self.state.screen
+    }
+}

@@ -1,0 +1,322 @@
+//! All that a session knows. Each part keeps its own data; [`State`] makes the changes that span them.
+
+pub mod books;
+pub mod erp;
+pub mod inbox;
+pub mod memory;
+pub mod phase;
+pub mod postings;
+mod secrets;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use deskgate_api::{
+    AlertCause, Approval, ApprovalState, Document, EventKind, Evidence, Expected, Posting, Session,
+    SessionState, Size, Takeover, Timestamp,
+};
+use deskgate_gate::approval::OpenApproval;
+use deskgate_gate::profile::Profile;
+use deskgate_gate::screen::{Hardware, ScreenGate};
+
+use self::books::Books;
+pub use self::books::{Effect, GuestEffect};
+use self::erp::{Erp, records_of};
+use self::inbox::{Held, Sender, Subject};
+use self::memory::{Memory, because};
+use self::phase::{Phase, TearDown};
+use self::postings::Postings;
+use self::secrets::Secrets;
+use crate::gateway::Ruling;
+use crate::journal::Entry;
+use crate::{Ending, Error};
+
+/// The recording has the rest.
+const MAX_LISTED_TAKEOVERS: usize = 100;
+
+/// What a session starts from.
+pub struct Terms {
+    pub session: Session,
+    pub profile: Arc<Profile>,
+    pub hardware: Hardware,
+    pub screen: Size,
+    /// The values of the profile's secrets.
+    pub secrets: Vec<String>,
+    pub expected: Vec<Expected>,
+    pub document: Option<Document>,
+    /// Random bytes, from which the ids of its approvals are derived.
+    pub seed: [u8; 32],
+}
+
+/// Why no input goes to the guest now.
+pub enum Obstacle {
+    Approval(String),
+    Frozen,
+    TakenOver { by: String },
+}
+
+/// What may be left pressed in the guest, to be let go before any further input.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LeftDown {
+    #[default]
+    Nothing,
+    Buttons,
+    KeysAndButtons,
+}
+
+pub struct State {
+    pub profile: Arc<Profile>,
+    pub hardware: Hardware,
+    pub screen: Size,
+    /// What the operator gave to check the work against.
+    pub reference: (Vec<Expected>, Option<Document>),
+    pub phase: Phase,
+    pub books: Books,
+    pub gate: ScreenGate,
+    pub secrets: Secrets,
+    pub erp: Erp,
+    pub postings: Postings,
+    pub memory: Memory,
+    left_down: LeftDown,
+    approval_ids: blake3::OutputReader,
+}
+
+pub fn seconds(count: u32) -> Duration {
+    Duration::from_secs(count.into())
+}
+
+impl State {
+    pub fn new(Terms { session, profile, hardware, screen, secrets, expected, document, seed }: Terms) -> Self {
+        Self {
+            gate: ScreenGate::new(profile.screen.clone()).with_hardware(hardware),
+            profile,
+            hardware,
+            screen,
+            reference: (expected, document),
+            phase: Phase::SettingUp,
+            books: Books::new(session),
+            secrets: Secrets::new(secrets),
+            erp: Erp::default(),
+            postings: Postings::default(),
+            memory: Memory::default(),
+            left_down: LeftDown::Nothing,
+            approval_ids: blake3::Hasher::new_keyed(&seed).finalize_xof(),
+        }
+    }
+
+    /// Whoever has taken over.
+    pub fn driver(&self) -> Option<&String> {
+        self.books.session.taken_over_by.as_ref()
+    }
+
+    pub fn obstacle(&self, sender: Sender) -> Option<Obstacle> {
+        let oldest = self.phase.open_approvals().map(|held| &held.approval).min_by_key(|open| open.expires);
+        match self.driver() {
+            _ if self.phase.is_frozen() => Some(Obstacle::Frozen),
+            Some(by) if sender == Sender::Agent => Some(Obstacle::TakenOver { by: by.clone() }),
+            _ => oldest.map(|approval| Obstacle::Approval(approval.id.clone())),
+        }
+    }
+
+    pub fn leave_down(&mut self, left: LeftDown) {
+        self.left_down = self.left_down.max(left);
+    }
+
+    pub fn take_left_down(&mut self) -> LeftDown {
+        std::mem::take(&mut self.left_down)
+    }
+
+    /// The state that callers see follows from the phase, the inbox and the driver.
+    pub fn save_session(&mut self) {
+        self.books.session.state = match self.phase {
+            Phase::SettingUp => SessionState::Starting,
+            Phase::Running { .. } if self.phase.open_approvals().next().is_some() => SessionState::Held,
+            Phase::Running { .. } if self.driver().is_some() => SessionState::TakenOver,
+            Phase::Running { .. } => SessionState::Running,
+            Phase::Frozen { .. } => SessionState::Frozen,
+            Phase::Ending { .. } => SessionState::Ended,
+        };
+        self.books.session.screen = self.books.session.screenshots.scale(self.screen).shown;
+        self.books.save_session();
+    }
+
+    /// Gives the approval's id, or `None` unless the session is running and has room for another.
+    pub fn open_approval(&mut self, subject: Subject, evidence: Evidence) -> Option<String> {
+        let inbox = self.phase.inbox().filter(|inbox| !inbox.is_full())?;
+        let draft = (!matches!(subject, Subject::Step(_))).then(|| evidence.clone().into());
+        let records = if let Subject::Request(request) = &subject { records_of(&request.judgement) } else { Vec::new() };
+        let mut random = [0; 8];
+        self.approval_ids.fill(&mut random);
+        let (id, lasts) = (format!("{:016x}", u64::from_be_bytes(random)), seconds(self.profile.limits.approval_seconds.0));
+        let approval = Approval::preparing(id.clone(), self.books.session.id.clone(), evidence, lasts);
+        let approval = Approval { created: self.books.now, expires: self.books.now + lasts, ..approval };
+        self.books.write(Entry::NewApproval(approval.clone().into()));
+        inbox.add(Held { approval: OpenApproval::new(approval)?, subject, records, draft });
+        self.save_session();
+        Some(id)
+    }
+
+    /// Writes down that an approval which has left the inbox is closed: first the claim in the store,
+    /// then the recording.
+    pub fn book_closing(&mut self, approval: &Approval) {
+        let is_published = !approval.evidence_digest.is_empty();
+        self.save_session();
+        self.books.save_approval(approval, if is_published { ApprovalState::Pending } else { ApprovalState::Preparing });
+        let (state, reason) = (approval.state, approval.reason.clone());
+        self.books.commit(EventKind::ApprovalClosed { approval: approval.id.clone(), state, reason });
+        self.memory.note_closed(approval);
+    }
+
+    /// Lets go of what a closed approval held, without running it.
+    pub fn discard(&mut self, approval: &Approval, subject: Subject) {
+        self.book_closing(approval);
+        match subject {
+            Subject::Step(_) => self.leave_down(LeftDown::Buttons),
+            Subject::Request(request) => {
+                let why = format!("approval {} was {}{}", approval.id, approval.state, because(approval));
+                self.books.rule(request.ticket, Ruling::Refuse(why));
+            }
+            Subject::File(_) | Subject::Question(_) => {}
+        }
+    }
+
+    pub fn refuse(&mut self, id: &str, state: ApprovalState, reason: Option<String>) -> Option<Approval> {
+        let Held { approval, subject, .. } = self.phase.inbox()?.remove(id)?;
+        let approval = approval.close(state, reason);
+        self.discard(&approval, subject);
+        Some(approval)
+    }
+
+    /// Leaving the running phase ends its pass and withdraws its approvals.
+    fn change_phase(&mut self, phase: Phase, why: &str) {
+        let Phase::Running { inbox, .. } = std::mem::replace(&mut self.phase, phase) else { return };
+        for Held { approval, subject, .. } in inbox.into_held() {
+            self.discard(&approval.close(ApprovalState::Withdrawn, Some(why.to_owned())), subject);
+        }
+    }
+
+    /// Cuts the network and refuses input at once.
+    pub fn freeze(&mut self, reason: String) -> Result<(), Error> {
+        match self.phase {
+            Phase::Running { .. } => {
+                self.books.push(Effect::SetCut(true));
+                self.books.commit(EventKind::SessionFrozen { reason });
+                self.change_phase(Phase::Frozen { is_paused: false }, "the session was frozen");
+                Ok(())
+            }
+            Phase::Frozen { .. } => Ok(()),
+            Phase::SettingUp | Phase::Ending { .. } => Err(Error::NotReady("frozen")),
+        }
+    }
+
+    pub fn resume(&mut self, by: String) -> Result<(), Error> {
+        if !self.phase.is_frozen() {
+            return Err(Error::NotFrozen);
+        }
+        self.books.commit(EventKind::SessionResumed { by });
+        self.phase = Phase::running();
+        self.books.push(Effect::SetCut(false));
+        self.leave_down(LeftDown::Buttons);
+        Ok(())
+    }
+
+    /// The agent's action stops at its next step.
+    pub fn take_over(&mut self, by: String) -> Result<(), Error> {
+        if matches!(self.phase, Phase::SettingUp | Phase::Ending { .. }) {
+            return Err(Error::NotReady("taken over"));
+        } else if let Some(driver) = self.driver() {
+            return Err(Error::AlreadyTakenOver(driver.clone()));
+        }
+        self.books.commit(EventKind::TakenOver { by: by.clone() });
+        let (session, time) = (&mut self.books.session, self.books.now);
+        session.taken_over_by = Some(by.clone());
+        if session.takeovers.len() < MAX_LISTED_TAKEOVERS {
+            session.takeovers.push(Takeover { by: by.clone(), time });
+        }
+        self.leave_down(LeftDown::KeysAndButtons);
+        if !self.phase.is_frozen() {
+            self.change_phase(Phase::running(), &format!("{by} took over"));
+        }
+        Ok(())
+    }
+
+    pub fn hand_back(&mut self, by: &str, for_anyone: bool, note: &str) -> Result<(), Error> {
+        let driver = self.driver().ok_or(Error::NotTakenOver)?;
+        if driver != by && !for_anyone {
+            return Err(Error::NotYoursToHandBack(driver.clone()));
+        }
+        self.books.commit(EventKind::HandedBack { by: by.to_owned(), note: note.to_owned() });
+        self.books.session.taken_over_by = None;
+        self.phase.replace_grant(None);
+        self.leave_down(LeftDown::KeysAndButtons);
+        let earlier = self.memory.hand_back_notice.take().map(|earlier| format!("{earlier:.4000}. Then "));
+        self.memory.hand_back_notice = Some(format!(
+            "{}{by} had taken over, so the screen may have changed. Their note: {note}",
+            earlier.unwrap_or_default()
+        ));
+        Ok(())
+    }
+
+    /// From here on nothing is held, and no pass covers anything. The first cause stands.
+    pub fn end(&mut self, cause: Ending) {
+        let tear_down = match self.phase {
+            Phase::Ending { .. } => return,
+            Phase::SettingUp => TearDown::NotDue,
+            Phase::Running { .. } => TearDown::Due,
+            Phase::Frozen { .. } => TearDown::Impossible,
+        };
+        self.change_phase(Phase::Ending { cause, tear_down }, "the session ended");
+        self.save_session();
+        self.stop_awaiting("the session ended");
+    }
+
+    /// The next evidence tells its reviewer why a sequence was cut short.
+    pub fn end_pass(&mut self, why: String) {
+        if self.phase.replace_grant(None).is_some_and(|grant| !grant.pass.is_used_up()) {
+            self.memory.why_pass_ended = Some(why);
+        }
+    }
+
+    pub fn stop_awaiting(&mut self, why: &str) {
+        let stopped = self.postings.stop_awaiting(why);
+        self.conclude_sequence(stopped);
+    }
+
+    /// The pass ends too, so that no request can reach the ERP on an approval whose outcome is written.
+    pub fn conclude_sequence(&mut self, decided: Option<(String, Posting)>) {
+        if let Some((id, posting)) = decided {
+            self.phase.replace_grant(None);
+            self.postings.conclude(&mut self.books, &self.secrets, &id, posting);
+        }
+    }
+
+    fn patience(&self) -> Option<Duration> {
+        self.profile.limits.escalate_seconds.map(|limit| seconds(limit.0))
+    }
+
+    /// When [`Self::let_time_pass`] next has something to do.
+    pub fn next_deadline(&self) -> Option<Timestamp> {
+        let approvals = self.phase.open_approvals().flat_map(|held| [held.expires(), held.escalates(self.patience())]);
+        approvals.flatten().chain(self.phase.grant().map(|grant| grant.ends)).min()
+    }
+
+    pub fn let_time_pass(&mut self) {
+        let (now, patience) = (self.books.now, self.patience());
+        let is_due = |time: Option<Timestamp>| time.is_some_and(|time| time <= now);
+        if is_due(self.phase.grant().map(|grant| grant.ends)) {
+            self.phase.replace_grant(None);
+        }
+        for id in Vec::from_iter(self.phase.open_approvals().map(|held| held.approval.id.clone())) {
+            let Some(held) = self.phase.held_mut(&id) else { continue };
+            if is_due(held.expires()) {
+                self.refuse(&id, ApprovalState::Expired, Some("nobody decided in time".into()));
+            } else if is_due(held.escalates(patience)) {
+                held.approval.escalate();
+                let Approval { state, expires, evidence, .. } = &*held.approval;
+                self.books.save_approval(&held.approval, *state);
+                let detail = format!("approval {id} still waits, and expires at {expires:.0}: {}", evidence.summary);
+                self.books.alert(AlertCause::ApprovalOverdue, detail);
+            }
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! The texts that must stay out of the recording and the evidence.
+
+use deskgate_api::WireRequest;
+use deskgate_gate::typing;
+use deskgate_gate::wire::Redactor;
+use deskgate_helper_protocol::Target;
+
+const MAX_PASSWORDS: usize = 50;
+const MAX_PASSWORD_BYTES: usize = 1000;
+/// A shorter text would also mask quantities and ids that happen to hold it.
+const MIN_MASKED_CHARACTERS: usize = 6;
+
+pub struct Secrets {
+    of_profile: Vec<String>,
+    /// What was typed into password fields, which the application will go on to send.
+    passwords: Vec<String>,
+    /// The last password may have more characters coming.
+    is_still_typing: bool,
+}
+
+impl Secrets {
+    pub fn new(of_profile: Vec<String>) -> Self {
+        Self { of_profile, passwords: Vec::new(), is_still_typing: false }
+    }
+
+    /// Input that enters no characters has no `focus`. A Tab or Enter after them leaves the field.
+    pub fn note_input(&mut self, characters: &str, leaves_field: bool, focus: Option<&Target>) {
+        let is_password = focus.is_some_and(|focus| typing::is_password(&focus.control));
+        let was_typing = std::mem::replace(&mut self.is_still_typing, is_password && !leaves_field);
+        match self.passwords.last_mut() {
+            _ if !is_password || characters.len() > MAX_PASSWORD_BYTES => {}
+            Some(last) if was_typing && last.len() < MAX_PASSWORD_BYTES => last.push_str(characters),
+            _ => self.passwords.push(characters.to_owned()),
+        }
+        self.passwords.drain(..self.passwords.len().saturating_sub(MAX_PASSWORDS));
+    }
+
+    fn maskable_passwords(&self) -> impl Iterator<Item = &String> {
+        let is_long = |text: &&String| text.chars().filter(|c| c.is_alphanumeric()).count() >= MIN_MASKED_CHARACTERS;
+        self.passwords.iter().filter(is_long)
+    }
+
+    pub fn redactor(&self) -> Redactor<'_> {
+        Redactor::new(self.of_profile.iter().chain(self.maskable_passwords()))
+    }
+
+    /// A guest that was typed a secret can put it in a host's name, which DNS gives in lower case.
+    pub fn redact_destination(&self, destination: &str) -> String {
+        let lowered: Vec<_> = self.of_profile.iter().map(|secret| secret.to_lowercase()).collect();
+        Redactor::new(self.of_profile.iter().chain(&lowered)).text(destination)
+    }
+
+    pub fn has_typed_password(&self, request: &WireRequest) -> bool {
+        self.maskable_passwords().next().is_some()
+            && self.redactor().request(request.clone())
+                != Redactor::new(self.of_profile.iter()).request(request.clone())
+    }
+}

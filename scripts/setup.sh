@@ -83,7 +83,7 @@ if [ ! -d "$sysroot/lib/rustlib/src/rust/library" ]; then
         micromamba create -qy -p "$PWD/target/rust-src" -c conda-forge --no-deps "rust-src=$(rustc --version | cut -d' ' -f2)"
         cp -rL target/rust-src/lib/rustlib/src "$sysroot/lib/rustlib"
     fi
-    touch manager/deskgate/build.rs
+    touch manager/server/build.rs
 fi
 
 case $1 in demo | bench) exit ;; esac

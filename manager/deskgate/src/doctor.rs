@@ -3,10 +3,9 @@
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use deskgate_server::home::Home;
 use deskgate_vm::process::find_program;
 use deskgate_vm::{Accelerator, Hypervisor, Image, QemuUser, daemon_program};
-
-use crate::home::Home;
 
 const GIB: u64 = 1 << 30;
 const BUILD_SPACE_GIB: u64 = 5;

@@ -1,47 +1,30 @@
 //! The `deskgate` command.
 
-mod admission;
-mod age;
-mod archive;
 mod audit;
-mod backup;
-mod capacity;
-mod catch_up;
-mod cluster;
-mod config;
 mod console;
 mod demo;
 mod doctor;
-mod home;
-mod http;
+mod host;
 mod images;
-mod manager;
-mod metrics;
-mod pool;
-mod profiles;
-mod recorder;
+mod log;
+mod options;
+mod output;
+mod profile;
+mod recovery;
 mod remote;
-mod report;
-mod restore;
-mod retention;
-mod secrets;
 mod serve;
-mod session;
-mod sign_in;
-mod tokens;
-mod webhooks;
+mod signals;
+mod token;
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-use tokio::signal::unix::{SignalKind, signal};
-use tokio_util::sync::CancellationToken;
+use deskgate_server::home::Home;
 
-use crate::home::Home;
-use crate::profiles::ProfileFolder;
+use crate::options::ProfileFolder;
+use crate::signals::interruption;
 
 /// Lets an AI agent work in a desktop application without being trusted.
 ///
@@ -69,7 +52,7 @@ enum Command {
     /// Runs the manager
     Serve(serve::Options),
     /// Makes, lists and revokes access tokens
-    Token(tokens::Options),
+    Token(token::Options),
     /// Signs in through the manager's identity provider, and prints a token
     Login {
         /// The manager
@@ -77,13 +60,13 @@ enum Command {
         url: String,
     },
     /// Lists and drains the hosts that share a database
-    Host(cluster::command::Options),
+    Host(host::Options),
     /// Copies the keys, the database, the recordings and hand-made images into a new folder
-    Backup(backup::Options),
+    Backup(recovery::BackupOptions),
     /// Checks a backup, and puts it into an empty DESKGATE_HOME
-    Restore(backup::Options),
+    Restore(recovery::BackupOptions),
     /// After a restore, says which business keys were posted since the backup
-    CatchUp(catch_up::Options),
+    CatchUp(recovery::CatchUpOptions),
     /// Posts a goods receipt in a real ERP, with a scripted agent and your approval
     Demo(demo::Options),
     #[command(flatten)]
@@ -135,15 +118,7 @@ async fn main() -> ExitCode {
     let cli = Cli::parse();
     // For the libraries that make their own clients.
     let _ = std::sync::Arc::unwrap_or_clone(deskgate_client::tls::provider()).install_default();
-    let filter = tracing_subscriber::EnvFilter::try_from_env("DESKGATE_LOG")
-        .unwrap_or_else(|_| "warn,vnc=off,sqlx=error".into());
-    let log =
-        tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
-    match std::env::var("DESKGATE_LOG_FORMAT").is_ok_and(|format| format.trim().eq_ignore_ascii_case("json"))
-    {
-        true => log.json().flatten_event(true).init(),
-        false => log.with_ansi(std::io::stderr().is_terminal()).init(),
-    }
+    log::start();
     match run(cli.command).await {
         Ok(code) => code,
         Err(error) => {
@@ -166,42 +141,29 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "deskgate", &mut script);
-            remote::write_out(&script)
+            output::write_out(&script)
         }
         Command::Doctor => doctor::run(&Home::locate()?).await,
         Command::Image(command) => images::command::run(command).await,
-        Command::Profile(ProfileCommand::Check { files }) => profiles::check(&files),
+        Command::Profile(ProfileCommand::Check { files }) => profile::check(&files),
         Command::Profile(ProfileCommand::Suggest { recording }) => audit::rules::suggest(&recording),
         Command::Profile(ProfileCommand::Test { profile, recording, json }) => {
             audit::rules::test(&profile, &recording, json)
         }
         Command::Egress(EgressCommand::List { profiles, json }) => {
-            profiles::list_egress(&profiles.load(&Home::locate()?)?, json)
+            profile::list_egress(&profiles.load(&Home::locate()?)?, json)
         }
         Command::Supervise { command } => deskgate_vm::supervise(&command),
         Command::Serve(options) => serve::run(options).await,
-        Command::Token(options) => tokens::run(options).await,
+        Command::Token(options) => token::run(options).await,
         Command::Login { url } => remote::log_in(&url).await,
-        Command::Host(options) => cluster::command::run(options).await,
-        Command::Backup(options) => backup::back_up(options).await,
-        Command::Restore(options) => restore::run(options).await,
-        Command::CatchUp(options) => catch_up::run(options).await,
+        Command::Host(options) => host::run(options).await,
+        Command::Backup(options) => recovery::back_up(options).await,
+        Command::Restore(options) => recovery::restore(options).await,
+        Command::CatchUp(options) => recovery::catch_up(options).await,
         Command::Manual { folder } => Ok(clap_mangen::generate_to(Cli::command(), folder)?),
         Command::Demo(options) => demo::run(options).await,
         Command::Audit(command) => audit::run(command),
     }
     .map(|()| ExitCode::SUCCESS)
-}
-
-/// Cancelled by Ctrl-C, SIGTERM or a closed terminal.
-fn interruption() -> Result<CancellationToken> {
-    let token = CancellationToken::new();
-    for kind in [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()] {
-        let (mut signals, token) = (signal(kind)?, token.clone());
-        tokio::spawn(async move {
-            signals.recv().await;
-            token.cancel();
-        });
-    }
-    Ok(token)
 }

@@ -5,21 +5,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use deskgate_server::age::Age;
+use deskgate_server::capacity::HostLimits;
+use deskgate_server::cluster::{Bucket, Cluster};
+use deskgate_server::config::Config;
+use deskgate_server::home::Home;
+use deskgate_server::http::{self, Certificate, Listener};
+use deskgate_server::manager::{Manager, Settings};
+use deskgate_server::sign_in::Provider;
+use deskgate_server::webhooks::Receiver;
 use deskgate_store::Store;
 use deskgate_vm::Hypervisor;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::age::Age;
-use crate::capacity::HostLimits;
-use crate::cluster::{Bucket, Cluster};
-use crate::config::{Config, Database};
-use crate::home::Home;
-use crate::http::{self, Certificate, Listener};
-use crate::interruption;
-use crate::manager::{Manager, Settings};
-use crate::profiles::ProfileFolder;
-use crate::sign_in::Provider;
-use crate::webhooks::Receiver;
+use crate::options::{Database, ProfileFolder};
+use crate::signals::interruption;
 
 #[derive(clap::Args)]
 #[command(
@@ -34,8 +34,12 @@ pub struct Options {
     insecure_no_tls: bool,
     #[command(flatten)]
     profiles: ProfileFolder,
-    #[command(flatten)]
-    limits: HostLimits,
+    /// Further sessions are refused until one ends [default: 32]
+    #[arg(long)]
+    max_sessions: Option<u32>,
+    /// Limits the memory of all guests together [default: this host's]
+    #[arg(long, value_name = "MIB")]
+    max_memory_mib: Option<u32>,
     /// How long sessions may go on after SIGTERM; a second signal cuts that short
     #[arg(long, value_name = "SECONDS", default_value_t = 0)]
     drain_seconds: u32,
@@ -49,7 +53,7 @@ pub struct Options {
 pub async fn run(options: Options) -> Result<()> {
     let (home, mut config, interrupted) = (Home::locate()?, Config::load()?, interruption()?);
     // Before libvirt starts, which needs files for each VM too.
-    crate::capacity::raise_file_limit()?;
+    deskgate_server::capacity::raise_file_limit()?;
     let (profiles, mut reloads) = (options.profiles.load(&home)?, signal(SignalKind::user_defined1())?);
     let database = options.database.url(&home, &config)?;
     let (_only_manager, is_sqlite) = (home.claim_database(&database)?, database.starts_with("sqlite:"));
@@ -71,8 +75,8 @@ pub async fn run(options: Options) -> Result<()> {
         .with_subscribers(receivers.iter().map(|receiver| receiver.subscriber.clone()).collect());
 
     let limits = HostLimits {
-        max_sessions: options.limits.max_sessions.or(config.max_sessions),
-        max_memory_mib: options.limits.max_memory_mib.or(config.max_memory_mib),
+        max_sessions: options.max_sessions.or(config.max_sessions),
+        max_memory_mib: options.max_memory_mib.or(config.max_memory_mib),
     };
     let mut settings = Settings { limits, bucket: Bucket::open(&config).await?, ..Settings::default() };
     if let Some(oidc) = config.oidc.take() {

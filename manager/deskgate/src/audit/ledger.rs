@@ -6,11 +6,11 @@ use anyhow::{Context, Result, ensure};
 use deskgate_api::visible;
 use deskgate_recordings::ledger::{self, Audit, Standing};
 use deskgate_recordings::{PublicKey, trusted_keys};
+use deskgate_server::home::Home;
 use serde_json::json;
 
 use super::Keys;
-use crate::home::Home;
-use crate::remote::write_out;
+use crate::output::write_out;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

@@ -3,19 +3,19 @@
 mod ledger;
 pub mod rules;
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, Subcommand};
 use deskgate_api::{ExportFormat, LedgerFact};
-use deskgate_reports::export::{Export, Moment};
 use deskgate_recordings::ledger::Standing;
-use deskgate_recordings::{Player, Verification, signed_text, trusted_keys};
+use deskgate_recordings::{Player, signed_text, trusted_keys};
+use deskgate_reports::export::{Export, Moment};
+use deskgate_server::archive::verify_recording;
+use deskgate_server::home::{Home, local_user};
 use serde_json::json;
 
-use crate::home::{Home, local_user};
-use crate::remote::write_out;
+use crate::output::write_out;
 
 #[derive(Args)]
 pub struct Keys {
@@ -72,11 +72,6 @@ pub struct ExportOptions {
     keys: Keys,
 }
 
-pub fn check(path: &Path, keys: &[String]) -> Result<Verification> {
-    let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-    Ok(Verification::of(file, &trusted_keys(keys)?))
-}
-
 /// Only this installation's own recordings can be entered: nobody can log what happens to a copy.
 fn enter_reading(path: &Path, how: String) -> Result<()> {
     let (Ok(home), Ok(path)) = (Home::locate(), path.canonicalize()) else { return Ok(()) };
@@ -123,7 +118,7 @@ fn verify(path: &Path, keys: &[String], ledger: Option<&Path>, as_json: bool) ->
             }
         });
     }
-    let found = check(path, keys)?;
+    let found = verify_recording(path, keys)?;
     let standing = match (ledger, found.closed()) {
         (Some(ledger), Some(closed)) => {
             Some(ledger::open(ledger, &trusted_keys(keys)?)?.standing(path, &closed.session, &found))
@@ -162,7 +157,7 @@ fn export(ExportOptions { file, output, format, at, keys }: ExportOptions) -> Re
         (None, None) => ExportFormat::Html,
     };
     ensure!(at.is_none() || format == ExportFormat::Png, "--at is for a PNG");
-    let verification = check(&file, &keys.keys)?;
+    let verification = verify_recording(&file, &keys.keys)?;
     Player::open(&file).with_context(|| file.display().to_string())?;
     if verification.result.is_err() {
         eprintln!("deskgate: warning: {}: {verification}", file.display());

@@ -8,7 +8,7 @@ use deskgate_gate::rehearsal::{Finding, rehearse};
 use deskgate_recordings::Recording;
 use deskgate_reports::export::clock;
 
-use crate::remote::write_out;
+use crate::output::write_out;
 
 fn open(path: &Path, how: &str) -> Result<Recording> {
     let recording = Recording::open(path).with_context(|| format!("cannot read {}", path.display()))?;
@@ -24,7 +24,7 @@ pub fn test(profile: &Path, recording: &Path, as_json: bool) -> Result<()> {
     // Either order will do.
     let is_swapped = deskgate_recordings::Player::open(profile).is_ok();
     let (profile, recording) = if is_swapped { (recording, profile) } else { (profile, recording) };
-    let (profile, recording) = (crate::profiles::load(profile)?, open(recording, "profile test")?);
+    let (profile, recording) = (deskgate_server::profiles::load(profile)?, open(recording, "profile test")?);
     let rehearsal = rehearse(&profile, recording.events());
     if as_json {
         return write_out((serde_json::to_string(&rehearsal)? + "\n").as_bytes());

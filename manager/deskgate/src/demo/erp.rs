@@ -8,14 +8,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use deskgate_client::tls;
+use deskgate_server::home::{Home, random_bytes};
+use deskgate_server::images::GOODS_RECEIPT;
 use deskgate_vm::process::{Group, log_tail, run_logged};
 use deskgate_vm::{create_open_folder, lock_file};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::Command;
-
-use crate::home::{Home, random_bytes};
-use crate::images::GOODS_RECEIPT;
 
 pub const DATABASE: &str = "demo";
 pub const USER: &str = "receiver";
@@ -79,7 +78,7 @@ pub struct Erp {
 impl Erp {
     pub async fn start(installed: &Installed, folder: &Path) -> Result<Self> {
         let (name, log) = (format!("{DATABASE}.sqlite"), folder.with_extension("log"));
-        crate::home::create_private_folder(folder.to_owned())?;
+        deskgate_server::home::create_private_folder(folder.to_owned())?;
         fs::copy(installed.0.join("seeded").join(&name), folder.join(&name))?;
         let mut command = installed.python("serve.py", folder);
         // Guests talk to it, so it must not be root.

@@ -13,14 +13,14 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use deskgate_api::Role;
+use deskgate_server::home::{Home, create_private_folder};
+use deskgate_server::manager::{ImageUse, Manager, Settings};
+use deskgate_server::{http, images, profiles};
 use deskgate_store::{ALL_PROFILES, Identity, Store};
 use deskgate_vm::Hypervisor;
 use serde_json::json;
 
 use self::erp::Erp;
-use crate::home::{Home, create_private_folder};
-use crate::manager::{ImageUse, Manager, Settings};
-use crate::{http, images, profiles};
 
 const PROFILES: [&str; 5] = ["goods-receipt", "workbench", "offline", "win32", "green-screen"];
 
@@ -66,12 +66,12 @@ impl Demo {
             profiles: vec![ALL_PROFILES.into()],
             session: None,
         };
-        crate::tokens::grant(&self.home, &self.manager.store, &identity).await
+        deskgate_server::tokens::grant(&self.home, &self.manager.store, &identity).await
     }
 }
 
 pub async fn run(options: Options) -> Result<()> {
-    let (home, interrupted) = (Home::locate()?, crate::interruption()?);
+    let (home, interrupted) = (Home::locate()?, crate::signals::interruption()?);
     let hypervisor = Arc::new(Hypervisor::start(home.path()).await?);
     let mut running = None;
     let work = async {

@@ -70,7 +70,7 @@ pub async fn tell(demo: &Demo, decision: Option<Verdict>) -> Result<Review> {
     println!("The session has ended, and its VM is destroyed");
     println!("The ERP says: {}", demo.erp.describe_shipment(SHIPMENT).await?);
     let recording = demo.manager.archive.path(&session);
-    println!("The recording is {}", crate::audit::check(&recording, &[])?);
+    println!("The recording is {}", deskgate_server::archive::verify_recording(&recording, &[])?);
     println!(
         "  check it:  deskgate verify {0}\n  replay it: deskgate-console {0}\n  report:    deskgate export {0}",
         recording.display()

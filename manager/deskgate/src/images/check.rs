@@ -8,10 +8,9 @@ use deskgate_api::{Action, Point, visible};
 use deskgate_desktop::{Helper, InputDriver, Screen};
 use deskgate_gate::screen::ScreenGate;
 use deskgate_gateway::Gateway;
+use deskgate_server::home::{Home, new_id};
+use deskgate_server::images::boot::{Contacts, dead_end, switch_on, wait_until_ready};
 use deskgate_vm::{Hypervisor, Image, Machine, Template};
-
-use super::boot::{Contacts, dead_end, switch_on, wait_until_ready};
-use crate::home::{Home, new_id};
 
 const MAX_LISTED_CONTROLS: usize = 200;
 const REACTION_LIMIT: Duration = Duration::from_secs(10);
@@ -102,10 +101,11 @@ pub async fn run(
 
     if is_good && trial.helper.is_present() {
         drop(trial);
-        let template = super::template(hypervisor, Image::current(home.path(), name)?).await?;
+        let template =
+            deskgate_server::images::template(hypervisor, Image::current(home.path(), name)?).await?;
         let start = Instant::now();
         trial = Trial::start(hypervisor, &template, &contacts).await?;
-        let woken = crate::session::set_clock(&trial.helper).await;
+        let woken = deskgate_server::session::set_clock(&trial.helper).await;
         is_good &= report("clones and sets its clock", woken.map(|()| took(start)));
         is_good &= report("reports what shows", trial.list_controls().await);
         if trial.helper.form(Vec::new()).await.is_ok_and(|form| form == Default::default()) {

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use deskgate_server::cluster::Bucket;
+use deskgate_server::config::Config;
+use deskgate_server::home::Home;
+use deskgate_server::images::{self, LINUX_HELPER, WINDOWS_HELPER, windows_program};
 use deskgate_vm::{HelperKind, Hypervisor, Image, Manifest};
 
-use super::{LINUX_HELPER, WINDOWS_HELPER, check, edit, scaffold, windows_program};
-use crate::cluster::Bucket;
-use crate::config::Config;
-use crate::home::Home;
+use super::{check, edit, scaffold};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -95,7 +96,7 @@ pub async fn run(command: Command) -> Result<()> {
         Command::Import { name, disk, from, nvram } => {
             let manifest = from.as_deref().map(Manifest::read).transpose()?;
             let import = Image::import(home.path(), &name, &disk, manifest, nvram.as_deref());
-            let image = super::entered(&home, until_interrupted(import).await?)?;
+            let image = images::entered(&home, until_interrupted(import).await?)?;
             println!("{name} {}", image.digest);
             eprintln!("It has not been booted yet; run `deskgate image check {name}`");
             Ok(())
@@ -103,7 +104,7 @@ pub async fn run(command: Command) -> Result<()> {
         Command::Build { name, from } => {
             with_hypervisor(&home, async |hypervisor| {
                 let template =
-                    until_interrupted(super::build(&home, hypervisor, &name, from.as_deref())).await?;
+                    until_interrupted(images::build(&home, hypervisor, &name, from.as_deref())).await?;
                 println!("{name} {}", template.image.digest);
                 Ok(())
             })
@@ -119,7 +120,7 @@ pub async fn run(command: Command) -> Result<()> {
         }
         Command::Edit(options) => {
             with_hypervisor(&home, async |hypervisor| {
-                edit::run(&home, hypervisor, options, &crate::interruption()?).await
+                edit::run(&home, hypervisor, options, &crate::signals::interruption()?).await
             })
             .await
         }
@@ -127,7 +128,7 @@ pub async fn run(command: Command) -> Result<()> {
 }
 
 async fn until_interrupted<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    crate::interruption()?.run_until_cancelled(work).await.context("interrupted")?
+    crate::signals::interruption()?.run_until_cancelled(work).await.context("interrupted")?
 }
 
 async fn with_hypervisor(home: &Home, work: impl AsyncFnOnce(&Arc<Hypervisor>) -> Result<()>) -> Result<()> {

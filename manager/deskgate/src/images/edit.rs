@@ -8,14 +8,15 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow, ensure};
 use deskgate_api::{NewSession, Role};
 use deskgate_gate::profile::Profile;
+use deskgate_server::home::{Home, create_private_folder, local_user};
+use deskgate_server::manager::{ImageUse, Manager, Settings};
+use deskgate_server::session::VM_STOPPED;
+use deskgate_server::{http, images, profiles};
 use deskgate_store::{ALL_PROFILES, Identity, Store};
 use deskgate_vm::{Hypervisor, Image, Manifest};
 use tokio_util::sync::CancellationToken;
 
-use crate::home::{Home, create_private_folder, local_user};
-use crate::manager::{ImageUse, Manager, Settings};
-use crate::session::VM_STOPPED;
-use crate::{console, http, profiles};
+use crate::console;
 
 const PROFILE: &str = "maintenance";
 
@@ -98,7 +99,8 @@ pub async fn run(
 
     hypervisor.shut_down().await;
     eprintln!("{new_name}: sealing");
-    let sealed = super::entered(home, image.seal_edit(home.path(), new_name, edit).await.context(unsealed)?)?;
+    let sealed =
+        images::entered(home, image.seal_edit(home.path(), new_name, edit).await.context(unsealed)?)?;
     println!("{new_name} {}", sealed.digest);
     Ok(())
 }
@@ -122,7 +124,7 @@ async fn work(home: &Home, manager: &Arc<Manager>, url: &str, name: &str) -> Res
         manager.start_session(person.clone(), new).await.map_err(|problem| anyhow!("{problem}"))?.session.id;
     let session = manager.live_session(&id).context(VM_STOPPED)?;
     session.take_over(person.principal.clone()).await.map_err(|problem| anyhow!("{problem}"))?;
-    let token = crate::tokens::grant(home, &manager.store, &person).await?;
+    let token = deskgate_server::tokens::grant(home, &manager.store, &person).await?;
     println!("DESKGATE_URL={url} DESKGATE_TOKEN={token} deskgate-console --session {id}");
     let window = console::open(url, &token, &["--session", &id]);
     if window.is_none() {

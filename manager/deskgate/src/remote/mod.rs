@@ -6,7 +6,6 @@ mod recordings;
 mod sessions;
 mod words;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
@@ -14,6 +13,8 @@ use clap::{Args, Subcommand};
 use deskgate_api::{ActionResult, ActionStatus};
 use deskgate_client::Client;
 use serde::Serialize;
+
+use crate::output::write_out;
 
 pub const EXIT_CODES: &str = "Exit codes: 0 done; 1 failed; 2 bad arguments or input; 3 held, or still waiting; \
     4 denied, rejected or expired; 5 the manager cannot be reached or is full; 6 the token may not do this; \
@@ -180,14 +181,6 @@ pub async fn log_in(url: &str) -> Result<()> {
         deskgate_api::visible(&format!("Signed in as {}, {} in team {}", me.principal, me.role, me.team))
     );
     write_out(format!("{token}\n").as_bytes())
-}
-
-/// A reader that has seen enough, as `head` has, is no error.
-pub fn write_out(bytes: &[u8]) -> Result<()> {
-    match std::io::stdout().write_all(bytes).and_then(|()| std::io::stdout().flush()) {
-        Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
-        written => Ok(written?),
-    }
 }
 
 /// `-` is standard output.

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use deskgate_gateway::Authority;
 use deskgate_recordings::ledger::Ledger;
+use deskgate_store::Store;
 
 #[derive(Clone)]
 pub struct Home(PathBuf);
@@ -30,6 +31,11 @@ impl Home {
 
     pub fn usual_database(&self) -> Result<PathBuf> {
         Ok(self.private_folder("state")?.join("deskgate.sqlite"))
+    }
+
+    /// The address that is given, or else that of this home's SQLite file.
+    pub fn database_url(&self, given: Option<String>) -> Result<String> {
+        given.map_or_else(|| Ok(Store::sqlite_url(&self.usual_database()?)), Ok)
     }
 
     pub fn ledger_path(&self) -> PathBuf {

@@ -1,10 +1,6 @@
 //! Golden images, and the stock ones that the manager carries inside itself.
 
-mod boot;
-mod check;
-pub mod command;
-mod edit;
-mod scaffold;
+pub mod boot;
 
 use std::path::Path;
 
@@ -17,9 +13,12 @@ use include_dir::{Dir, include_dir};
 use crate::archive::Archive;
 use crate::home::Home;
 
-const LINUX_HELPER: &[u8] = include_bytes!(env!("DESKGATE_HELPER"));
+/// The `tracing` target of the messages that tell a person how far a build has got.
+pub const PROGRESS: &str = "progress";
+
+pub const LINUX_HELPER: &[u8] = include_bytes!(env!("DESKGATE_HELPER"));
 /// These two are empty in a build without the tools for Windows.
-const WINDOWS_HELPER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/deskgate-helper.exe"));
+pub const WINDOWS_HELPER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/deskgate-helper.exe"));
 const RECEIPTS_PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/receipts.exe"));
 
 static BASE: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/base");
@@ -40,7 +39,7 @@ pub fn stock_profile(name: &str) -> Option<&'static str> {
     STOCK.iter().find_map(|(_, files)| files.get_file(format!("profiles/{name}.toml"))?.contents_utf8())
 }
 
-fn windows_program(program: &'static [u8]) -> Result<&'static [u8]> {
+pub fn windows_program(program: &'static [u8]) -> Result<&'static [u8]> {
     ensure!(
         !program.is_empty(),
         "this deskgate was built without its Windows programs; build it with `make build`"
@@ -48,7 +47,7 @@ fn windows_program(program: &'static [u8]) -> Result<&'static [u8]> {
     Ok(program)
 }
 
-/// Builds whatever is missing or out of date, with progress on standard error.
+/// Builds whatever is missing or out of date.
 pub async fn build(
     home: &Home,
     hypervisor: &Hypervisor,
@@ -80,13 +79,13 @@ pub async fn build(
     if helper == HelperKind::Windows {
         std::fs::write(helpers.join("helper.exe"), windows_program(WINDOWS_HELPER)?)?;
     }
-    let progress = |stage: &str| eprintln!("{name}: {stage}");
+    let progress = |stage: &str| tracing::info!(target: PROGRESS, "{name}: {stage}");
     let image = Image::build(home.path(), name, [&base, &source, &helpers], progress).await?;
     template(hypervisor, entered(home, image)?).await
 }
 
 /// Enters a new version in the ledger.
-fn entered(home: &Home, image: Image) -> Result<Image> {
+pub fn entered(home: &Home, image: Image) -> Result<Image> {
     Archive::open(home)?.enter_images(std::slice::from_ref(&image)).map(|()| image)
 }
 

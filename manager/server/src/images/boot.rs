@@ -67,7 +67,7 @@ pub async fn template(hypervisor: &Hypervisor, image: Image) -> Result<Template>
         TemplateState::Missing(build) => build,
     };
     let (image, contacts) = (build.image(), Contacts::default());
-    eprintln!("{}: booting to make the memory template, once", image.name);
+    tracing::info!(target: super::PROGRESS, "{}: booting to make the memory template, once", image.name);
     let _wire = dead_end(&build.machine, &image.manifest, &contacts).await?;
     let (helper, screen, _input) = switch_on(&build.machine, image).await?;
     let ready = wait_until_ready(&helper, &screen, &image.manifest).await;

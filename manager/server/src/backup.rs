@@ -1,4 +1,4 @@
-//! `deskgate backup`: a folder with a home's keys, database, ledger and recordings.
+//! A backup: a folder with a home's keys, database, ledger and recordings.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
@@ -10,36 +10,27 @@ use deskgate_store::Store;
 use deskgate_vm::Image;
 
 use crate::archive::Archive;
-use crate::config::{Config, Database};
 use crate::home::{Home, create_private_folder};
 
 /// Written last, with the hash of each file.
-pub const INDEX: &str = "backup.json";
-pub const SQLITE: &str = "state/deskgate.sqlite";
-pub const POSTGRESQL: &str = "state/postgresql.dump";
-pub const LEDGER: &str = "recordings/ledger.txt";
+pub(crate) const INDEX: &str = "backup.json";
+pub(crate) const SQLITE: &str = "state/deskgate.sqlite";
+pub(crate) const POSTGRESQL: &str = "state/postgresql.dump";
+pub(crate) const LEDGER: &str = "recordings/ledger.txt";
 
-#[derive(clap::Args)]
-pub struct Options {
-    /// The backup. It holds the signing key, so keep it as safe as that
-    pub folder: PathBuf,
-    #[command(flatten)]
-    pub database: Database,
-}
-
-pub fn hash_of(path: &Path) -> Result<String> {
+pub(crate) fn hash_of(path: &Path) -> Result<String> {
     let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
     Ok(blake3::Hasher::new().update_reader(file)?.finalize().to_string())
 }
 
-pub fn copy(from: &Path, to: &Path) -> Result<()> {
+pub(crate) fn copy(from: &Path, to: &Path) -> Result<()> {
     fs::copy(from, to)
         .and_then(|_| File::open(to)?.sync_all())
         .with_context(|| format!("cannot copy {}", from.display()))
 }
 
 /// Other users can read a command line, so the password is not in it.
-pub fn run_on_postgresql(program: &str, url: &str, flags: &[&str], file: &Path) -> Result<()> {
+pub(crate) fn run_on_postgresql(program: &str, url: &str, flags: &[&str], file: &Path) -> Result<()> {
     let (mut url, mut command) = (reqwest::Url::parse(url)?, std::process::Command::new(program));
     command.envs(url.password().map(|password| {
         ("PGPASSWORD", percent_encoding::percent_decode_str(password).decode_utf8_lossy().into_owned())
@@ -104,7 +95,7 @@ fn copy_ledger_with_its_recordings(
             None => _ = sessions.remove(&session),
         }
     }
-    copy(&home.ledger_path(), &folder.join(LEDGER))?;
+    copy(home.ledger_path(), &folder.join(LEDGER))?;
     for key in fs::read_dir(home.path().join("keys"))? {
         let key = key?;
         copy(&key.path(), &folder.join(names.push_mut(Path::new("keys").join(key.file_name()))))?;
@@ -124,27 +115,25 @@ fn copy_ledger_with_its_recordings(
     Ok((names, sessions.len()))
 }
 
-/// A manager may be running.
-pub async fn back_up(Options { folder, database }: Options) -> Result<()> {
-    let home = Home::locate()?;
+/// Gives the number of recordings in the backup. A manager may be running meanwhile.
+pub async fn back_up(home: &Home, folder: &Path, database: Option<String>) -> Result<usize> {
     ensure!(home.ledger_path().exists(), "there is nothing to back up in {}", home.path().display());
     ensure!(
-        fs::read_dir(&folder).map_or(true, |mut files| files.next().is_none()),
+        fs::read_dir(folder).map_or(true, |mut files| files.next().is_none()),
         "{} is not empty",
         folder.display()
     );
-    let config = Config::load()?;
     // Opening it would make an empty one, and the backup would look whole.
     ensure!(
-        database.given(&config).is_some() || home.usual_database()?.exists(),
+        database.is_some() || home.usual_database()?.exists(),
         "{} has no database; give the manager's with --database",
         home.path().display()
     );
-    let (archive, url) = (Archive::open(&home)?, database.url(&home, &config)?);
+    let (archive, url) = (Archive::open(home)?, home.database_url(database)?);
     for part in ["keys", "state", "recordings/open", "images"] {
         create_private_folder(folder.join(part))?;
     }
-    let copied = copy_closed_recordings(&archive, &folder)?;
+    let copied = copy_closed_recordings(&archive, folder)?;
     let dump = if url.starts_with("sqlite:") {
         Store::open(&url).await?.copy_to(&folder.join(SQLITE).to_string_lossy()).await?;
         SQLITE
@@ -152,7 +141,7 @@ pub async fn back_up(Options { folder, database }: Options) -> Result<()> {
         run_on_postgresql("pg_dump", &url, &["--format=custom", "--file"], &folder.join(POSTGRESQL))?;
         POSTGRESQL
     };
-    let (mut names, recordings) = copy_ledger_with_its_recordings(&home, &archive, &folder, copied)?;
+    let (mut names, recordings) = copy_ledger_with_its_recordings(home, &archive, folder, copied)?;
     names.push(dump.into());
     // The others can be built again.
     for image in Image::list(home.path()).into_iter().filter(|image| image.is_handmade) {
@@ -169,6 +158,5 @@ pub async fn back_up(Options { folder, database }: Options) -> Result<()> {
         .collect::<Result<BTreeMap<_, _>>>()?;
     fs::write(folder.join(INDEX), serde_json::to_vec_pretty(&index)?)?;
     File::open(folder.join(INDEX))?.sync_all()?;
-    println!("{}: the keys, the database, the ledger and {recordings} recordings", folder.display());
-    Ok(())
+    Ok(recordings)
 }

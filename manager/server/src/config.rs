@@ -6,12 +6,10 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use deskgate_api::Role;
 use deskgate_gate::profile::{Bounded, MAX_PROFILE_BYTES, Parsed, Secret, decode_text};
-use deskgate_store::Store;
 use reqwest::Url;
 use serde::Deserialize;
 
 use crate::age::Age;
-use crate::home::Home;
 
 const USUAL_PATH: &str = "/etc/deskgate/deskgate.toml";
 
@@ -142,25 +140,4 @@ impl Config {
 fn is_loopback(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost" || host.parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
-}
-
-#[derive(clap::Args)]
-pub struct Database {
-    /// A sqlite:// or postgres:// address [default: the configuration's, or SQLite under DESKGATE_HOME]
-    #[arg(long, env = "DESKGATE_DATABASE", value_name = "URL", hide_env_values = true, global = true)]
-    database: Option<String>,
-}
-
-impl Database {
-    pub fn given(&self, config: &Config) -> Option<String> {
-        self.database.clone().or(config.database.clone().map(|url| url.0))
-    }
-
-    pub fn url(&self, home: &Home, config: &Config) -> Result<String> {
-        self.given(config).map_or_else(|| Ok(Store::sqlite_url(&home.usual_database()?)), Ok)
-    }
-
-    pub async fn open(&self, home: &Home) -> Result<Store> {
-        Ok(Store::open_or_create(&self.url(home, &Config::load()?)?).await?)
-    }
 }

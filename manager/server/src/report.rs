@@ -97,7 +97,7 @@ impl Manager {
 /// Notes in each of a session's rows how its recording stands. Gives a sentence for each that it does not bear out.
 fn prove(rows: &mut [Row], recording: &Path, is_live: bool) -> Vec<String> {
     let read = || {
-        let found = crate::audit::check(recording, &[])?;
+        let found = crate::archive::verify_recording(recording, &[])?;
         let mut player = Player::open(recording)?;
         let is_sound =
             (is_live || found.closed().is_some()) && rows.iter().all(|row| row.session == player.session());

@@ -1,4 +1,4 @@
-//! `deskgate restore`: putting a backup into an empty home.
+//! Putting a backup into an empty home.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -11,8 +11,7 @@ use deskgate_store::{Deletion, Gap, Store};
 use deskgate_vm::Image;
 
 use crate::archive::Archive;
-use crate::backup::{INDEX, LEDGER, Options, POSTGRESQL, SQLITE, copy, hash_of, run_on_postgresql};
-use crate::config::Config;
+use crate::backup::{INDEX, LEDGER, POSTGRESQL, SQLITE, copy, hash_of, run_on_postgresql};
 use crate::home::{Home, local_user};
 
 /// The backup's files, once each has been checked against its hash.
@@ -60,7 +59,7 @@ async fn restore_sqlite(home: &Home, folder: &Path) -> Result<Gap> {
     std::io::copy(&mut fs::File::open(folder.join(SQLITE))?, &mut fs::File::create(&path)?)?;
     let store = Store::open(&Store::sqlite_url(&path)).await?;
     let gap = prepare(&store, folder).await?;
-    store.copy_to(&home.usual_database()?.to_string_lossy()).await?;
+    store.copy_to(home.usual_database()?.to_string_lossy()).await?;
     fs::File::open(home.usual_database()?)?.sync_all()?;
     Ok(gap)
 }
@@ -86,35 +85,27 @@ async fn restore_files(home: &Home, folder: &Path, names: &[PathBuf]) -> Result<
     Ok(())
 }
 
-pub async fn run(Options { folder, database }: Options) -> Result<()> {
-    let (home, names) = (Home::locate()?, checked_files(&folder)?);
+/// Gives the time that the restored database knows nothing of, or `None` if PostgreSQL was left as it is.
+pub async fn restore(home: &Home, folder: &Path, database: Option<String>) -> Result<Option<Gap>> {
+    let names = checked_files(folder)?;
     let is_used = ["keys/signing.key", LEDGER, SQLITE].iter().any(|name| home.path().join(name).exists());
     ensure!(!is_used, "{} is in use; move it aside, or set DESKGATE_HOME", home.path().display());
-    let gap = match (database.given(&Config::load()?), names.contains(&POSTGRESQL.into())) {
+    let gap = match (database, names.contains(&POSTGRESQL.into())) {
         (Some(url), true) => {
             let flags = ["--single-transaction", "--no-owner"];
             run_on_postgresql("pg_restore", &url, &flags, &folder.join(POSTGRESQL))
                 .context("the database must be empty")?;
-            let prepared = async { prepare(&Store::open(&url).await?, &folder).await }.await;
+            let prepared = async { prepare(&Store::open(&url).await?, folder).await }.await;
             Some(prepared.context("the database is not safe to use; empty it, and restore again")?)
         }
         (None, true) => None,
         (given, false) => {
             ensure!(given.is_none(), "SQLite is restored into the home; give no database");
-            Some(restore_sqlite(&home, &folder).await?)
+            Some(restore_sqlite(home, folder).await?)
         }
     };
-    restore_files(&home, &folder, &names).await?;
+    restore_files(home, folder, &names).await?;
     home.ledger()?.append(LedgerFact::Restored { by: local_user(), tokens_revoked: gap.is_some() })?;
-    Archive::open(&home)?.recover_abandoned("it was open when the backup was made")?;
-    println!("Restored into {}", home.path().display());
-    match gap {
-        Some(Gap { known_until, .. }) => println!(
-            "Every token is revoked; make new ones with `deskgate token create`.\n\
-             A start with a new business key is refused until its team has said what was posted after {known_until:.0}. {}",
-            crate::catch_up::advice("TEAM")
-        ),
-        None => eprintln!("No --database is given, so PostgreSQL is left as it is"),
-    }
-    Ok(())
+    Archive::open(home)?.recover_abandoned("it was open when the backup was made")?;
+    Ok(gap)
 }

@@ -9,8 +9,8 @@ use axum::body::Body;
 use axum::extract::{Path, Query};
 use axum::http::HeaderMap;
 use deskgate_api::{Event, ExportFormat, LedgerEntry, LedgerFact, Reason, Session, SessionState};
-use deskgate_reports::export::{Export, ExportError};
 use deskgate_recordings::{Error, Player};
+use deskgate_reports::export::{Export, ExportError};
 use deskgate_store::Deletion;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -121,7 +121,7 @@ pub async fn export(
         _ => Some(EXPORTS.acquire().await.context("waiting to export")?),
     };
     let export = manager.archive.with(move |_| {
-        let (_turn, verification) = (turn, crate::audit::check(&recording, &[])?);
+        let (_turn, verification) = (turn, crate::archive::verify_recording(&recording, &[])?);
         let mut file = tempfile::tempfile()?;
         let export = Export {
             recording: &recording,

@@ -14,13 +14,9 @@ pub const MIN_FREE_BYTES: u64 = 64 << 20;
 const FREE_BYTES_TO_START: u64 = 2 * MIN_FREE_BYTES;
 const WANTED_OPEN_FILES: u64 = 65_536;
 
-#[derive(Clone, Copy, Default, clap::Args)]
+#[derive(Clone, Copy, Default)]
 pub struct HostLimits {
-    /// Further sessions are refused until one ends [default: 32]
-    #[arg(long)]
     pub max_sessions: Option<u32>,
-    /// The same, for the memory of all guests together [default: this host's]
-    #[arg(long, value_name = "MIB")]
     pub max_memory_mib: Option<u32>,
 }
 

@@ -1,10 +1,10 @@
 //! `deskgate host`. Hosts serve every team, so this takes the database and no token.
 
 use anyhow::{Result, ensure};
+use deskgate_server::home::Home;
 use deskgate_store::Host;
 
-use crate::config::Database;
-use crate::home::Home;
+use crate::options::Database;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -41,5 +41,5 @@ pub async fn run(Options { command, database }: Options) -> Result<()> {
         deskgate_api::visible(&format!("{name:<20}  {state:<8}  {sessions:>3} of {max_sessions:<3}  {url}"))
             + "\n"
     };
-    crate::remote::write_out(store.hosts().await?.into_iter().map(line).collect::<String>().as_bytes())
+    crate::output::write_out(store.hosts().await?.into_iter().map(line).collect::<String>().as_bytes())
 }

@@ -1,14 +1,14 @@
-//! Giving someone a role, and taking it away.
+//! `deskgate token`.
 
 use anyhow::{Result, ensure};
-use deskgate_api::{LedgerFact, Role, Timestamp, TokenInfo, visible};
-use deskgate_store::{ALL_PROFILES, Identity, Store};
+use deskgate_api::{Role, Timestamp, TokenInfo, visible};
+use deskgate_server::age::Age;
+use deskgate_server::home::{Home, local_user};
+use deskgate_server::tokens::{DEFAULT_TEAM, grant_until, name, revoke};
+use deskgate_store::{ALL_PROFILES, Identity};
 
-use crate::age::Age;
-use crate::config::Database;
-use crate::home::{Home, local_user};
-
-pub const DEFAULT_TEAM: &str = "default";
+use crate::options::Database;
+use crate::output::write_out;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -50,45 +50,6 @@ enum Command {
     },
 }
 
-/// In lower case, so that `Ann` and `ann` cannot count as two reviewers.
-pub fn name(text: &str) -> Result<String> {
-    let name = text.trim().to_lowercase();
-    ensure!(
-        (1..=200).contains(&name.len()) && visible(&name) == name,
-        "{text:?} is not a name: give 1 to 200 bytes of visible text"
-    );
-    Ok(name)
-}
-
-/// For a database that goes with this process.
-pub async fn grant(home: &Home, store: &Store, identity: &Identity) -> Result<String> {
-    grant_until(home, store, identity, local_user(), None).await
-}
-
-/// Gives the token, once the ledger has the role.
-pub async fn grant_until(
-    home: &Home,
-    store: &Store,
-    identity: &Identity,
-    by: String,
-    expires: Option<Timestamp>,
-) -> Result<String> {
-    let Identity { role, principal, team, profiles, .. } = identity.clone();
-    home.ledger()?.append(LedgerFact::RoleGranted { principal, team, role, profiles, by })?;
-    Ok(store.create_token_until(identity, expires).await?)
-}
-
-/// The token ends first, so a full disk cannot keep it alive.
-pub async fn revoke(
-    home: &Home,
-    store: &Store,
-    TokenInfo { id, principal, .. }: TokenInfo,
-    by: String,
-) -> Result<()> {
-    store.revoke_token(&id).await?;
-    Ok(home.ledger()?.append(LedgerFact::TokenRevoked { token: id, principal, by }).map(drop)?)
-}
-
 fn line(TokenInfo { id, principal, team, role, profiles, session, expires }: &TokenInfo) -> String {
     let until = expires.map_or("never expires".to_owned(), |time| format!("until {time:.0}"));
     let reach = session.as_ref().map_or(profiles.join(","), |session| format!("session {session}"));
@@ -124,5 +85,5 @@ pub async fn run(Options { command, database }: Options) -> Result<()> {
             tokens.iter().map(line).collect()
         }
     };
-    crate::remote::write_out(text.as_bytes())
+    write_out(text.as_bytes())
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use deskgate_api::{LedgerEntry, LedgerFact, LedgerLink};
 use deskgate_recordings::ledger::{self, Ledger};
-use deskgate_recordings::{SigningKey, Writer};
+use deskgate_recordings::{SigningKey, Verification, Writer, trusted_keys};
 use deskgate_vm::Image;
 
 use crate::home::{Home, create_private_folder};
@@ -182,6 +182,12 @@ impl Archive {
         }
         remove(&path.with_extension("cut")).and_then(|()| remove(&path))
     }
+}
+
+/// Checks a recording against `keys`, or against this installation's keys if none is given.
+pub fn verify_recording(path: &Path, keys: &[String]) -> Result<Verification> {
+    let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(Verification::of(file, &trusted_keys(keys)?))
 }
 
 fn remove(path: &Path) -> Result<()> {

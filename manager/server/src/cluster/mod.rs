@@ -5,7 +5,6 @@
 //! even if those times are not kept.
 
 mod bucket;
-pub mod command;
 mod sharing;
 
 use std::collections::HashMap;

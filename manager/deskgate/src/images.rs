@@ -1,0 +1,6 @@
+//! The commands for golden images.
+
+mod check;
+pub mod command;
+mod edit;
+mod scaffold;

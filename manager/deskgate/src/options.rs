@@ -1,0 +1,43 @@
+//! The options that several commands share.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use deskgate_server::config::Config;
+use deskgate_server::home::Home;
+use deskgate_server::profiles::{Profiles, load_folder};
+use deskgate_store::Store;
+
+#[derive(clap::Args)]
+pub struct ProfileFolder {
+    /// The folder of NAME.toml profiles [default: profiles under DESKGATE_HOME]
+    #[arg(long, env = "DESKGATE_PROFILES", value_name = "FOLDER")]
+    profiles: Option<PathBuf>,
+}
+
+impl ProfileFolder {
+    pub fn load(&self, home: &Home) -> Result<Profiles> {
+        load_folder(&self.profiles.clone().unwrap_or_else(|| home.path().join("profiles")))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Database {
+    /// A sqlite:// or postgres:// address [default: the configuration's, or SQLite under DESKGATE_HOME]
+    #[arg(long, env = "DESKGATE_DATABASE", value_name = "URL", hide_env_values = true, global = true)]
+    database: Option<String>,
+}
+
+impl Database {
+    pub fn given(&self, config: &Config) -> Option<String> {
+        self.database.clone().or(config.database.clone().map(|url| url.0))
+    }
+
+    pub fn url(&self, home: &Home, config: &Config) -> Result<String> {
+        home.database_url(self.given(config))
+    }
+
+    pub async fn open(&self, home: &Home) -> Result<Store> {
+        Ok(Store::open_or_create(&self.url(home, &Config::load()?)?).await?)
+    }
+}

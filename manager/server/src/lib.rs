@@ -1,0 +1,28 @@
+//! The manager: it admits sessions, serves them over HTTP and MCP, and keeps their recordings.
+//!
+//! It prints nothing. Whatever it has to say goes through `tracing`.
+
+mod admission;
+pub mod age;
+pub mod archive;
+pub mod backup;
+pub mod capacity;
+pub mod catch_up;
+pub mod cluster;
+pub mod config;
+pub mod home;
+pub mod http;
+pub mod images;
+pub mod manager;
+mod metrics;
+mod pool;
+pub mod profiles;
+mod recorder;
+mod report;
+pub mod restore;
+mod retention;
+mod secrets;
+pub mod session;
+pub mod sign_in;
+pub mod tokens;
+pub mod webhooks;

@@ -1,0 +1,81 @@
+//! Profiles, from disk.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use deskgate_gate::profile::{Anchor, MAX_PROFILE_BYTES, Profile, Secret};
+
+const MAX_PICTURE_BYTES: usize = 4 << 20;
+
+pub type Profiles = BTreeMap<String, Arc<Profile>>;
+
+/// One byte more than `limit`, so that the caller can tell a file that is too long.
+pub fn read_start(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
+    read.with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(bytes)
+}
+
+pub fn load(path: &Path) -> Result<Profile> {
+    let mut profile = Profile::parse(&read_start(path, MAX_PROFILE_BYTES)?).map_err(|mistakes| {
+        let lines = mistakes.iter().map(|mistake| {
+            format!("{}:{}: {}", path.display(), mistake.line, deskgate_api::visible(&mistake.message))
+        });
+        anyhow!(lines.collect::<Vec<_>>().join("\n"))
+    })?;
+    let folder = std::path::absolute(path)?.with_file_name("");
+    let accounts = profile.accounts.iter_mut().flat_map(|accounts| &mut accounts.get_mut().pool);
+    let secret_files = profile
+        .secrets
+        .values_mut()
+        .chain(accounts.map(|account| &mut account.password))
+        .filter_map(|secret| if let Secret::File(file) = secret { Some(file) } else { None });
+    for file in
+        secret_files.chain(profile.egress.as_mut().and_then(|egress| egress.get_mut().ca_file.as_mut()))
+    {
+        *file = folder.join(&file);
+    }
+    let screens = profile.screen.iter_mut().flat_map(|screen| screen.known.values_mut());
+    for anchor in screens.flat_map(|screen| &mut screen.get_mut().anchors) {
+        if let Anchor::Picture { picture, png, .. } = anchor {
+            let mut read = || {
+                *png = read_start(&folder.join(&picture), MAX_PICTURE_BYTES)?;
+                ensure!(png.len() <= MAX_PICTURE_BYTES, "a picture is limited to 4 MiB");
+                deskgate_desktop::anchor_picture(png)
+            };
+            read().with_context(|| {
+                format!("{}: cannot use the picture {}", path.display(), picture.display())
+            })?;
+        }
+    }
+    profile.folder = folder;
+    Ok(profile)
+}
+
+pub fn load_folder(folder: &Path) -> Result<Profiles> {
+    let mut profiles = Profiles::new();
+    for entry in std::fs::read_dir(folder)
+        .with_context(|| format!("cannot read the profiles in {}", folder.display()))?
+    {
+        let path = entry?.path();
+        let name = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+        if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"))
+            && !name.starts_with('.')
+        {
+            ensure!(
+                profiles.insert(name.clone(), Arc::new(load(&path)?)).is_none(),
+                "two files are the profile {name:?}"
+            );
+        }
+    }
+    ensure!(!profiles.is_empty(), "{} holds no NAME.toml profile", folder.display());
+    Ok(profiles)
+}
+
+pub fn today() -> jiff::civil::Date {
+    jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).date()
+}

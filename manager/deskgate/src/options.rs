@@ -41,3 +41,10 @@ impl Database {
         Ok(Store::open_or_create(&self.url(home, &Config::load()?)?).await?)
     }
 }
+
+#[derive(clap::Args)]
+pub struct Keys {
+    /// A public key in hexadecimal, a file with one, or a folder of .pub files; repeat for more [default: this installation's keys]
+    #[arg(long = "key", value_name = "KEY")]
+    pub keys: Vec<String>,
+}

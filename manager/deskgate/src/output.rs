@@ -1,8 +1,9 @@
 //! Writing to standard output and to files.
 
 use std::io::Write;
+use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 /// A reader that stops early, such as `head`, is no error.
 pub fn write_out(bytes: &[u8]) -> Result<()> {
@@ -10,4 +11,12 @@ pub fn write_out(bytes: &[u8]) -> Result<()> {
         Err(error) if error.kind() == std::io::ErrorKind::BrokenPipe => Ok(()),
         written => Ok(written?),
     }
+}
+
+/// The path `-` means standard output.
+pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
+    if path.as_os_str() == "-" {
+        return write_out(bytes);
+    }
+    std::fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))
 }

@@ -6,12 +6,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use deskgate_server::age::Age;
+use deskgate_server::bucket::Bucket;
 use deskgate_server::capacity::HostLimits;
-use deskgate_server::cluster::{Bucket, Cluster};
+use deskgate_server::cluster::Cluster;
 use deskgate_server::config::Config;
 use deskgate_server::home::Home;
 use deskgate_server::http::{self, Certificate, Listener};
 use deskgate_server::manager::{Manager, Settings};
+use deskgate_server::retention;
 use deskgate_server::sign_in::Provider;
 use deskgate_server::webhooks::Receiver;
 use deskgate_store::Store;
@@ -84,18 +86,18 @@ pub async fn run(options: Options) -> Result<()> {
     }
     let hypervisor = Arc::new(Hypervisor::start(home.path()).await?);
     if let Some(cluster) = &config.cluster {
-        settings.cluster = Some(Cluster::join(cluster, database, &store, limits.sessions()).await?.into());
+        settings.cluster = Some(Cluster::join(cluster, database, &store, limits.sessions()).await?);
     }
     let manager = Manager::start(home, hypervisor.clone(), store, profiles, settings).await?;
-    manager.cluster.iter().for_each(|cluster| cluster.run(&manager));
     println!("listening on {}", listener.url()?);
     http::serve(listener, manager.clone()).await?;
-    options.retain.or(config.retain.map(|age| age.0)).map(|age| tokio::spawn(manager.clone().keep_to(age)));
-    tokio::spawn(manager.clone().keep_sharing());
-    receivers.into_iter().for_each(|receiver| drop(tokio::spawn(receiver.serve(manager.clone()))));
+    if let Some(age) = options.retain.or(config.retain.map(|age| age.0)) {
+        tokio::spawn(retention::enforce(manager.services.clone(), age));
+    }
+    receivers.into_iter().for_each(|receiver| drop(tokio::spawn(receiver.serve(manager.services.clone()))));
 
     while interrupted.run_until_cancelled(reloads.recv()).await.is_some() {
-        let profiles = async { manager.adopt(options.profiles.load(&manager.home)?).await }.await;
+        let profiles = async { manager.set_profiles(options.profiles.load(&manager.home)?).await }.await;
         for (what, reloaded) in
             [("profiles", profiles), ("certificate", certificate.iter().try_for_each(Certificate::reload))]
         {

@@ -1,4 +1,4 @@
-//! What one host takes on.
+//! How many sessions one host has room for.
 
 use std::path::Path;
 use std::sync::Arc;
@@ -6,8 +6,6 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-
-use crate::http::Problem;
 
 /// Below this, sessions end, while there is still room to seal their recordings.
 pub const MIN_FREE_BYTES: u64 = 64 << 20;
@@ -26,7 +24,17 @@ impl HostLimits {
     }
 }
 
-/// A place and some memory, given back when this is dropped.
+#[derive(Debug, thiserror::Error)]
+pub enum NoRoom {
+    #[error("its disk is full")]
+    Disk,
+    #[error("it runs as many as it may")]
+    Sessions,
+    #[error("it needs {needed_mib} MiB of memory, and {left_mib} are left")]
+    Memory { needed_mib: u32, left_mib: usize },
+}
+
+/// One session's place and memory, which are given back when this is dropped.
 pub type Room = [OwnedSemaphorePermit; 2];
 
 pub struct Capacity {
@@ -65,19 +73,13 @@ impl Capacity {
     }
 
     /// `folders` are those that a session writes to.
-    pub fn take(&self, memory_mib: u32, folders: [&Path; 2]) -> Result<Room, Problem> {
-        let full =
-            |what: &str| Problem::unavailable(format!("this host has no room for the session: {what}"));
+    pub fn take(&self, memory_mib: u32, folders: [&Path; 2]) -> Result<Room, NoRoom> {
         if folders.into_iter().any(|folder| free_bytes(folder) < FREE_BYTES_TO_START) {
-            return Err(full("its disk is full"));
+            return Err(NoRoom::Disk);
         }
-        let session =
-            self.sessions.clone().try_acquire_owned().map_err(|_| full("it runs as many as it may"))?;
+        let session = self.sessions.clone().try_acquire_owned().map_err(|_| NoRoom::Sessions)?;
         let memory = self.memory_mib.clone().try_acquire_many_owned(memory_mib);
-        let left = self.memory_mib.available_permits();
-        Ok([
-            session,
-            memory.map_err(|_| full(&format!("it needs {memory_mib} MiB of memory, and {left} are left")))?,
-        ])
+        let left_mib = self.memory_mib.available_permits();
+        Ok([session, memory.map_err(|_| NoRoom::Memory { needed_mib: memory_mib, left_mib })?])
     }
 }

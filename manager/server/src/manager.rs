@@ -1,87 +1,88 @@
-//! What all sessions and all HTTP requests share.
+//! The manager of one host: it starts sessions, knows which are live, and ends them when it stops.
 
-use std::collections::{HashMap, HashSet};
-use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use deskgate_api::{NewSession, Session, StartedSession};
 use deskgate_gate::profile::Profile;
-use deskgate_gateway::Authority;
 use deskgate_store::{Identity, Store};
-use deskgate_vm::{Hypervisor, Image, Maintenance};
-use tokio::sync::{Notify, oneshot, watch};
-use tokio_util::sync::CancellationToken;
+use deskgate_vm::{Hypervisor, Image};
+use tokio::sync::oneshot;
 use tokio_util::task::TaskTracker;
 
+use crate::admission::{self, AdmissionError};
 use crate::archive::Archive;
-use crate::capacity::{Capacity, HostLimits, Room};
-use crate::cluster::{Bucket, Cluster};
+use crate::bucket::Bucket;
+use crate::capacity::{Capacity, HostLimits, NoRoom, Room};
+pub use crate::catalog::ImageUse;
+use crate::catalog::{Catalog, UnknownProfile};
+use crate::cluster::Cluster;
 use crate::home::{Home, host_name, new_id};
-use crate::http::Problem;
-use crate::metrics::Metrics;
 use crate::pool::{Pool, WarmClone};
-use crate::profiles::{Profiles, today};
+use crate::profiles::Profiles;
+use crate::services::Services;
 use crate::session::{self, Order, Reference};
 use crate::sign_in::Provider;
+use crate::{images, retention};
 
 const CRASH: &str = "the manager stopped without warning";
 /// How long a call that has begun, such as an approved step, gets to finish when the manager stops.
 const GRACE: Duration = Duration::from_secs(15);
 const CLOSING_RETRY: Duration = Duration::from_secs(1);
-
-#[derive(Default)]
-pub enum ImageUse {
-    #[default]
-    AsBuilt,
-    /// A stock image is brought up to date by the first session that needs it.
-    StockOnDemand,
-    Maintenance(Box<Maintenance>),
-}
+const SYNC_EVERY: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct Settings {
     pub limits: HostLimits,
     pub image_use: ImageUse,
-    pub cluster: Option<Arc<Cluster>>,
+    pub cluster: Option<Cluster>,
     pub bucket: Option<Bucket>,
     pub provider: Option<Provider>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    UnknownProfile(#[from] UnknownProfile),
+    #[error(transparent)]
+    NotAdmitted(#[from] AdmissionError),
+    #[error("{0}")]
+    HostUnavailable(&'static str),
+    #[error("this host has no room for the session: {0}")]
+    NoRoom(NoRoom),
+    #[error("`document`: {0:#}")]
+    BadDocument(anyhow::Error),
+    /// The image could not be built, or the guest did not come up.
+    #[error("{0}")]
+    GuestFailed(String),
+    #[error(transparent)]
+    Internal(#[from] anyhow::Error),
 }
 
 pub struct Manager {
-    pub home: Home,
-    pub store: Store,
-    pub hypervisor: Arc<Hypervisor>,
-    pub archive: Archive,
-    pub host: String,
-    pub authority: Authority,
-    pub cluster: Option<Arc<Cluster>>,
-    pub bucket: Option<Bucket>,
+    pub services: Arc<Services>,
+    pub catalog: Catalog,
+    pub cluster: Option<Cluster>,
     pub provider: Option<Provider>,
-    pub metrics: Metrics,
-    pub capacity: Capacity,
     pub pool: Pool,
-    /// Touched whenever a session, an approval or an alert has changed in the store, by any host.
-    pub changes: watch::Sender<()>,
-    pub own_change: Notify,
-    /// Sessions end once they are between calls.
-    pub stopping: CancellationToken,
-    /// Sessions end now.
-    pub aborting: CancellationToken,
-    image_use: ImageUse,
-    /// The stock images that are up to date.
-    built: Mutex<HashSet<String>>,
-    profiles: Mutex<Profiles>,
+    capacity: Capacity,
     live: Mutex<HashMap<String, session::Handle>>,
-    tasks: TaskTracker,
-    /// These end once the manager is stopping.
-    background: TaskTracker,
+    session_tasks: TaskTracker,
+    pool_task: TaskTracker,
+}
+
+impl std::ops::Deref for Manager {
+    type Target = Services;
+
+    fn deref(&self) -> &Services {
+        &self.services
+    }
 }
 
 impl Manager {
-    /// First closes the books on any session that an earlier manager of this host left open,
-    /// whatever the host was named then.
+    /// First closes any session that an earlier manager of this host left open, whatever the host was named then.
     pub async fn start(
         home: Home,
         hypervisor: Arc<Hypervisor>,
@@ -90,90 +91,86 @@ impl Manager {
         settings: Settings,
     ) -> Result<Arc<Self>> {
         let Settings { limits, image_use, cluster, bucket, provider } = settings;
+        let host = cluster.as_ref().map_or_else(host_name, |cluster| Ok(cluster.name.clone()))?;
+        let services = Arc::new(Services::open(home, host, store, hypervisor, bucket)?);
         let manager = Arc::new(Self {
-            store,
-            hypervisor,
-            archive: Archive::open(&home)?,
-            authority: home.authority()?,
-            host: cluster.as_ref().map_or_else(host_name, |cluster| Ok(cluster.name.clone()))?,
-            home,
+            catalog: Catalog::new(services.clone(), image_use),
+            services,
             cluster,
-            bucket,
             provider,
-            metrics: Metrics::default(),
-            capacity: Capacity::new(limits)?,
             pool: Pool::default(),
-            changes: watch::Sender::new(()),
-            own_change: Notify::new(),
-            stopping: CancellationToken::new(),
-            aborting: CancellationToken::new(),
-            image_use,
-            built: Mutex::default(),
-            profiles: Mutex::default(),
+            capacity: Capacity::new(limits)?,
             live: Mutex::default(),
-            tasks: TaskTracker::new(),
-            background: TaskTracker::new(),
+            session_tasks: TaskTracker::new(),
+            pool_task: TaskTracker::new(),
         });
         manager.archive.recover_abandoned(CRASH)?;
         manager.archive.enter_images(&Image::list(manager.home.path()))?;
         manager.store.adopt_sessions(&manager.host, |id| manager.archive.path(id).exists()).await?;
         for session in manager.store.unended_sessions(&manager.host).await? {
-            manager.close_books(session, CRASH).await?;
+            manager.close_abandoned(session, CRASH).await?;
         }
-        manager.clear_remains().await;
-        manager.adopt(profiles).await?;
-        manager.background.spawn(manager.clone().keep_warm());
+        retention::purge(&manager.services).await;
+        manager.set_profiles(profiles).await?;
+
+        let own = manager.clone();
+        manager
+            .pool_task
+            .spawn(async move { own.pool.keep_warm(&own.services, &own.catalog, &own.capacity).await });
+        tokio::spawn(manager.clone().run_cluster());
+        tokio::spawn(manager.clone().keep_bucket_in_sync());
         Ok(manager)
     }
 
-    /// All of them or none. Running sessions keep the profile that they started with.
-    pub async fn adopt(&self, profiles: Profiles) -> Result<()> {
-        if let Err(error) = self.pull_images(&profiles).await {
-            tracing::error!("{error:#}");
+    async fn run_cluster(self: Arc<Self>) {
+        if let Some(cluster) = &self.cluster {
+            let abort_sessions =
+                |reason: &str| self.live().values().for_each(|session| session.abort(reason));
+            cluster.run(&self.services, abort_sessions).await;
         }
-        for (name, profile) in &profiles {
-            if !matches!(self.image_use, ImageUse::StockOnDemand) {
-                self.image_for(profile).with_context(|| format!("the profile {name} cannot be used"))?;
-                self.collect_images(profile);
-            }
-            if let Some(warning) = profile.egress().and_then(|egress| egress.review_warning(today())) {
-                tracing::warn!("profile {name}: {warning}");
-            }
-        }
-        if let Some(profile) = profiles.values().next() {
-            self.archive.enter_profiles(&profile.folder, &profiles)?;
-        }
-        *self.profiles.lock().expect("no holder panics") = profiles;
-        self.pool.changed.notify_one();
-        Ok(())
     }
 
-    pub fn changed(&self) {
-        self.changes.send_replace(());
-        self.own_change.notify_one();
+    async fn keep_bucket_in_sync(self: Arc<Self>) {
+        let Some(replica) = &self.replica else { return };
+        let mut ledger_bytes = 0;
+        loop {
+            if let Err(error) = replica.sync(&self.catalog.profiles(), &mut ledger_bytes).await {
+                self.metrics.count("store", "failed");
+                tracing::error!("cannot bring the store up to date: {error:#}");
+            }
+            tokio::time::sleep(SYNC_EVERY).await;
+        }
     }
 
-    /// Why this host takes no new session.
-    pub async fn obstacle(&self) -> Result<Option<&'static str>> {
+    pub async fn set_profiles(&self, profiles: Profiles) -> Result<()> {
+        self.catalog.replace(profiles).await.map(|()| self.pool.changed.notify_one())
+    }
+
+    /// Why this host takes no new session, if it takes none.
+    pub async fn why_unavailable(&self) -> Result<Option<&'static str>> {
         match &self.cluster {
-            _ if self.tasks.is_closed() => Ok(Some("this manager is stopping")),
-            Some(cluster) => cluster.obstacle(&self.store).await,
+            _ if self.session_tasks.is_closed() => Ok(Some("this manager is stopping")),
+            Some(cluster) => cluster.why_unavailable(&self.store).await,
             None => Ok(None),
         }
     }
 
-    /// How many sessions it has, and how many approvals of theirs wait.
+    fn live(&self) -> MutexGuard<'_, HashMap<String, session::Handle>> {
+        self.live.lock().expect("no holder panics")
+    }
+
+    pub fn live_session(&self, id: &str) -> Option<session::Handle> {
+        self.live().get(id).cloned()
+    }
+
+    /// The number of live sessions, and the number of their open approvals.
     pub fn load(&self) -> (usize, usize) {
-        let live = self.live.lock().expect("no holder panics");
+        let live = self.live();
         (live.len(), live.values().map(session::Handle::open_approvals).sum())
     }
 
-    pub fn abort_sessions(&self, reason: &str) {
-        self.live.lock().expect("no holder panics").values().for_each(|session| session.abort(reason));
-    }
-
-    /// For a session whose task did not do it.
-    async fn close_books(&self, session: Session, reason: &str) -> Result<()> {
+    /// Closes the recording and the database row of a session whose own task did not.
+    async fn close_abandoned(&self, session: Session, reason: &str) -> Result<()> {
         let (id, why) = (session.id.clone(), reason.to_owned());
         self.archive.with(move |archive| archive.recover(&id, &why)).await?;
         self.store.abandon_session(session, reason).await?;
@@ -181,81 +178,23 @@ impl Manager {
         Ok(())
     }
 
-    fn collect_images(&self, profile: &Profile) {
-        if let Err(error) = Image::collect_unused(self.home.path(), &profile.image) {
-            tracing::warn!("cannot remove the old builds of {}: {error:#}", profile.image);
-        }
-    }
-
-    pub fn session_folders(&self) -> [&Path; 2] {
-        [self.archive.folder(), self.hypervisor.run_folder()]
-    }
-
-    /// The newest build, on the machine that the profile asks for.
-    pub fn image_for(&self, profile: &Profile) -> Result<Image> {
-        let mut image = Image::current(self.home.path(), &profile.image)?;
-        if let ImageUse::Maintenance(edit) = &self.image_use {
-            (image.manifest, image.maintenance) = (edit.manifest.clone(), Some((**edit).clone()));
-        }
-        let (manifest, limits) = (&mut image.manifest, &profile.limits);
-        manifest.memory_mib = limits.memory_mib.map_or(manifest.memory_mib, |limit| limit.0);
-        manifest.vcpus = limits.vcpus.map_or(manifest.vcpus, |limit| limit.0);
-        Ok(image)
-    }
-
-    async fn build_on_demand(&self, image: &str) -> Result<()> {
-        if matches!(self.image_use, ImageUse::StockOnDemand)
-            && !self.built.lock().expect("no holder panics").contains(image)
-        {
-            let build = crate::images::build(&self.home, &self.hypervisor, image, None);
-            self.stopping.run_until_cancelled(build).await.context("this manager is stopping")??;
-            self.built.lock().expect("no holder panics").insert(image.to_owned());
-        }
-        Ok(())
-    }
-
-    pub fn profiles(&self) -> Profiles {
-        self.profiles.lock().expect("no holder panics").clone()
-    }
-
-    pub fn profiles_of(&self, caller: &Identity) -> Profiles {
-        let mut profiles = self.profiles();
-        profiles.retain(|name, profile| {
-            caller.may_use(name) && profile.team.admits(|team| team.to_lowercase() == caller.team)
-        });
-        profiles
-    }
-
-    pub fn profile(&self, caller: &Identity, name: &str) -> Result<Arc<Profile>, Problem> {
-        self.profiles_of(caller)
-            .remove(name)
-            .ok_or_else(|| Problem::not_found(format!("this token has no profile {name:?}")))
-    }
-
-    pub fn live_session(&self, id: &str) -> Option<session::Handle> {
-        self.live.lock().expect("no holder panics").get(id).cloned()
-    }
-
-    /// With the session's id, and a clone if one waits.
+    /// Gives the new session's id, its room on this host, and a warm clone if one waits.
     async fn find_room(
         &self,
         name: &str,
         profile: &Profile,
         image: &Image,
-    ) -> Result<(String, Room, Option<WarmClone>), Problem> {
+    ) -> Result<(String, Room, Option<WarmClone>), StartError> {
         if self.pool.count(name) > 0
-            && let Some(warm) = self.pool.take(
-                name,
-                profile,
-                &crate::images::template(&self.hypervisor, image.clone()).await?,
-            )
+            && let Some(warm) =
+                self.pool.take(name, profile, &images::template(&self.hypervisor, image.clone()).await?)
         {
             return Ok((warm.id, warm.room, Some(warm.clone)));
         }
         loop {
             match self.capacity.take(image.manifest.memory_mib, self.session_folders()) {
                 Err(_) if self.pool.make_room() => {}
-                room => return Ok((new_id()?, room?, None)),
+                room => return Ok((new_id()?, room.map_err(StartError::NoRoom)?, None)),
             }
         }
     }
@@ -265,31 +204,34 @@ impl Manager {
         self: &Arc<Self>,
         caller: Identity,
         mut new: NewSession,
-    ) -> Result<StartedSession, Problem> {
-        let profile = self.profile(&caller, &new.profile)?;
-        self.admit(&caller, &new, &profile).await?;
-        if let Some(obstacle) = self.obstacle().await? {
-            return Err(Problem::unavailable(obstacle));
+    ) -> Result<StartedSession, StartError> {
+        let profile = self.catalog.profile(&caller, &new.profile)?;
+        admission::check(&self.store, &caller, &new, &profile).await?;
+        if let Some(reason) = self.why_unavailable().await? {
+            return Err(StartError::HostUnavailable(reason));
         }
         let reference = Reference::prepare(std::mem::take(&mut new.expected), new.document.take()).await;
-        let reference = reference.map_err(|error| Problem::invalid(format!("`document`: {error:#}")))?;
-        self.build_on_demand(&profile.image)
-            .await
-            .map_err(|error| Problem::bad_gateway(format!("{error:#}")))?;
-        let image = self.image_for(&profile)?;
+        let reference = reference.map_err(StartError::BadDocument)?;
+        let built = self.catalog.build_on_demand(&profile.image).await;
+        built.map_err(|error| StartError::GuestFailed(format!("{error:#}")))?;
+        let image = self.catalog.image_for(&profile)?;
         let (id, room, warm) = self.find_room(&new.profile, &profile, &image).await?;
         let mut info = Session::starting(id, caller.principal, new, image.manifest.screen);
-        let key = self.archive.with(Archive::signing_key).await?;
+        let (key, team) = (self.archive.with(Archive::signing_key).await?, caller.team);
 
-        let (manager, (ready, is_ready)) = (self.clone(), oneshot::channel());
-        self.tasks.spawn(async move {
-            let profile = match manager.enter(&mut info, &caller.team, &profile).await {
-                Ok(leased) => leased.map_or(profile, Arc::new),
-                Err(problem) => return drop(ready.send(Err(problem))),
-            };
+        let (manager, (refuse, refusal), (ready, is_ready)) =
+            (self.clone(), oneshot::channel(), oneshot::channel());
+        // The task registers the session, so that a caller who hangs up cannot leave it registered but not run.
+        self.session_tasks.spawn(async move {
+            let profile =
+                match admission::register(&manager.store, &manager.host, &mut info, &team, &profile).await {
+                    Ok(leased) => leased.map_or(profile, Arc::new),
+                    Err(error) => return drop(refuse.send(error)),
+                };
+            drop(refuse);
             let order = Order {
                 info: info.clone(),
-                team: caller.team,
+                team,
                 profile: profile.clone(),
                 reference,
                 warm,
@@ -298,26 +240,30 @@ impl Manager {
                 room,
             };
             let (handle, task) = session::new(manager.clone(), order);
-            manager.live.lock().expect("no holder panics").insert(info.id.clone(), handle);
+            manager.live().insert(info.id.clone(), handle);
             let unclosed = task.run(ready).await.err();
-            manager.live.lock().expect("no holder panics").remove(&info.id);
+            manager.live().remove(&info.id);
             // A full disk has room again once the VM's overlay has gone. Failing that, the next start does this.
             if let Some(reason) = unclosed {
-                while manager.close_books(info.clone(), &reason).await.is_err()
+                while manager.close_abandoned(info.clone(), &reason).await.is_err()
                     && !manager.aborting.is_cancelled()
                 {
                     tokio::time::sleep(CLOSING_RETRY).await;
                 }
             }
-            tokio::task::spawn_blocking(move || manager.collect_images(&profile));
+            tokio::task::spawn_blocking(move || manager.catalog.remove_unused_builds(&profile));
         });
-        is_ready.await.context("the session's task failed")?
+        if let Ok(error) = refusal.await {
+            return Err(StartError::NotAdmitted(error));
+        }
+        let started = is_ready.await.context("the session's task failed")?;
+        started.map_err(|error| StartError::GuestFailed(error.to_string()))
     }
 
-    /// Takes no more sessions, and returns once those that it has have ended by themselves.
+    /// Takes no more sessions, and returns once the live ones have ended by themselves.
     pub async fn drain(&self) {
-        self.tasks.close();
-        self.tasks.wait().await;
+        self.session_tasks.close();
+        self.session_tasks.wait().await;
     }
 
     /// Ends every session and seals its recording.
@@ -326,7 +272,7 @@ impl Manager {
         let _ = tokio::time::timeout(GRACE, self.drain()).await;
         self.aborting.cancel();
         self.drain().await;
-        self.background.close();
-        self.background.wait().await;
+        self.pool_task.close();
+        self.pool_task.wait().await;
     }
 }

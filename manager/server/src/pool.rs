@@ -12,13 +12,14 @@ use deskgate_gate::screen::ScreenGate;
 use deskgate_vm::{Machine, Template};
 use tokio::sync::Notify;
 
-use crate::capacity::Room;
+use crate::capacity::{Capacity, Room};
+use crate::catalog::Catalog;
 use crate::images;
-use crate::manager::Manager;
+use crate::services::Services;
 
 /// The session that has just taken a clone needs the processors more.
 const REFILL_DELAY: Duration = Duration::from_secs(1);
-/// This finds new images, and room that has come free.
+/// Nothing tells the pool of new images or of room that has come free, so it looks this often.
 const CHECK_EVERY: Duration = Duration::from_secs(10);
 
 pub struct WarmClone {
@@ -29,7 +30,7 @@ pub struct WarmClone {
 }
 
 pub struct Waiting {
-    /// Its domain's name, and so its session's id.
+    /// The name of the clone's libvirt domain, which becomes its session's id.
     pub id: String,
     pub room: Room,
     pub clone: WarmClone,
@@ -73,59 +74,64 @@ impl Pool {
         waiting.remove(index)
     }
 
-    /// A session goes before a clone that only waits. False if there is none.
+    /// Destroys one waiting clone, to make room for a session. Gives false if none waits.
     pub fn make_room(&self) -> bool {
         self.lock().pop_back().is_some()
     }
-}
 
-impl Manager {
-    pub async fn keep_warm(self: Arc<Self>) {
-        while !self.stopping.is_cancelled() {
-            let profiles = self.profiles();
-            self.pool
-                .lock()
+    pub async fn keep_warm(&self, services: &Services, catalog: &Catalog, capacity: &Capacity) {
+        while !services.stopping.is_cancelled() {
+            let profiles = catalog.profiles();
+            self.lock()
                 .retain(|waiting| profiles.get(&waiting.name).is_some_and(|profile| profile.warm.is_some()));
             for (name, profile) in profiles.iter().filter(|(_, profile)| profile.warm.is_some()) {
-                if let Err(error) = self.refill(name, profile).await {
+                if let Err(error) = self.refill(services, catalog, capacity, name, profile).await {
                     tracing::warn!("cannot warm a clone for {name}: {error:#}");
                 }
             }
             let changed = async {
-                let _ = tokio::time::timeout(CHECK_EVERY, self.pool.changed.notified()).await;
+                let _ = tokio::time::timeout(CHECK_EVERY, self.changed.notified()).await;
                 tokio::time::sleep(REFILL_DELAY).await;
             };
-            self.stopping.run_until_cancelled(changed).await;
+            services.stopping.run_until_cancelled(changed).await;
         }
-        self.pool.lock().clear();
+        self.lock().clear();
     }
 
-    async fn refill(&self, name: &str, profile: &Arc<Profile>) -> Result<()> {
-        let template = images::template(&self.hypervisor, self.image_for(profile)?);
-        let Some(template) = self.stopping.run_until_cancelled(template).await.transpose()? else {
+    async fn refill(
+        &self,
+        services: &Services,
+        catalog: &Catalog,
+        capacity: &Capacity,
+        name: &str,
+        profile: &Arc<Profile>,
+    ) -> Result<()> {
+        let template = images::template(&services.hypervisor, catalog.image_for(profile)?);
+        let Some(template) = services.stopping.run_until_cancelled(template).await.transpose()? else {
             return Ok(());
         };
         anyhow::ensure!(!template.is_cold(), "its image has no helper, which would set the clock");
-        self.pool.drop_outdated(name, profile, &template);
-        while profile.warm.iter().any(|warm| self.pool.count(name) < warm.clones.0)
-            && !self.stopping.is_cancelled()
+        self.drop_outdated(name, profile, &template);
+        while profile.warm.iter().any(|warm| self.count(name) < warm.clones.0)
+            && !services.stopping.is_cancelled()
         {
-            let Ok(room) = self.capacity.take(template.image.manifest.memory_mib, self.session_folders())
+            let Ok(room) = capacity.take(template.image.manifest.memory_mib, services.session_folders())
             else {
                 break;
             };
             let id = crate::home::new_id()?;
             let clone =
-                warm_up(self.hypervisor.clone_template(&template, &id).await?, &template, profile).await?;
+                warm_up(services.hypervisor.clone_template(&template, &id).await?, &template, profile)
+                    .await?;
             let (name, profile, template_digest) =
                 (name.to_owned(), profile.clone(), template.digest.clone());
-            self.pool.lock().push_back(Waiting { id, room, clone, profile, name, template_digest });
+            self.lock().push_back(Waiting { id, room, clone, profile, name, template_digest });
         }
         Ok(())
     }
 }
 
-/// Asks once whatever a session's first step will ask.
+/// Asks the helper once whatever a session's first step will ask, so that the step finds it ready.
 async fn warm_up(machine: Machine, template: &Template, profile: &Profile) -> Result<WarmClone> {
     let (helper, screen, mut input) = crate::session::wake_clone(&machine, template, profile).await?;
     let _ = (helper.written(0).await, helper.locks().await, helper.settle().await, helper.focus().await);

@@ -8,80 +8,81 @@ use deskgate_api::Timestamp;
 use deskgate_store::Deletion;
 
 use crate::age::Age;
-use crate::manager::Manager;
+use crate::services::Services;
 
 const SWEEP_EVERY: Duration = Duration::from_secs(3600);
 
-impl Manager {
-    /// Does nothing if the recording may not be deleted.
-    pub async fn delete_recording(&self, deletion: Deletion) -> Result<()> {
-        self.store.claim_deletion(&self.host, &deletion).await?;
-        self.finish_deletions().await
-    }
+/// Does nothing if the recording may not be deleted.
+pub async fn delete_recording(services: &Services, deletion: Deletion) -> Result<()> {
+    services.store.claim_deletion(&services.host, &deletion).await?;
+    finish_deletions(services).await
+}
 
-    /// Also for those that a crash or a failure cut short. One that fails does not hold up the others.
-    pub async fn finish_deletions(&self) -> Result<()> {
-        static ONE_AT_A_TIME: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
-        let _turn = ONE_AT_A_TIME.lock().await;
-        let (deletions, mut result) = (self.store.claimed_deletions(&self.host).await?, Ok(()));
-        if deletions.is_empty() {
-            return result;
-        }
-        for deletion in deletions {
-            result = result.and(self.carry_out(deletion).await);
-        }
-        // A backup or a search may be reading. The next deletion, or the manager's stop, tries again.
-        if let Err(error) = self.store.scrub().await {
-            tracing::warn!("{error}");
-        }
-        result
+/// Carries out every claimed deletion, also those that a crash cut short. One that fails does not hold up the others.
+async fn finish_deletions(services: &Services) -> Result<()> {
+    static ONE_AT_A_TIME: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+    let _turn = ONE_AT_A_TIME.lock().await;
+    let (deletions, mut result) = (services.store.claimed_deletions(&services.host).await?, Ok(()));
+    if deletions.is_empty() {
+        return result;
     }
+    for deletion in deletions {
+        result = result.and(carry_out(services, deletion).await);
+    }
+    // A backup or a search may be reading. The next deletion, or the manager's stop, tries again.
+    if let Err(error) = services.store.scrub().await {
+        tracing::warn!("{error}");
+    }
+    result
+}
 
-    async fn carry_out(&self, deletion: Deletion) -> Result<()> {
-        let session = deletion.session.clone();
-        self.archive.with(|archive| archive.delete(deletion)).await?;
-        self.delete_shared(&session).await?;
-        self.store.finish_deletion(&session).await?;
-        self.changed();
-        Ok(())
+async fn carry_out(services: &Services, deletion: Deletion) -> Result<()> {
+    let session = deletion.session.clone();
+    services.archive.with(|archive| archive.delete(deletion)).await?;
+    if let Some(replica) = &services.replica {
+        replica.delete(&session).await?;
     }
+    services.store.finish_deletion(&session).await?;
+    services.changed();
+    Ok(())
+}
 
-    /// For a host that was lost or restored, and so has recordings that were deleted without it.
-    pub async fn delete_stale_copies(&self) -> Result<()> {
-        for deletion in self.store.deletions().await? {
-            if self.archive.path(&deletion.session).exists() {
-                self.carry_out(deletion).await?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Leaves nothing of what was deleted on the disk. Call it while no session runs.
-    pub async fn clear_remains(&self) {
-        let results = [
-            self.finish_deletions().await,
-            self.delete_stale_copies().await,
-            self.store.compact().await.map_err(Into::into),
-        ];
-        for error in results.into_iter().filter_map(Result::err) {
-            tracing::error!("cannot finish deleting recordings: {error:#}");
+/// A host that was lost or restored can still have recordings that were deleted without it.
+pub async fn delete_stale_copies(services: &Services) -> Result<()> {
+    for deletion in services.store.deletions().await? {
+        if services.archive.path(&deletion.session).exists() {
+            carry_out(services, deletion).await?;
         }
     }
+    Ok(())
+}
 
-    pub async fn keep_to(self: Arc<Self>, retention: Age) {
-        while !self.stopping.is_cancelled() {
-            if let Err(error) = self.sweep(&retention).await {
-                tracing::error!("cannot delete old recordings: {error:#}");
-            }
-            tokio::time::sleep(retention.age.min(SWEEP_EVERY)).await;
-        }
+/// Leaves nothing of what was deleted on the disk. Call it while no session runs.
+pub async fn purge(services: &Services) {
+    let results = [
+        finish_deletions(services).await,
+        delete_stale_copies(services).await,
+        services.store.compact().await.map_err(Into::into),
+    ];
+    for error in results.into_iter().filter_map(Result::err) {
+        tracing::error!("cannot finish deleting recordings: {error:#}");
     }
+}
 
-    async fn sweep(&self, Age { age, text }: &Age) -> Result<()> {
-        for session in self.store.ended_before(&self.host, Timestamp::now() - *age).await? {
-            let deletion = Deletion { session, by: "retention".into(), reason: format!("older than {text}") };
-            self.store.claim_deletion(&self.host, &deletion).await?;
+/// Deletes each recording once its session has been over for `retention`, until the manager stops.
+pub async fn enforce(services: Arc<Services>, retention: Age) {
+    while !services.stopping.is_cancelled() {
+        if let Err(error) = sweep(&services, &retention).await {
+            tracing::error!("cannot delete old recordings: {error:#}");
         }
-        self.finish_deletions().await
+        tokio::time::sleep(retention.age.min(SWEEP_EVERY)).await;
     }
+}
+
+async fn sweep(services: &Services, Age { age, text }: &Age) -> Result<()> {
+    for session in services.store.ended_before(&services.host, Timestamp::now() - *age).await? {
+        let deletion = Deletion { session, by: "retention".into(), reason: format!("older than {text}") };
+        services.store.claim_deletion(&services.host, &deletion).await?;
+    }
+    finish_deletions(services).await
 }

@@ -15,7 +15,6 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::config::{Config, Oidc};
-use crate::http::Problem;
 use crate::tokens::{DEFAULT_TEAM, name};
 
 const DEVICE_GRANT: &str = "urn:ietf:params:oauth:grant-type:device_code";
@@ -32,6 +31,19 @@ struct Discovery {
     token_endpoint: String,
     jwks_uri: String,
     userinfo_endpoint: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SignInError {
+    #[error("too many are signing in")]
+    TooMany { wait: Duration },
+    #[error("the identity provider: {0:#}")]
+    Provider(anyhow::Error),
+    #[error("the identity provider says: {0}")]
+    Declined(String),
+    /// The provider vouches for the person, but their claims give them no role here.
+    #[error("{0}")]
+    NoRole(anyhow::Error),
 }
 
 pub enum Polled {
@@ -64,10 +76,6 @@ fn is_verified(claims: &Value) -> bool {
     claims.get(VERIFIED).is_none_or(|claim| *claim == true || *claim == "true")
 }
 
-fn failed(error: anyhow::Error) -> Problem {
-    Problem::bad_gateway(format!("the identity provider: {error:#}"))
-}
-
 impl Provider {
     pub async fn new(settings: Oidc, config: &Config) -> Result<Self> {
         let secret = match &settings.client_secret {
@@ -92,16 +100,16 @@ impl Provider {
         self.settings.token_lasts.as_ref().map_or(Duration::from_secs(10 * 3600), |lasts| lasts.0.age)
     }
 
-    async fn discover(&self) -> Result<&Discovery, Problem> {
+    async fn discover(&self) -> Result<&Discovery, SignInError> {
         let turn = self.rate.lock().expect("no holder panics").take(1, Instant::now());
-        turn.map_err(|wait| Problem::too_many("too many are signing in").retry_after(wait.as_secs() + 1))?;
+        turn.map_err(|wait| SignInError::TooMany { wait })?;
         let fetch = async || {
             let found: Discovery =
                 read(self.http.get(format!("{}/.well-known/openid-configuration", self.issuer()))).await?;
             ensure!(found.issuer.trim_end_matches('/') == self.issuer(), "it calls itself {}", found.issuer);
             Ok(found)
         };
-        self.discovery.get_or_try_init(fetch).await.map_err(failed)
+        self.discovery.get_or_try_init(fetch).await.map_err(SignInError::Provider)
     }
 
     fn post(&self, url: &str, fields: &[(&str, &str)]) -> reqwest::RequestBuilder {
@@ -111,30 +119,30 @@ impl Provider {
         self.http.post(url).form(&client.chain(fields.iter().copied()).collect::<Vec<_>>())
     }
 
-    pub async fn begin(&self) -> Result<DeviceGrant, Problem> {
+    pub async fn begin(&self) -> Result<DeviceGrant, SignInError> {
         let url = self
             .discover()
             .await?
             .device_authorization_endpoint
             .as_ref()
             .context("it has no device flow")
-            .map_err(failed)?;
+            .map_err(SignInError::Provider)?;
         let scope = self.settings.scope.as_ref().map_or("openid email groups", |scope| &scope.0);
-        read(self.post(url, &[("scope", scope)])).await.map_err(failed)
+        read(self.post(url, &[("scope", scope)])).await.map_err(SignInError::Provider)
     }
 
-    pub async fn poll(&self, device_code: &str) -> Result<Polled, Problem> {
+    pub async fn poll(&self, device_code: &str) -> Result<Polled, SignInError> {
         let discovery = self.discover().await?;
         let request = self
             .post(&discovery.token_endpoint, &[("grant_type", DEVICE_GRANT), ("device_code", device_code)]);
-        let answer: Value = read(request).await.map_err(failed)?;
+        let answer: Value = read(request).await.map_err(SignInError::Provider)?;
         match answer["error"].as_str() {
             Some("authorization_pending") => Ok(Polled::Pending),
             Some("slow_down") => Ok(Polled::SlowDown),
-            Some(error) => Err(Problem::forbidden(format!("the identity provider says: {error}"))),
+            Some(error) => Err(SignInError::Declined(error.to_owned())),
             None => {
-                let claims = self.claims(discovery, &answer).await.map_err(failed)?;
-                self.identity(&claims).map(Polled::Done).map_err(Problem::forbidden)
+                let claims = self.claims(discovery, &answer).await.map_err(SignInError::Provider)?;
+                self.identity(&claims).map(Polled::Done).map_err(SignInError::NoRole)
             }
         }
     }

@@ -11,13 +11,13 @@ use deskgate_store::{Delivery, Subscriber};
 use ring::hmac;
 
 use crate::config::{Config, Webhook};
-use crate::manager::Manager;
+use crate::services::Services;
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(4);
-/// Longer than an attempt, so that two hosts do not make the same one.
+/// This is longer than an attempt can take, so that two hosts do not make the same one.
 const FIRST_RETRY: Duration = Duration::from_secs(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(3600);
-/// About three days.
+/// These take about three days.
 const MAX_ATTEMPTS: i64 = 80;
 
 pub struct Receiver {
@@ -59,26 +59,26 @@ impl Receiver {
         Ok(())
     }
 
-    async fn send_all_due(&self, manager: &Manager) -> Result<()> {
+    async fn send_all_due(&self, services: &Services) -> Result<()> {
         let retry_at =
             |attempts: i64| Timestamp::now() + (FIRST_RETRY * (1 << attempts.min(10))).min(LONGEST_RETRY);
-        while let Some(delivery) = manager.store.claim_delivery(&self.subscriber.url, retry_at).await? {
+        while let Some(delivery) = services.store.claim_delivery(&self.subscriber.url, retry_at).await? {
             let (sent, is_last) = (self.send(&delivery).await, delivery.attempts + 1 >= MAX_ATTEMPTS);
-            manager.metrics.count("webhook", if sent.is_ok() { "sent" } else { "failed" });
+            services.metrics.count("webhook", if sent.is_ok() { "sent" } else { "failed" });
             if let Err(error) = &sent {
                 tracing::warn!(delivery = delivery.id, is_last, "a webhook failed: {error:#}");
             }
             if sent.is_ok() || is_last {
-                manager.store.finish_delivery(&delivery.id).await?;
+                services.store.finish_delivery(&delivery.id).await?;
             }
         }
         Ok(())
     }
 
-    pub async fn serve(self, manager: Arc<Manager>) {
-        let mut changes = manager.changes.subscribe();
+    pub async fn serve(self, services: Arc<Services>) {
+        let mut changes = services.changes.subscribe();
         loop {
-            if let Err(error) = self.send_all_due(&manager).await {
+            if let Err(error) = self.send_all_due(&services).await {
                 tracing::warn!("cannot read the webhooks that are due: {error:#}");
             }
             let _ = tokio::time::timeout(FIRST_RETRY / 2, changes.changed()).await;

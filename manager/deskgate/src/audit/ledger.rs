@@ -9,7 +9,7 @@ use deskgate_recordings::{PublicKey, trusted_keys};
 use deskgate_server::home::Home;
 use serde_json::json;
 
-use super::Keys;
+use crate::options::Keys;
 use crate::output::write_out;
 
 #[derive(clap::Subcommand)]

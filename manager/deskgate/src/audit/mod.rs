@@ -1,28 +1,24 @@
 //! The commands for recordings and ledgers. They read files, and need no manager.
 
 mod ledger;
+mod readings;
 pub mod rules;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, Subcommand};
-use deskgate_api::{ExportFormat, LedgerFact};
+use deskgate_api::ExportFormat;
 use deskgate_recordings::ledger::Standing;
 use deskgate_recordings::{Player, signed_text, trusted_keys};
 use deskgate_reports::export::{Export, Moment};
 use deskgate_server::archive::verify_recording;
-use deskgate_server::home::{Home, local_user};
+use deskgate_server::home::Home;
 use serde_json::json;
 
+use self::readings::enter_reading;
+use crate::options::Keys;
 use crate::output::write_out;
-
-#[derive(Args)]
-pub struct Keys {
-    /// A public key in hexadecimal, a file with one, or a folder of .pub files; repeat for more [default: this installation's keys]
-    #[arg(long = "key", value_name = "KEY")]
-    keys: Vec<String>,
-}
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -70,16 +66,6 @@ pub struct ExportOptions {
     at: Option<Moment>,
     #[command(flatten)]
     keys: Keys,
-}
-
-/// Only this installation's own recordings can be entered: nobody can log what happens to a copy.
-fn enter_reading(path: &Path, how: String) -> Result<()> {
-    let (Ok(home), Ok(path)) = (Home::locate(), path.canonicalize()) else { return Ok(()) };
-    if home.path().join("recordings").canonicalize().is_ok_and(|folder| path.parent() == Some(&folder)) {
-        let session = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        home.ledger()?.append(LedgerFact::RecordingRead { session, by: local_user(), how })?;
-    }
-    Ok(())
 }
 
 pub fn run(command: Command) -> Result<()> {

@@ -12,7 +12,7 @@ use crate::output::write_out;
 
 fn open(path: &Path, how: &str) -> Result<Recording> {
     let recording = Recording::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-    super::enter_reading(path, how.to_owned()).map(|()| recording)
+    super::readings::enter_reading(path, how.to_owned()).map(|()| recording)
 }
 
 pub fn suggest(recording: &Path) -> Result<()> {

@@ -6,29 +6,21 @@ mod erp;
 mod picture;
 mod receipts;
 mod review;
+mod site;
 mod story;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use deskgate_api::Role;
-use deskgate_server::home::{Home, create_private_folder};
-use deskgate_server::manager::{ImageUse, Manager, Settings};
-use deskgate_server::{http, images, profiles};
-use deskgate_store::{ALL_PROFILES, Identity, Store};
+use deskgate_server::home::Home;
+use deskgate_server::images;
 use deskgate_vm::Hypervisor;
 use serde_json::json;
 
-use self::erp::Erp;
-
-const PROFILES: [&str; 5] = ["goods-receipt", "workbench", "offline", "win32", "green-screen"];
-
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-pub enum Verdict {
-    Approve,
-    Reject,
-}
+use self::review::Verdict;
+use self::site::{Demo, PROFILES};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -48,28 +40,6 @@ pub struct Options {
     listen: SocketAddr,
 }
 
-struct Demo {
-    home: Home,
-    url: String,
-    erp: Erp,
-    /// The server of the `win32` program.
-    receipts: SocketAddr,
-    manager: Arc<Manager>,
-}
-
-impl Demo {
-    async fn token(&self, role: Role, principal: &str) -> Result<String> {
-        let identity = Identity {
-            role,
-            principal: principal.to_owned(),
-            team: "demo".into(),
-            profiles: vec![ALL_PROFILES.into()],
-            session: None,
-        };
-        deskgate_server::tokens::grant(&self.home, &self.manager.store, &identity).await
-    }
-}
-
 pub async fn run(options: Options) -> Result<()> {
     let (home, interrupted) = (Home::locate()?, crate::signals::interruption()?);
     let hypervisor = Arc::new(Hypervisor::start(home.path()).await?);
@@ -79,7 +49,8 @@ pub async fn run(options: Options) -> Result<()> {
         if options.prepare {
             return Ok(None);
         }
-        let demo = running.insert(start(home.clone(), hypervisor.clone(), &installed, options.listen).await?);
+        let demo =
+            running.insert(Demo::start(home.clone(), hypervisor.clone(), &installed, options.listen).await?);
         if options.serve {
             serve(demo, options.json).await.map(|()| None)
         } else {
@@ -104,41 +75,6 @@ pub async fn run(options: Options) -> Result<()> {
 async fn prepare(home: &Home, hypervisor: &Hypervisor) -> Result<erp::Installed> {
     let build = |name| images::build(home, hypervisor, name, None);
     Ok(tokio::try_join!(build("goods-receipt"), build("workbench"), erp::install(home))?.2)
-}
-
-async fn start(
-    home: Home,
-    hypervisor: Arc<Hypervisor>,
-    installed: &erp::Installed,
-    listen: SocketAddr,
-) -> Result<Demo> {
-    let listener = http::listen(listen).await?;
-    let erp = Erp::start(installed, &hypervisor.run_folder().join("erp")).await?;
-    let folder = create_private_folder(hypervisor.run_folder().join("demo"))?;
-    std::fs::write(folder.join("erp-password"), &erp.password)?;
-    let receipts = receipts::serve().await?;
-    for name in PROFILES {
-        let source = images::stock_profile(name).context("a stock profile is missing")?;
-        let source = [(8000, erp.port), (7300, receipts.port())].iter().fold(
-            source.to_owned(),
-            |source, (usual, port)| {
-                source.replace(&format!("upstream_port = {usual} "), &format!("upstream_port = {port} "))
-            },
-        );
-        std::fs::write(folder.join(format!("{name}.toml")), source)?;
-    }
-    let store = Store::open(&Store::sqlite_url(&folder.join("deskgate.sqlite"))).await?;
-    let manager = Manager::start(
-        home.clone(),
-        hypervisor,
-        store,
-        profiles::load_folder(&folder)?,
-        Settings { image_use: ImageUse::StockOnDemand, ..Settings::default() },
-    )
-    .await?;
-    let url = listener.url()?;
-    http::serve(listener, manager.clone()).await?;
-    Ok(Demo { home, url, erp, receipts, manager })
 }
 
 async fn serve(demo: &Demo, as_json: bool) -> Result<()> {

@@ -7,9 +7,16 @@ use deskgate_api::{Approval, ApprovalState, Decision, Moment, Role, visible};
 use deskgate_client::Client;
 use deskgate_vm::process::Group;
 
-use super::{Demo, Verdict, picture};
+use super::picture;
+use super::site::Demo;
 
 const FLAG_REASON: &str = "decided by the --decision flag; no person made this decision";
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Verdict {
+    Approve,
+    Reject,
+}
 
 pub struct Review {
     client: Client,

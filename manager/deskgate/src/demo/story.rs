@@ -7,8 +7,8 @@ use deskgate_api::{ApprovalState, Expected, ExpectedValue, NewSession, Role, vis
 use deskgate_client::Client;
 
 use super::agent::{Agent, SHIPMENT, TASK};
-use super::review::Review;
-use super::{Demo, Verdict};
+use super::review::{Review, Verdict};
+use super::site::Demo;
 
 /// Gives back the review, whose console may still be open.
 pub async fn tell(demo: &Demo, decision: Option<Verdict>) -> Result<Review> {
@@ -47,12 +47,12 @@ pub async fn tell(demo: &Demo, decision: Option<Verdict>) -> Result<Review> {
     while let Some(id) = next.take() {
         println!("The click is held as approval {id}");
         let approval = tokio::select! {
-        approval = agent.wait_for(&id) => approval?,
-                    nobody_can_decide = review.ask(demo, &id) => {
+            approval = agent.wait_for(&id) => approval?,
+            nobody_can_decide = review.ask(demo, &id) => {
                 nobody_can_decide?;
                 break;
             }
-                };
+        };
         let reason = visible(approval.reason.as_deref().unwrap_or("no reason given"));
         match approval.state {
             ApprovalState::Approved => agent.confirm().await?,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use deskgate_server::cluster::Bucket;
+use deskgate_server::bucket::Bucket;
 use deskgate_server::config::Config;
 use deskgate_server::home::Home;
 use deskgate_server::images::{self, LINUX_HELPER, WINDOWS_HELPER, windows_program};

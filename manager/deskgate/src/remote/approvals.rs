@@ -9,7 +9,8 @@ use clap::Args;
 use deskgate_api::{Approval, ApprovalState, Decision, Evidence, Moment, Question, visible};
 use deskgate_client::Client;
 
-use super::{Exit, Output, Run, Usage, save};
+use super::command::{Exit, Output, Run, Usage};
+use crate::output::save;
 
 /// The longest that the manager keeps one call waiting.
 const LONG_POLL: Duration = Duration::from_secs(60);

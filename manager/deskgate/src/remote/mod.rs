@@ -1,6 +1,7 @@
 //! The commands that talk to a running manager.
 
 mod approvals;
+mod command;
 mod postings;
 mod recordings;
 mod sessions;
@@ -8,53 +9,12 @@ mod words;
 
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{Args, Subcommand};
-use deskgate_api::{ActionResult, ActionStatus};
 use deskgate_client::Client;
-use serde::Serialize;
 
+use self::command::{EXIT_CODES, Exit, Output, Run, Usage};
 use crate::output::write_out;
-
-pub const EXIT_CODES: &str = "Exit codes: 0 done; 1 failed; 2 bad arguments or input; 3 held, or still waiting; \
-    4 denied, rejected or expired; 5 the manager cannot be reached or is full; 6 the token may not do this; \
-    7 not found; 8 in conflict, such as an ended session.";
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Exit {
-    Done,
-    Failed,
-    Usage,
-    Held,
-    Denied,
-    Unavailable,
-    Forbidden,
-    NotFound,
-    Conflict,
-}
-
-impl Exit {
-    fn after(result: &ActionResult) -> Self {
-        match result.status {
-            ActionStatus::Done => Self::Done,
-            _ if result.approval.is_some() => Self::Held,
-            ActionStatus::Denied => Self::Denied,
-            _ => Self::Failed,
-        }
-    }
-}
-
-/// A mistake in what the user gave.
-#[derive(Debug)]
-struct Usage(String);
-
-impl std::fmt::Display for Usage {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Usage {}
 
 #[derive(Args)]
 pub struct Connection {
@@ -145,26 +105,6 @@ pub enum RecordingCommand {
     Delete(Remote<recordings::Delete>),
 }
 
-trait Run: Args {
-    async fn run(self, client: &Client, output: Output) -> Result<Exit>;
-}
-
-#[derive(Clone, Copy)]
-struct Output {
-    json: bool,
-}
-
-impl Output {
-    /// The lines hold other people's text, so what a terminal would act on is spelled out.
-    fn print(self, value: &impl Serialize, lines: impl IntoIterator<Item = String>) -> Result<()> {
-        let text: String = match self.json {
-            true => serde_json::to_string(value)? + "\n",
-            false => lines.into_iter().map(|line| deskgate_api::visible(line.trim_end()) + "\n").collect(),
-        };
-        write_out(text.as_bytes())
-    }
-}
-
 pub async fn log_in(url: &str) -> Result<()> {
     let client = Client::new(url, "")?;
     let grant = client.begin_sign_in().await?;
@@ -181,14 +121,6 @@ pub async fn log_in(url: &str) -> Result<()> {
         deskgate_api::visible(&format!("Signed in as {}, {} in team {}", me.principal, me.role, me.team))
     );
     write_out(format!("{token}\n").as_bytes())
-}
-
-/// `-` is standard output.
-fn save(path: &std::path::Path, bytes: &[u8]) -> Result<()> {
-    if path.as_os_str() == "-" {
-        return write_out(bytes);
-    }
-    std::fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))
 }
 
 impl<T: Args> Remote<T> {

@@ -7,8 +7,9 @@ use clap::Args;
 use deskgate_api::{Finding, ProfileState, ReportRequest};
 use deskgate_client::Client;
 
+use super::command::{Exit, Output, Run, Usage};
 use super::sessions::{attachment, line};
-use super::{Exit, Output, Run, Usage, save};
+use crate::output::save;
 
 #[derive(Args)]
 pub struct Profiles {

@@ -6,7 +6,9 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use deskgate_client::Client;
 
-use super::{Exit, Output, Run, Usage, save, sessions};
+use super::command::{Exit, Output, Run, Usage};
+use super::sessions;
+use crate::output::save;
 
 #[derive(Args)]
 pub struct Search {

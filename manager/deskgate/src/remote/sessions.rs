@@ -13,7 +13,9 @@ use deskgate_api::{
 use deskgate_client::Client;
 use serde_json::json;
 
-use super::{Exit, Output, Run, Usage, save, words};
+use super::command::{Exit, Output, Run, Usage};
+use super::words;
+use crate::output::save;
 
 const MAX_ACTIONS_BYTES: u64 = 1 << 20;
 const MAX_ATTACHMENT_BYTES: u64 = 10 << 20;

@@ -1,6 +1,7 @@
 //! The report on a period: what was posted on whose approval, and how that compares with the ERP's own list.
 
 mod erp_list;
+mod proof;
 mod writing;
 
 use std::collections::{HashMap, HashSet};
@@ -8,6 +9,7 @@ use std::ops::Range;
 
 use deskgate_api::{Approval, ApprovalState, PostingState, Resolution, Session, Timestamp, named_enum};
 pub use erp_list::{ErpList, read_list};
+pub use proof::prove;
 pub use writing::{Heading, write};
 
 const NO_APPROVALS: &str = "no approval of it is on file";

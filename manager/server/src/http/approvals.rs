@@ -11,9 +11,8 @@ use serde::Deserialize;
 use tokio::time::{Instant, timeout_at};
 
 use super::access::{Caller, Right, is_id};
-use super::bodies::{Created, Download, IdempotencyKey, Image};
-use super::problem::{JsonBody, check_text};
-use super::recordings::play;
+use super::bodies::{Created, Download, IdempotencyKey, Image, JsonBody, check_text};
+use super::recordings::{play, readable_recording};
 use super::{Problem, Shared};
 use crate::manager::Manager;
 use crate::session::Command;
@@ -130,7 +129,7 @@ pub async fn screenshot(
     let shot = if moment == Moment::Before { approval.evidence.before } else { approval.evidence.now };
     let shot = shot.ok_or_else(|| Problem::not_found(format!("the approval has no screenshot {moment}")))?;
     manager.archive.enter_reading(&approval.session, &caller.principal(), "evidence").await?;
-    let png = play(manager.readable_recording(&approval.session).await?, move |mut player| {
+    let png = play(readable_recording(&manager, &approval.session).await?, move |mut player| {
         match player.frame(shot.frame)? {
             frame if frame.digest() == shot.blake3 => Ok(frame.to_png()),
             _ => Err(deskgate_recordings::Error::Damaged("its frame is not the one in the evidence".into())),

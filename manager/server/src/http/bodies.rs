@@ -3,15 +3,54 @@
 use std::marker::PhantomData;
 
 use axum::Json;
-use axum::body::Body;
-use axum::extract::FromRequestParts;
+use axum::body::{Body, Bytes};
+use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use deskgate_api::Format;
+use serde::de::DeserializeOwned;
 
 use super::Problem;
-use super::problem::check_text;
+use super::calls::{Call, SMALL_BODY_BYTES};
+use super::queues::{self, PARSING};
+
+/// [`super::intake`] has read the body already, within its route's limit.
+pub async fn bytes_of(body: Body) -> Result<Bytes, Problem> {
+    Ok(axum::body::to_bytes(body, usize::MAX).await.map_err(anyhow::Error::from)?)
+}
+
+pub fn check_text(name: &str, text: &str, limit: usize) -> Result<(), Problem> {
+    if text.chars().count() > limit || text.contains('\0') {
+        return Err(Problem::invalid(format!("`{name}` is limited to {limit} characters, none of them NUL")));
+    }
+    Ok(())
+}
+
+/// A JSON body, whatever its declared type, with or without a byte-order mark.
+pub struct JsonBody<T>(pub T);
+
+impl<S: Sync, T: DeserializeOwned + Send + 'static> FromRequest<S> for JsonBody<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
+        let (call, bytes) =
+            (request.extensions().get::<Call>().cloned(), bytes_of(request.into_body()).await?);
+        let call = call.filter(|_| bytes.len() > SMALL_BODY_BYTES);
+        let parse =
+            move || serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
+        let parsed = match call {
+            Some(call) => queues::compute(&PARSING, &call, parse).await?,
+            None => parse(),
+        };
+        parsed.map(Self).map_err(|error| {
+            Problem::new(
+                if error.is_data() { StatusCode::UNPROCESSABLE_ENTITY } else { StatusCode::BAD_REQUEST },
+                format!("the body: {error}"),
+            )
+        })
+    }
+}
 
 pub struct IdempotencyKey(pub Option<String>);
 

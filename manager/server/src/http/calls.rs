@@ -19,6 +19,8 @@ use super::connections::Connection;
 use super::quota::{Holder, Quota, Share};
 
 const MAX_CALLS_PER_HOLDER: usize = 256;
+/// Smaller bodies are bounded by the number of calls, and never wait behind an upload.
+pub const SMALL_BODY_BYTES: usize = 16 << 10;
 /// Smaller answers are bounded by the number of calls.
 const SMALL_ANSWER_BYTES: usize = 64 << 10;
 const MAX_COUNTED_STREAM_BYTES: u64 = 16 << 20;
@@ -53,10 +55,6 @@ impl<S: Sync> FromRequestParts<S> for Call {
 impl Call {
     pub fn holder(&self) -> &Arc<Holder> {
         &self.0.holder
-    }
-
-    pub fn downgrade(&self) -> Weak<dyn Send + Sync> {
-        Arc::downgrade(&self.0) as Weak<Held>
     }
 
     pub fn keep(&self, share: Share) {
@@ -112,13 +110,14 @@ pub async fn count(
     let shares = vec![calls.take(&holder, 1, Duration::ZERO).await?].into();
     let call = Call(Arc::new(Held { holder, shares, answer_bytes: AtomicUsize::new(0) }));
     let connection = request.extensions().get::<Weak<Connection>>().and_then(Weak::upgrade);
-    let connection = connection.filter(|connection| connection.begin(&call));
+    let connection = connection
+        .filter(|connection| connection.begin(call.holder().clone(), Arc::downgrade(&call.0) as Weak<Held>));
     let connection = connection.ok_or_else(|| Problem::unavailable("this host has too many connections"))?;
     request.extensions_mut().insert(call.clone());
 
     let answer = next.run(request).await;
     if answer.status() == StatusCode::SWITCHING_PROTOCOLS {
-        connection.keep(call);
+        connection.keep(call.0);
         return Ok(answer);
     }
     call.make_room_for(size_of_answer(&answer)).await?;

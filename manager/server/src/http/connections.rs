@@ -7,7 +7,6 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use super::calls::Call;
 use super::quota::Holder;
 
 const MAX_CONNECTIONS: u64 = 4096;
@@ -102,21 +101,21 @@ pub struct Connection {
     all: Arc<Connections>,
     number: u64,
     pub evicted: CancellationToken,
-    stream: Mutex<Option<Call>>,
+    stream: Mutex<Option<Arc<dyn Send + Sync>>>,
     _place: OwnedSemaphorePermit,
 }
 
 impl Connection {
     /// False if it has just been evicted.
-    pub fn begin(&self, call: &Call) -> bool {
+    pub fn begin(&self, holder: Arc<Holder>, call: Weak<dyn Send + Sync>) -> bool {
         let mut table = self.all.table();
         let Some(entry) = table.entries.get_mut(&self.number) else { return false };
-        (entry.peer, entry.call) = (Peer::Known(call.holder().clone()), call.downgrade());
+        (entry.peer, entry.call) = (Peer::Known(holder), call);
         true
     }
 
     /// A WebSocket's call lasts as long as its connection.
-    pub fn keep(&self, call: Call) {
+    pub fn keep(&self, call: Arc<dyn Send + Sync>) {
         *self.stream.lock().expect("no holder panics") = Some(call);
     }
 }

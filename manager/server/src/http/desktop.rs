@@ -11,9 +11,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::access::{Caller, Right};
-use super::bodies::{IdempotencyKey, Image, headers};
+use super::bodies::{IdempotencyKey, Image, JsonBody, headers};
 use super::calls::Call;
-use super::problem::JsonBody;
 use super::queues::{self, SCREENSHOTS};
 use super::{Problem, Shared};
 use crate::session::{Acted, Batch, Command, Shot, View};

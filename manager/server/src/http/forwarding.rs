@@ -11,7 +11,7 @@ use axum::response::{IntoResponse, Response};
 use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 
-use super::problem::bytes_of;
+use super::bodies::bytes_of;
 use super::{Problem, Shared};
 use crate::cluster::Cluster;
 use crate::manager::Manager;

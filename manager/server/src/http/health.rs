@@ -20,9 +20,9 @@ pub struct Probe {
 /// With `?ready`, also whether this host would take a session.
 pub async fn health(manager: Shared, Query(Probe { ready }): Query<Probe>) -> Result<&'static str, Problem> {
     if ready.is_some() {
-        let asked = async { manager.store.ping().await.ok().and(manager.obstacle().await.ok()) };
-        let obstacle = tokio::time::timeout(READY_LIMIT, asked).await.ok().flatten();
-        obstacle
+        let asked = async { manager.store.ping().await.ok().and(manager.why_unavailable().await.ok()) };
+        let reason = tokio::time::timeout(READY_LIMIT, asked).await.ok().flatten();
+        reason
             .unwrap_or(Some("the database does not answer"))
             .map_or(Ok(()), |why| Err(Problem::unavailable(why)))?;
     }

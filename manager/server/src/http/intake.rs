@@ -13,14 +13,13 @@ use futures_util::StreamExt;
 use tokio::time::{Instant, timeout, timeout_at};
 
 use super::access::{Caller, Right};
-use super::calls::{Call, MEMORY_WAIT};
+use super::calls::{Call, MEMORY_WAIT, SMALL_BODY_BYTES};
 use super::queues::{self, PARSING};
 use super::quota::Quota;
-use super::{Problem, STALL_LIMIT, Shared};
+use super::socket::STALL_LIMIT;
+use super::{Problem, Shared};
 use crate::manager::Manager;
 
-/// Smaller bodies are bounded by the number of calls, and never wait behind an upload.
-pub const SMALL_BODY_BYTES: usize = 16 << 10;
 const MAX_JSON_BYTES: usize = 1 << 20;
 const MAX_MCP_BYTES: usize = 4 << 20;
 /// With room for a file of 10 MiB in base64.

@@ -20,9 +20,8 @@ use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
-use super::STALL_LIMIT;
 use super::connections::{Connection, Connections};
-use super::socket::Socket;
+use super::socket::{STALL_LIMIT, Socket};
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 const MAX_HEADER_BYTES: usize = 32 << 10;

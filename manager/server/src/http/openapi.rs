@@ -15,9 +15,8 @@ use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
 use super::access::Caller;
-use super::bodies::{Created, Download, IdempotencyKey, Image, JsonFile};
+use super::bodies::{Created, Download, IdempotencyKey, Image, JsonBody, JsonFile};
 use super::calls::Call;
-use super::problem::JsonBody;
 use super::{Problem, Shared};
 use crate::manager::Manager;
 

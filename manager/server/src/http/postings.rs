@@ -5,8 +5,7 @@ use axum::extract::Path;
 use deskgate_api::{Finding, Format, LedgerFact, Report, ReportRequest, Resolution, Session, Timestamp};
 
 use super::access::{Caller, Right};
-use super::bodies::{Download, Image};
-use super::problem::{JsonBody, check_text};
+use super::bodies::{Download, Image, JsonBody, check_text};
 use super::{Problem, Shared};
 use crate::manager::Manager;
 
@@ -77,5 +76,5 @@ pub async fn report(
 ) -> Result<Json<Report>> {
     let (viewer, request) = (caller.with(Right::Inspect)?, request?.0);
     check_text("profile", request.profile.as_deref().unwrap_or_default(), 500)?;
-    manager.report(viewer, request).await.map(Json)
+    Ok(Json(crate::report::make(&manager, viewer, request).await?))
 }

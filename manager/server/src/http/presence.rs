@@ -4,7 +4,7 @@ use axum::Json;
 use deskgate_api::{Presence, Viewers};
 
 use super::access::{Caller, Right};
-use super::problem::JsonBody;
+use super::bodies::JsonBody;
 use super::{Problem, Shared, approvals};
 
 pub async fn announce(

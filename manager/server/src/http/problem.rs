@@ -1,17 +1,7 @@
-//! Errors as `application/problem+json`, and the parsing of JSON bodies.
+//! Errors as `application/problem+json`.
 
-use axum::body::{Body, Bytes};
-use axum::extract::{FromRequest, Request};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use deskgate_desktop::HelperError;
-use deskgate_gate::files::FileRefusal;
-use deskgate_gate::inbox::Refusal;
-use serde::de::DeserializeOwned;
-
-use super::calls::Call;
-use super::intake::SMALL_BODY_BYTES;
-use super::queues::{self, PARSING};
 
 const CONTENT_TYPE: &str = "application/problem+json";
 const MAX_PLAIN_ERROR_BYTES: usize = 1 << 20;
@@ -109,7 +99,7 @@ impl IntoResponse for Problem {
     }
 }
 
-/// axum's own refusals are plain text.
+/// Turns axum's own refusals, which are plain text, into problems.
 pub async fn from_plain_error(response: Response) -> Response {
     let status = response.status();
     if !status.is_client_error()
@@ -119,88 +109,4 @@ pub async fn from_plain_error(response: Response) -> Response {
     }
     let text = axum::body::to_bytes(response.into_body(), MAX_PLAIN_ERROR_BYTES).await.unwrap_or_default();
     Problem::new(status, String::from_utf8_lossy(&text)).into_response()
-}
-
-impl From<anyhow::Error> for Problem {
-    fn from(error: anyhow::Error) -> Self {
-        tracing::error!("{error:#}");
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}"))
-    }
-}
-
-impl From<deskgate_store::Error> for Problem {
-    fn from(error: deskgate_store::Error) -> Self {
-        match error {
-            deskgate_store::Error::KeyTaken(ref session) => Self::conflict(&error).naming(session.clone()),
-            deskgate_store::Error::BadSearch(_) => Self::invalid(error),
-            _ => anyhow::Error::msg(error.to_string()).into(),
-        }
-    }
-}
-
-impl From<HelperError> for Problem {
-    fn from(error: HelperError) -> Self {
-        match error {
-            HelperError::NotFound => Self::not_found(error),
-            HelperError::TooLarge(_) => Self::too_large(error),
-            _ => Self::bad_gateway(error),
-        }
-    }
-}
-
-impl From<FileRefusal> for Problem {
-    fn from(refusal: FileRefusal) -> Self {
-        match refusal {
-            FileRefusal::NotAllowed => Self::forbidden(refusal),
-            FileRefusal::BadName => Self::invalid(refusal),
-            FileRefusal::TooLarge(_) | FileRefusal::TooMany(_) => Self::too_large(refusal),
-        }
-    }
-}
-
-impl From<Refusal> for Problem {
-    fn from(refusal: Refusal) -> Self {
-        if matches!(refusal, Refusal::OwnSession | Refusal::OwnInput) {
-            Self::forbidden(refusal)
-        } else {
-            Self::conflict(refusal)
-        }
-    }
-}
-
-/// [`super::intake`] has read it already, within its route's limit.
-pub async fn bytes_of(body: Body) -> Result<Bytes, Problem> {
-    Ok(axum::body::to_bytes(body, usize::MAX).await.map_err(anyhow::Error::from)?)
-}
-
-pub fn check_text(name: &str, text: &str, limit: usize) -> Result<(), Problem> {
-    if text.chars().count() > limit || text.contains('\0') {
-        return Err(Problem::invalid(format!("`{name}` is limited to {limit} characters, none of them NUL")));
-    }
-    Ok(())
-}
-
-/// A JSON body, whatever its declared type, with or without a byte-order mark.
-pub struct JsonBody<T>(pub T);
-
-impl<S: Sync, T: DeserializeOwned + Send + 'static> FromRequest<S> for JsonBody<T> {
-    type Rejection = Problem;
-
-    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
-        let (call, bytes) =
-            (request.extensions().get::<Call>().cloned(), bytes_of(request.into_body()).await?);
-        let call = call.filter(|_| bytes.len() > SMALL_BODY_BYTES);
-        let parse =
-            move || serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
-        let parsed = match call {
-            Some(call) => queues::compute(&PARSING, &call, parse).await?,
-            None => parse(),
-        };
-        parsed.map(Self).map_err(|error| {
-            Problem::new(
-                if error.is_data() { StatusCode::UNPROCESSABLE_ENTITY } else { StatusCode::BAD_REQUEST },
-                format!("the body: {error}"),
-            )
-        })
-    }
 }

@@ -18,7 +18,7 @@ async fn state(manager: &Manager, name: &str) -> Result<ProfileState, Problem> {
 
 pub async fn list(manager: Shared, caller: Caller) -> Result<Json<Vec<ProfileState>>, Problem> {
     let mut states = Vec::new();
-    for (name, _) in manager.profiles_of(caller.with(Right::Inspect)?) {
+    for (name, _) in manager.catalog.profiles_of(caller.with(Right::Inspect)?) {
         states.push(state(&manager, &name).await?);
     }
     Ok(Json(states))
@@ -29,7 +29,7 @@ pub async fn reopen(
     caller: Caller,
     Path(name): Path<String>,
 ) -> Result<Json<ProfileState>, Problem> {
-    manager.profile(caller.with(Right::Administer)?, &name)?;
+    manager.catalog.profile(caller.with(Right::Administer)?, &name)?;
     if state(&manager, &name).await?.stopped.is_some() {
         manager
             .archive

@@ -9,8 +9,7 @@ use axum::http::Method;
 use axum::middleware::Next;
 use axum::response::Response;
 
-use super::calls::{Call, size_of_answer};
-use super::intake::SMALL_BODY_BYTES;
+use super::calls::{Call, SMALL_BODY_BYTES, size_of_answer};
 use super::quota::{Quota, Share};
 use super::{Problem, Shared};
 

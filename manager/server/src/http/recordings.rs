@@ -17,10 +17,11 @@ use serde::Deserialize;
 use tokio::sync::Semaphore;
 
 use super::access::{Caller, Right};
-use super::bodies::{Download, JsonFile, headers};
-use super::problem::{JsonBody, check_text};
+use super::bodies::{Download, JsonBody, JsonFile, check_text, headers};
 use super::{Problem, Shared};
+use crate::archive::verify_recording;
 use crate::manager::Manager;
+use crate::retention;
 
 type Result<T> = std::result::Result<T, Problem>;
 
@@ -29,14 +30,12 @@ static EXPORTS: Semaphore = Semaphore::const_new(1);
 /// A hold's entry and its effect must not be overtaken by another's.
 static HOLDS: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 
-impl Manager {
-    pub(super) async fn readable_recording(&self, session: &str) -> Result<std::path::PathBuf> {
-        let path = self.recording_path(session).await?;
-        if self.cluster.is_some() && !path.exists() {
-            return Err(Problem::unavailable("the recording is on a host that does not answer"));
-        }
-        Ok(path)
+pub async fn readable_recording(manager: &Manager, session: &str) -> Result<std::path::PathBuf> {
+    let path = manager.recording_path(session).await?;
+    if manager.cluster.is_some() && !path.exists() {
+        return Err(Problem::unavailable("the recording is on a host that does not answer"));
     }
+    Ok(path)
 }
 
 async fn open(manager: &Manager, caller: &Caller, id: &str, how: &str) -> Result<std::path::PathBuf> {
@@ -44,10 +43,10 @@ async fn open(manager: &Manager, caller: &Caller, id: &str, how: &str) -> Result
         return Err(Problem::gone("the recording was deleted; the session's ledger says by whom"));
     }
     manager.archive.enter_reading(id, &caller.principal(), how).await?;
-    manager.readable_recording(id).await
+    readable_recording(manager, id).await
 }
 
-/// Off the async threads.
+/// Reads a recording off the async threads.
 pub async fn play<T: Send + 'static>(
     path: std::path::PathBuf,
     read: impl FnOnce(Player) -> std::result::Result<T, Error> + Send + 'static,
@@ -114,35 +113,33 @@ pub async fn export(
 ) -> Result<(HeaderMap, Download)> {
     let moment =
         at.map(|at| at.parse()).transpose().map_err(|error| Problem::invalid(format!("`at`: {error}")))?;
+    let moment = moment.unwrap_or_default();
     let recording = open(&manager, &caller, &id, &format!("export {format}")).await?;
     // A reviewer's console asks for stills, which must not wait behind a video.
     let turn = match format {
         ExportFormat::Png => None,
         _ => Some(EXPORTS.acquire().await.context("waiting to export")?),
     };
-    let export = manager.archive.with(move |_| {
-        let (_turn, verification) = (turn, crate::archive::verify_recording(&recording, &[])?);
-        let mut file = tempfile::tempfile()?;
-        let export = Export {
-            recording: &recording,
-            verification: &verification,
-            format,
-            moment: moment.unwrap_or_default(),
-        };
-        Ok(export.write(&mut file).and_then(|()| {
-            let length = file.metadata()?.len();
-            file.rewind()?;
-            let headers = headers([
-                ("deskgate-verification", Some(verification.status().into())),
-                ("content-length", Some(length.to_string())),
-            ]);
-            Ok((headers, stream(file)))
-        }))
+    let export = tokio::task::spawn_blocking(move || {
+        let (_turn, verification) = (turn, verify_recording(&recording, &[])?);
+        let export = Export { recording: &recording, verification: &verification, format, moment };
+        let (file, length) = write_to_temporary_file(export)?;
+        let headers = headers([
+            ("deskgate-verification", Some(verification.status().into())),
+            ("content-length", Some(length.to_string())),
+        ]);
+        Ok((headers, stream(file)))
     });
-    export.await?.map_err(|error| match error {
-        ExportError::Absent(_) => Problem::not_found(error),
-        _ => anyhow::Error::from(error).into(),
-    })
+    export.await.context("the export was cut off")?
+}
+
+/// Gives the file, rewound, and its length.
+fn write_to_temporary_file(export: Export) -> std::result::Result<(std::fs::File, u64), ExportError> {
+    let mut file = tempfile::tempfile()?;
+    export.write(&mut file)?;
+    let length = file.metadata()?.len();
+    file.rewind()?;
+    Ok((file, length))
 }
 
 pub async fn ledger(
@@ -173,7 +170,7 @@ pub async fn hold(
 ) -> Result<Json<Session>> {
     let session = caller.session(&manager, Right::Administer, &id).await?.id;
     let (reason, by, owner) = (checked(reason)?, caller.principal(), manager.0.clone());
-    to_its_end(async move {
+    run_to_completion(async move {
         let _turn = HOLDS.lock().await;
         if !owner.store.set_legal_hold(&session, Some(&reason)).await? {
             return Err(Problem::gone("the recording has been deleted"));
@@ -184,8 +181,8 @@ pub async fn hold(
     caller.session(&manager, Right::Administer, &id).await.map(Json)
 }
 
-/// Even if the caller hangs up.
-async fn to_its_end(work: impl Future<Output = Result<()>> + Send + 'static) -> Result<()> {
+/// The work goes on even if the caller hangs up.
+async fn run_to_completion(work: impl Future<Output = Result<()>> + Send + 'static) -> Result<()> {
     tokio::spawn(work).await.context("the work was cut off")?
 }
 
@@ -212,7 +209,7 @@ pub async fn delete(
         Deletion { session: id.clone(), by: caller.principal(), reason: checked(reason)? },
         manager.0.clone(),
     );
-    to_its_end(async move { Ok(owner.delete_recording(deletion).await?) }).await?;
+    run_to_completion(async move { Ok(retention::delete_recording(&owner, deletion).await?) }).await?;
     match caller.session(&manager, Right::Administer, &id).await? {
         session if session.recording_deleted => Ok(Json(session)),
         Session { legal_hold: Some(reason), .. } => {

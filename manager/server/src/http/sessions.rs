@@ -8,8 +8,7 @@ use deskgate_api::{Alert, Expected, FileInfo, Files, NewSession, Search, Session
 use deskgate_store::MAX_LISTED;
 
 use super::access::{Caller, Right};
-use super::bodies::{Created, Download, headers};
-use super::problem::{JsonBody, bytes_of, check_text};
+use super::bodies::{Created, Download, JsonBody, bytes_of, check_text, headers};
 use super::{Problem, Shared};
 use crate::session::Command;
 
@@ -54,7 +53,7 @@ pub async fn start(
         }
     }
     new.document.iter().try_for_each(|document| check_text("document.name", &document.name, 200))?;
-    manager.start_session(identity, new).await.map(Created)
+    Ok(Created(manager.start_session(identity, new).await?))
 }
 
 /// A full page names the next in a `Link` header.

@@ -4,13 +4,16 @@ use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::Sleep;
 
-use super::STALL_LIMIT;
 use super::connections::Connection;
+
+/// How long a caller may send nothing that is due, or read nothing of an answer.
+pub const STALL_LIMIT: Duration = Duration::from_secs(20);
 
 pub struct Socket {
     stream: TcpStream,

@@ -5,7 +5,7 @@ use axum::extract::Path;
 use deskgate_api::{Action, ActionBatch, ActionResult, HandBack, Role, Session};
 
 use super::access::{Caller, Right};
-use super::problem::{JsonBody, check_text};
+use super::bodies::{JsonBody, check_text};
 use super::{Problem, Shared};
 use crate::session::{Batch, Command};
 

@@ -5,7 +5,7 @@ use axum::extract::Path;
 use deskgate_api::{DeviceCode, DeviceGrant, Me, SignIn, Timestamp, TokenInfo};
 
 use super::access::{Caller, Right};
-use super::problem::{JsonBody, check_text};
+use super::bodies::{JsonBody, check_text};
 use super::{Problem, Shared};
 use crate::manager::Manager;
 use crate::sign_in::{Polled, Provider};
@@ -20,7 +20,7 @@ fn provider(manager: &Manager) -> Result<&Provider> {
 }
 
 pub async fn begin_sign_in(manager: Shared) -> Result<Json<DeviceGrant>> {
-    provider(&manager)?.begin().await.map(Json)
+    Ok(Json(provider(&manager)?.begin().await?))
 }
 
 pub async fn finish_sign_in(manager: Shared, code: Result<JsonBody<DeviceCode>>) -> Result<Json<SignIn>> {

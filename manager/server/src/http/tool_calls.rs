@@ -18,9 +18,8 @@ use tokio::time::Instant;
 
 use super::access::{Caller, Right};
 use super::approvals::wait_until;
-use super::bodies::{IdempotencyKey, headers};
+use super::bodies::{IdempotencyKey, JsonBody, headers};
 use super::desktop::take_screenshot;
-use super::problem::JsonBody;
 use super::queues::{self, PARSING};
 use super::{Problem, Shared, calls};
 use crate::manager::Manager;

@@ -22,7 +22,7 @@ impl Bucket {
         let Some(settings) = &config.store else { return Ok(None) };
         let secret =
             config.secret(&settings.secret_access_key).await.context("cannot use `secret_access_key`")?;
-        // An image takes longer than any fixed limit.
+        // An image's transfer can take longer than any fixed limit.
         let client = ClientOptions::new()
             .with_allow_http(true)
             .with_timeout_disabled()
@@ -72,7 +72,7 @@ impl Bucket {
         }
     }
 
-    /// Its record goes last, so no host takes half of it.
+    /// The image's record is stored last, so that no host takes half an image.
     pub async fn push_image(&self, image: &Image) -> Result<()> {
         anyhow::ensure!(image.is_intact().await?, "the image has changed since it was sealed");
         for file in image.files() {
@@ -85,7 +85,7 @@ impl Bucket {
             .map(drop)?)
     }
 
-    /// `None` unless the store has a newer one.
+    /// Gives `None` unless the store has a newer version than this host.
     pub async fn pull_image(&self, home: &Path, name: &str) -> Result<Option<Image>> {
         let record = match self.0.get(&format!("images/{name}/image.json").into()).await {
             Err(object_store::Error::NotFound { .. }) => return Ok(None),

@@ -1,11 +1,8 @@
 //! Several managers on one PostgreSQL database.
 //!
-//! Each counts up a number there. One that cannot stops its sessions after half of `lost_after`, and
+//! Each sends a heartbeat to it. One that cannot stops its sessions after half of `lost_after`, and
 //! the others give it up after all of it. Every step is claimed in the database, so none runs twice
 //! even if those times are not kept.
-
-mod bucket;
-mod sharing;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,18 +10,17 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-pub use bucket::Bucket;
 use deskgate_client::tls;
 use deskgate_store::{Changes, Store};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::config;
-use crate::manager::Manager;
+use crate::services::Services;
+use crate::{config, retention};
 
 const LOST: &str = "its host was lost";
 const CUT_OFF: &str = "its host was cut off from the database";
-/// Changes that come closer together are told as one.
-const TELLING_PAUSE: Duration = Duration::from_millis(50);
+/// Changes that come closer together are announced as one.
+const NOTIFY_PAUSE: Duration = Duration::from_millis(50);
 
 pub struct Cluster {
     pub name: String,
@@ -55,10 +51,10 @@ impl Cluster {
             ),
             is_member: true.into(),
         };
-        cluster.enter(store).await.map(|()| cluster)
+        cluster.register(store).await.map(|()| cluster)
     }
 
-    async fn enter(&self, store: &Store) -> Result<()> {
+    async fn register(&self, store: &Store) -> Result<()> {
         ensure!(
             store.join(&self.name, &self.url, self.max_sessions).await?,
             "a host at another address is named {}",
@@ -71,8 +67,8 @@ impl Cluster {
         self.lost_after / 15
     }
 
-    /// Why this host takes no new session.
-    pub async fn obstacle(&self, store: &Store) -> Result<Option<&'static str>> {
+    /// Why this host takes no new session, if it takes none.
+    pub async fn why_unavailable(&self, store: &Store) -> Result<Option<&'static str>> {
         if !self.is_member.load(Relaxed) {
             return Ok(Some("this host is cut off from the database"));
         }
@@ -84,17 +80,20 @@ impl Cluster {
             .then_some("this host is draining"))
     }
 
-    pub fn run(self: &Arc<Self>, manager: &Arc<Manager>) {
-        tokio::spawn(self.clone().keep_beating(manager.clone()));
-        tokio::spawn(self.clone().watch_others(manager.clone()));
-        tokio::spawn(self.clone().pass_on_changes(manager.clone()));
+    /// Never returns. It calls `abort_sessions` with the reason whenever this host is cut off.
+    pub async fn run(&self, services: &Arc<Services>, abort_sessions: impl Fn(&str)) {
+        tokio::join!(
+            self.send_heartbeats(services, abort_sessions),
+            self.watch_others(services),
+            self.relay_changes(services)
+        );
     }
 
-    async fn keep_beating(self: Arc<Self>, manager: Arc<Manager>) {
+    async fn send_heartbeats(&self, services: &Arc<Services>, abort_sessions: impl Fn(&str)) {
         let mut deadline = Instant::now() + self.lost_after / 2;
         loop {
             let asked = Instant::now();
-            match timeout_at(deadline, manager.store.beat(&self.name, &self.url)).await {
+            match timeout_at(deadline, services.store.beat(&self.name, &self.url)).await {
                 Ok(Ok(true)) => deadline = asked + self.lost_after / 2,
                 Ok(Err(error)) if Instant::now() < deadline => {
                     tracing::warn!("cannot reach the database: {error}")
@@ -102,14 +101,17 @@ impl Cluster {
                 _ => {
                     tracing::error!("this host is cut off, and stops its sessions");
                     self.is_member.store(false, Relaxed);
-                    manager.abort_sessions(CUT_OFF);
-                    while !matches!(timeout(self.lost_after, self.enter(&manager.store)).await, Ok(Ok(()))) {
+                    abort_sessions(CUT_OFF);
+                    while !matches!(
+                        timeout(self.lost_after, self.register(&services.store)).await,
+                        Ok(Ok(()))
+                    ) {
                         sleep(self.interval()).await;
                     }
                     self.is_member.store(true, Relaxed);
-                    let manager = manager.clone();
+                    let services = services.clone();
                     tokio::spawn(async move {
-                        let deleted = manager.delete_stale_copies().await;
+                        let deleted = retention::delete_stale_copies(&services).await;
                         deleted.unwrap_or_else(|error| tracing::error!("cannot delete recordings: {error:#}"))
                     });
                     deadline = Instant::now() + self.lost_after / 2;
@@ -119,12 +121,12 @@ impl Cluster {
         }
     }
 
-    async fn watch_others(self: Arc<Self>, manager: Arc<Manager>) {
+    async fn watch_others(&self, services: &Services) {
         let mut seen = HashMap::new();
         loop {
-            // Whoever could not look cannot say that another was silent.
+            // A host that could not reach the database cannot say that another was silent meanwhile.
             if !matches!(
-                timeout(self.lost_after / 2, self.give_up_the_silent(&manager, &mut seen)).await,
+                timeout(self.lost_after / 2, self.mark_silent_hosts_lost(services, &mut seen)).await,
                 Ok(Ok(()))
             ) {
                 seen.clear();
@@ -133,49 +135,49 @@ impl Cluster {
         }
     }
 
-    async fn give_up_the_silent(
+    async fn mark_silent_hosts_lost(
         &self,
-        manager: &Manager,
+        services: &Services,
         seen: &mut HashMap<String, (i64, Instant)>,
     ) -> Result<()> {
         for host in
-            manager.store.hosts().await?.into_iter().filter(|host| !host.is_lost && host.name != self.name)
+            services.store.hosts().await?.into_iter().filter(|host| !host.is_lost && host.name != self.name)
         {
             let last = seen.entry(host.name.clone()).or_insert((host.beat, Instant::now()));
             if last.0 != host.beat {
                 *last = (host.beat, Instant::now());
             } else if last.1.elapsed() > self.lost_after {
                 tracing::warn!(host = host.name, "a host is lost");
-                manager.store.mark_lost(&host).await?;
+                services.store.mark_lost(&host).await?;
             }
         }
-        for session in manager.store.sessions_of_lost_hosts().await? {
-            manager.store.abandon_session(session, LOST).await?;
-            manager.metrics.count("session", "lost");
-            manager.changed();
+        for session in services.store.sessions_of_lost_hosts().await? {
+            services.store.abandon_session(session, LOST).await?;
+            services.metrics.count("session", "lost");
+            services.changed();
         }
         Ok(())
     }
 
-    async fn pass_on_changes(self: Arc<Self>, manager: Arc<Manager>) {
-        let tell = async {
+    async fn relay_changes(&self, services: &Services) {
+        let announce = async {
             loop {
-                manager.own_change.notified().await;
-                let _ = manager.store.tell_of_change(&self.name).await;
-                sleep(TELLING_PAUSE).await;
+                services.local_change.notified().await;
+                let _ = services.store.tell_of_change(&self.name).await;
+                sleep(NOTIFY_PAUSE).await;
             }
         };
-        let hear = async {
+        let listen = async {
             loop {
                 if let Ok(mut changes) = Changes::listen(&self.database).await {
-                    manager.changes.send_replace(());
+                    services.changes.send_replace(());
                     while let Ok(host) = changes.next().await {
-                        manager.changes.send_if_modified(|()| host != self.name);
+                        services.changes.send_if_modified(|()| host != self.name);
                     }
                 }
                 sleep(self.interval()).await;
             }
         };
-        tokio::join!(tell, hear);
+        tokio::join!(announce, listen);
     }
 }

@@ -1,0 +1,125 @@
+//! The status that each error from below the HTTP layer is answered with.
+
+use axum::http::StatusCode;
+use deskgate_desktop::HelperError;
+use deskgate_gate::files::FileRefusal;
+use deskgate_gate::inbox::Refusal;
+use deskgate_reports::export::ExportError;
+
+use super::problem::Problem;
+use crate::admission::AdmissionError;
+use crate::catalog::UnknownProfile;
+use crate::manager::StartError;
+use crate::report::ReportError;
+use crate::sign_in::SignInError;
+
+const RETRY_FOR_PEOPLE_SECONDS: u64 = 60;
+const RETRY_FOR_LEASES_SECONDS: u64 = 10;
+
+impl From<UnknownProfile> for Problem {
+    fn from(error: UnknownProfile) -> Self {
+        Self::not_found(error)
+    }
+}
+
+impl From<AdmissionError> for Problem {
+    fn from(error: AdmissionError) -> Self {
+        use AdmissionError::*;
+        match error {
+            KeyTaken { ref session, .. } => Self::conflict(&error).naming(session.clone()),
+            NotCaughtUp { .. } | EgressReviewOverdue(_) | ProfileStopped(_) => Self::forbidden(error),
+            NoReviewer | TooManyWaiting(_) => Self::unavailable(error).retry_after(RETRY_FOR_PEOPLE_SECONDS),
+            AllLeased { .. } => Self::unavailable(error).retry_after(RETRY_FOR_LEASES_SECONDS),
+            Store(error) => error.into(),
+        }
+    }
+}
+
+impl From<StartError> for Problem {
+    fn from(error: StartError) -> Self {
+        match error {
+            StartError::UnknownProfile(error) => error.into(),
+            StartError::NotAdmitted(error) => error.into(),
+            StartError::HostUnavailable(_) | StartError::NoRoom(_) => Self::unavailable(error),
+            StartError::BadDocument(_) => Self::invalid(error),
+            StartError::GuestFailed(_) => Self::bad_gateway(error),
+            StartError::Internal(error) => error.into(),
+        }
+    }
+}
+
+impl From<SignInError> for Problem {
+    fn from(error: SignInError) -> Self {
+        match error {
+            SignInError::TooMany { wait } => Self::too_many(error).retry_after(wait.as_secs() + 1),
+            SignInError::Provider(_) => Self::bad_gateway(error),
+            SignInError::Declined(_) | SignInError::NoRole(_) => Self::forbidden(error),
+        }
+    }
+}
+
+impl From<ReportError> for Problem {
+    fn from(error: ReportError) -> Self {
+        match error {
+            ReportError::TooManyRows | ReportError::BadErpList(_) => Self::invalid(error),
+            ReportError::Store(error) => error.into(),
+            ReportError::Internal(error) => error.into(),
+        }
+    }
+}
+
+impl From<ExportError> for Problem {
+    fn from(error: ExportError) -> Self {
+        match error {
+            ExportError::Absent(_) => Self::not_found(error),
+            _ => anyhow::Error::from(error).into(),
+        }
+    }
+}
+
+impl From<anyhow::Error> for Problem {
+    fn from(error: anyhow::Error) -> Self {
+        tracing::error!("{error:#}");
+        Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}"))
+    }
+}
+
+impl From<deskgate_store::Error> for Problem {
+    fn from(error: deskgate_store::Error) -> Self {
+        match error {
+            deskgate_store::Error::KeyTaken(ref session) => Self::conflict(&error).naming(session.clone()),
+            deskgate_store::Error::BadSearch(_) => Self::invalid(error),
+            _ => anyhow::Error::msg(error.to_string()).into(),
+        }
+    }
+}
+
+impl From<HelperError> for Problem {
+    fn from(error: HelperError) -> Self {
+        match error {
+            HelperError::NotFound => Self::not_found(error),
+            HelperError::TooLarge(_) => Self::too_large(error),
+            _ => Self::bad_gateway(error),
+        }
+    }
+}
+
+impl From<FileRefusal> for Problem {
+    fn from(refusal: FileRefusal) -> Self {
+        match refusal {
+            FileRefusal::NotAllowed => Self::forbidden(refusal),
+            FileRefusal::BadName => Self::invalid(refusal),
+            FileRefusal::TooLarge(_) | FileRefusal::TooMany(_) => Self::too_large(refusal),
+        }
+    }
+}
+
+impl From<Refusal> for Problem {
+    fn from(refusal: Refusal) -> Self {
+        if matches!(refusal, Refusal::OwnSession | Refusal::OwnInput) {
+            Self::forbidden(refusal)
+        } else {
+            Self::conflict(refusal)
+        }
+    }
+}

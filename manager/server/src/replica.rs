@@ -1,0 +1,130 @@
+//! The copies in the bucket: this host sends its recordings and its ledger, and
+//! fetches images and the other hosts' recordings.
+
+use std::collections::BTreeSet;
+use std::io::Read;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+
+use crate::archive::Archive;
+use crate::bucket::Bucket;
+use crate::home::{Home, create_private_folder};
+use crate::profiles::Profiles;
+
+/// A session's end waits this long for its upload. After that, the next `sync` makes it.
+const FIRST_ATTEMPT_LIMIT: Duration = Duration::from_secs(30);
+const COPY_LASTS: Duration = Duration::from_secs(600);
+
+fn key_of(session: &str) -> String {
+    format!("recordings/{session}.dgrec")
+}
+
+pub struct Replica {
+    pub(crate) bucket: Bucket,
+    pub(crate) home: Home,
+    pub(crate) host: String,
+    pub(crate) archive: Archive,
+    pub(crate) run_folder: PathBuf,
+}
+
+impl Replica {
+    /// This file exists once the bucket has the recording.
+    fn sent_marker(&self, session: &str) -> Result<PathBuf> {
+        Ok(create_private_folder(self.archive.folder().join("sent"))?.join(session))
+    }
+
+    fn fetched_copy(&self, session: &str) -> Result<PathBuf> {
+        Ok(create_private_folder(self.run_folder.join("fetched"))?.join(format!("{session}.dgrec")))
+    }
+
+    /// After a restore, the bucket's copy of the ledger is the only one with the entries since the backup.
+    async fn save_diverged_ledger(&self, key: &str) -> Result<()> {
+        let folder = tempfile::tempdir_in(&self.run_folder)?;
+        let (own, stored) = (self.home.ledger_path(), folder.path().join("ledger"));
+        self.bucket.get(key, &stored).await?;
+        let Ok(bytes) = stored.metadata().map(|file| file.len()) else { return Ok(()) };
+        let paths = [own, stored.clone()];
+        let hash_of_start = move |path| {
+            anyhow::Ok(
+                blake3::Hasher::new().update_reader(std::fs::File::open(path)?.take(bytes))?.finalize(),
+            )
+        };
+        let [own_hash, stored_hash] = tokio::task::spawn_blocking(move || paths.map(hash_of_start)).await?;
+        let stored_hash = stored_hash?;
+        if own_hash? != stored_hash {
+            self.bucket
+                .put(&format!("ledgers/replaced/{}-{:.16}.txt", self.host, stored_hash.to_string()), &stored)
+                .await?;
+        }
+        Ok(())
+    }
+
+    async fn upload(&self, session: &str) -> Result<()> {
+        let path = self.archive.path(session);
+        self.bucket.put(&key_of(session), &path).await?;
+        // It may have been deleted meanwhile.
+        if path.exists() {
+            Ok(std::fs::write(self.sent_marker(session)?, "")?)
+        } else {
+            self.bucket.delete(&key_of(session)).await
+        }
+    }
+
+    pub async fn upload_promptly(&self, session: &str) {
+        let sent = tokio::time::timeout(FIRST_ATTEMPT_LIMIT, self.upload(session)).await;
+        if let Err(error) = sent.context("it takes too long").flatten() {
+            tracing::warn!(session, "the recording is not in the store yet: {error:#}");
+        }
+    }
+
+    pub async fn delete(&self, session: &str) -> Result<()> {
+        for copy in [self.sent_marker(session)?, self.fetched_copy(session)?] {
+            let _ = std::fs::remove_file(copy);
+        }
+        self.bucket.delete(&key_of(session)).await
+    }
+
+    /// Gives the path of a short-lived copy, which does not exist if the bucket lacks the recording.
+    pub async fn fetch(&self, session: &str) -> Result<PathBuf> {
+        let copy = self.fetched_copy(session)?;
+        if !copy.exists() {
+            self.bucket.get(&key_of(session), &copy).await?;
+            let copy = copy.clone();
+            tokio::spawn(async {
+                tokio::time::sleep(COPY_LASTS).await;
+                tokio::fs::remove_file(copy).await
+            });
+        }
+        Ok(copy)
+    }
+
+    /// `ledger_bytes` is the length of the ledger when it was last sent, or 0.
+    pub async fn sync(&self, profiles: &Profiles, ledger_bytes: &mut u64) -> Result<()> {
+        for session in self.archive.with(|archive| archive.sessions()).await? {
+            if !self.archive.marker(&session).exists() && !self.sent_marker(&session)?.exists() {
+                self.upload(&session).await?;
+            }
+        }
+        let (ledger, bytes) = (self.home.ledger_path(), self.home.ledger_path().metadata()?.len());
+        if bytes != *ledger_bytes {
+            let key = format!("ledgers/{}.txt", self.host);
+            if *ledger_bytes == 0 {
+                self.save_diverged_ledger(&key).await?;
+            }
+            self.bucket.put(&key, &ledger).await?;
+            *ledger_bytes = bytes;
+        }
+        self.pull_images(profiles).await
+    }
+
+    pub async fn pull_images(&self, profiles: &Profiles) -> Result<()> {
+        for name in profiles.values().map(|profile| profile.image.clone()).collect::<BTreeSet<_>>() {
+            if let Some(image) = self.bucket.pull_image(self.home.path(), &name).await? {
+                self.archive.with(|archive| archive.enter_images(&[image])).await?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,96 @@
+//! What sessions, HTTP requests and background work all use.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+use deskgate_gateway::Authority;
+use deskgate_store::Store;
+use deskgate_vm::Hypervisor;
+use tokio::sync::{Notify, watch};
+use tokio_util::sync::CancellationToken;
+
+use crate::archive::Archive;
+use crate::bucket::Bucket;
+use crate::home::Home;
+use crate::metrics::Metrics;
+use crate::replica::Replica;
+
+pub struct Services {
+    pub home: Home,
+    /// This host's name in the database.
+    pub host: String,
+    pub store: Store,
+    pub hypervisor: Arc<Hypervisor>,
+    pub archive: Archive,
+    pub authority: Authority,
+    pub replica: Option<Replica>,
+    pub metrics: Metrics,
+    /// Marked whenever any host has changed a session, an approval or an alert in the database.
+    pub changes: watch::Sender<()>,
+    /// Notified of this host's changes alone, which the other hosts must hear of.
+    pub local_change: Notify,
+    /// Once this is cancelled, sessions end as soon as they are between calls.
+    pub stopping: CancellationToken,
+    /// Once this is cancelled, sessions end at once.
+    pub aborting: CancellationToken,
+}
+
+impl Services {
+    pub fn open(
+        home: Home,
+        host: String,
+        store: Store,
+        hypervisor: Arc<Hypervisor>,
+        bucket: Option<Bucket>,
+    ) -> Result<Self> {
+        let archive = Archive::open(&home)?;
+        let replica = bucket.map(|bucket| Replica {
+            bucket,
+            home: home.clone(),
+            host: host.clone(),
+            archive: archive.clone(),
+            run_folder: hypervisor.run_folder().to_owned(),
+        });
+        Ok(Self {
+            authority: home.authority()?,
+            home,
+            host,
+            store,
+            hypervisor,
+            archive,
+            replica,
+            metrics: Metrics::default(),
+            changes: watch::Sender::new(()),
+            local_change: Notify::new(),
+            stopping: CancellationToken::new(),
+            aborting: CancellationToken::new(),
+        })
+    }
+
+    /// Wakes whoever waits for a session, an approval or an alert to change, on every host.
+    pub fn changed(&self) {
+        self.changes.send_replace(());
+        self.local_change.notify_one();
+    }
+
+    /// The folders that a session writes to.
+    pub fn session_folders(&self) -> [&Path; 2] {
+        [self.archive.folder(), self.hypervisor.run_folder()]
+    }
+
+    /// Uploads a closed recording, if there is a bucket. A failure is logged, and made up for later.
+    pub async fn share_recording(&self, session: &str) {
+        if let Some(replica) = &self.replica {
+            replica.upload_promptly(session).await;
+        }
+    }
+
+    /// This host's own file, or else a copy from the bucket.
+    pub async fn recording_path(&self, session: &str) -> Result<PathBuf> {
+        match (self.archive.path(session), &self.replica) {
+            (own, Some(replica)) if !own.exists() => replica.fetch(session).await,
+            (own, _) => Ok(own),
+        }
+    }
+}

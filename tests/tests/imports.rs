@@ -12,7 +12,7 @@ use syn::visit::{self, Visit};
 use syn::{Attribute, ImplItem, Item, UseTree, Visibility};
 
 const CRATES_WITH_KNOWN_CIRCLES: [&str; 4] =
-    ["manager/deskgate", "manager/desktop", "manager/gate", "manager/gateway"];
+    ["manager/desktop", "manager/gate", "manager/gateway", "manager/server"];
 
 /// The segments of a path, such as `crate::theme::palette`.
 type Segments = Vec<String>;

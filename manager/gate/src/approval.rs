@@ -92,7 +92,10 @@ impl OpenApproval {
             (evidence_digest != self.evidence_digest, Refusal::OtherEvidence),
             (approve && reviewer == session.started_by, Refusal::OwnSession),
             (approve && session.driven_by.contains(&reviewer), Refusal::OwnInput),
-            (approve && self.decisions.iter().any(|earlier| earlier.reviewer == reviewer), Refusal::SameReviewer),
+            (
+                approve && self.decisions.iter().any(|earlier| earlier.reviewer == reviewer),
+                Refusal::SameReviewer,
+            ),
         ];
         if let Some((_, refusal)) = refusals.into_iter().find(|(applies, _)| *applies) {
             return Err(refusal);

@@ -239,9 +239,9 @@ impl Manager {
                 key,
                 room,
             };
-            let (handle, task) = session::new(manager.clone(), order);
+            let (handle, task) = session::new(manager.services.clone(), &order);
             manager.live().insert(info.id.clone(), handle);
-            let unclosed = task.run(ready).await.err();
+            let unclosed = task.run(order, ready).await.err();
             manager.live().remove(&info.id);
             // A full disk has room again once the VM's overlay has gone. Failing that, the next start does this.
             if let Some(reason) = unclosed {

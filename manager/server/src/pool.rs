@@ -133,7 +133,7 @@ impl Pool {
 
 /// Asks the helper once whatever a session's first step will ask, so that the step finds it ready.
 async fn warm_up(machine: Machine, template: &Template, profile: &Profile) -> Result<WarmClone> {
-    let (helper, screen, mut input) = crate::session::wake_clone(&machine, template, profile).await?;
+    let (helper, screen, mut input) = crate::images::wake_clone(&machine, template, profile).await?;
     let _ = (helper.written(0).await, helper.locks().await, helper.settle().await, helper.focus().await);
     let mut gate = ScreenGate::new(None).with_hardware(template.image.hardware());
     for chord in profile.warm.iter().flat_map(|warm| &warm.keys.0) {

@@ -12,22 +12,61 @@ pub struct Reply<T>(pub(crate) Option<oneshot::Sender<Result<T, Error>>>);
 
 pub enum Command {
     /// Answered once the set-up is done.
-    UntilReady { reply: Reply<Session> },
-    Act { batch: Batch, reply: Reply<Acted> },
-    Ask { question: Question, reply: Reply<Approval> },
-    PutFile { name: String, content: Vec<u8>, reply: Reply<FileInfo> },
-    GetFile { name: String, reply: Reply<Vec<u8>> },
-    ListFiles { reply: Reply<Files> },
-    Decide { approval: String, reviewer: String, decision: Decision, reply: Reply<Approval> },
+    UntilReady {
+        reply: Reply<Session>,
+    },
+    Act {
+        batch: Batch,
+        reply: Reply<Acted>,
+    },
+    Ask {
+        question: Question,
+        reply: Reply<Approval>,
+    },
+    PutFile {
+        name: String,
+        content: Vec<u8>,
+        reply: Reply<FileInfo>,
+    },
+    GetFile {
+        name: String,
+        reply: Reply<Vec<u8>>,
+    },
+    ListFiles {
+        reply: Reply<Files>,
+    },
+    Decide {
+        approval: String,
+        reviewer: String,
+        decision: Decision,
+        reply: Reply<Approval>,
+    },
     /// The manager's copy of a file that waits to leave, for its reviewer.
-    HeldFile { approval: String, reply: Reply<Vec<u8>> },
+    HeldFile {
+        approval: String,
+        reply: Reply<Vec<u8>>,
+    },
     /// Answered once the VM is paused.
-    Freeze { reason: String, reply: Reply<()> },
-    Resume { by: String, reply: Reply<()> },
+    Freeze {
+        reason: String,
+        reply: Reply<()>,
+    },
+    Resume {
+        by: String,
+        reply: Reply<()>,
+    },
     /// Answered once the agent's input has stopped.
-    TakeOver { by: String, reply: Reply<()> },
+    TakeOver {
+        by: String,
+        reply: Reply<()>,
+    },
     /// With `for_anyone`, the caller may hand back what another person took over.
-    HandBack { by: String, for_anyone: bool, note: String, reply: Reply<()> },
+    HandBack {
+        by: String,
+        for_anyone: bool,
+        note: String,
+        reply: Reply<()>,
+    },
 }
 
 impl Command {

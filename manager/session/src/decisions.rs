@@ -28,10 +28,17 @@ pub enum Decided {
 
 pub fn decide(state: &mut State, id: &str, reviewer: String, decision: Decision) -> Result<Decided, Error> {
     let held = state.phase.held_mut(id).ok_or(Refusal::Closed)?;
-    let tally = held.approval.vote(&state.books.session, reviewer.clone(), decision.clone(), state.books.now)?;
+    let tally =
+        held.approval.vote(&state.books.session, reviewer.clone(), decision.clone(), state.books.now)?;
     let Decision { approve, evidence_digest, reason } = decision;
     let (approval, reason_given) = (id.to_owned(), reason.clone());
-    state.books.commit(EventKind::Decision { approval, reviewer, approve, reason: reason_given, evidence_digest });
+    state.books.commit(EventKind::Decision {
+        approval,
+        reviewer,
+        approve,
+        reason: reason_given,
+        evidence_digest,
+    });
     state.books.save_approval(&held.approval, ApprovalState::Pending);
 
     let settled = match (tally, &held.subject) {
@@ -56,7 +63,12 @@ fn grant_request_of_agent(state: &mut State, id: &str) -> Option<Approval> {
     let person = approval.decisions.last().filter(|_| approval.evidence.asks == Some(Ask::HandOver));
     let has_failed = person.is_some_and(|person| state.take_over(person.reviewer.clone()).is_err());
     state.save_session();
-    state.postings.finish_step(&mut state.books, id, if has_failed { Outcome::Unknown } else { Outcome::Done }, None)
+    state.postings.finish_step(
+        &mut state.books,
+        id,
+        if has_failed { Outcome::Unknown } else { Outcome::Done },
+        None,
+    )
 }
 
 pub struct Claimed {
@@ -66,7 +78,12 @@ pub struct Claimed {
 }
 
 /// Closes an agreed approval. Unless its time has run out, the caller must now run what it held.
-pub fn claim(state: &mut State, id: &str, sign: Option<Sign>, awaits_posting: bool) -> Option<(Approval, Option<Claimed>)> {
+pub fn claim(
+    state: &mut State,
+    id: &str,
+    sign: Option<Sign>,
+    awaits_posting: bool,
+) -> Option<(Approval, Option<Claimed>)> {
     let Held { approval, subject, records, .. } = state.phase.inbox()?.remove(id)?;
     let (mut approval, claim) = approval.claim(state.books.now);
     let Some(claim) = claim else {
@@ -101,7 +118,8 @@ pub fn replace(
     hold_again: impl FnOnce(&mut State, Subject) -> Option<String>,
 ) -> Option<Approval> {
     let Held { approval, subject, .. } = state.phase.inbox()?.remove(id)?;
-    let stale = approval.close(ApprovalState::Stale, Some(format!("{change} after the evidence was gathered")));
+    let stale =
+        approval.close(ApprovalState::Stale, Some(format!("{change} after the evidence was gathered")));
     let stale = Approval { replaced_by: hold_again(state, subject), ..stale };
     state.book_closing(&stale);
     Some(stale)
@@ -122,7 +140,12 @@ pub fn send_request(state: &mut State, id: &str, history: &History) -> Option<Ap
     }
     let (approval, claimed) = claim(state, id, None, rule.is_some())?;
     if let Some(Claimed { subject: Subject::Request(request), records, .. }) = claimed {
-        let approved = Approved { approval: id.to_owned(), was_held: true, rule, subjects: state.erp.subjects(&records) };
+        let approved = Approved {
+            approval: id.to_owned(),
+            was_held: true,
+            rule,
+            subjects: state.erp.subjects(&records),
+        };
         state.erp.file_writes(&mut state.books, &state.secrets, &request);
         state.erp.forward(&mut state.books, state.profile.wire.as_ref(), &request, Leave::Approved(approved));
     } else {

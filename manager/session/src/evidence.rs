@@ -31,7 +31,8 @@ pub fn history_query(state: &State, held: &Held) -> Query {
 
 /// The writes in one group of the answer that matter to a reviewer.
 pub fn writes_in(state: &State, history: &History, group: usize) -> Vec<Write> {
-    let matters = |write: &&Write| state.profile.wire.as_ref().is_some_and(|wire| !stored::is_harmless(wire, write));
+    let matters =
+        |write: &&Write| state.profile.wire.as_ref().is_some_and(|wire| !stored::is_harmless(wire, write));
     history.writes.get(group).into_iter().flatten().filter(matters).cloned().collect()
 }
 
@@ -56,7 +57,9 @@ pub fn of_request(state: &State, Request { decoded, judgement, .. }: &Request) -
     let mut fields = Vec::new();
     for (index, Effect { records, values, .. }) in judgement.effects.iter().enumerate() {
         let section = decoded.shown.calls.get(index).map_or("", |call| &call.method);
-        fields.extend(records.iter().map(|record| field(section, &record.kind, Some(named(record)), named(record))));
+        fields.extend(
+            records.iter().map(|record| field(section, &record.kind, Some(named(record)), named(record))),
+        );
         fields.extend(values.iter().map(|value| redactor.value(value)).map(|written| {
             let label = state.profile.wire.as_ref().and_then(|wire| wire::label_of(wire, &written.field));
             field(section, label.unwrap_or(&written.field), None, written.value)
@@ -83,7 +86,8 @@ pub fn of_request(state: &State, Request { decoded, judgement, .. }: &Request) -
 pub fn hides_coming_text(held: &Held) -> bool {
     let evidence = &held.approval.evidence;
     held.step().is_some_and(|step| {
-        evidence.action.as_ref() != Some(&step.origin.action) || evidence.later_actions != step.origin.later_actions
+        evidence.action.as_ref() != Some(&step.origin.action)
+            || evidence.later_actions != step.origin.later_actions
     })
 }
 
@@ -91,7 +95,8 @@ pub fn hides_coming_text(held: &Held) -> bool {
 pub fn add_observation(state: &mut State, id: &str, seen: Observation) {
     let Some((held, step)) = state.phase.held(id).and_then(|held| Some((held, held.step()?))) else { return };
     let Evidence { before, now, changed_regions, fields, warnings, .. } = seen.evidence;
-    let mut evidence = Evidence { before, now, changed_regions, fields, warnings, ..held.approval.evidence.clone() };
+    let mut evidence =
+        Evidence { before, now, changed_regions, fields, warnings, ..held.approval.evidence.clone() };
     if let Some(reviewer) = state.memory.who_rejected(&evidence) {
         evidence.warnings.push(format!("{reviewer} rejected a step with these same changes"));
     }
@@ -101,7 +106,8 @@ pub fn add_observation(state: &mut State, id: &str, seen: Observation) {
     }
     evidence.reviewers = step.judgement.reviewers(state.profile.screen.as_ref(), &evidence.fields);
     if hides_coming_text(held) && seen.shows_no_password && !step.origin.is_masked {
-        (evidence.action, evidence.later_actions) = (Some(step.origin.action.clone()), step.origin.later_actions.clone());
+        (evidence.action, evidence.later_actions) =
+            (Some(step.origin.action.clone()), step.origin.later_actions.clone());
     } else if hides_coming_text(held) {
         evidence.warnings.push("Text is masked or left out, since it may go into a password field".into());
     }
@@ -142,8 +148,10 @@ fn compare_with_reference(state: &State, evidence: &mut Evidence, unread_rows: u
     let locale = state.profile.evidence.locale.map(|locale| locale.0).unwrap_or_default();
     deskgate_gate::expected::check(&mut evidence.fields, unread_rows, expected, locale);
     evidence.document = document.clone();
-    let posting = state.books.session.posting.as_ref().filter(|posting| posting.state != PostingState::Failed);
-    let warning = posting.map(|posting| format!("This session had a posting approved already. {}", posting.describe()));
+    let posting =
+        state.books.session.posting.as_ref().filter(|posting| posting.state != PostingState::Failed);
+    let warning =
+        posting.map(|posting| format!("This session had a posting approved already. {}", posting.describe()));
     evidence.warnings.extend(warning);
 }
 
@@ -153,7 +161,9 @@ fn add_stored_values(state: &State, evidence: &mut Evidence, records: &[RecordId
     for (group, record) in (1..=MAX_SHOWN_RECORDS).zip(records) {
         let stored = StoredRecord::new(wire, &state.erp.records, record, &writes_in(state, history, group));
         for doubt in stored.doubts().into_iter().take(MAX_SHOWN_DOUBTS) {
-            evidence.warnings.push(format!("The ERP may hold other values than are shown: {}", redactor.text(&doubt)));
+            evidence
+                .warnings
+                .push(format!("The ERP may hold other values than are shown: {}", redactor.text(&doubt)));
         }
         for mut field in stored.as_evidence().filter(|_| evidence.request.is_some()) {
             for text in [&mut field.before, &mut field.after, &mut field.row].into_iter().flatten() {
@@ -173,10 +183,16 @@ fn add_history(state: &State, evidence: &mut Evidence, history: &History) {
         warnings.push("An earlier session changed this record without an approval; see the writes".into());
     }
     if of_others().any(|write| write.approved_call.is_some()) {
-        warnings.push("Another session has sent an approved request that may concern this record; see the writes".into());
+        warnings.push(
+            "Another session has sent an approved request that may concern this record; see the writes"
+                .into(),
+        );
     }
     if !session.driven_by.is_empty() {
-        warnings.push(format!("Input to this session also came from {}, in a takeover", session.driven_by.join(" and ")));
+        warnings.push(format!(
+            "Input to this session also came from {}, in a takeover",
+            session.driven_by.join(" and ")
+        ));
     }
     if denials > 0 {
         warnings.push(format!("The gateway refused {denials} attempts by the guest to reach something else"));

@@ -33,7 +33,10 @@ pub enum Traffic {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Ruling {
     /// With `reports_answer`, exactly one [`Traffic::Answer`] follows.
-    Forward { reports_answer: bool, is_long_poll: bool },
+    Forward {
+        reports_answer: bool,
+        is_long_poll: bool,
+    },
     /// It waits for a reviewer, and another ruling follows.
     Hold,
     Refuse(String),

@@ -44,12 +44,22 @@ pub enum Task {
     /// Gives [`Report::Messages`].
     ReadMessages,
     /// Gives [`Report::Observation`] for a held step, unless a waiting person cut it short.
-    Observe { approval: String, last_posted: Option<String>, checks_for_password: bool },
+    Observe {
+        approval: String,
+        last_posted: Option<String>,
+        checks_for_password: bool,
+    },
     /// Compares the screen with this approval's observation. Gives [`Report::Recheck`].
-    Recheck { approval: String, point: Option<Point> },
+    Recheck {
+        approval: String,
+        point: Option<Point>,
+    },
     PutFile(PutPermit),
     /// Gives [`Report::File`].
-    GetFile { name: String, max_bytes: usize },
+    GetFile {
+        name: String,
+        max_bytes: usize,
+    },
     /// Gives [`Report::Files`].
     ListFiles,
     Pause,
@@ -108,7 +118,10 @@ pub enum Report {
     Messages(Vec<String>, Source),
     Observation(Box<Observation>),
     /// The target is read last.
-    Recheck { has_same_fields: bool, target: Option<Box<Target>> },
+    Recheck {
+        has_same_fields: bool,
+        target: Option<Box<Target>>,
+    },
     File(Vec<u8>),
     /// Names and sizes.
     Files(Vec<(String, u64)>),

@@ -39,7 +39,8 @@ pub struct Mailbox {
 pub fn mailbox() -> (Handle, Mailbox) {
     let ((to_people, people), (to_agent, agent)) = (mpsc::channel(CHANNEL_ROOM), mpsc::channel(CHANNEL_ROOM));
     let (status, watched) = watch::channel(Status::default());
-    let handle = Handle { people: to_people, agent: to_agent, ending: watch::Sender::default(), status: watched };
+    let handle =
+        Handle { people: to_people, agent: to_agent, ending: watch::Sender::default(), status: watched };
     (handle.clone(), Mailbox { people, agent, status, handle })
 }
 
@@ -50,7 +51,8 @@ impl Handle {
         let command = Box::new(command(Reply(Some(reply))));
         if command.is_from_person() {
             let _ = self.people.send(Message::Command(command)).await;
-        } else if let Err(mpsc::error::TrySendError::Full(_)) = self.agent.try_send(Message::Command(command)) {
+        } else if let Err(mpsc::error::TrySendError::Full(_)) = self.agent.try_send(Message::Command(command))
+        {
             return Err(Error::Busy);
         }
         match answer.await {

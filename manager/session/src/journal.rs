@@ -29,7 +29,10 @@ pub enum Entry {
     Approval(Box<Approval>, ApprovalState),
     Alert(Alert),
     /// A search finds the session by the destinations that it was refused.
-    Denial { protocol: String, destination: String },
+    Denial {
+        protocol: String,
+        destination: String,
+    },
     /// A request's writes, before it is sent. Each has its subjects: the records and lines that it may change.
     Writes(Ticket, Vec<(Write, BTreeSet<String>)>),
     Answer(Ticket, WriteOutcome, Timestamp),

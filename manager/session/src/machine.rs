@@ -120,7 +120,11 @@ impl Machine {
             Event::Stop => self.is_stopping = true,
             Event::End(cause) => self.state.end(cause),
             Event::GiveUp => {
-                self.state.erp.unanswered().into_iter().for_each(|ticket| requests::take_answer(&mut self.state, ticket, None));
+                self.state
+                    .erp
+                    .unanswered()
+                    .into_iter()
+                    .for_each(|ticket| requests::take_answer(&mut self.state, ticket, None));
                 self.state.postings.give_up(&mut self.state.books, &self.state.secrets);
             }
         }
@@ -168,8 +172,12 @@ impl Machine {
             Command::Decide { approval, reviewer, decision, mut reply } => {
                 return match decisions::decide(state, &approval, reviewer, decision) {
                     Ok(Decided::Settled(approval)) => state.books.reply(&mut reply, Ok(*approval)),
-                    Ok(Decided::SendRequest(query)) => self.look_up(query, Continuation::SendApproved(approval, reply)),
-                    Ok(Decided::RunStep) => queue.push_back(Job::ApprovedStep(ApprovedStep::new(approval), reply)),
+                    Ok(Decided::SendRequest(query)) => {
+                        self.look_up(query, Continuation::SendApproved(approval, reply))
+                    }
+                    Ok(Decided::RunStep) => {
+                        queue.push_back(Job::ApprovedStep(ApprovedStep::new(approval), reply))
+                    }
                     Err(error) => state.books.reply(&mut reply, Err(error)),
                 };
             }
@@ -180,7 +188,9 @@ impl Machine {
             Command::GetFile { name, reply } => Job::GetFile(name, reply),
             Command::ListFiles { reply } => Job::ListFiles(reply),
             Command::Resume { by, reply } => Job::Resume(by, reply),
-            Command::HandBack { by, for_anyone, note, reply } => Job::HandBack { by, for_anyone, note, reply },
+            Command::HandBack { by, for_anyone, note, reply } => {
+                Job::HandBack { by, for_anyone, note, reply }
+            }
         };
         // Input is counted apart, so that whoever has taken over cannot keep a reviewer from handing back.
         let is_input = |job: &Job| is_from_person && matches!(job, Job::Batch(..));
@@ -205,12 +215,14 @@ impl Machine {
         if self.is_stopping && is_between_jobs {
             state.end(Ending::manager_stopped());
         }
-        if let Some(held) = state.phase.open_approvals().find(|held| held.draft.is_some()) {
-            let (query, id) = (evidence::history_query(state, held), held.approval.id.clone());
+        let drafted = state.phase.open_approvals().find(|held| held.draft.is_some());
+        if let Some((query, id)) = drafted.map(|held| (evidence::history_query(state, held), held.approval.id.clone())) {
             self.look_up(query, Continuation::Publish(id));
         } else if let Some(running) = &self.running {
             let is_ending = self.ending().is_some() && !matches!(running.job, Job::TearDown(_));
-            let Some(wake) = self.interruption(running).or(is_ending.then_some(Wake::Interrupted)) else { return false };
+            let Some(wake) = self.interruption(running).or(is_ending.then_some(Wake::Interrupted)) else {
+                return false;
+            };
             if running.has_task {
                 self.state.books.push(Effect::Guest(GuestEffect::Cancel));
             }
@@ -258,21 +270,26 @@ impl Machine {
         if let Some(job) = self.jobs_of_people.pop_front_if(|job| !matches!(job, Job::Batch(..))) {
             return Some(job);
         }
-        let release = || match state.obstacle(Sender::Manager).map_or_else(|| state.take_left_down(), |_| LeftDown::Nothing) {
+        let release = || match state
+            .obstacle(Sender::Manager)
+            .map_or_else(|| state.take_left_down(), |_| LeftDown::Nothing)
+        {
             LeftDown::Nothing => None,
             LeftDown::Buttons => Some(Job::Release(Release::Buttons)),
             LeftDown::KeysAndButtons => Some(Job::Release(Release::Keys)),
         };
         None.or_else(release).or_else(|| self.jobs_of_people.pop_front()).or_else(|| {
             let unobserved = state.phase.open_approvals().find(|held| held.is_preparing());
-            let is_check_due = state.postings.next_check(state.phase.pass()).is_some_and(|time| time <= state.books.now);
+            let is_check_due =
+                state.postings.next_check(state.phase.pass()).is_some_and(|time| time <= state.books.now);
             let observe = unobserved.map(|held| Job::Observe(held.approval.id.clone()));
             observe.or(is_check_due.then_some(Job::LookForOutcome)).or_else(|| self.jobs_of_agent.pop_front())
         })
     }
 
     fn start_job(&mut self, job: Job) {
-        self.running = Some(Running { job, has_task: false, unless: None, deadline: None, is_person_waiting: false });
+        self.running =
+            Some(Running { job, has_task: false, unless: None, deadline: None, is_person_waiting: false });
         self.wake_job(Wake::Now);
     }
 
@@ -312,7 +329,8 @@ impl Machine {
 
     fn tell_guest_of_people(&mut self) {
         let (state, Some(running)) = (&mut self.state, &mut self.running) else { return };
-        let must_halt = !self.awaiting_halt.is_empty() || matches!(state.phase, Phase::Frozen { is_paused: false });
+        let must_halt =
+            !self.awaiting_halt.is_empty() || matches!(state.phase, Phase::Frozen { is_paused: false });
         // While the agent has the session, a person's job is a mistake and no reason to disturb it.
         let is_in_the_way = !self.jobs_of_people.is_empty()
             && (state.obstacle(Sender::Agent).is_some() && !running.job.serves_person(state));

@@ -31,7 +31,10 @@ pub fn take_traffic(state: &mut State, traffic: Traffic) -> Option<(Query, Box<R
             state.books.rule(ticket, Ruling::Forward { reports_answer: false, is_long_poll: false });
         }
         Traffic::ClientGone(ticket) => {
-            let held = state.phase.open_approvals().find(|held| held.request().is_some_and(|held| held.ticket == ticket));
+            let held = state
+                .phase
+                .open_approvals()
+                .find(|held| held.request().is_some_and(|held| held.ticket == ticket));
             let id = held?.approval.id.clone();
             state.refuse(&id, ApprovalState::Withdrawn, Some("the request's client has gone".into()));
         }
@@ -95,7 +98,9 @@ fn cover_with_pass(state: &mut State, request: &Request, history: &History) -> R
     let grant = state.phase.grant().filter(|_| !history.is_locked);
     let approval = grant.ok_or(BEING_POSTED)?.approval.clone();
     state.phase.with_pass(|pass| match pass.as_mut().zip(state.profile.wire.as_ref()) {
-        Some((pass, wire)) => pass.take_request(wire, &state.erp.records, judgement, (&state.books.session.id, &writes)),
+        Some((pass, wire)) => {
+            pass.take_request(wire, &state.erp.records, judgement, (&state.books.session.id, &writes))
+        }
         None => Err("there is no pass".into()),
     })?;
     let rule = judgement.rules.first().and_then(|rule| state.postings.note_covered_request(rule));
@@ -104,9 +109,11 @@ fn cover_with_pass(state: &mut State, request: &Request, history: &History) -> R
 
 /// `leave` counts only if the request is allowed.
 fn carry_out_verdict(state: &mut State, request: Box<Request>, leave: Leave) {
-    let (verdict, rule, shown) = (request.judgement.verdict, request.judgement.reason.clone(), &request.decoded.shown);
+    let (verdict, rule, shown) =
+        (request.judgement.verdict, request.judgement.reason.clone(), &request.decoded.shown);
     let is_read = verdict == Verdict::Allow && matches!(leave, Leave::Read);
-    let recorded = state.secrets.redactor().request(if is_read { without_payload(shown) } else { shown.clone() });
+    let recorded =
+        state.secrets.redactor().request(if is_read { without_payload(shown) } else { shown.clone() });
     state.books.commit(EventKind::Request { verdict, rule: rule.clone(), request: recorded });
     match verdict {
         Verdict::Allow => state.erp.forward(&mut state.books, state.profile.wire.as_ref(), &request, leave),
@@ -137,7 +144,8 @@ pub fn take_answer(state: &mut State, ticket: Ticket, answer: Option<(u16, Bytes
         Leave::Approved(approved) => Some(approved),
     };
     let rule = approved.as_ref().and_then(|approved| approved.rule.as_ref());
-    let posting = rule.map(|rule| answer.as_ref().map_or_else(|| unknown(NO_ANSWER), |answer| rule.in_answer(answer)));
+    let posting =
+        rule.map(|rule| answer.as_ref().map_or_else(|| unknown(NO_ANSWER), |answer| rule.in_answer(answer)));
     let outcome = match (posting.as_ref().map(|posting| posting.state), &answer) {
         (Some(PostingState::Posted), _) => WriteOutcome::Confirmed,
         (Some(PostingState::Failed), _) => WriteOutcome::Refused,
@@ -156,11 +164,14 @@ pub fn take_answer(state: &mut State, ticket: Ticket, answer: Option<(u16, Bytes
         state.books.write(Entry::Reviewed(subjects, time));
     }
     state.books.write(Entry::Unlock(ticket));
-    let mut alert = |why: &str| state.books.alert(AlertCause::PostingUnknown, format!("approval {approval}: {why}"));
+    let mut alert =
+        |why: &str| state.books.alert(AlertCause::PostingUnknown, format!("approval {approval}: {why}"));
     match (posting, &answer) {
         (Some(posting), _) => state.postings.conclude(&mut state.books, &state.secrets, &approval, posting),
         (None, Some(answer)) if !answer.may_be_a_proxys() => {}
-        (None, Some(answer)) => alert(&format!("the answer was {}, which does not say what the ERP did", answer.status)),
+        (None, Some(answer)) => {
+            alert(&format!("the answer was {}, which does not say what the ERP did", answer.status))
+        }
         (None, None) => alert(NO_ANSWER),
     }
     if was_held {
@@ -171,8 +182,12 @@ pub fn take_answer(state: &mut State, ticket: Ticket, answer: Option<(u16, Bytes
 
 fn note(state: &mut State, mut event: EventKind) {
     match &mut event {
-        EventKind::EgressDenied { destination, .. } => *destination = state.secrets.redact_destination(destination),
-        EventKind::LoggedOut { error: Some(_), .. } => state.books.alert(AlertCause::LogoutFailed, event.describe()),
+        EventKind::EgressDenied { destination, .. } => {
+            *destination = state.secrets.redact_destination(destination)
+        }
+        EventKind::LoggedOut { error: Some(_), .. } => {
+            state.books.alert(AlertCause::LogoutFailed, event.describe())
+        }
         _ => {}
     }
     state.books.note(event.clone());
@@ -183,7 +198,8 @@ fn note(state: &mut State, mut event: EventKind) {
 }
 
 fn meet_denial(state: &mut State, protocol: String, destination: String) {
-    let (detail, known) = (format!("the guest was refused {protocol} to {destination}"), &mut state.memory.denied_destinations);
+    let (detail, known) =
+        (format!("the guest was refused {protocol} to {destination}"), &mut state.memory.denied_destinations);
     if known.len() < MAX_SEARCHED_DENIALS && known.insert(destination.clone()) {
         state.books.write(Entry::Denial { protocol, destination });
     }

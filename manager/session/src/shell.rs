@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use futures_util::future::OptionFuture;
 use tokio::runtime::{Handle as Runtime, RuntimeFlavor};
 
-use crate::gateway::{Gateway, Traffic};
+use crate::gateway::{Gateway, Ruling, Traffic};
 use crate::guest::{Guest, Report};
 use crate::handle::{Mailbox, Message};
 use crate::journal::Journal;
@@ -41,7 +41,13 @@ impl From<Message> for Event {
 
 impl<W: Gateway, J: Journal> Shell<W, J> {
     pub fn new(terms: Terms, gateway: W, journal: J) -> Self {
-        Self { machine: Machine::new(terms), gateway, journal, effects: VecDeque::new(), for_guest: Vec::new() }
+        Self {
+            machine: Machine::new(terms),
+            gateway,
+            journal,
+            effects: VecDeque::new(),
+            for_guest: Vec::new(),
+        }
     }
 
     /// Runs the session from its set-up to the end of its tear-down. The error is the journal's.
@@ -59,11 +65,13 @@ impl<W: Gateway, J: Journal> Shell<W, J> {
             }
             let status = self.machine.status();
             mailbox.status.send_if_modified(|known| std::mem::replace(known, status) != status);
-            let is_ending = self.machine.ending().map(|ending| mailbox.handle.begin_end(ending.clone())).is_some();
+            let is_ending =
+                self.machine.ending().map(|ending| mailbox.handle.begin_end(ending.clone())).is_some();
             if self.machine.is_over() {
                 return Ok(());
             }
-            let until = |time: Timestamp| self.journal.now().duration_until(time).try_into().unwrap_or_default();
+            let until =
+                |time: Timestamp| self.journal.now().duration_until(time).try_into().unwrap_or_default();
             let timer = self.machine.next_tick().map(until).map(tokio::time::sleep);
             // People come before whatever the agent or the guest's network can send much of.
             event = tokio::select! {
@@ -93,7 +101,8 @@ impl<W: Gateway, J: Journal> Shell<W, J> {
             let Some(Some(traffic)) = self.gateway.next().now_or_never() else { break };
             self.process(Event::Traffic(traffic)).await?;
             // The traffic has broken off the job that the report was for.
-            if matches!(event, Event::Guest(_)) && self.for_guest.iter().any(GuestEffect::ends_task) {
+            let is_cancelled = self.for_guest.iter().any(|effect| matches!(effect, GuestEffect::Cancel));
+            if is_cancelled && matches!(event, Event::Guest(_)) {
                 return Ok(Event::Tick);
             }
         }
@@ -138,8 +147,11 @@ impl<W: Gateway, J: Journal> Shell<W, J> {
         }
         let deadline = tokio::time::Instant::now() + DRAIN_LIMIT;
         while let Ok(Some(traffic)) = tokio::time::timeout_at(deadline, self.gateway.next()).await {
-            if matches!(traffic, Traffic::Event(_) | Traffic::Answer(..)) {
-                closed = closed.and(self.write_down(Event::Traffic(traffic)).await);
+            match traffic {
+                Traffic::Request(ticket, _) | Traffic::Intent(ticket, _) => {
+                    self.gateway.rule(ticket, Ruling::Refuse("the session has ended".into()))
+                }
+                traffic => closed = closed.and(self.write_down(Event::Traffic(traffic)).await),
             }
         }
         closed.and(self.write_down(Event::GiveUp).await)

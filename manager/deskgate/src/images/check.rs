@@ -105,7 +105,7 @@ pub async fn run(
             deskgate_server::images::template(hypervisor, Image::current(home.path(), name)?).await?;
         let start = Instant::now();
         trial = Trial::start(hypervisor, &template, &contacts).await?;
-        let woken = deskgate_server::session::set_clock(&trial.helper).await;
+        let woken = deskgate_server::images::set_clock(&trial.helper).await;
         is_good &= report("clones and sets its clock", woken.map(|()| took(start)));
         is_good &= report("reports what shows", trial.list_controls().await);
         if trial.helper.form(Vec::new()).await.is_ok_and(|form| form == Default::default()) {

@@ -1,7 +1,7 @@
+mod approval;
 mod broker;
 mod commits;
 mod diff;
-mod inbox;
 mod pass;
 mod postings;
 mod profile;

@@ -1,6 +1,6 @@
 use deskgate_api::*;
-use deskgate_reports::period::{Heading, Kind, read_list, reconcile, rows_of, write};
 use deskgate_recordings::signed_text::signer;
+use deskgate_reports::period::{Heading, Kind, read_list, reconcile, rows_of, write};
 
 fn utf16(text: &str) -> Vec<u8> {
     text.encode_utf16().flat_map(u16::to_le_bytes).collect()

@@ -157,11 +157,14 @@ pub async fn decide(
     let answer = match manager.live_session(&approval.session).filter(|_| is_open) {
         Some(session) => {
             let (approval, reviewer, decision) = (id.clone(), reviewer.clone(), decision.clone());
-            session.ask(|reply| Command::Decide { approval, reviewer, decision, reply }).await
+            session
+                .ask(|reply| Command::Decide { approval, reviewer, decision, reply })
+                .await
+                .map_err(Problem::from)
         }
         None => Err(Problem::conflict(format!("the approval is already {}", approval.state))),
     };
-    // A resent decision has waited in line behind the first, so it learns how that one came out.
+    // A resent decision learns how the first one came out.
     let mut decided = match answer {
         Err(refusal) if key.is_some() => {
             let now = find(&manager, &caller, Right::Decide, &id).await?;
@@ -174,8 +177,8 @@ pub async fn decide(
         }
         answer => answer?,
     };
-    // The session does not wait for the ERP's answer to an approved request, but the caller does.
-    if decided.state == ApprovalState::Approved && !decided.is_settled() {
+    // The caller waits for what the session does not: the ERP's answer, or the step that the first sending began.
+    if decided.decisions.len() >= decided.evidence.reviewers as usize && !decided.is_settled() {
         let deadline =
             Instant::now() + deskgate_gateway::ANSWER_LIMIT + Duration::from_secs(EVIDENCE_WAIT_SECONDS);
         decided = wait_until(&manager, &caller, &id, deadline, Approval::is_settled).await?;

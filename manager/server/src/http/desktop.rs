@@ -114,7 +114,9 @@ pub async fn act(
 pub async fn elements(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Json<Vec<Element>>> {
     let session = caller.live_session(&manager, Right::See, &id).await?;
     let view = session.view()?;
-    view.refuse_if_frozen()?;
+    if view.is_frozen() {
+        return Err(deskgate_session::Error::Frozen.into());
+    }
     let (mut controls, scale) = (view.controls().await?, view.scale());
     if let Some(recogniser) = &view.recogniser {
         controls.extend(recogniser.fields(&view.screen.frame()).await);

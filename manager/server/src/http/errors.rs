@@ -2,15 +2,17 @@
 
 use axum::http::StatusCode;
 use deskgate_desktop::HelperError;
+use deskgate_gate::approval::Refusal;
 use deskgate_gate::files::FileRefusal;
-use deskgate_gate::inbox::Refusal;
 use deskgate_reports::export::ExportError;
+use deskgate_session::Error as SessionError;
 
 use super::problem::Problem;
 use crate::admission::AdmissionError;
 use crate::catalog::UnknownProfile;
 use crate::manager::StartError;
 use crate::report::ReportError;
+use crate::session::{RateError, ViewError};
 use crate::sign_in::SignInError;
 
 const RETRY_FOR_PEOPLE_SECONDS: u64 = 60;
@@ -104,22 +106,44 @@ impl From<HelperError> for Problem {
     }
 }
 
-impl From<FileRefusal> for Problem {
-    fn from(refusal: FileRefusal) -> Self {
-        match refusal {
-            FileRefusal::NotAllowed => Self::forbidden(refusal),
-            FileRefusal::BadName => Self::invalid(refusal),
-            FileRefusal::TooLarge(_) | FileRefusal::TooMany(_) => Self::too_large(refusal),
+impl From<SessionError> for Problem {
+    fn from(error: SessionError) -> Self {
+        use SessionError::*;
+        match &error {
+            InvalidBatch(_) | File(FileRefusal::BadName) => Self::invalid(error),
+            Busy => Self::unavailable(error),
+            Waiting { approval, .. } => Self::conflict(&error).about(approval.clone()),
+            FileRejected { approval, .. } => Self::forbidden(&error).about(approval.clone()),
+            NotYoursToHandBack(_) | File(FileRefusal::NotAllowed) => Self::forbidden(error),
+            Vote(Refusal::OwnSession | Refusal::OwnInput) => Self::forbidden(error),
+            NoHeldFile | NoSuchFile => Self::not_found(error),
+            FileTooLarge(_) | File(FileRefusal::TooLarge(_) | FileRefusal::TooMany(_)) => {
+                Self::too_large(error)
+            }
+            Guest(_) => Self::bad_gateway(error),
+            Ended(_) | NotReady(_) | Frozen | NotFrozen | TooManyApprovals | Withdrawn | Vote(_) => {
+                Self::conflict(error)
+            }
+            LockedOut(_) | AlreadyTakenOver(_) | NotTakenOver | NotTheDriver => Self::conflict(error),
         }
     }
 }
 
-impl From<Refusal> for Problem {
-    fn from(refusal: Refusal) -> Self {
-        if matches!(refusal, Refusal::OwnSession | Refusal::OwnInput) {
-            Self::forbidden(refusal)
-        } else {
-            Self::conflict(refusal)
+impl From<ViewError> for Problem {
+    fn from(error: ViewError) -> Self {
+        match error {
+            ViewError::NoScreen => Self::conflict(error),
+            ViewError::BadOptions(_) => Self::invalid(error),
+            ViewError::Internal(error) => error.into(),
+        }
+    }
+}
+
+impl From<RateError> for Problem {
+    fn from(error: RateError) -> Self {
+        match error {
+            RateError::TooManyAtOnce { .. } => Self::invalid(error),
+            RateError::TooFast { wait, .. } => Self::too_many(error).retry_after(wait.as_secs() + 1),
         }
     }
 }

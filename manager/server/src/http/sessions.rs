@@ -90,7 +90,8 @@ pub async fn end(manager: Shared, caller: Caller, Path(id): Path<String>) -> Res
 
 pub async fn freeze(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Json<Session>> {
     let session = caller.live_session(&manager, Right::Freeze, &id).await?;
-    session.freeze(format!("{} stopped it", caller.principal())).await?;
+    let reason = format!("{} stopped it", caller.principal());
+    session.ask(|reply| Command::Freeze { reason, reply }).await?;
     caller.session(&manager, Right::Freeze, &id).await.map(Json)
 }
 

@@ -252,7 +252,7 @@ impl Run<'_> {
             if !approval.is_settled() || (result.status == ActionStatus::Denied && !follows_own_input) {
                 break (result.status, ActionResult { approval: Some(approval.id), ..result }.for_agent());
             }
-            self.session.untold.lock().expect("no holder panics").remove(&approval.id);
+            self.session.unreported_approvals.lock().expect("no holder panics").remove(&approval.id);
             let is_own_step = result.error.is_none();
             if !approval.has_run() {
                 let status =
@@ -283,22 +283,26 @@ impl Run<'_> {
         let mut id = id.to_owned();
         loop {
             self.approval = Some(id.clone());
-            self.session.untold.lock().expect("no holder panics").insert(id.clone());
+            self.session.unreported_approvals.lock().expect("no holder panics").insert(id.clone());
             let approval = wait_until(self.manager, self.caller, &id, deadline, Approval::is_settled).await?;
             let Some(next) = approval.replaced_by.clone() else { return Ok(approval) };
-            self.session.untold.lock().expect("no holder panics").remove(&std::mem::replace(&mut id, next));
+            self.session
+                .unreported_approvals
+                .lock()
+                .expect("no holder panics")
+                .remove(&std::mem::replace(&mut id, next));
         }
     }
 
     /// Tells the model how the approvals that it was left waiting for stand.
     async fn add_news(&mut self, answer: &mut Answer) -> Result<()> {
-        let untold = self.session.untold.lock().expect("no holder panics").clone();
-        for id in untold {
+        let unreported = self.session.unreported_approvals.lock().expect("no holder panics").clone();
+        for id in unreported {
             let approval = self.follow(&id, Instant::now()).await?;
             if approval.is_settled() {
-                let mut untold = self.session.untold.lock().expect("no holder panics");
-                untold.remove(&approval.id);
-                untold.extend(approval.rest.iter().filter_map(|rest| rest.approval.clone()));
+                let mut unreported = self.session.unreported_approvals.lock().expect("no holder panics");
+                unreported.remove(&approval.id);
+                unreported.extend(approval.rest.iter().filter_map(|rest| rest.approval.clone()));
             }
             if approval.is_settled() || !answer.remarks.iter().any(|remark| remark.contains(&approval.id)) {
                 answer.remarks.push(approval.for_agent());

@@ -1,6 +1,7 @@
 //! Golden images, and the stock ones that the manager carries inside itself.
 
 pub mod boot;
+mod wake;
 
 use std::path::Path;
 
@@ -9,6 +10,7 @@ pub use boot::{switch_on_with, template, wait_until_ready};
 use deskgate_gate::profile::Pattern;
 use deskgate_vm::{HelperKind, Hypervisor, Image, Manifest, Template};
 use include_dir::{Dir, include_dir};
+pub use wake::{set_clock, wake_clone};
 
 use crate::archive::Archive;
 use crate::home::Home;

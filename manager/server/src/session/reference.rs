@@ -9,12 +9,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use deskgate_api::{Attachment, Document, Evidence, Expected, PostingState, visible};
+use deskgate_api::{Attachment, Document, Expected, visible};
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits};
 use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::task::{block_in_place, spawn_blocking};
-
-use super::desk::Desk;
+use tokio::task::spawn_blocking;
 
 const MAX_DOCUMENT_BYTES: usize = 10 << 20;
 const MAX_PAGES: usize = 20;
@@ -177,23 +175,4 @@ fn read_pages(folder: &Path) -> Result<Vec<Vec<u8>>> {
     pages.sort();
     ensure!((1..=MAX_PAGES).contains(&pages.len()), "a document has from 1 to {MAX_PAGES} pages");
     Ok(pages.iter().map(std::fs::read).collect::<Result<_, _>>()?)
-}
-
-impl Desk {
-    /// Call before the reviewers are counted.
-    pub fn compare_with_reference(&self, evidence: &mut Evidence, unread_rows: u64) {
-        let locale = self.profile.evidence.locale.map(|locale| locale.0).unwrap_or_default();
-        let expected = &self.reference.expected;
-        block_in_place(|| {
-            deskgate_gate::expected::check(&mut evidence.fields, unread_rows, expected, locale)
-        });
-        evidence.document = self.reference.document.clone();
-        if let Some(posting) =
-            self.info.posting.as_ref().filter(|posting| posting.state != PostingState::Failed)
-        {
-            evidence
-                .warnings
-                .push(format!("This session had a posting approved already. {}", posting.describe()));
-        }
-    }
 }

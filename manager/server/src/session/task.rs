@@ -1,180 +1,177 @@
-//! A session from its clone to its seal, and everything that can end it in between.
+//! A session from its clone to its seal, and everything outside it that can end it in between.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use deskgate_api::{LedgerFact, SessionState, StartedSession};
-use deskgate_gate::profile::Profile;
-use deskgate_gate::screen::ScreenGate;
-use deskgate_recordings::SigningKey;
-use deskgate_vm::Image;
-use tokio::sync::{Semaphore, mpsc};
-use tokio_util::sync::CancellationToken;
+use deskgate_api::{AlertCause, EventKind, Session, StartedSession, visible};
+use deskgate_gate::profile::Review;
+use deskgate_session::gateway::Gateway;
+use deskgate_session::{Command, Ending, Mailbox};
+use tokio::sync::oneshot;
 
-use super::desk::{Desk, News};
+use super::boot::{Booted, Order, SessionShell, boot};
+use super::guest::VmGuest;
+use super::handle::Handle;
+use super::limits::{self, Usage, ending};
+use super::view::View;
 use super::written::WrittenFiles;
-use super::{Command, Handle, Reference, Reply, Session, Usage, View, limits, start};
-use crate::capacity::Room;
-use crate::http::Problem;
-use crate::manager::Manager;
-use crate::pool::WarmClone;
+use crate::profiles::today;
+use crate::recorder::Recorder;
+use crate::services::Services;
 
 pub const VM_STOPPED: &str = "the VM stopped";
 
-/// All that a session starts from.
-pub struct Order {
-    pub info: deskgate_api::Session,
-    pub team: String,
-    pub profile: Arc<Profile>,
-    pub reference: Reference,
-    pub image: Image,
-    pub key: SigningKey,
-    pub room: Room,
-    pub warm: Option<WarmClone>,
-}
+/// It is sent the session once that is ready, or the reason why it never was.
+type Caller = oneshot::Sender<Result<StartedSession>>;
 
 /// A session that has not started running.
 pub struct Task {
-    manager: Arc<Manager>,
-    order: Order,
+    services: Arc<Services>,
     handle: Handle,
-    commands: mpsc::Receiver<Command>,
-    news: mpsc::Receiver<News>,
+    mailbox: Mailbox,
 }
 
-pub fn new(manager: Arc<Manager>, order: Order) -> (Handle, Task) {
-    let profile = order.profile.clone();
-    let (news_sender, news) = mpsc::channel(8);
-    let (sender, commands) = mpsc::channel(32);
-    let aborting = manager.aborting.child_token();
-    let (ending, ended) = (aborting.child_token(), CancellationToken::new());
+pub fn new(services: Arc<Services>, order: &Order) -> (Handle, Task) {
+    let (session, mailbox) = deskgate_session::mailbox();
     let handle = Handle {
-        usage: Usage::new(&profile.limits).into(),
-        news: news_sender,
-        profile,
-        untold: Arc::default(),
-        commands: sender,
-        turns: Semaphore::new(32).into(),
+        profile: order.profile.clone(),
+        unreported_approvals: Arc::default(),
+        usage: Usage::new(&order.profile.limits).into(),
+        session,
         view: Arc::default(),
-        end_reason: Arc::default(),
-        ending,
-        aborting,
-        open_approvals: Arc::default(),
-        ended,
+        aborting: services.aborting.child_token(),
     };
-    (handle.clone(), Task { manager, order, handle, commands, news })
+    (handle.clone(), Task { services, handle, mailbox })
 }
 
 impl Task {
-    /// The error is the reason with which its books are still to be closed.
-    pub async fn run(self, ready: Reply<StartedSession>) -> Result<(), String> {
-        let Self { manager, order, handle, mut commands, news } = self;
-        let Order { info, team, profile, reference, image, key, room, warm } = order;
-        let _ended = handle.ended.clone().drop_guard();
-        let (mut desk, mut ready) = (Desk::new(manager, info, team, profile, key, news), Some(ready));
-        (desk.reference, desk.open_approvals) = (reference, handle.open_approvals.clone());
-        desk.manager.metrics.count("session", "started");
-        tracing::info!(
-            session = desk.info.id,
-            profile = desk.info.profile,
-            by = desk.info.started_by,
-            "started"
-        );
-        let error = live(&mut desk, &handle, (image, warm), &mut commands, &mut ready).await.err();
-        let was_limit = error.as_ref().is_some_and(limits::is_limit);
-        let reason = handle
-            .end_reason
-            .get_or_init(|| error.map_or("the manager was stopped".to_owned(), |error| format!("{error:#}")));
-        drop((commands, room));
-        desk.manager.metrics.count("session", "ended");
-        tracing::info!(session = desk.info.id, reason = deskgate_api::visible(reason), "ended");
-        let closed = desk.finish(reason, was_limit).await;
-        if let Some(ready) = ready {
-            let _ = ready.send(Err(Problem::bad_gateway(format!("the session did not start: {reason}"))));
+    /// The error is the reason with which the session's recording and its row are still to be closed.
+    pub async fn run(mut self, mut order: Order, caller: Caller) -> Result<(), String> {
+        let (mut session, mut caller) = (order.info.clone(), Some(caller));
+        let limit_bytes = u64::from(order.profile.limits.recording_mib.0) << 20;
+        let recorder =
+            Recorder::start(&self.services.archive, session.id.clone(), order.key.clone(), limit_bytes);
+        self.services.metrics.count("session", "started");
+        tracing::info!(session = session.id, profile = session.profile, by = session.started_by, "started");
+
+        match Box::pin(boot(&self.services, &self.handle, &mut order, &recorder)).await {
+            Ok(Booted { guest, mut shell, route, agent_token }) => {
+                let lived = Box::pin(self.live(guest, &mut shell, agent_token, &mut caller)).await;
+                let cause = self.handle.begin_end(lived.err().unwrap_or_else(Ending::manager_stopped));
+                drop(order);
+                shell.journal.recorder = recorder.without_limit();
+                shell.gateway.refuse_all();
+                let mut closed = shell.close(cause).await;
+                for event in if let Some(route) = route { route.log_out().await } else { Vec::new() } {
+                    closed = closed.and(shell.note(event).await);
+                }
+                closed.unwrap_or_else(|error| tracing::error!(session = session.id, "while ending: {error}"));
+                session = shell.session().clone();
+            }
+            Err(error) => _ = self.handle.begin_end(ending(error)),
         }
-        closed
+
+        let (reason, id) = (self.handle.until_ending().await.reason, session.id.clone());
+        self.services.metrics.count("session", "ended");
+        tracing::info!(session = id, reason = visible(&reason), "ended");
+        let sealed = self.seal(session, recorder.without_limit(), &reason).await;
+        self.services.changed();
+        if let Some(caller) = caller {
+            let _ = caller.send(Err(anyhow!("the session did not start: {reason}")));
+        }
+        sealed
+            .inspect_err(|error| tracing::error!(session = id, "while ending: {error:#}"))
+            .map_err(|_| reason)
+    }
+
+    /// Returns when the session has ended. The VM and its wire go with it.
+    async fn live(
+        &mut self,
+        guest: VmGuest,
+        shell: &mut SessionShell,
+        agent_token: String,
+        caller: &mut Option<Caller>,
+    ) -> Result<(), Ending> {
+        let Self { services, handle, mailbox } = self;
+        let (profile, View { recorder, screen, .. }) = (&guest.profile, &guest.view);
+        let onlookers = View { helper: guest.view.helper.for_onlookers(), ..guest.view.clone() };
+        let mut written = WrittenFiles::watch(&onlookers, guest.secrets.values().cloned().collect())
+            .await
+            .map_err(ending)?;
+        let _ = handle.view.set(onlookers);
+        services.changed();
+        if let Some(egress) = profile.egress().filter(|egress| egress.review(today()) == Review::Due) {
+            shell.alert(AlertCause::EgressReview, egress.review_warning(today()).unwrap_or_default()).await?;
+        }
+
+        // These end the session with its tear-down, so the shell goes on running after them.
+        let seconds = profile.limits.session_seconds.0;
+        let watch = async {
+            handle.begin_end(tokio::select! {
+                Err(cause) = answer_when_ready(handle, caller, agent_token) => cause,
+                Err(error) = written.follow() => ending(error),
+                () = tokio::time::sleep(Duration::from_secs(seconds.into())) => Ending::at_limit(format_args!("{seconds} s")),
+                cause = handle.usage.idle_too_long(&profile.limits, handle.status()) => cause,
+                cause = limits::disk_too_full(guest.machine.overlay(), &profile.limits, services.session_folders()) => cause,
+            });
+            std::future::pending().await
+        };
+        let stop = async {
+            services.stopping.cancelled().await;
+            handle.stop().await;
+            std::future::pending().await
+        };
+        let record = async {
+            recorder.follow(screen.clone()).await?;
+            handle.begin_end(Ending::because(VM_STOPPED));
+            std::future::pending::<Result<()>>().await
+        };
+        let ran = tokio::select! {
+            ran = shell.run(&guest, mailbox) => ran,
+            Err(error) = record => Err(ending(error)),
+            Err(error) = recorder.keep_signing() => Err(ending(error)),
+            () = handle.aborting.cancelled() => Ok(()),
+            () = watch => Ok(()),
+            () = stop => Ok(()),
+        };
+        // The first cause stands, so it is set before anything else can fail.
+        handle.begin_end(ran.clone().err().unwrap_or_else(Ending::manager_stopped));
+
+        // The guest gets a moment for its last report, but no network during it.
+        let may_ask = ran.is_ok() && !guest.view.is_frozen() && !screen.is_closed();
+        shell.gateway.set_cut(true);
+        // The ERP has counted the attempt, also if the caller gave up first.
+        if let Some(alert) = shell.journal.count_failed_login(profile).await.map_err(ending)? {
+            shell.alert(AlertCause::ProfileStopped, alert).await?;
+        }
+        let last_frames = recorder.snapshot(screen).await;
+        written.finish(may_ask).await.and(last_frames).map(drop).map_err(ending)
+    }
+
+    async fn seal(&self, session: Session, recorder: Recorder, reason: &str) -> Result<()> {
+        let id = session.id.clone();
+        recorder.note(EventKind::SessionEnded { reason: reason.to_owned() }).await?;
+        recorder.seal().await?;
+        self.services.archive.with(move |archive| archive.enter_closing(&id)).await?;
+        self.services.share_recording(&session.id).await;
+        Ok(self.services.store.abandon_session(session, reason).await?)
     }
 }
 
-/// Returns when the session should end. The VM and its wire go with it.
-async fn live(
-    desk: &mut Desk,
-    Handle { profile, ending, aborting, view, usage, .. }: &Handle,
-    (image, warm): (Image, Option<WarmClone>),
-    commands: &mut mpsc::Receiver<Command>,
-    ready: &mut Option<Reply<StartedSession>>,
-) -> Result<()> {
-    let (manager, info) = (desk.manager.clone(), desk.info.clone());
-    let fact = LedgerFact::SessionStarted {
-        session: info.id,
-        team: desk.team.clone(),
-        by: info.started_by,
-        profile: info.profile,
-        profile_blake3: profile.blake3(),
-        image_digest: image.digest.clone(),
+/// Nobody could use a session whose caller has hung up before it was ready.
+async fn answer_when_ready(
+    handle: &Handle,
+    caller: &mut Option<Caller>,
+    agent_token: String,
+) -> Result<(), Ending> {
+    let hung_up = || Ending::because("the caller hung up before the session was ready");
+    let session = tokio::select! {
+        Ok(session) = handle.ask(|reply| Command::UntilReady { reply }) => session,
+        () = caller.as_mut().ok_or_else(hung_up)?.closed() => return Err(hung_up()),
     };
-    let ledger = manager.archive.enter(fact).await?;
-    let Some(template) =
-        ending.run_until_cancelled(crate::images::template(&manager.hypervisor, image)).await.transpose()?
-    else {
-        return Ok(());
-    };
-    let guest = start::boot(desk, &template, ledger, warm).await?;
-    let (screen, recorder, overlay) =
-        (guest.screen.clone(), desk.recorder.clone(), guest.machine.overlay().map(Into::into));
-    let onlookers = View { helper: guest.helper.for_onlookers(), ..guest.view.clone() };
-    let mut written = WrittenFiles::watch(&onlookers, desk.secrets.values().cloned().collect()).await?;
-    let _ = view.set(onlookers);
-    manager.changed();
-
-    let mut session = Session {
-        desk,
-        gate: ScreenGate::new(profile.screen.clone()).with_hardware(guest.view.hardware),
-        guest,
-        baselines: Default::default(),
-        rejected: Default::default(),
-        answered: Default::default(),
-        files: Default::default(),
-        was_cut_off: false,
-        is_paused: false,
-        untold_hand_back: None,
-        showing: Vec::new(),
-        is_logging_in: false,
-    };
-    let work = async {
-        let hung_up = || anyhow!("the caller hung up before the session was ready");
-        let started = tokio::select! {
-            started = session.set_up(&template) => started?,
-            () = ready.as_mut().expect("nothing has answered the caller yet").closed() => return Err(hung_up()),
-            () = manager.stopping.cancelled() => return Ok(()),
-        };
-        ready.take().and_then(|ready| ready.send(Ok(started)).ok()).ok_or_else(hung_up)?;
-        session.serve(commands, usage).await
-    };
-    let seconds = profile.limits.session_seconds.0;
-    let result = tokio::select! {
-        result = work => result,
-        result = written.follow() => result,
-        result = recorder.keep_signing() => result,
-        result = recorder.follow(screen.clone()) => result.and(Err(anyhow!(VM_STOPPED))),
-        () = tokio::time::sleep(Duration::from_secs(seconds.into())) => Err(limits::reached(format_args!("{seconds} s"))),
-        error = limits::disk_too_full(overlay, &profile.limits, manager.session_folders()) => Err(error),
-        () = ending.cancelled() => Ok(()),
-    };
-    let parted = match session.desk.info.state {
-        // Also if the caller gave up first: the ERP has counted the attempt.
-        SessionState::Starting if session.is_logging_in => session.desk.count_failed_login().await,
-        SessionState::Starting => Ok(()),
-        _ => tokio::select! {
-            parted = session.tear_down() => parted,
-            Err(error) = recorder.follow(screen) => Err(error),
-            () = aborting.cancelled() => Ok(()),
-        },
-    };
-    let result = result.and(parted);
-    // The guest gets a moment for its last report, but no network during it.
-    let may_ask = !session.desk.is_frozen.send_replace(true) && result.is_ok();
-    let last_frames = recorder.snapshot(&session.guest.screen).await.map(drop);
-    result.and(written.finish(may_ask).await).and(last_frames)
+    caller
+        .take()
+        .and_then(|caller| caller.send(Ok(StartedSession { session, agent_token })).ok())
+        .ok_or_else(hung_up)
 }

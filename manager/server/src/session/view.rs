@@ -15,7 +15,6 @@ use deskgate_recordings::PngEncoder;
 use tokio::sync::watch;
 
 use super::pressure::Pressure;
-use crate::http::Problem;
 use crate::recorder::Recorder;
 
 /// Two of QEMU's scans of the screen.
@@ -25,6 +24,16 @@ const QUIET_AFTER_LONG_WORK: Duration = Duration::from_millis(300);
 const QUIET_WITHOUT_HELPER: Duration = Duration::from_millis(400);
 /// The helper takes one request at a time, so it waits in slices.
 const REST_SLICE: Duration = Duration::from_millis(300);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ViewError {
+    #[error("the session has no screen yet")]
+    NoScreen,
+    #[error("{0}")]
+    BadOptions(String),
+    #[error(transparent)]
+    Internal(#[from] anyhow::Error),
+}
 
 #[derive(Clone)]
 pub struct View {
@@ -36,7 +45,7 @@ pub struct View {
     pub hardware: Hardware,
     pub settings: ScreenshotSettings,
     pub has_held_request: Arc<AtomicBool>,
-    pub is_frozen: watch::Receiver<bool>,
+    pub frozen: watch::Receiver<bool>,
     pub png: Arc<Mutex<PngEncoder>>,
 }
 
@@ -63,9 +72,8 @@ impl View {
         self.settings.scale(self.screen.size())
     }
 
-    /// For calls that need an answer from the guest.
-    pub fn refuse_if_frozen(&self) -> Result<(), Problem> {
-        if *self.is_frozen.borrow() { Err(Problem::conflict(super::actions::FROZEN)) } else { Ok(()) }
+    pub fn is_frozen(&self) -> bool {
+        *self.frozen.borrow()
     }
 
     pub fn check(&self, options: &PictureOptions) -> Result<(), String> {
@@ -73,11 +81,11 @@ impl View {
     }
 
     /// Records which frame `actor` was given, and how it was drawn.
-    pub async fn screenshot(&self, actor: String, options: &PictureOptions) -> Result<Shot, Problem> {
+    pub async fn screenshot(&self, actor: String, options: &PictureOptions) -> Result<Shot, ViewError> {
         let snapshot = self.recorder.snapshot(&self.screen).await?;
         let (frame, size) = (snapshot.number, snapshot.frame.size());
         let rendering =
-            self.settings.rendering(options, size, self.screen.pointer()).map_err(Problem::invalid)?;
+            self.settings.rendering(options, size, self.screen.pointer()).map_err(ViewError::BadOptions)?;
         let noted = Some(rendering).filter(|rendering| *rendering != Rendering::plain(size));
         self.recorder.note(EventKind::Screenshot { actor, frame, rendering: noted }).await?;
         let png = self.png.clone();
@@ -100,7 +108,7 @@ impl View {
     /// Waits until the host has answered, the application is idle and the screen is quiet, all at
     /// once. The error is what it was waiting for at the `limit`.
     pub async fn settle(&self, limit: Duration) -> Result<(), Unrest> {
-        if *self.is_frozen.borrow() {
+        if self.is_frozen() {
             return Ok(());
         }
         let (mut awaited, mut motion) = (Unrest::Network, Motion::default());

@@ -9,7 +9,7 @@ use deskgate_desktop::HelperError;
 use deskgate_gate::wire::Redactor;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::View;
+use super::view::View;
 
 const ASK_EVERY: Duration = Duration::from_secs(2);
 const LAST_ANSWER_LIMIT: Duration = Duration::from_secs(2);
@@ -49,7 +49,7 @@ impl WrittenFiles {
         loop {
             sleep(ASK_EVERY).await;
             // What an answer that is lost held comes again in the next.
-            if self.view.refuse_if_frozen().is_ok() {
+            if !self.view.is_frozen() {
                 let _ = self.ask().await;
             }
             self.record(false).await?;

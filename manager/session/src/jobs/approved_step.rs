@@ -35,8 +35,15 @@ enum Stage {
     /// The messages that show before the step are no sign of its outcome.
     ReadingMessages(Option<Sign>),
     Rechecking(Option<Sign>),
-    ReadingStore { sign: Option<Sign>, has_same_fields: bool, target: Option<Box<Target>> },
-    Delivering { rest: VecDeque<Step>, origin: Box<Origin> },
+    ReadingStore {
+        sign: Option<Sign>,
+        has_same_fields: bool,
+        target: Option<Box<Target>>,
+    },
+    Delivering {
+        rest: VecDeque<Step>,
+        origin: Box<Origin>,
+    },
     RunningRest(Box<Steps>, Sender),
     Settling(ActionResult, Sender),
     AwaitingAnswers(Outcome, ActionResult),
@@ -44,7 +51,8 @@ enum Stage {
 }
 
 fn sign_of(profile: &Profile, rule: &ScreenRule) -> Option<Sign> {
-    let is_covered = |name: &str| rule.then.iter().any(|next| matches!(next, FollowUp::Request(next) if next.0 == name));
+    let is_covered =
+        |name: &str| rule.then.iter().any(|next| matches!(next, FollowUp::Request(next) if next.0 == name));
     let mut wire_rules = profile.wire.iter().flat_map(|wire| &wire.rules).map(toml::Spanned::get_ref);
     match wire_rules.find(|wire| wire.outcome.is_some() && is_covered(&wire.name)) {
         Some(wire) => Some(Sign::Answer { rule: wire.name.clone(), has_sent_others: false }),
@@ -95,7 +103,9 @@ impl ApprovedStep {
             (Stage::ReadingStore { sign, has_same_fields, target }, Some((held, step))) => {
                 let change = match wake {
                     _ if !has_same_fields => Some("the fields changed"),
-                    _ if without_value(target.as_deref()) != without_value(step.target.as_ref()) => Some("the target changed"),
+                    _ if without_value(target.as_deref()) != without_value(step.target.as_ref()) => {
+                        Some("the target changed")
+                    }
                     Wake::Store(history) => decisions::change_in_store(state, held, &history),
                     _ => Some("the store gave no answer"),
                 };
@@ -104,13 +114,19 @@ impl ApprovedStep {
                     None => self.claim(state, sign),
                 }
             }
-            (Stage::New | Stage::ReadingMessages(_) | Stage::Rechecking(_) | Stage::ReadingStore { .. }, None) => Continue(None),
+            (
+                Stage::New | Stage::ReadingMessages(_) | Stage::Rechecking(_) | Stage::ReadingStore { .. },
+                None,
+            ) => Continue(None),
             (Stage::Delivering { rest, origin }, _) => match wake.done() {
                 Ok(()) if rest.is_empty() => self.settle(state, ActionStatus::Done.into(), origin.sender),
                 Ok(()) => {
                     let origin = Origin { needs_review: false, later_actions: Vec::new(), ..*origin };
                     let sender = origin.sender;
-                    self.wait(Stage::RunningRest(Steps::new(rest, origin, false).into(), sender), Wait::NOTHING)
+                    self.wait(
+                        Stage::RunningRest(Steps::new(rest, origin, false).into(), sender),
+                        Wait::NOTHING,
+                    )
                 }
                 Err(_) => {
                     state.leave_down(LeftDown::Buttons);
@@ -127,7 +143,11 @@ impl ApprovedStep {
             },
             (Stage::Settling(rest, sender), _) => {
                 let obstacle = state.obstacle(sender).filter(|_| rest.status == ActionStatus::Done);
-                self.await_answers(state, Outcome::Done, obstacle.map_or(rest, |obstacle| interrupted_by(obstacle, true)))
+                self.await_answers(
+                    state,
+                    Outcome::Done,
+                    obstacle.map_or(rest, |obstacle| interrupted_by(obstacle, true)),
+                )
             }
             (Stage::AwaitingAnswers(outcome, rest), _) => {
                 self.wait(Stage::CheckingOutcome(outcome, rest), outcome::look(state, false))
@@ -142,7 +162,9 @@ impl ApprovedStep {
 
     fn replace(&self, state: &mut State, change: &str, target: Option<Target>) -> Option<Approval> {
         decisions::replace(state, &self.id, change, |state, subject| {
-            let (Subject::Step(held), sight) = (subject, Sight { target, controls: None }) else { return None };
+            let (Subject::Step(held), sight) = (subject, Sight { target, controls: None }) else {
+                return None;
+            };
             let (Ruling::Hold(step), mut judgement) = judge(state, held.step, &sight, true, true) else {
                 state.leave_down(LeftDown::Buttons);
                 return None;
@@ -158,7 +180,9 @@ impl ApprovedStep {
     fn claim(&mut self, state: &mut State, sign: Option<Sign>) -> Answer {
         let awaits_posting = sign.is_some();
         let (approval, claim, held, records) = match decisions::claim(state, &self.id, sign, awaits_posting) {
-            Some((approval, Some(Claimed { claim, subject: Subject::Step(held), records }))) => (approval, claim, held, records),
+            Some((approval, Some(Claimed { claim, subject: Subject::Step(held), records }))) => {
+                (approval, claim, held, records)
+            }
             other => return Continue(other.map(|(expired, _)| expired)),
         };
         let HeldStep { step, rest, origin, judgement, target } = *held;

@@ -84,7 +84,10 @@ impl BatchJob {
                 }
                 let origin = self.origin();
                 let wait = look_for_focus(state, &origin, state.gate.has_rules() || origin.needs_review);
-                self.wait(Stage::FindingFocus, wait.only_if(typing::first_characters(&origin.action).is_some()))
+                self.wait(
+                    Stage::FindingFocus,
+                    wait.only_if(typing::first_characters(&origin.action).is_some()),
+                )
             }
             Stage::FindingFocus => match obstacle {
                 Some(obstacle) => self.refuse_action(state, interrupted_by(obstacle, false)),
@@ -126,7 +129,8 @@ impl BatchJob {
 
     /// Gives the earlier answer if this batch has been run already.
     fn admit(&mut self, state: &mut State) -> Result<Option<Acted>, Error> {
-        let (Batch { actor, by_person, batch, must_ask, idempotency }, answered) = (&self.asked, &state.memory.answered);
+        let (Batch { actor, by_person, batch, must_ask, idempotency }, answered) =
+            (&self.asked, &state.memory.answered);
         let invalid = |why: &str| Err(Error::InvalidBatch(why.to_owned()));
         match idempotency.as_ref().map(|(key, hash)| (answered.get(key), hash)) {
             Some((Some((earlier, acted)), hash)) if earlier == hash => return Ok(Some(acted.clone())),
@@ -142,7 +146,9 @@ impl BatchJob {
         } else if *by_person && !state.books.session.driven_by.contains(actor) {
             state.books.session.driven_by.push(actor.clone());
         }
-        let presses = |action| state.gate.plan(action, state.screen).iter().flatten().any(|step| *step.intent() != Intent::Inert);
+        let presses = |action| {
+            state.gate.plan(action, state.screen).iter().flatten().any(|step| *step.intent() != Intent::Inert)
+        };
         self.needs_checkpoint = *must_ask && !batch.actions.iter().any(presses);
         Ok(None)
     }
@@ -182,13 +188,20 @@ impl BatchJob {
             self.remaining()[0],
             Action::Type { .. } | Action::Key { .. } | Action::KeyDown { .. } | Action::HoldKey { .. }
         );
-        self.wait(Stage::ReadingLocks, Wait::guest(Task::ReadLocks).unless_blocked(self.sender()).only_if(uses_keys))
+        self.wait(
+            Stage::ReadingLocks,
+            Wait::guest(Task::ReadLocks).unless_blocked(self.sender()).only_if(uses_keys),
+        )
     }
 
     /// Gives the action as it was recorded, and whether its text goes on in another field.
     fn record_action(&self, state: &mut State, focus: Option<&Target>) -> (Action, bool) {
         let (action, continues) = typing::recordable(&self.remaining()[0], focus.map(|focus| &focus.control));
-        state.books.commit(EventKind::Action { actor: self.asked.actor.clone(), action: action.clone(), continues });
+        state.books.commit(EventKind::Action {
+            actor: self.asked.actor.clone(),
+            action: action.clone(),
+            continues,
+        });
         (action, continues)
     }
 
@@ -202,13 +215,15 @@ impl BatchJob {
         match (typing::first_characters(&origin.action), &origin.action) {
             (Some(_), Action::KeyUp { .. }) | (None, Action::Wait { .. }) => {}
             (characters, action) => {
-                let leaves_field = matches!(action, Action::Type { text } if typing::characters_of(text) != text);
+                let leaves_field =
+                    matches!(action, Action::Type { text } if typing::characters_of(text) != text);
                 state.secrets.note_input(&characters.unwrap_or_default(), leaves_field, focus);
             }
         }
         let continues;
         (origin.recorded, continues) = self.record_action(state, focus);
-        origin.is_masked = origin.recorded != origin.action && typing::is_secret(focus.map(|focus| &focus.control));
+        origin.is_masked =
+            origin.recorded != origin.action && typing::is_secret(focus.map(|focus| &focus.control));
         if let (Action::Wait { seconds }, false) = (&origin.action, self.needs_checkpoint) {
             let wait = Wait::time(state, Duration::from_secs_f64(*seconds));
             return self.wait(Stage::Waiting, wait.unless(Interruption::ObstacleOrStop(origin.sender)));
@@ -244,7 +259,10 @@ impl BatchJob {
     fn settle(&mut self, state: &State, interruption: Interruption) -> Answer {
         let usual = seconds(state.profile.limits.settle_seconds.0);
         let limit = self.asked.batch.settle_seconds.map_or(usual, Duration::from_secs_f64);
-        self.wait(Stage::Settling, Wait::guest(Task::Settle(limit)).unless(interruption).only_if(!limit.is_zero()))
+        self.wait(
+            Stage::Settling,
+            Wait::guest(Task::Settle(limit)).unless(interruption).only_if(!limit.is_zero()),
+        )
     }
 
     fn await_answers(&mut self, state: &State) -> Answer {
@@ -258,7 +276,10 @@ impl BatchJob {
         if !self.asked.by_person {
             acted.posting = state.postings.take_unreported();
         }
-        state.memory.answered.extend(self.asked.idempotency.take().map(|(key, hash)| (key, (hash, acted.clone()))));
+        state
+            .memory
+            .answered
+            .extend(self.asked.idempotency.take().map(|(key, hash)| (key, (hash, acted.clone()))));
         acted
     }
 }

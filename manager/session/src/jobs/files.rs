@@ -43,7 +43,9 @@ pub fn list(state: &State, wake: Wake) -> Result<Files, Error> {
     let results = match wake {
         _ if state.phase.is_frozen() => return Err(Error::Frozen),
         Wake::Now => Vec::new(),
-        Wake::Guest(Report::Files(files)) => files.into_iter().map(|(name, bytes)| ListedFile { name, bytes }).collect(),
+        Wake::Guest(Report::Files(files)) => {
+            files.into_iter().map(|(name, bytes)| ListedFile { name, bytes }).collect()
+        }
         other => return Err(other.failure()),
     };
     let inputs = &state.memory.files_put;

@@ -45,7 +45,12 @@ pub enum Job {
     ListFiles(Reply<Files>),
     Pause,
     Resume(String, Reply<()>),
-    HandBack { by: String, for_anyone: bool, note: String, reply: Reply<()> },
+    HandBack {
+        by: String,
+        for_anyone: bool,
+        note: String,
+        reply: Reply<()>,
+    },
     TearDown(TearDown),
 }
 
@@ -95,7 +100,9 @@ impl Job {
                 let (approval, last_posted) = (id.clone(), state.postings.last_posted());
                 return Break(Wait::guest(Task::Observe { approval, last_posted, checks_for_password }));
             }
-            (Self::Observe(id), Wake::Guest(Report::Observation(seen))) => evidence::add_observation(state, id, *seen),
+            (Self::Observe(id), Wake::Guest(Report::Observation(seen))) => {
+                evidence::add_observation(state, id, *seen)
+            }
             (Self::LookForOutcome, _) => {
                 *self = Self::CheckOutcome;
                 return Break(outcome::look(state, false));
@@ -111,7 +118,9 @@ impl Job {
                     Err(error) => state.books.reply(reply, Err(error)),
                 }
             }
-            (Self::PuttingFile(file, reply), wake) => state.books.reply(reply, wake.done().map(|()| file.clone())),
+            (Self::PuttingFile(file, reply), wake) => {
+                state.books.reply(reply, wake.done().map(|()| file.clone()))
+            }
             (Self::GetFile(name, reply), Wake::Now) => match files::begin_get(state, name) {
                 Ok(wait) => return Break(wait),
                 Err(error) => state.books.reply(reply, Err(error)),
@@ -120,7 +129,9 @@ impl Job {
                 let content = files::finish_get(state, name, wake);
                 state.books.reply(reply, content);
             }
-            (Self::ListFiles(_), Wake::Now) if files::may_list_results(state) => return Break(Wait::guest(Task::ListFiles)),
+            (Self::ListFiles(_), Wake::Now) if files::may_list_results(state) => {
+                return Break(Wait::guest(Task::ListFiles));
+            }
             (Self::ListFiles(reply), wake) => {
                 let listed = files::list(state, wake);
                 state.books.reply(reply, listed);
@@ -148,7 +159,9 @@ impl Job {
 
 /// A question or a hand-over waits in the inbox like a held step.
 fn ask(state: &mut State, Question { text, hand_over }: &Question, reply: &mut Reply<Approval>) {
-    if let Err(error) = files::admit_agent(state).and_then(|open| open.map(files::session_waits_for).map_or(Ok(()), Err)) {
+    if let Err(error) =
+        files::admit_agent(state).and_then(|open| open.map(files::session_waits_for).map_or(Ok(()), Err))
+    {
         return state.books.reply(reply, Err(error));
     }
     let (asks, summary) = match hand_over {

@@ -32,7 +32,11 @@ impl Release {
             Self::Buttons => (Self::Moving(state.gate.ways_to_let_go(state.screen).into()), Wait::NOTHING),
             Self::Moving(mut ways) => match ways.front_mut().and_then(VecDeque::pop_front) {
                 Some(step) => {
-                    let look = Look { point: step.intent().point(), purpose: Purpose::Verdict, lists_controls: false };
+                    let look = Look {
+                        point: step.intent().point(),
+                        purpose: Purpose::Verdict,
+                        lists_controls: false,
+                    };
                     let wait = Wait::guest(Task::Look(look)).only_if(*step.intent() != Intent::Inert);
                     (Self::Looking(ways, step.into()), wait)
                 }

@@ -18,8 +18,14 @@ pub enum SetUp {
     New,
     AwaitingApplication,
     /// `input` is `None` until the step's control shows. `index` counts the profile's steps.
-    Running { index: usize, deadline: Timestamp, input: Option<VecDeque<Step>> },
-    Confirming { index: usize },
+    Running {
+        index: usize,
+        deadline: Timestamp,
+        input: Option<VecDeque<Step>>,
+    },
+    Confirming {
+        index: usize,
+    },
     Finishing,
 }
 
@@ -74,7 +80,8 @@ impl SetUp {
                     Some(input) => done(wake).map(|()| input)?,
                     None => input.insert(plan(state, profile.setup[index].get_ref(), wake)?),
                 };
-                let task = input.pop_front().and_then(|step| state.gate.permit_setup(step)).map(Task::Deliver);
+                let task =
+                    input.pop_front().and_then(|step| state.gate.permit_setup(step)).map(Task::Deliver);
                 if task.is_none() {
                     *self = Self::Confirming { index };
                 }

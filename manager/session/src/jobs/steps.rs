@@ -28,10 +28,20 @@ pub struct Steps {
 enum Stage {
     New,
     /// The text after a Tab or Enter is recorded once it is known which field it goes into.
-    FindingField { step: Step, text: String, known: Option<Target> },
+    FindingField {
+        step: Step,
+        text: String,
+        known: Option<Target>,
+    },
     /// A `known` target makes a look needless.
-    Looking { step: Step, known: Option<Target> },
-    Delivering { step: Step, target: Option<Target> },
+    Looking {
+        step: Step,
+        known: Option<Target>,
+    },
+    Delivering {
+        step: Step,
+        target: Option<Target>,
+    },
     /// The driver may still have earlier characters, which the evidence has to show.
     ConfirmingBeforeHold(Box<HeldStep>),
     Confirming(ActionResult),
@@ -43,7 +53,8 @@ enum Stage {
 pub fn look_for_focus(state: &State, origin: &Origin, is_judged: bool) -> Wait {
     let last_posted = state.postings.last_posted();
     let purpose = if is_judged { Purpose::Input { last_posted } } else { Purpose::Recording };
-    Wait::guest(Task::Look(Look { point: None, purpose, lists_controls: false })).unless_blocked(origin.sender)
+    Wait::guest(Task::Look(Look { point: None, purpose, lists_controls: false }))
+        .unless_blocked(origin.sender)
 }
 
 impl Steps {
@@ -91,11 +102,15 @@ impl Steps {
     }
 
     fn needs_look(&self, state: &State, step: &Step, known: &Option<Target>) -> bool {
-        *step.intent() != Intent::Inert && known.is_none() && (state.gate.has_rules() || self.origin.needs_review)
+        *step.intent() != Intent::Inert
+            && known.is_none()
+            && (state.gate.has_rules() || self.origin.needs_review)
     }
 
     fn begin_step(&mut self, state: &mut State, last: Option<(Step, Target)>) -> Progress<ActionResult> {
-        let Some(mut step) = self.remaining.pop_front() else { return self.confirm(ActionStatus::Done.into()) };
+        let Some(mut step) = self.remaining.pop_front() else {
+            return self.confirm(ActionStatus::Done.into());
+        };
         let known = last.filter(|(last, focus)| step.continues_typing(last, focus)).map(|(_, focus)| focus);
         let known = known.filter(|_| !state.gate.needs_place_of_edit(&step));
         match step.take_text() {
@@ -105,33 +120,48 @@ impl Steps {
                 self.wait(Stage::FindingField { step, text, known }, wait)
             }
             None => {
-                let is_caught_up = matches!(step.intent(), Intent::Keys(_)) && std::mem::take(&mut self.has_focus);
+                let is_caught_up =
+                    matches!(step.intent(), Intent::Keys(_)) && std::mem::take(&mut self.has_focus);
                 self.look(state, step, known, is_caught_up)
             }
         }
     }
 
     fn record_text(&mut self, state: &mut State, text: String, focus: Option<&Target>) {
-        let (characters, is_secret) = (typing::characters_of(&text), typing::is_secret(focus.map(|focus| &focus.control)));
+        let (characters, is_secret) =
+            (typing::characters_of(&text), typing::is_secret(focus.map(|focus| &focus.control)));
         state.secrets.note_input(characters, characters != text, focus);
         self.origin.is_masked |= is_secret;
         state.books.commit(EventKind::Typed { text: if is_secret { typing::masked(&text) } else { text } });
     }
 
     /// Even a focus that was just found is asked for again, since the recording was synced in between.
-    fn look(&mut self, state: &State, step: Step, known: Option<Target>, is_caught_up: bool) -> Progress<ActionResult> {
+    fn look(
+        &mut self,
+        state: &State,
+        step: Step,
+        known: Option<Target>,
+        is_caught_up: bool,
+    ) -> Progress<ActionResult> {
         let purpose = match self.origin.sender {
             _ if is_caught_up => Purpose::Again,
             Sender::Manager => Purpose::Verdict,
             Sender::Agent | Sender::Person => Purpose::Input { last_posted: state.postings.last_posted() },
         };
-        let lists_controls = state.gate.needs_place_of_edit(&step) || state.phase.pass().is_some_and(Pass::awaits_dialog);
+        let lists_controls =
+            state.gate.needs_place_of_edit(&step) || state.phase.pass().is_some_and(Pass::awaits_dialog);
         let wait = Wait::guest(Task::Look(Look { point: step.intent().point(), purpose, lists_controls }));
         let wait = wait.unless_blocked(self.origin.sender).only_if(self.needs_look(state, &step, &known));
         self.wait(Stage::Looking { step, known }, wait)
     }
 
-    fn judge(&mut self, state: &mut State, mut step: Step, known: Option<Target>, mut sight: Sight) -> Progress<ActionResult> {
+    fn judge(
+        &mut self,
+        state: &mut State,
+        mut step: Step,
+        known: Option<Target>,
+        mut sight: Sight,
+    ) -> Progress<ActionResult> {
         let has_looked = self.needs_look(state, &step, &known);
         sight.target = sight.target.or(known);
         if state.gate.needs_place_of_edit(&step) {
@@ -152,7 +182,9 @@ impl Steps {
                 let held = HeldStep { step, rest, origin, judgement, target };
                 self.wait(Stage::ConfirmingBeforeHold(held.into()), Wait::guest(Task::Confirm))
             }
-            Ruling::Hold(_) | Ruling::Deny => self.confirm(result(ActionStatus::Denied, None, judgement.reason)),
+            Ruling::Hold(_) | Ruling::Deny => {
+                self.confirm(result(ActionStatus::Denied, None, judgement.reason))
+            }
         }
     }
 

@@ -19,10 +19,18 @@ use crate::state::{State, seconds};
 const LAST_ANSWER_LIMIT: Duration = Duration::from_secs(10);
 
 pub enum TearDown {
-    New { can_run: bool },
-    AwaitingAnswers { can_run: bool },
+    New {
+        can_run: bool,
+    },
+    AwaitingAnswers {
+        can_run: bool,
+    },
     /// `index` counts the profile's steps.
-    Running { index: usize, deadline: Timestamp, stage: Stage },
+    Running {
+        index: usize,
+        deadline: Timestamp,
+        stage: Stage,
+    },
 }
 
 pub enum Stage {
@@ -47,10 +55,12 @@ impl TearDown {
                 *self = Self::Running { index: 0, deadline, stage: Stage::LettingGo(Release::Keys) };
                 return Break(Wait::NOTHING);
             }
-            Self::Running { .. } if matches!(wake, Wake::TimedOut) => Err(format!("not done after {limit} s")),
-            Self::Running { index, deadline, stage } => {
-                stage.advance(state, wake, index).map_break(|wait| Wait { deadline: Some(*deadline), ..wait })?
+            Self::Running { .. } if matches!(wake, Wake::TimedOut) => {
+                Err(format!("not done after {limit} s"))
             }
+            Self::Running { index, deadline, stage } => stage
+                .advance(state, wake, index)
+                .map_break(|wait| Wait { deadline: Some(*deadline), ..wait })?,
         };
         if let Err(error) = done {
             state.books.alert(AlertCause::LogoutFailed, format!("the tear-down failed: {error}"));
@@ -78,7 +88,8 @@ impl Stage {
             }
             (Self::Delivering(steps), Some(step)) => {
                 let result = steps.advance(state, wake)?;
-                let why = if result.status == ActionStatus::Denied { "the gate does not allow it: " } else { "" };
+                let why =
+                    if result.status == ActionStatus::Denied { "the gate does not allow it: " } else { "" };
                 if let Some(error) = result.error {
                     return Continue(Err(format!("{step}: {why}{error}")));
                 }

@@ -31,17 +31,30 @@ pub fn interrupted_by(obstacle: Obstacle, delivered: bool) -> ActionResult {
     ActionResult { delivered, ..interrupted }
 }
 
-fn shown_target(intent: &Intent, judgement: &Judgement, target: Option<&Target>) -> Option<deskgate_api::Target> {
+fn shown_target(
+    intent: &Intent,
+    judgement: &Judgement,
+    target: Option<&Target>,
+) -> Option<deskgate_api::Target> {
     Some(screen::shown(&target?.window, judgement.control.as_ref()?, intent.point()))
 }
 
 /// A step that was allowed without a look, such as a character that continues a text, is not recorded.
-pub fn judge(state: &mut State, step: Step, sight: &Sight, needs_review: bool, has_looked: bool) -> (Ruling, Judgement) {
+pub fn judge(
+    state: &mut State,
+    step: Step,
+    sight: &Sight,
+    needs_review: bool,
+    has_looked: bool,
+) -> (Ruling, Judgement) {
     let (intent, target) = (step.intent().clone(), sight.target.as_ref());
     let (ruling, judgement) = state.phase.with_pass(|pass| {
         let showing = sight.controls.as_deref().unwrap_or_default();
         let is_unexpected = ![Intent::Inert, Intent::Checkpoint].contains(&intent)
-            && pass.as_mut().zip(target).is_some_and(|(pass, target)| pass.meets_unexpected_dialog(target, showing));
+            && pass
+                .as_mut()
+                .zip(target)
+                .is_some_and(|(pass, target)| pass.meets_unexpected_dialog(target, showing));
         let (ruling, mut judgement) = state.gate.judge(step, target, pass, needs_review || is_unexpected);
         if is_unexpected && matches!(ruling, Ruling::Hold(_)) {
             judgement.reason = "this is not the dialog that the approved sequence names".into();
@@ -62,11 +75,14 @@ pub fn judge(state: &mut State, step: Step, sight: &Sight, needs_review: bool, h
 /// Opens the approval. Its evidence is gathered after the sender has this answer.
 pub fn hold(state: &mut State, held: Box<HeldStep>) -> ActionResult {
     // A freeze or a takeover may have come since the verdict.
-    if let Some(obstacle @ (Obstacle::Frozen | Obstacle::TakenOver { .. })) = state.obstacle(held.origin.sender) {
+    if let Some(obstacle @ (Obstacle::Frozen | Obstacle::TakenOver { .. })) =
+        state.obstacle(held.origin.sender)
+    {
         return interrupted_by(obstacle, false);
     }
     let HeldStep { step, rest, origin, judgement, target } = &*held;
-    let (mut summary, modifiers) = (judgement.summary(step.intent()), state.gate.held_modifiers().to_string());
+    let (mut summary, modifiers) =
+        (judgement.summary(step.intent()), state.gate.held_modifiers().to_string());
     if step.intent().point().is_some() && !modifiers.is_empty() {
         summary = format!("{summary} with {modifiers} down");
     }

@@ -25,12 +25,6 @@ pub enum GuestEffect {
     PersonWaiting(bool),
 }
 
-impl GuestEffect {
-    pub fn ends_task(&self) -> bool {
-        matches!(self, Self::Cancel)
-    }
-}
-
 pub struct Books {
     /// The time of the event that is being handled.
     pub now: Timestamp,
@@ -89,7 +83,12 @@ impl Books {
     pub fn alert(&mut self, cause: AlertCause, detail: String) {
         if self.alerts.insert(detail.clone()) {
             self.commit(EventKind::Alert { cause, detail: detail.clone() });
-            self.write(Entry::Alert(Alert { session: self.session.id.clone(), time: self.now, cause, detail }));
+            self.write(Entry::Alert(Alert {
+                session: self.session.id.clone(),
+                time: self.now,
+                cause,
+                detail,
+            }));
         }
     }
 

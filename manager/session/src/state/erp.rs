@@ -89,7 +89,8 @@ impl Erp {
         let (rows, bytes) = total_size(free_writes(&judgement));
         let is_too_much = rows > MAX_ROWS_OF_A_REQUEST || self.filed_bytes + bytes > MAX_FILED_BYTES;
         if judgement.verdict == Verdict::Allow && rows > 0 && is_too_much {
-            (judgement.verdict, judgement.reason) = (Verdict::Hold, "it writes more than can be listed".into());
+            (judgement.verdict, judgement.reason) =
+                (Verdict::Hold, "it writes more than can be listed".into());
         }
         let is_held = judgement.verdict == Verdict::Hold;
         if is_held && (request.is_cut_short() || !secrets.redactor().shows_whole(&request.shown)) {
@@ -110,7 +111,8 @@ impl Erp {
     /// Puts a request's writes in the store, before it is sent. One that the rules hold has been approved.
     pub fn file_writes(&mut self, books: &mut Books, secrets: &Secrets, request: &Request) {
         let Request { ticket, decoded, judgement } = request;
-        let (is_free, redactor, unlisted) = (judgement.verdict == Verdict::Allow, secrets.redactor(), Effect::default());
+        let (is_free, redactor, unlisted) =
+            (judgement.verdict == Verdict::Allow, secrets.redactor(), Effect::default());
         let mut effects: Vec<_> =
             judgement.effects.iter().filter(|effect| !is_free || effect.is_listed_write).collect();
         let (rows, bytes) = total_size(effects.iter().copied());
@@ -120,7 +122,8 @@ impl Erp {
         }
         let name = || format!("{:.200}", redactor.request(without_payload(&decoded.shown)).headline());
         let (session, approved_call) = (books.session.id.clone(), (!is_free).then(name));
-        let (call, mut writes) = (Write { time: books.now, session, approved_call, ..Write::default() }, Vec::new());
+        let (call, mut writes) =
+            (Write { time: books.now, session, approved_call, ..Write::default() }, Vec::new());
         for effect in effects {
             let values = effect.values.iter().map(|value| redactor.value(value)).collect();
             writes.extend(stored::file(effect, &Write { values, ..call.clone() }));
@@ -134,7 +137,8 @@ impl Erp {
         let read = rules.and_then(|rules| Records::worth_learning(rules, decoded)).map(str::to_owned);
         let reports_answer = read.is_some() || !matches!(leave, Leave::Read);
         if reports_answer {
-            self.unanswered.insert(*ticket, Sent { time: books.now, leave, calls: decoded.shown.calls.len(), read });
+            self.unanswered
+                .insert(*ticket, Sent { time: books.now, leave, calls: decoded.shown.calls.len(), read });
         }
         let is_long_poll = judgement.rules.iter().any(|rule| rule.long_poll);
         books.rule(*ticket, Ruling::Forward { reports_answer, is_long_poll });

@@ -77,7 +77,15 @@ pub struct Origin {
 impl Origin {
     pub fn new(sender: Sender, action: Action) -> Self {
         let recorded = action.clone();
-        Self { sender, action, recorded, is_masked: false, note: None, needs_review: false, later_actions: Vec::new() }
+        Self {
+            sender,
+            action,
+            recorded,
+            is_masked: false,
+            note: None,
+            needs_review: false,
+            later_actions: Vec::new(),
+        }
     }
 }
 

@@ -48,7 +48,8 @@ impl Memory {
             let reviewer = approval.decisions.last().map(|decision| decision.reviewer.clone());
             self.rejected_changes.extend(digest_of_changes(&approval.evidence).zip(reviewer));
         }
-        self.decided_files.extend(approval.evidence.file.clone().map(|file| ((file.name, file.blake3), rejection)));
+        self.decided_files
+            .extend(approval.evidence.file.clone().map(|file| ((file.name, file.blake3), rejection)));
     }
 
     pub fn who_rejected(&self, evidence: &Evidence) -> Option<&String> {

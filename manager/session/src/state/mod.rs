@@ -86,7 +86,9 @@ pub fn seconds(count: u32) -> Duration {
 }
 
 impl State {
-    pub fn new(Terms { session, profile, hardware, screen, secrets, expected, document, seed }: Terms) -> Self {
+    pub fn new(
+        Terms { session, profile, hardware, screen, secrets, expected, document, seed }: Terms,
+    ) -> Self {
         Self {
             gate: ScreenGate::new(profile.screen.clone()).with_hardware(hardware),
             profile,
@@ -144,10 +146,15 @@ impl State {
     pub fn open_approval(&mut self, subject: Subject, evidence: Evidence) -> Option<String> {
         let inbox = self.phase.inbox().filter(|inbox| !inbox.is_full())?;
         let draft = (!matches!(subject, Subject::Step(_))).then(|| evidence.clone().into());
-        let records = if let Subject::Request(request) = &subject { records_of(&request.judgement) } else { Vec::new() };
+        let records = if let Subject::Request(request) = &subject {
+            records_of(&request.judgement)
+        } else {
+            Vec::new()
+        };
         let mut random = [0; 8];
         self.approval_ids.fill(&mut random);
-        let (id, lasts) = (format!("{:016x}", u64::from_be_bytes(random)), seconds(self.profile.limits.approval_seconds.0));
+        let (id, lasts) =
+            (format!("{:016x}", u64::from_be_bytes(random)), seconds(self.profile.limits.approval_seconds.0));
         let approval = Approval::preparing(id.clone(), self.books.session.id.clone(), evidence, lasts);
         let approval = Approval { created: self.books.now, expires: self.books.now + lasts, ..approval };
         self.books.write(Entry::NewApproval(approval.clone().into()));
@@ -161,7 +168,10 @@ impl State {
     pub fn book_closing(&mut self, approval: &Approval) {
         let is_published = !approval.evidence_digest.is_empty();
         self.save_session();
-        self.books.save_approval(approval, if is_published { ApprovalState::Pending } else { ApprovalState::Preparing });
+        self.books.save_approval(
+            approval,
+            if is_published { ApprovalState::Pending } else { ApprovalState::Preparing },
+        );
         let (state, reason) = (approval.state, approval.reason.clone());
         self.books.commit(EventKind::ApprovalClosed { approval: approval.id.clone(), state, reason });
         self.memory.note_closed(approval);
@@ -296,7 +306,8 @@ impl State {
 
     /// When [`Self::let_time_pass`] next has something to do.
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        let approvals = self.phase.open_approvals().flat_map(|held| [held.expires(), held.escalates(self.patience())]);
+        let approvals =
+            self.phase.open_approvals().flat_map(|held| [held.expires(), held.escalates(self.patience())]);
         approvals.flatten().chain(self.phase.grant().map(|grant| grant.ends)).min()
     }
 
@@ -314,7 +325,8 @@ impl State {
                 held.approval.escalate();
                 let Approval { state, expires, evidence, .. } = &*held.approval;
                 self.books.save_approval(&held.approval, *state);
-                let detail = format!("approval {id} still waits, and expires at {expires:.0}: {}", evidence.summary);
+                let detail =
+                    format!("approval {id} still waits, and expires at {expires:.0}: {}", evidence.summary);
                 self.books.alert(AlertCause::ApprovalOverdue, detail);
             }
         }

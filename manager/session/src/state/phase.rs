@@ -12,10 +12,18 @@ use crate::Ending;
 
 pub enum Phase {
     SettingUp,
-    Running { inbox: Inbox, grant: Option<Box<Grant>> },
+    Running {
+        inbox: Inbox,
+        grant: Option<Box<Grant>>,
+    },
     /// The wire is cut at once, and the VM is paused when no input is on its way to it.
-    Frozen { is_paused: bool },
-    Ending { cause: Ending, tear_down: TearDown },
+    Frozen {
+        is_paused: bool,
+    },
+    Ending {
+        cause: Ending,
+        tear_down: TearDown,
+    },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

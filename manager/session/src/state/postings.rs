@@ -77,7 +77,8 @@ impl Postings {
         self.awaited.take_if(|(awaited, _)| awaited == id);
         let record = self.approved.get(id).and_then(|approval| approval.posting.as_ref()?.document.clone());
         let redact = |text: String| secrets.redactor().text(&text);
-        (posting.document, posting.message) = (posting.document.or(record).map(redact), posting.message.map(redact));
+        (posting.document, posting.message) =
+            (posting.document.or(record).map(redact), posting.message.map(redact));
         books.commit(EventKind::Posting { approval: id.to_owned(), posting: posting.clone() });
         (books.session.posting, self.unreported) = (Some(posting.clone()), Some(posting.clone()));
         books.save_session();
@@ -90,14 +91,24 @@ impl Postings {
     }
 
     /// `rest` says why the step's action did not simply finish.
-    pub fn finish_step(&mut self, books: &mut Books, id: &str, outcome: Outcome, rest: Option<ActionResult>) -> Option<Approval> {
+    pub fn finish_step(
+        &mut self,
+        books: &mut Books,
+        id: &str,
+        outcome: Outcome,
+        rest: Option<ActionResult>,
+    ) -> Option<Approval> {
         books.commit(EventKind::StepFinished { approval: id.to_owned(), outcome });
         self.unreported = None;
-        let approval = self.amend(books, id, |approval| (approval.outcome, approval.rest) = (Some(outcome), rest))?;
+        let approval =
+            self.amend(books, id, |approval| (approval.outcome, approval.rest) = (Some(outcome), rest))?;
         let about = format!("approval {id}:");
         let has_alert = books.alerts().iter().any(|detail| detail.starts_with(&about));
         if approval.posting.is_none() && approval.is_in_doubt() && !has_alert {
-            books.alert(AlertCause::PostingUnknown, format!("{about} it is not known whether its step arrived"));
+            books.alert(
+                AlertCause::PostingUnknown,
+                format!("{about} it is not known whether its step arrived"),
+            );
         }
         Some(approval)
     }

@@ -36,7 +36,8 @@ impl Secrets {
     }
 
     fn maskable_passwords(&self) -> impl Iterator<Item = &String> {
-        let is_long = |text: &&String| text.chars().filter(|c| c.is_alphanumeric()).count() >= MIN_MASKED_CHARACTERS;
+        let is_long =
+            |text: &&String| text.chars().filter(|c| c.is_alphanumeric()).count() >= MIN_MASKED_CHARACTERS;
         self.passwords.iter().filter(is_long)
     }
 

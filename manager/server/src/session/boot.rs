@@ -1,0 +1,198 @@
+//! From an order to a clone that is awake and wired to its gateway, and the session around it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use deskgate_api::{EventKind, LedgerFact, Role, Session, Timestamp};
+use deskgate_desktop::Recogniser;
+use deskgate_gate::broker::Broker;
+use deskgate_gate::profile::Profile;
+use deskgate_gateway::{Gateway, Route, Watch};
+use deskgate_recordings::SigningKey;
+use deskgate_session::{Ending, Shell, Terms};
+use deskgate_store::Identity;
+use deskgate_vm::{Image, Machine, Template};
+use tokio::sync::watch;
+
+use super::gateway::GatewayLink;
+use super::guest::VmGuest;
+use super::handle::Handle;
+use super::journal::HostJournal;
+use super::observer::Observer;
+use super::reference::Reference;
+use super::view::View;
+use crate::capacity::Room;
+use crate::home::random_bytes;
+use crate::images::{self, set_clock, wake_clone};
+use crate::pool::WarmClone;
+use crate::recorder::Recorder;
+use crate::services::Services;
+
+/// It is longer than any session, so that the agent can learn how its own ended.
+const AGENT_TOKEN_LASTS: Duration = Duration::from_secs(7 * 86_400);
+
+/// All that a session starts from.
+pub struct Order {
+    pub info: Session,
+    pub team: String,
+    pub profile: Arc<Profile>,
+    pub reference: Reference,
+    pub image: Image,
+    pub key: SigningKey,
+    /// The host has this room again once the order is dropped.
+    pub room: Room,
+    pub warm: Option<WarmClone>,
+}
+
+pub type SessionShell = Shell<GatewayLink, HostJournal>;
+
+pub struct Booted {
+    pub guest: VmGuest,
+    pub shell: SessionShell,
+    pub route: Option<Arc<Route>>,
+    pub agent_token: String,
+}
+
+/// Enters the session in the ledger and begins its recording. Making the template can take minutes.
+async fn begin(
+    services: &Services,
+    handle: &Handle,
+    order: &mut Order,
+    recorder: &Recorder,
+) -> Result<Template> {
+    let (info, profile) = (order.info.clone(), &order.profile);
+    let fact = LedgerFact::SessionStarted {
+        session: info.id.clone(),
+        team: order.team.clone(),
+        by: info.started_by.clone(),
+        profile: info.profile.clone(),
+        profile_blake3: profile.blake3(),
+        image_digest: order.image.digest.clone(),
+    };
+    let ledger = services.archive.enter(fact).await?;
+    let template = tokio::select! {
+        template = images::template(&services.hypervisor, order.image.clone()) => template?,
+        cause = handle.until_ending() => return Err(cause.into()),
+        () = handle.aborting.cancelled() => return Err(Ending::manager_stopped().into()),
+    };
+    let started = EventKind::SessionStarted {
+        profile: info.profile,
+        task: info.task,
+        key: info.key,
+        started_by: info.started_by,
+        image: template.image.name.clone(),
+        image_digest: template.image.digest.clone(),
+        accelerator: template.accelerator.to_string(),
+        profile_source: profile.source.clone(),
+        labels: info.labels,
+        ledger: Some(ledger.into()),
+        keyboard: Some(template.image.hardware().layout.to_string()),
+    };
+    recorder.commit(started).await?;
+    if let Some(user) = info.account {
+        recorder.note(EventKind::AccountLeased { user }).await?;
+    }
+    let Reference { expected, document, pages } = &mut order.reference;
+    if !expected.is_empty() || document.is_some() {
+        recorder
+            .note(EventKind::Reference { expected: expected.clone(), document: document.clone() })
+            .await?;
+        services.store.add_document(&info.id, &std::mem::take(pages)).await?;
+    }
+    Ok(template)
+}
+
+pub async fn boot(
+    services: &Arc<Services>,
+    handle: &Handle,
+    order: &mut Order,
+    recorder: &Recorder,
+) -> Result<Booted> {
+    let template = begin(services, handle, order, recorder).await?;
+    let (info, profile, image) = (&order.info, order.profile.clone(), &template.image);
+    let (secrets, is_cut) = (crate::secrets::read_all(&profile).await?, watch::Sender::new(false));
+    let route = match profile.egress() {
+        Some(egress) => Some(Arc::new(
+            Route::pin(egress, &services.authority, Broker::new(profile.broker.clone(), &secrets)).await?,
+        )),
+        None => None,
+    };
+    let attach = async |machine: &Machine| {
+        let wire = tokio::net::UnixStream::connect(&machine.sockets().network).await?;
+        let max_sent_bytes = profile.limits.sent_mib.map(|limit| u64::from(limit.0) << 20);
+        let watch = Watch { noise: images::noise(&image.manifest), max_sent_bytes, is_cut: is_cut.clone() };
+        anyhow::Ok(Gateway::attach(wire, route.clone(), watch))
+    };
+    let ((gateway, reports), WarmClone { machine, helper, screen, input }) = match order.warm.take() {
+        Some(warm) => {
+            let attached = attach(&warm.machine).await?;
+            warm.machine.resume().await?;
+            (attached, warm)
+        }
+        None => {
+            let machine = services
+                .hypervisor
+                .clone_template(&template, &info.id)
+                .await
+                .context("cannot clone the template")?;
+            let attached = attach(&machine).await?;
+            let (helper, screen, input) = wake_clone(&machine, &template, &profile).await?;
+            (attached, WarmClone { machine, helper, screen, input })
+        }
+    };
+    // The first answer takes longest, so the time is given again now that the helper is awake.
+    set_clock(&helper).await?;
+    if helper.is_present() && route.as_deref().is_some_and(Route::reads_tls) {
+        helper.trust(services.authority.certificate_pem().to_owned()).await?;
+    }
+
+    let view = View {
+        screen: screen.clone(),
+        helper,
+        recogniser: Recogniser::new(profile.screen.as_ref())?.map(Into::into),
+        recorder: recorder.clone(),
+        traffic: route.as_deref().map(Route::traffic).unwrap_or_default(),
+        frozen: is_cut.subscribe(),
+        hardware: image.hardware(),
+        settings: info.screenshots,
+        png: Default::default(),
+        has_held_request: Arc::default(),
+    };
+    let terms = Terms {
+        session: info.clone(),
+        profile: profile.clone(),
+        hardware: view.hardware,
+        screen: screen.size(),
+        secrets: secrets.values().cloned().collect(),
+        expected: order.reference.expected.clone(),
+        document: order.reference.document.clone(),
+        seed: random_bytes()?,
+    };
+    let journal =
+        HostJournal::new(services.clone(), recorder.clone(), screen, info.clone(), &order.team, &profile);
+    let shell = Shell::new(terms, GatewayLink::new(reports, is_cut, view.has_held_request.clone()), journal);
+    let observer = Observer::new(view.clone(), profile.clone(), services.archive.path(&info.id)).into();
+    let booting = (template.is_cold() && image.maintenance.is_none()).then(|| image.manifest.clone());
+    let guest = VmGuest {
+        view,
+        profile,
+        secrets,
+        booting,
+        input: input.into(),
+        observer,
+        _gateway: gateway,
+        machine,
+    };
+
+    let agent = Identity {
+        role: Role::Agent,
+        principal: format!("agent of {}", info.started_by),
+        team: order.team.clone(),
+        profiles: vec![info.profile.clone()],
+        session: Some(info.id.clone()),
+    };
+    let agent_token =
+        services.store.create_token_until(&agent, Some(Timestamp::now() + AGENT_TOKEN_LASTS)).await?;
+    Ok(Booted { guest, shell, route, agent_token })
+}

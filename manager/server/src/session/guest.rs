@@ -1,0 +1,233 @@
+//! The real guest: each of a session's tasks, done through the helper, the screen and the input driver.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use deskgate_api::{Action, Point, Size, Source};
+use deskgate_desktop::{HelperError, InputDriver};
+use deskgate_gate::broker::placeholder;
+use deskgate_gate::profile::{ControlPattern, Profile, SetupStep};
+use deskgate_gate::typing::is_password;
+use deskgate_helper_protocol::{Control, Target, role};
+use deskgate_session::guest::{Guest, Look, Purpose, Report, Sight, Task};
+use deskgate_session::{Ending, Error};
+use deskgate_vm::{Machine, Manifest};
+use tokio::sync::Mutex;
+
+use super::limits::ending;
+use super::observer::Observer;
+use super::view::View;
+use crate::images::{set_clock, wait_until_ready};
+
+/// Looking takes the application's time, so it is done once that is at rest, and not without pause.
+const LOOK_AGAIN: Duration = Duration::from_millis(100);
+const LOOK_ANYWAY: Duration = Duration::from_secs(15);
+/// Where only the recording wants to know the focus, input waits no longer for it.
+const FOCUS_LIMIT: Duration = Duration::from_secs(5);
+
+pub struct VmGuest {
+    pub view: View,
+    pub profile: Arc<Profile>,
+    pub secrets: BTreeMap<String, String>,
+    /// The manifest of an image that boots for this session, and so does not show its application yet.
+    pub booting: Option<Manifest>,
+    /// One task runs at a time, so nothing waits for these locks.
+    pub input: Mutex<InputDriver>,
+    pub observer: Mutex<Observer>,
+    /// Dropping it cuts the wire.
+    pub _gateway: deskgate_gateway::Gateway,
+    pub machine: Machine,
+}
+
+fn failed(error: impl Into<anyhow::Error>) -> Report {
+    let error = error.into();
+    Report::Failed(match error.downcast_ref() {
+        Some(HelperError::NotFound) => Error::NoSuchFile,
+        Some(HelperError::TooLarge(limit)) => Error::FileTooLarge(*limit),
+        _ => Error::Guest(format!("{error:#}")),
+    })
+}
+
+fn done(result: Result<(), impl Into<anyhow::Error>>) -> Report {
+    result.map_or_else(failed, |()| Report::Done)
+}
+
+impl Guest for VmGuest {
+    async fn run(&self, task: Task) -> Result<Report, Ending> {
+        self.try_run(task).await.map_err(ending)
+    }
+
+    fn set_person_waiting(&self, is_waiting: bool) {
+        let grace = self.view.helper.hurry();
+        if is_waiting { grace.begin() } else { grace.end() }
+    }
+
+    async fn resized(&self, known: Size) -> Size {
+        self.view.screen.size_other_than(known).await;
+        self.view.screen.size()
+    }
+}
+
+impl VmGuest {
+    /// What the guest gets wrong is a report. The error is the host's: its recorder's or its hypervisor's.
+    async fn try_run(&self, task: Task) -> Result<Report> {
+        let View { helper, screen, .. } = &self.view;
+        Ok(match task {
+            Task::AwaitApplication => match &self.booting {
+                Some(manifest) => done(wait_until_ready(helper, screen, manifest).await),
+                None => Report::Done,
+            },
+            Task::Resolve(step) => self
+                .action_for(&step)
+                .await
+                .map_or_else(failed, |action| action.map_or(Report::Done, Report::Action)),
+            Task::FinishSetUp => {
+                if !self.profile.setup.is_empty() {
+                    self.view.rest(LOOK_ANYWAY).await;
+                    let _ = self
+                        .view
+                        .settle(Duration::from_secs(self.profile.limits.settle_seconds.0.into()))
+                        .await;
+                }
+                self.observer.lock().await.keep_first_screen().await.map(|()| Report::Done)?
+            }
+            Task::ReadLocks => helper.locks().await.ok().flatten().map_or(Report::Done, Report::Locks),
+            Task::Look(look) => Report::Sight(self.look(look).await?.into()),
+            Task::Deliver(permit) => done(self.input.lock().await.deliver(permit).await),
+            Task::DeliverApproved(approval, permit) => {
+                self.observer.lock().await.note_approved(&approval);
+                let mut input = self.input.lock().await;
+                done(input.deliver(permit).await.and(input.confirm().await))
+            }
+            Task::Confirm => done(self.input.lock().await.confirm().await),
+            Task::Settle(limit) => Report::Settled(self.view.settle(limit).await),
+            Task::ReadMessages => self.messages().await.unwrap_or_else(failed),
+            Task::Observe { approval, last_posted, checks_for_password } => {
+                let mut seen = self.observer.lock().await.observe(approval, last_posted).await?;
+                seen.shows_no_password = checks_for_password
+                    && self.view.controls().await.is_ok_and(|controls| !controls.iter().any(is_password));
+                if helper.hurry().is_overdue() { Report::Done } else { Report::Observation(seen.into()) }
+            }
+            Task::Recheck { approval, point } => {
+                let has_same_fields = self.observer.lock().await.is_unchanged(&approval).await?;
+                Report::Recheck { has_same_fields, target: self.target(point).await.map(Box::new) }
+            }
+            Task::PutFile(permit) => done(helper.put_file(&permit).await),
+            Task::GetFile { name, max_bytes } => {
+                helper.get_file(&name, max_bytes).await.map_or_else(failed, Report::File)
+            }
+            Task::ListFiles => helper.list_files().await.map_or_else(failed, Report::Files),
+            Task::Pause => self.machine.pause().await.map(|()| Report::Done)?,
+            Task::Resume => {
+                self.machine.resume().await?;
+                done(set_clock(helper).await)
+            }
+        })
+    }
+
+    /// The target comes last, since nothing slow may lie between the look and the input.
+    async fn look(&self, Look { point, purpose, lists_controls }: Look) -> Result<Sight> {
+        match purpose {
+            Purpose::Recording => {
+                let target = tokio::time::timeout(FOCUS_LIMIT, self.target(point)).await.ok().flatten();
+                return Ok(Sight { target, controls: None });
+            }
+            Purpose::Again => {}
+            _ if !self.catch_up().await => return Ok(Sight::default()),
+            Purpose::Verdict => {}
+            Purpose::Input { last_posted } => self.observer.lock().await.note_baseline(last_posted).await?,
+        }
+        let controls = if lists_controls { self.view.controls().await.ok() } else { None };
+        Ok(Sight { controls, target: self.query(point).await })
+    }
+
+    async fn target(&self, point: Option<Point>) -> Option<Target> {
+        if self.catch_up().await { self.query(point).await } else { None }
+    }
+
+    /// Whether the application is known to have handled all earlier input.
+    async fn catch_up(&self) -> bool {
+        let mut input = self.input.lock().await;
+        let caught_up = async { anyhow::Ok((input.confirm().await?, self.view.helper.settle().await?)) };
+        if let Err(error) = caught_up.await {
+            tracing::info!("no target: {error:#}");
+            return false;
+        } else if self.view.recogniser.is_none() {
+            return true;
+        }
+        // The second wait is for what the host's answer changes.
+        input.wait_for_reaction().await;
+        self.view.traffic.idle().await;
+        input.wait_for_reaction().await
+    }
+
+    /// Without a pointer, it asks for the focus.
+    async fn query(&self, pointer: Option<Point>) -> Option<Target> {
+        let View { helper, screen, recogniser, .. } = &self.view;
+        let found = if pointer.is_some() { helper.hit_test().await } else { helper.focus().await };
+        let found = found.inspect_err(|error| tracing::info!("no target: {error}")).ok()??;
+        match recogniser {
+            Some(recogniser) if found.control.role == role::OPAQUE => {
+                Some(recogniser.target(&screen.frame(), pointer).await)
+            }
+            _ => Some(found),
+        }
+    }
+
+    async fn messages(&self) -> Result<Report, HelperError> {
+        if let Some(recogniser) = &self.view.recogniser
+            && let fields @ [_, ..] = &recogniser.fields(&self.view.screen.frame()).await[..]
+        {
+            return Ok(Report::Messages(
+                fields.iter().filter_map(|field| field.value.clone()).collect(),
+                Source::Pixels,
+            ));
+        }
+        let mut controls = self.view.helper.elements().await?;
+        controls.retain(|control| [role::LABEL, role::WINDOW].contains(&control.role.as_str()));
+        Ok(Report::Messages(controls.into_iter().map(|control| control.name).collect(), Source::Guest))
+    }
+
+    /// Waits for the control that the step names.
+    async fn action_for(&self, step: &SetupStep) -> Result<Option<Action>> {
+        let centre = |control: Control| deskgate_gate::rect(control.bounds).centre();
+        Ok(Some(match step {
+            SetupStep::WaitFor(pattern) => {
+                self.wait_for(pattern).await;
+                return Ok(None);
+            }
+            SetupStep::Click(pattern) => Action::click(centre(self.wait_for(pattern).await), 1),
+            SetupStep::DoubleClick(pattern) => Action::click(centre(self.wait_for(pattern).await), 2),
+            SetupStep::Key(chord) => Action::key(&chord.0.to_string()),
+            SetupStep::Type(text) => Action::type_text(text),
+            SetupStep::TypeSecret(secret) => {
+                let focus = self.target(None).await.filter(|focus| is_password(&focus.control));
+                let Target { window, control: Control { name: label, .. }, .. } =
+                    focus.context("no password field has the focus")?;
+                ensure!(
+                    secret.is_for(&window, &label),
+                    "the focus is in another password field: {label:?} in {window:?}"
+                );
+                let is_brokered = self.profile.broker.puts(secret.name());
+                Action::type_text(&if is_brokered {
+                    placeholder(secret.name())
+                } else {
+                    self.secrets[secret.name()].clone()
+                })
+            }
+        }))
+    }
+
+    async fn wait_for(&self, pattern: &ControlPattern) -> Control {
+        loop {
+            self.view.rest(LOOK_ANYWAY).await;
+            let controls = self.view.controls().await.unwrap_or_default();
+            match controls.into_iter().find(|control| pattern.matches(control)) {
+                Some(control) => return control,
+                None => tokio::time::sleep(LOOK_AGAIN).await,
+            }
+        }
+    }
+}

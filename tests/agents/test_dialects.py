@@ -6,6 +6,7 @@ import struct
 
 import anthropic.types
 import httpx
+from harness import PATIENCE_SECONDS, eventually
 from vendors import (
     check_result,
     computer_call,
@@ -15,7 +16,6 @@ from vendors import (
     tool_call,
     toolset_call,
 )
-from world import PATIENCE_SECONDS, eventually
 
 SKIPPED = "Not executed: an earlier computer action in this turn failed."
 CHECK = {"id": "s1", "code": "sensitive_domain", "message": "Careful"}
@@ -40,7 +40,7 @@ def test_the_type_check_refuses_an_unknown_key_deep_inside():
     assert not fits(result, anthropic.types.ToolResultBlockParam)
 
 
-def test_anthropic_runs_every_member_of_the_toolset(world):
+def test_anthropic_runs_every_member_of_the_toolset(demo):
     at, text = {"coordinate": [90, 40]}, {"text": "shift"}
     calls = {
         **{f"{kind}_click": at for kind in ("left", "right", "middle", "double", "triple")},
@@ -58,7 +58,7 @@ def test_anthropic_runs_every_member_of_the_toolset(world):
         "screenshot": {},
     }
     assert calls.keys() == set(anthropic.types.computer_member_name.COMPUTER_MEMBER_NAME_VALUES)
-    with world.operator.session("workbench", max_width=640) as desktop:
+    with demo.operator.session("workbench", max_width=640) as desktop:
         results = run(
             desktop, "anthropic", *(toolset_call(name, **given) for name, given in calls.items())
         )
@@ -71,7 +71,7 @@ def test_anthropic_runs_every_member_of_the_toolset(world):
     )
 
 
-def test_anthropic_checks_a_turn_whole_and_tells_of_a_hold_and_its_end(world, workbench):
+def test_anthropic_checks_a_turn_whole_and_tells_of_a_hold_and_its_end(demo, workbench):
     first, wrong = run(
         workbench, "anthropic", tool_call("type", text="x"), tool_call("key", text="bogus")
     )
@@ -89,7 +89,7 @@ def test_anthropic_checks_a_turn_whole_and_tells_of_a_hold_and_its_end(world, wo
         tool_call("screenshot"),
     )
     *typed, skipped = run(workbench, "anthropic", *calls, wait=0)
-    (approval,) = world.reviewer.approvals()
+    (approval,) = demo.reviewer.approvals()
     assert f"Held for approval {approval.id}" in json.dumps(typed) and skipped["content"] == SKIPPED
     (refused,) = run(workbench, "anthropic", tool_call("key", text="Enter"), wait=0)
     assert refused["is_error"] and approval.id in refused["content"]
@@ -98,22 +98,22 @@ def test_anthropic_checks_a_turn_whole_and_tells_of_a_hold_and_its_end(world, wo
         1280,
         800,
     )
-    with world.reviewing():
+    with demo.reviewing():
         (waited,) = run(workbench, "anthropic", tool_call("wait", duration=100), wait=0)
     assert f"{approval.id} was approved" in waited["content"][0]["text"]
     (later,) = run(workbench, "anthropic", tool_call("screenshot"))
     assert [block["type"] for block in later["content"]] == ["image"], "it is told once"
 
 
-def test_openai_acknowledges_a_check_only_after_a_person_approved(world, workbench):
+def test_openai_acknowledges_a_check_only_after_a_person_approved(demo, workbench):
     actions = [
         {"type": "type", "text": "echo a >>outbox/a"},
         {"type": "keypress", "keys": ["ENTER"]},
     ]
-    with world.reviewing(approve=False):
+    with demo.reviewing(approve=False):
         output, message = run(workbench, "openai", computer_call([CHECK], actions=actions))
     assert "acknowledged_safety_checks" not in output
-    assert world.reviewer.approvals("rejected")[-1].raw["later_actions"] == [
+    assert demo.reviewer.approvals("rejected")[-1].raw["later_actions"] == [
         {"type": "key", "keys": "ENTER"}
     ]
     assert "stopped at step 1 of 2" in str(message) and "the count is wrong" in str(message)
@@ -122,7 +122,7 @@ def test_openai_acknowledges_a_check_only_after_a_person_approved(world, workben
         computer_call([CHECK], actions=actions),
         computer_call([CHECK], action={"type": "screenshot"}),
     ):
-        with world.reviewing(
+        with demo.reviewing(
             check=lambda approval: approval.raw["agent_note"].index("sensitive_domain")
         ):
             (output,) = run(workbench, "openai", call)
@@ -131,9 +131,7 @@ def test_openai_acknowledges_a_check_only_after_a_person_approved(world, workben
     assert written(workbench, "a") == "a\n"
 
 
-def test_a_single_call_gets_a_single_result_and_a_resent_one_goes_on_from_its_hold(
-    world, workbench
-):
+def test_a_single_call_gets_a_single_result_and_a_resent_one_goes_on_from_its_hold(demo, workbench):
     actions = [
         {"type": "type", "text": "echo b >>outbox/b"},
         {"type": "keypress", "keys": ["ENTER"]},
@@ -141,7 +139,7 @@ def test_a_single_call_gets_a_single_result_and_a_resent_one_goes_on_from_its_ho
 
     def send():
         return httpx.post(
-            f"{world.url}/v1/sessions/{workbench.id}/tool-calls/openai",
+            f"{demo.url}/v1/sessions/{workbench.id}/tool-calls/openai",
             json=computer_call([CHECK], actions=actions).model_dump(),
             headers={"authorization": f"Bearer {workbench.agent_token}", "idempotency-key": "k"},
             timeout=PATIENCE_SECONDS,
@@ -153,16 +151,16 @@ def test_a_single_call_gets_a_single_result_and_a_resent_one_goes_on_from_its_ho
         "held",
         "incomplete",
     )
-    assert world.decide_next().id == held.headers["deskgate-approval"]
+    assert demo.decide_next().id == held.headers["deskgate-approval"]
     for done in send(), send():
         assert done.headers["deskgate-status"] == "done"
         assert check_result(done.json())["acknowledged_safety_checks"] == [CHECK]
     assert written(workbench, "b") == "b\n"
 
 
-def test_gemini_answers_both_sets_in_both_apis(world, workbench):
+def test_gemini_answers_both_sets_in_both_apis(demo, workbench):
     flag = {"safety_decision": {"decision": "require_confirmation", "explanation": "It writes."}}
-    with world.reviewing():
+    with demo.reviewing():
         (step,) = run(
             workbench,
             "gemini",
@@ -188,6 +186,6 @@ def test_gemini_answers_both_sets_in_both_apis(world, workbench):
     )
     response = json.loads(held["result"][0]["text"])
     assert held["is_error"] and skipped["is_error"] and "safety_acknowledgement" not in response
-    assert f"approval {world.decide_next(approve=False).id}" in response["error"]
+    assert f"approval {demo.decide_next(approve=False).id}" in response["error"]
     (wrong,) = run(workbench, "gemini", gemini_part("navigate", url="x"))
     assert "not a browser" in wrong["functionResponse"]["response"]["error"]

@@ -10,26 +10,26 @@ from pathlib import Path
 import httpx
 import httpx2
 import pytest
+from harness import DESKGATE, PATIENCE_SECONDS, eventually, find
 from mcp import Client, StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
-from world import DESKGATE, PATIENCE_SECONDS, eventually, find
 
 GENERATIONS = {"legacy": "2025-11-25", "auto": "2026-07-28"}
 WAYS = [(way, mode) for way in ("stdio", "http") for mode in GENERATIONS]
 
 
 @asynccontextmanager
-async def connect(world, way, mode, token):
+async def connect(demo, way, mode, token):
     headers = {"authorization": f"Bearer {token}"}
     async with httpx2.AsyncClient(
         headers=headers, timeout=PATIENCE_SECONDS, trust_env=False
     ) as http:
         if way == "stdio":
             server = StdioServerParameters(
-                command=DESKGATE, args=["mcp"], env=world.environment(DESKGATE_TOKEN=token)
+                command=DESKGATE, args=["mcp"], env=demo.environment(DESKGATE_TOKEN=token)
             )
         else:
-            server = streamable_http_client(f"{world.url}/mcp", http_client=http)
+            server = streamable_http_client(f"{demo.url}/mcp", http_client=http)
         async with Client(server, mode=mode) as client:
             yield client
 
@@ -51,9 +51,9 @@ def approval_in(words):
 
 
 @pytest.mark.parametrize(("way", "mode"), WAYS)
-def test_python_client_acts_is_held_and_waits(world, workbench, way, mode):
+def test_python_client_acts_is_held_and_waits(demo, workbench, way, mode):
     async def main():
-        async with connect(world, way, mode, workbench.agent_token) as client:
+        async with connect(demo, way, mode, workbench.agent_token) as client:
             assert client.protocol_version == GENERATIONS[mode]
             assert all(tool.description for tool in (await client.list_tools()).tools)
             assert [block.mime_type for block in await call(client, "screenshot")] == ["image/png"]
@@ -73,7 +73,7 @@ def test_python_client_acts_is_held_and_waits(world, workbench, way, mode):
             assert "still waiting" in await text(
                 client, "wait_for_approval", approval=approval, seconds=0
             )
-            with world.reviewing(approve=False):
+            with demo.reviewing(approve=False):
                 assert "the count is wrong" in await text(
                     client, "wait_for_approval", True, approval=approval
                 )
@@ -81,10 +81,10 @@ def test_python_client_acts_is_held_and_waits(world, workbench, way, mode):
     asyncio.run(main())
 
 
-def test_typescript_client_acts(world, workbench):
+def test_typescript_client_acts(demo, workbench):
     for way, mode in WAYS:
         command = ["node", Path(__file__).with_name("mcp_client.js"), DESKGATE, way, mode]
-        environment = world.environment(DESKGATE_TOKEN=workbench.agent_token)
+        environment = demo.environment(DESKGATE_TOKEN=workbench.agent_token)
         seen = json.loads(
             subprocess.check_output(command, env=environment, timeout=PATIENCE_SECONDS)
         )
@@ -95,28 +95,28 @@ def test_typescript_client_acts(world, workbench):
     ]
 
 
-def test_the_stdio_server_ends_what_it_started_and_drives_nothing_else_unasked(world, workbench):
+def test_the_stdio_server_ends_what_it_started_and_drives_nothing_else_unasked(demo, workbench):
     async def main():
-        async with connect(world, "stdio", "auto", world.tokens["operator"]) as client:
+        async with connect(demo, "stdio", "auto", demo.tokens["operator"]) as client:
             assert "Give `session`" in await text(client, "press_key", True, keys="a")
             started = json.loads(await text(client, "start_session", profile="workbench", task=""))
             assert "Terminal" in await text(client, "elements")
             return started["session"]
 
-    started = world.auditor.attach(asyncio.run(main()))
+    started = demo.auditor.attach(asyncio.run(main()))
     eventually(lambda: started.info().state == "ended")
     assert workbench.info().state == "running"
 
 
-def test_http_needs_a_token_and_refuses_web_pages(world):
+def test_http_needs_a_token_and_refuses_web_pages(demo):
     def status(**headers):
         body = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
         accept = {"accept": "application/json, text/event-stream"}
         return httpx.post(
-            f"{world.url}/mcp", json=body, headers=accept | headers, trust_env=False
+            f"{demo.url}/mcp", json=body, headers=accept | headers, trust_env=False
         ).status_code
 
-    token = f"Bearer {world.tokens['auditor']}"
+    token = f"Bearer {demo.tokens['auditor']}"
     assert [
         status(),
         status(authorization=token),
@@ -125,15 +125,15 @@ def test_http_needs_a_token_and_refuses_web_pages(world):
 
 
 @pytest.mark.full
-def test_a_goods_receipt_is_posted(world):
+def test_a_goods_receipt_is_posted(demo):
     async def main(number, reference):
-        async with connect(world, "http", "auto", world.tokens["operator"]) as client:
+        async with connect(demo, "http", "auto", demo.tokens["operator"]) as client:
             session = json.loads(
                 await text(client, "start_session", profile="goods-receipt", task="")
             )["session"]
 
             async def click(role, name, is_error=False, count=1):
-                x, y = find(world.auditor.attach(session), role, name)
+                x, y = find(demo.auditor.attach(session), role, name)
                 return await text(client, "click", is_error, session=session, x=x, y=y, count=count)
 
             await click("cell", number, count=2)
@@ -145,5 +145,5 @@ def test_a_goods_receipt_is_posted(world):
             await click("button", "Yes")
             await call(client, "end_session", session=session)
 
-    with world.receipt() as receipt:
+    with demo.receipt() as receipt:
         asyncio.run(main(*receipt))

@@ -24,9 +24,9 @@ parameters = {{ "path.id" = "{approval}", "query.wait" = 0 }}
 """
 
 
-def test_the_manager_answers_as_its_document_says(world, workbench, tmp_path):
+def test_the_manager_answers_as_its_document_says(demo, workbench, tmp_path):
     workbench.act(actions.key("a"), review=True)
-    rejected = world.decide_next(approve=False)
+    rejected = demo.decide_next(approve=False)
     # While it is held, no generated text reaches the guest's shell and no generated wait runs.
     assert workbench.act(actions.key("a"), review=True).approval
     (tmp_path / "schemathesis.toml").write_text(
@@ -35,8 +35,8 @@ def test_the_manager_answers_as_its_document_says(world, workbench, tmp_path):
 
     def check(role, *selection):
         command = [
-            *(Path(sys.executable).with_name("schemathesis"), "run", f"{world.url}/openapi.json"),
-            *("--header", f"Authorization: Bearer {world.tokens[role]}"),
+            *(Path(sys.executable).with_name("schemathesis"), "run", f"{demo.url}/openapi.json"),
+            *("--header", f"Authorization: Bearer {demo.tokens[role]}"),
             *(
                 "--checks=all",
                 "--phases=coverage,fuzzing",
@@ -49,7 +49,7 @@ def test_the_manager_answers_as_its_document_says(world, workbench, tmp_path):
         run = subprocess.run(
             command,
             cwd=tmp_path,
-            env=world.environment(),
+            env=demo.environment(),
             capture_output=True,
             text=True,
             check=False,

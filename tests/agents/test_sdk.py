@@ -5,7 +5,7 @@ import inspect
 
 import httpx
 import pytest
-from world import eventually, find
+from harness import eventually, find
 
 import deskgate
 from deskgate import AsyncDeskgate, DeskgateError, actions
@@ -20,10 +20,10 @@ def test_both_clients_have_the_same_methods():
     assert methods(deskgate.Session) == methods(deskgate.AsyncSession) != {}
 
 
-def test_a_session_ends_when_its_block_is_interrupted(world):
+def test_a_session_ends_when_its_block_is_interrupted(demo):
     with (
         pytest.raises(KeyboardInterrupt),
-        world.operator.session("workbench", format="jpeg") as desktop,
+        demo.operator.session("workbench", format="jpeg") as desktop,
     ):
         assert desktop.screenshot(zoom=(0, 0, 99, 99)).media_type == "image/jpeg"
         for name in "..", "../a":
@@ -34,10 +34,10 @@ def test_a_session_ends_when_its_block_is_interrupted(world):
     assert desktop.info().state == "ended"
 
 
-def test_an_async_session_ends_even_if_its_task_is_cancelled_again_and_again(world):
+def test_an_async_session_ends_even_if_its_task_is_cancelled_again_and_again(demo):
     async def work(ready):
         async with (
-            AsyncDeskgate(world.url, world.tokens["operator"]) as manager,
+            AsyncDeskgate(demo.url, demo.tokens["operator"]) as manager,
             manager.session("workbench") as desktop,
         ):
             await desktop.put_file("a", b"\0bytes")
@@ -61,10 +61,10 @@ def test_an_async_session_ends_even_if_its_task_is_cancelled_again_and_again(wor
         and acted.screenshot.data.startswith(b"\x89PNG")
         and content == b"\0bytes"
     )
-    assert world.auditor.attach(id).info().state == "ended"
+    assert demo.auditor.attach(id).info().state == "ended"
 
 
-def test_input_whose_answer_is_lost_is_resent_and_runs_once(world, workbench, monkeypatch):
+def test_input_whose_answer_is_lost_is_resent_and_runs_once(demo, workbench, monkeypatch):
     send, attempts = httpx.HTTPTransport.handle_request, []
 
     def lose_the_first_answer(transport, request):
@@ -97,10 +97,10 @@ def test_every_action_is_taken(workbench):
 
 
 @pytest.mark.full
-def test_a_goods_receipt_is_posted(world):
+def test_a_goods_receipt_is_posted(demo):
     with (
-        world.receipt() as (number, reference),
-        world.operator.session("goods-receipt", max_width=1024) as desktop,
+        demo.receipt() as (number, reference),
+        demo.operator.session("goods-receipt", max_width=1024) as desktop,
     ):
         assert desktop.act(actions.click(*find(desktop, "cell", number), count=2)).done
         field = find(desktop, "text", "Reference")

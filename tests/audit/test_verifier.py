@@ -10,7 +10,7 @@ import pytest
 import verifier
 from blake3 import blake3
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from world import DESKGATE
+from harness import DESKGATE
 
 SAMPLES = Path(__file__).parents[2] / "recordings" / "samples"
 VERSIONS = ["v1", "v2"]

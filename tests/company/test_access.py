@@ -6,16 +6,15 @@ import subprocess
 
 import httpx
 import pytest
-from hosts import PROFILE, Host, make_certificate
-from services import identity_provider, status
+from harness import DESKGATE, PROFILE, Manager, eventually, make_certificate
+from harness.services import identity_provider, status
 from websockets.exceptions import ConnectionClosed
-from world import DESKGATE, eventually
 
 from deskgate import DeskgateError, actions
 
 
 def test_tls_is_required_beyond_loopback_and_a_new_certificate_needs_no_restart(site):
-    host = Host(site, "host")
+    host = Manager(site)
     flags = "--listen", "0.0.0.0:0", "--profiles", site / "profiles"
     refused = host.attempt("serve", *flags, DESKGATE_CONFIG="")
     assert refused.returncode == 1 and "--insecure-no-tls" in refused.stderr
@@ -30,7 +29,7 @@ def test_tls_is_required_beyond_loopback_and_a_new_certificate_needs_no_restart(
 
 
 def test_a_token_that_expires_or_is_revoked_loses_its_streams(site):
-    with Host(site, "host") as host:
+    with Manager(site) as host:
         admin, reviewer = host.token("admin"), host.token("reviewer")
         brief = host.token("auditor", "--expires", "5s")
         with host.stream("/v1/changes", brief) as one, host.stream("/v1/changes", reviewer) as two:
@@ -67,7 +66,7 @@ def sign_in(host, address):
 def test_a_decision_names_the_person_who_signed_in_and_teams_stay_apart(site):
     (site / "profiles/test.toml").write_text(f"team = 'Stores'\n{PROFILE}")
     (site / "secret").write_text("provider-secret\r\n")
-    host = Host(site, "host")
+    host = Manager(site)
     with identity_provider() as issuer:
         host.configure(f"""
             [oidc]

@@ -11,9 +11,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
-from hosts import Host
-from test_several_hosts import join
-from world import DESKGATE, eventually
+from harness import DESKGATE, Manager, eventually
 
 from deskgate import actions
 
@@ -35,7 +33,7 @@ def restored(site):
     """A host with the old backup in its home."""
     with tarfile.open(OLD_BACKUP) as archive:
         archive.extractall(site / "old")
-    host = Host(site, "restored")
+    host = Manager(site, "restored")
     host.run("restore", site / "old")
     return host
 
@@ -70,7 +68,7 @@ def holds_remains(host):
 
 
 def test_an_agents_token_ends_with_its_work_and_a_restore_revives_no_token_and_frees_no_key(site):
-    host, new = Host(site, "host"), Host(site, "new")
+    host, new = Manager(site), Manager(site, "new")
     admin, leaver = host.token("admin"), host.token("reviewer")
     with host:
         first = start(host, admin, "DN-1").json()
@@ -124,7 +122,9 @@ def test_an_old_backup_from_another_host_has_its_sessions_closed_and_then_delete
 
     restored.configure("retain = '1s'")
     with restored:
-        eventually(lambda: all(one.get("recording_deleted") for one in by_key(restored, admin).values()))
+        eventually(
+            lambda: all(one.get("recording_deleted") for one in by_key(restored, admin).values())
+        )
         assert report(restored, admin)["counts"] == before | {"deleted recording": 3}
     assert not holds_remains(restored) and not list(restored.home.glob("recordings/*.dgrec"))
     restored.run("ledger", "verify")
@@ -137,13 +137,17 @@ def test_a_resolution_is_reported_when_it_was_made_however_old_its_session(resto
     with restored:
         session, since = by_key(restored, reviewer)["approved"]["id"], datetime.now(UTC).isoformat()
         for finding in ["--posted", "GR-7"], ["--not-posted"]:
-            restored.run("resolve", session, *finding, "--reason", "looked", DESKGATE_TOKEN=reviewer)
+            restored.run(
+                "resolve", session, *finding, "--reason", "looked", DESKGATE_TOKEN=reviewer
+            )
         assert report(restored, reviewer, since)["counts"]["resolution"] == 2
 
 
 @pytest.mark.parametrize("is_copied_first", [True, False])
-def test_a_recording_that_is_deleted_during_a_backup_leaves_it_whole(site, restored, is_copied_first):
-    admin, new, folder = restored.token("admin"), Host(site, "new"), restored.home / "recordings"
+def test_a_recording_that_is_deleted_during_a_backup_leaves_it_whole(
+    site, restored, is_copied_first
+):
+    admin, new, folder = restored.token("admin"), Manager(site, "new"), restored.home / "recordings"
     with restored:
         sessions = by_key(restored, admin)
         real = [folder / f"{sessions[key]['id']}.dgrec" for key in ("approved", "held")]
@@ -151,7 +155,9 @@ def test_a_recording_that_is_deleted_during_a_backup_leaves_it_whole(site, resto
         for number in range(1000):
             os.mkfifo(pipe := folder / f"pipe{number}.dgrec")
             order = list(folder.iterdir())
-            sides = [one for one in real if (order.index(one) < order.index(pipe)) == is_copied_first]
+            sides = [
+                one for one in real if (order.index(one) < order.index(pipe)) == is_copied_first
+            ]
             if sides:
                 break
             pipe.unlink()
@@ -174,7 +180,7 @@ def test_a_recording_that_is_deleted_during_a_backup_leaves_it_whole(site, resto
 
 def test_a_restored_host_keeps_the_stores_newer_ledger(site, postgres, seaweed):
     database, bucket = postgres.url(postgres.new_database()), seaweed.new_bucket()
-    host = join(Host(site, "one"), database, seaweed, bucket)
+    host = Manager(site, "one").join_cluster(database, seaweed, bucket)
     host.token("admin")
     host.run("backup", site / "backup")
     host.token("auditor")
@@ -190,7 +196,7 @@ def test_a_restored_host_keeps_the_stores_newer_ledger(site, postgres, seaweed):
 
 
 def test_a_backup_without_its_database_and_a_catch_up_without_a_restore_are_refused(site):
-    host = Host(site, "host")
+    host = Manager(site)
     host.token("admin", "--database", f"sqlite://{site}/elsewhere.sqlite?mode=rwc")
     assert "--database" in host.attempt("backup", site / "backup").stderr
     for flags, cause in [

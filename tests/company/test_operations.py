@@ -3,11 +3,10 @@
 import json
 import signal
 
-from hosts import PROFILE, Host
+from harness import PROFILE, Manager, eventually
+from harness.services import webhook_receiver
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
-from services import webhook_receiver
 from standardwebhooks import Webhook
-from world import eventually
 
 from deskgate import actions
 
@@ -21,7 +20,7 @@ def metric(host, token, name, **labels):
 
 
 def test_webhooks_are_signed_and_retried_and_the_host_can_be_watched(site):
-    host = Host(site, "host")
+    host = Manager(site)
     (site / "secret").write_text(SECRET)
     (site / "profiles/test.toml").write_text(f"{PROFILE}limits.escalate_seconds = 1")
     with webhook_receiver() as (url, received):
@@ -50,7 +49,7 @@ def test_webhooks_are_signed_and_retried_and_the_host_can_be_watched(site):
 
 
 def test_a_reload_changes_new_sessions_only_and_a_backup_restores_them(site):
-    profile, host, new = site / "profiles/test.toml", Host(site, "host"), Host(site, "new")
+    profile, host, new = site / "profiles/test.toml", Manager(site), Manager(site, "new")
     admin = host.token("admin")
 
     def reload(text, outcome):

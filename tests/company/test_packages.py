@@ -6,8 +6,8 @@ import sys
 import zipfile
 
 import pytest
-from wine import running
-from world import ROOT, eventually
+from harness import ROOT, eventually
+from harness.wine import running
 
 pytestmark = pytest.mark.full
 SAMPLES = ROOT / "recordings/samples"

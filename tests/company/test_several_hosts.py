@@ -3,26 +3,10 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from hosts import Host
-from rig import processes
-from services import Cable
-from world import eventually
+from harness import Manager, eventually, processes
+from harness.services import Cable
 
 from deskgate import DeskgateError, actions
-
-
-def join(host, database, seaweed, bucket):
-    host.configure(f"""
-        database = '{database}'
-        max_sessions = 4
-        cluster = {{ name = '{host.name}', url = '{host.url}', lost_after_seconds = 10 }}
-        [store]
-        bucket = '{bucket}'
-        endpoint = '{seaweed.endpoint}'
-        access_key_id = 'deskgate'
-        secret_access_key = {{ env = 'STORE_SECRET' }}
-    """)
-    return host
 
 
 def hold(client, session, script="true"):
@@ -43,7 +27,9 @@ def test_either_manager_serves_any_session_and_recordings_outlive_a_killed_one(
     site, postgres, seaweed
 ):
     database, bucket = postgres.url(postgres.new_database()), seaweed.new_bucket()
-    one, two = (join(Host(site, name), database, seaweed, bucket) for name in ("one", "two"))
+    one, two = (
+        Manager(site, name).join_cluster(database, seaweed, bucket) for name in ("one", "two")
+    )
     operator, reviewer = one.token("operator"), two.token("reviewer")
     with one, two, two.stream("/v1/changes", reviewer) as changes:
         first, second = one.start(operator), one.start(operator)
@@ -98,8 +84,8 @@ def test_either_manager_serves_any_session_and_recordings_outlive_a_killed_one(
 
 def test_a_host_that_is_cut_off_stops_its_sessions_and_comes_back(site, postgres, seaweed):
     name, bucket, cable = postgres.new_database(), seaweed.new_bucket(), Cable(postgres.port)
-    one = join(Host(site, "one"), postgres.url(name, cable.port), seaweed, bucket)
-    two = join(Host(site, "two"), postgres.url(name), seaweed, bucket)
+    one = Manager(site, "one").join_cluster(postgres.url(name, cable.port), seaweed, bucket)
+    two = Manager(site, "two").join_cluster(postgres.url(name), seaweed, bucket)
     operator, reviewer = one.token("operator"), two.token("reviewer")
     with one, two:
         session = one.start(operator)
@@ -121,19 +107,24 @@ def test_a_host_that_is_cut_off_stops_its_sessions_and_comes_back(site, postgres
 @pytest.mark.full
 def test_an_image_travels_through_the_store_and_postgresql_is_backed_up(site, postgres, seaweed):
     database, bucket = postgres.url(postgres.new_database()), seaweed.new_bucket()
-    builder = join(Host(site, "builder"), database, seaweed, bucket)
-    bare = join(Host(site, "bare", has_images=False), database, seaweed, bucket)
+    builder = Manager(site, "builder").join_cluster(database, seaweed, bucket)
+    bare = Manager(site, "bare", has_images=False).join_cluster(database, seaweed, bucket)
     builder.run("image", "push", "workbench")
     operator = bare.token("operator")
     with bare, bare.client(operator).session("test") as desktop:
         assert desktop.act(actions.key("a")).done
     bare.run("backup", site / "backup")
 
-    new = join(Host(site, "new"), postgres.url(postgres.new_database()), seaweed, bucket)
+    new = Manager(site, "new").join_cluster(postgres.url(postgres.new_database()), seaweed, bucket)
     new.run("restore", site / "backup")
     with new:
         assert new.call("GET", "/v1/me", operator).status_code == 401
         operator = new.token("operator")
         assert [session.id for session in new.client(operator).sessions()] == [desktop.id]
-        assert new.call("DELETE", f"/v1/sessions/{desktop.id}/recording", new.token("admin"), json={"reason": "old"}).is_success
+        assert new.call(
+            "DELETE",
+            f"/v1/sessions/{desktop.id}/recording",
+            new.token("admin"),
+            json={"reason": "old"},
+        ).is_success
         assert not new.has(desktop.id)

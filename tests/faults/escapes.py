@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from rig import FILES, Manager, as_root
+from harness import FILES, Manager, as_root
 
 DECOYS = ["198.51.100.7", "203.0.113.9", "2001:db8::7"]
 EVERY_PROTOCOL = 3
@@ -55,9 +55,9 @@ def strangers(desktop, script, api_port):
     ]
 
 
-with Manager(sys.argv[1], profile) as manager:
-    api_port = int(manager.url.rsplit(":", 1)[1])
-    with manager.client.session("test") as desktop, manager.client.session("test") as neighbour:
+with Manager(Path(sys.argv[1]), profile=profile) as manager:
+    api_port = manager.port
+    with manager.admin.session("test") as desktop, manager.admin.session("test") as neighbour:
         count = "cat /sys/class/net/eth0/statistics/rx_packets"
         received = as_root(neighbour, count)
         desktop.put_file("escapes.py", Path(__file__).with_name("guest_escapes.py").read_bytes())

@@ -6,14 +6,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from rig import FILES, HOME, Manager
-from world import eventually
+from harness import Manager, eventually
 
 from deskgate import DeskgateError, actions
 
-home = Path(sys.argv[1])
+site = Path(sys.argv[1])
+home = site / "host"
+home.mkdir()
 subprocess.check_call(["mount", "-t", "tmpfs", "-o", "size=512m,mode=755", "small", home])
-(home / "images").symlink_to(HOME / "images")
 
 
 def ended(desktop):
@@ -22,8 +22,8 @@ def ended(desktop):
     return reason, manager.verdict(desktop.id)
 
 
-with Manager(home, f"image = 'workbench'\n{FILES}", home) as manager:
-    with manager.client.session("test") as desktop, manager.client.session("test") as neighbour:
+with Manager(site, home.name) as manager:
+    with manager.admin.session("test") as desktop, manager.admin.session("test") as neighbour:
         with contextlib.suppress(DeskgateError):
             desktop.act(actions.type_text("dd if=/dev/zero of=big bs=1M oflag=sync\n"))
         reason, verdict = ended(desktop)
@@ -34,13 +34,13 @@ with Manager(home, f"image = 'workbench'\n{FILES}", home) as manager:
         assert neighbour.act(actions.key("a")).done
 
     # Another program takes every last byte at once.
-    with manager.client.session("test") as desktop:
+    with manager.admin.session("test") as desktop:
         subprocess.run(
             ["dd", "if=/dev/zero", f"of={home}/filler", "bs=1M"], capture_output=True, check=False
         )
         with (
             pytest.raises(DeskgateError, match="disk is full") as refusal,
-            manager.client.session("test"),
+            manager.admin.session("test"),
         ):
             pass
         assert refusal.value.status == 503
@@ -49,5 +49,5 @@ with Manager(home, f"image = 'workbench'\n{FILES}", home) as manager:
         reason, verdict = ended(desktop)
         assert verdict.startswith("whole") or "interrupted" in verdict, (reason, verdict)
 
-    with manager.client.session("test") as desktop:
+    with manager.admin.session("test") as desktop:
         assert desktop.act(actions.key("a")).done

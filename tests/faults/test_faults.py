@@ -4,14 +4,11 @@ import contextlib
 import os
 import random
 import signal
-import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
-from rig import FILES, HOME, Manager, processes, run_unshared
-from world import eventually
+from harness import Manager, eventually, processes, run_unshared
 
 from deskgate import DeskgateError, actions
 
@@ -20,18 +17,10 @@ SESSIONS, AT_ONCE = 200, 4
 VICTIMS = ["manager", "qemu", "libvirt", "manager libvirt", "manager supervisor", "sigterm"]
 
 
-@pytest.fixture
-def home():
-    """One that no other manager uses, and that QEMU's user can enter."""
-    with tempfile.TemporaryDirectory() as folder:
-        os.chmod(folder, 0o755)
-        yield Path(folder)
-
-
 def work(manager, acknowledged, seed):
     """Acts until something breaks. Each acknowledged text must be in the recording."""
     chance = random.Random(seed)
-    with contextlib.suppress(DeskgateError), manager.client.session("test") as desktop:
+    with contextlib.suppress(DeskgateError), manager.admin.session("test") as desktop:
         texts = acknowledged.setdefault(desktop.id, [])
         for step in range(chance.randint(1, 30)):
             text = f"{seed}-{step} "
@@ -57,13 +46,12 @@ def strike(manager, victims, chance):
     return None
 
 
-def test_two_hundred_sessions_with_random_kills_leak_nothing_and_lose_nothing(tmp_path, home):
+def test_two_hundred_sessions_with_random_kills_leak_nothing_and_lose_nothing(site):
     chance, acknowledged, sessions, rounds = random.Random(1), {}, [], 0
-    (home / "images").symlink_to(HOME / "images")
-    manager = Manager(tmp_path, f"image = 'workbench'\n{FILES}", home)
+    manager = Manager(site)
     while len(sessions) < SESSIONS:
         with manager, ThreadPoolExecutor(AT_ONCE) as pool:
-            sessions = manager.client.sessions()
+            sessions = manager.admin.sessions()
             assert all(
                 one.state == "ended" and not manager.leftovers(one.id)
                 for one in sessions[: 2 * AT_ONCE]
@@ -82,7 +70,7 @@ def test_two_hundred_sessions_with_random_kills_leak_nothing_and_lose_nothing(tm
         rounds += 1
 
     with manager:
-        sessions, verdicts = manager.client.sessions(), []
+        sessions, verdicts = manager.admin.sessions(), []
         for session in sessions:
             assert session.state == "ended" and not manager.leftovers(session.id)
             verdicts.append(manager.verdict(session.id))
@@ -93,7 +81,7 @@ def test_two_hundred_sessions_with_random_kills_leak_nothing_and_lose_nothing(tm
             texts = acknowledged.pop(session.id, [])
             assert recorded[: len(texts)] == texts
         assert acknowledged == {}
-        assert all(approval.is_settled for approval in manager.client.approvals(None))
+        assert all(approval.is_settled for approval in manager.admin.approvals(None))
     whole, interrupted = (
         sum(word in verdict for verdict in verdicts) for word in ("whole and", "interrupted")
     )
@@ -102,5 +90,5 @@ def test_two_hundred_sessions_with_random_kills_leak_nothing_and_lose_nothing(tm
     print(f"{len(sessions)} sessions, {rounds} faults: {whole} whole, {interrupted} interrupted")
 
 
-def test_a_full_disk_ends_sessions_closes_their_recordings_and_passes(home):
-    run_unshared("--mount", "full_disk.py", home)
+def test_a_full_disk_ends_sessions_closes_their_recordings_and_passes(site):
+    run_unshared("--mount", "tests/faults/full_disk.py", site)

@@ -1,34 +1,31 @@
 """Containment of a guest in which the attacker is root."""
 
 import hashlib
-import os
 import socket
 import subprocess
-import tempfile
 import time
 from pathlib import Path
 
 import pytest
-from rig import (
+from harness import (
+    DESKGATE,
     FILES,
-    IS_ROOT,
     Manager,
     as_root,
-    build_intruder,
+    eventually,
     output,
     run_unshared,
     start_as_root,
 )
-from world import eventually
 
 pytestmark = pytest.mark.full
-NOBODY = 65534
 GIGABYTE = 10**9
 
 
 @pytest.fixture(scope="module", autouse=True)
 def image():
-    build_intruder()
+    folder = Path(__file__).with_name("intruder")
+    subprocess.check_call([DESKGATE, "image", "build", "test-intruder", "--from", folder])
 
 
 def profile_for(port):
@@ -36,20 +33,20 @@ def profile_for(port):
     return f"image = 'test-intruder'\n{FILES}ungated = true\negress = {{ host = 'erp.test', address = '127.0.0.1', ports = {ports} }}"
 
 
-def test_no_escape_reaches_a_decoy(tmp_path):
-    run_unshared("--net", "escapes.py", tmp_path)
+def test_no_escape_reaches_a_decoy(site):
+    run_unshared("--net", "tests/faults/escapes.py", site)
 
 
 @pytest.mark.parametrize("key", ["b", "o"], ids=["reboot", "power off"])
-def test_a_guest_that_reboots_or_powers_off_is_gone(tmp_path, key):
-    with Manager(tmp_path, profile_for(9)) as manager, manager.client.session("test") as desktop:
+def test_a_guest_that_reboots_or_powers_off_is_gone(site, key):
+    with Manager(site, profile=profile_for(9)) as manager, manager.admin.session("test") as desktop:
         start_as_root(desktop, f"sleep 1; echo {key} >/proc/sysrq-trigger")
         assert eventually(lambda: desktop.info().end_reason) == "the VM stopped"
         eventually(lambda: not manager.leftovers(desktop.id))
         assert manager.verdict(desktop.id).startswith("whole")
 
 
-def test_a_gigabyte_arrives_under_back_pressure_with_a_half_close_and_an_idle_connection(tmp_path):
+def test_a_gigabyte_arrives_under_back_pressure_with_a_half_close_and_an_idle_connection(site):
     sender = """python3 -c '
 import socket
 idle, bulk = (socket.create_connection(("erp.test", 7)) for _ in range(2))
@@ -64,8 +61,8 @@ print(bulk.makefile().read(), idle.makefile().read())'"""
 
     with (
         socket.create_server(("127.0.0.1", 0)) as host,
-        Manager(tmp_path, profile_for(host.getsockname()[1])) as manager,
-        manager.client.session("test") as desktop,
+        Manager(site, profile=profile_for(host.getsockname()[1])) as manager,
+        manager.admin.session("test") as desktop,
     ):
         name = start_as_root(desktop, sender)
         idle, bulk = host.accept()[0], host.accept()[0]
@@ -85,48 +82,15 @@ print(bulk.makefile().read(), idle.makefile().read())'"""
         ]
 
 
-def test_postgresql_works_and_works_again_after_a_restart(tmp_path):
-    programs = max(Path("/usr/lib/postgresql").glob("*/bin/initdb")).parent
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    with tempfile.TemporaryDirectory() as folder:
-        user = {"user": NOBODY, "group": NOBODY} if IS_ROOT else {}
-        if IS_ROOT:
-            os.chown(folder, NOBODY, NOBODY)
-
-        def server(program, *arguments):
-            subprocess.check_call(
-                [programs / program, "-D", "data", *arguments],
-                cwd=folder,
-                stdout=subprocess.DEVNULL,
-                **user,
-            )
-
-        start = (
-            "pg_ctl",
-            "start",
-            "-l",
-            "log",
-            "-o",
-            f"-c listen_addresses=127.0.0.1 -p {port} -k {folder}",
-        )
-        psql = "psql -h erp.test -p 7 -U test postgres -qAtc"
-        server("initdb", "--auth=trust", "--username=test", "--no-sync", "--locale=C")
-        server(*start)
-        try:
-            with (
-                Manager(tmp_path, profile_for(port)) as manager,
-                manager.client.session("test") as desktop,
-            ):
-                assert (
-                    as_root(
-                        desktop, f"seq 100000 | {psql} 'create table t (n int); copy t from stdin'"
-                    )
-                    == ""
-                )
-                server("pg_ctl", "stop", "--mode=fast")
-                assert "connection" in as_root(desktop, f"{psql} 'select 1'")
-                server(*start)
-                assert as_root(desktop, f"{psql} 'select sum(n) from t'") == "5000050000"
-        finally:
-            server("pg_ctl", "stop", "--mode=immediate")
+def test_postgresql_works_and_works_again_after_a_restart(site, postgres):
+    psql = "psql -h erp.test -p 7 -U test postgres -qAtc"
+    with (
+        Manager(site, profile=profile_for(postgres.port)) as manager,
+        manager.admin.session("test") as desktop,
+    ):
+        fill = f"seq 100000 | {psql} 'create table t (n int); copy t from stdin'"
+        assert as_root(desktop, fill) == ""
+        postgres.stop("fast")
+        assert "connection" in as_root(desktop, f"{psql} 'select 1'")
+        postgres.start()
+        assert as_root(desktop, f"{psql} 'select sum(n) from t'") == "5000050000"

@@ -1,7 +1,7 @@
 import subprocess
 
 import pytest
-from wine import WINDOWS_PROGRAMS, Helper, running
+from harness.wine import WINDOWS_PROGRAMS, Helper, running
 
 
 @pytest.fixture(scope="package")

@@ -7,8 +7,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
-from rig import FILES, Manager, output
-from world import DESKGATE, ROOT
+from harness import DESKGATE, FILES, ROOT, Manager, output
 
 from deskgate import actions
 
@@ -97,7 +96,7 @@ def test_the_registry_files_import_under_wine(disc, wine, helper):
 
 
 @pytest.mark.full
-def test_the_linux_template_builds_an_image_that_runs_a_session(tmp_path):
+def test_the_linux_template_builds_an_image_that_runs_a_session(tmp_path, site):
     def deskgate(*arguments):
         subprocess.check_call([DESKGATE, "image", *arguments], cwd=tmp_path)
 
@@ -113,6 +112,6 @@ def test_the_linux_template_builds_an_image_that_runs_a_session(tmp_path):
     (tmp_path / "output-linux/image.toml").write_text(manifest)
     deskgate("import", "test-packer", "output-linux/disk.qcow2", "--from", "output-linux")
     profile = f"image = 'test-packer'\n{FILES}"
-    with Manager(tmp_path, profile) as manager, manager.client.session("test") as desktop:
+    with Manager(site, profile=profile) as manager, manager.admin.session("test") as desktop:
         desktop.act(actions.type_text("cp /opt/licence .; mv licence outbox\n"))
         assert output(desktop, "licence") == "from the installer"

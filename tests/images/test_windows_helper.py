@@ -2,8 +2,8 @@
 
 import base64
 
-from wine import WINDOWS_PROGRAMS
-from world import eventually
+from harness import eventually
+from harness.wine import WINDOWS_PROGRAMS
 
 
 def point_at(wine, control):

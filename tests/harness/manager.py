@@ -3,15 +3,17 @@
 import os
 import ssl
 import subprocess
+from contextlib import ExitStack
+from functools import cached_property
 
 import httpx
-from rig import FILES, HOME
-from services import free_ports
 from websockets.sync.client import connect
-from world import DESKGATE
 
 from deskgate import Deskgate
 
+from .machine import DESKGATE, HOME, free_ports, processes, serving
+
+FILES = "files = { put = true, get = true }\n"
 PROFILE = f"image = 'workbench'\n{FILES}"
 
 
@@ -26,13 +28,17 @@ def make_certificate(folder):
         subprocess.run(command, cwd=folder, check=True, capture_output=True)
 
 
-class Host:
-    def __init__(self, site, name, has_images=True):
+class Manager:
+    """Serves while it is entered. `site` is the fixture's folder, which managers may share."""
+
+    def __init__(self, site, name="host", profile=None, has_images=True):
         self.site, self.name, self.process = site, name, None
         self.home, self.config = site / name, site / f"{name}.toml"
         (self.port,) = free_ports(1)
         self.url = f"https://127.0.0.1:{self.port}"
-        self.home.mkdir()
+        self.home.mkdir(exist_ok=True)
+        if profile:
+            (site / "profiles/test.toml").write_text(profile)
         if has_images:
             (self.home / "images").symlink_to(HOME / "images")
         self.environment = os.environ | {
@@ -49,6 +55,19 @@ class Host:
         tls = "tls = { certificate = 'tls.pem', key = 'tls.key' }"
         self.config.write_text(f"listen = '127.0.0.1:{self.port}'\n{tls}\n{more}")
 
+    def join_cluster(self, database, seaweed, bucket):
+        self.configure(f"""
+            database = '{database}'
+            max_sessions = 4
+            cluster = {{ name = '{self.name}', url = '{self.url}', lost_after_seconds = 10 }}
+            [store]
+            bucket = '{bucket}'
+            endpoint = '{seaweed.endpoint}'
+            access_key_id = 'deskgate'
+            secret_access_key = {{ env = 'STORE_SECRET' }}
+        """)
+        return self
+
     def attempt(self, *arguments, **environment):
         command, environment = [DESKGATE, *arguments], self.environment | environment
         return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
@@ -62,22 +81,33 @@ class Host:
         return self.run("token", "create", "--role", role, "--principal", role, *flags)
 
     def __enter__(self):
-        command = [DESKGATE, "serve", "--profiles", self.site / "profiles"]
-        with (self.home / "log").open("a") as log:
-            self.process = subprocess.Popen(
-                command, env=self.environment, stdout=subprocess.PIPE, stderr=log, text=True
+        with ExitStack() as stack:
+            stack.callback(self.print_troubles)
+            log = stack.enter_context((self.site / f"{self.name}.log").open("a"))
+            arguments = "serve", "--profiles", self.site / "profiles"
+            self.process, ready = stack.enter_context(
+                serving(*arguments, env=self.environment, stderr=log)
             )
-        assert self.url in self.process.stdout.readline(), self.log()
+            assert self.url in ready
+            self.stop = stack.pop_all().close
         return self
 
     def __exit__(self, *_):
-        self.process.terminate()
-        self.process.wait()
-        self.process.stdout.close()
-        print(*(line for line in self.log() if '"INFO"' not in line), sep="\n")
+        self.stop()
 
     def log(self):
-        return (self.home / "log").read_text().splitlines()
+        return (self.site / f"{self.name}.log").read_text().splitlines()
+
+    def print_troubles(self):
+        print(*(line for line in self.log() if '"INFO"' not in line), sep="\n")
+
+    @cached_property
+    def admin_token(self):
+        return self.token("admin")
+
+    @cached_property
+    def admin(self):
+        return self.client(self.admin_token)
 
     def client(self, token):
         return Deskgate(self.url, token)
@@ -90,6 +120,9 @@ class Host:
         headers = {"authorization": f"Bearer {token}"}
         return httpx.request(method, self.url + path, headers=headers, **options)
 
+    def get(self, path):
+        return self.call("GET", f"/v1/{path}", self.admin_token).raise_for_status().json()
+
     def start(self, token, profile="test"):
         answer = self.call("POST", "/v1/sessions", token, json={"profile": profile, "task": ""})
         assert answer.status_code == 201, answer.text
@@ -97,6 +130,15 @@ class Host:
 
     def has(self, session):
         return (self.home / f"recordings/{session}.dgrec").exists()
+
+    def verdict(self, session):
+        said = self.attempt("verify", self.home / f"recordings/{session}.dgrec")
+        return said.stdout + said.stderr
+
+    def leftovers(self, session):
+        links = self.home.glob("run/*/sockets")
+        sockets = [path for link in links for path in link.glob(f"{session}.*")]
+        return [*self.home.glob(f"run/*/{session}.*"), *sockets, *processes(f"guest={session}")]
 
     def stream(self, path, token):
         headers = {"authorization": f"Bearer {token}"}

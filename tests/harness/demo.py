@@ -1,40 +1,24 @@
 """The demo's manager and ERP, as the tests reach them."""
 
+import json
 import os
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from pathlib import Path
 
 import httpx
 
-from deskgate import Deskgate, DeskgateError
+from deskgate import Deskgate
 
-ROOT = Path(__file__).parents[2]
-DESKGATE = str(ROOT / os.environ.get("PROGRAMS", "target/debug") / "deskgate")
-# It only bounds a test that is failing.
-PATIENCE_SECONDS = int(os.environ.get("DESKGATE_TEST_PATIENCE", "180"))
+from .machine import PATIENCE_SECONDS, ROOT, eventually, serving
 
 
-def eventually(condition, patience=PATIENCE_SECONDS):
-    deadline = time.monotonic() + patience
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.1)
-    return found
+class Demo:
+    @classmethod
+    @contextmanager
+    def start(cls):
+        with serving("demo", "--serve", "--json") as (_, ready):
+            yield cls(json.loads(ready))
 
-
-def find(desktop, role, name):
-    def look():
-        try:
-            return [one for one in desktop.elements() if (one.role, one.name) == (role, name)]
-        except DeskgateError as error:
-            assert error.status == 502
-
-    return eventually(look)[0].bounds.centre
-
-
-class World:
     def __init__(self, started):
         self.url, self.tokens, self.erp = started["url"], started["tokens"], started["erp"]
         self.operator, self.reviewer, self.auditor = (
@@ -42,7 +26,7 @@ class World:
         )
 
     def environment(self, **more):
-        """For a program that must reach nothing but loopback: no proxy and no key of the user's."""
+        """Has no proxy and no key of the user's, so a program reaches nothing but loopback."""
         return {
             "PATH": os.environ["PATH"],
             "PYTHONPATH": str(ROOT / "sdk"),

@@ -3,8 +3,20 @@ import tempfile
 from pathlib import Path
 
 import pytest
-import services
-from hosts import PROFILE, make_certificate
+from harness import PROFILE, Demo, make_certificate, services
+
+
+@pytest.fixture(scope="session")
+def demo():
+    """One demo manager, with its ERP, serves all tests."""
+    with Demo.start() as started:
+        yield started
+
+
+@pytest.fixture
+def workbench(demo):
+    with demo.operator.session("workbench") as desktop:
+        yield desktop
 
 
 @pytest.fixture

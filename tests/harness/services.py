@@ -11,15 +11,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import httpx
-from world import ROOT, eventually
+
+from .machine import IS_ROOT, ROOT, eventually, free_ports, running
 
 NOBODY = 65534
-
-
-def free_ports(count):
-    with contextlib.ExitStack() as held:
-        taken = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [one.getsockname()[1] for one in taken]
 
 
 def status(method, url):
@@ -29,18 +24,26 @@ def status(method, url):
         return None
 
 
-@contextlib.contextmanager
-def running(command, **options):
-    with subprocess.Popen(command, **options) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
 class Postgres:
-    def __init__(self, programs, port):
-        self.programs, self.port, self.count = programs, port, 0
+    def __init__(self, folder):
+        self.programs = max(Path("/usr/lib/postgresql").glob("*/bin/initdb")).parent
+        self.folder, (self.port,), self.count = folder, free_ports(1), 0
+        # PostgreSQL refuses to run as root.
+        self.user = {"user": NOBODY, "group": NOBODY} if IS_ROOT else {}
+        if IS_ROOT:
+            os.chown(folder, NOBODY, NOBODY)
+        self.run("initdb", "--auth=trust", "--username=test", "--no-sync", "-EUTF8", "--locale=C")
+
+    def run(self, program, *arguments):
+        command = [self.programs / program, "-D", "data", *arguments]
+        subprocess.check_call(command, cwd=self.folder, stdout=subprocess.DEVNULL, **self.user)
+
+    def start(self):
+        options = f"-h 127.0.0.1 -p {self.port} -k {self.folder} -c fsync=off"
+        self.run("pg_ctl", "start", "--wait", "--log=log", "--options", options)
+
+    def stop(self, mode):
+        self.run("pg_ctl", "stop", f"--mode={mode}")
 
     def url(self, database, port=None):
         return f"postgres://test@127.0.0.1:{port or self.port}/{database}"
@@ -55,24 +58,13 @@ class Postgres:
 
 @contextlib.contextmanager
 def postgres():
-    programs = max(Path("/usr/lib/postgresql").glob("*/bin/initdb")).parent
-    (port,) = free_ports(1)
     with tempfile.TemporaryDirectory() as folder:
-        user = {"user": NOBODY, "group": NOBODY} if os.geteuid() == 0 else {}
-        if user:
-            os.chown(folder, NOBODY, NOBODY)
-
-        def run(program, *arguments):
-            command = [programs / program, "-D", "data", *arguments]
-            subprocess.check_call(command, cwd=folder, stdout=subprocess.DEVNULL, **user)
-
-        run("initdb", "--auth=trust", "--username=test", "--no-sync", "-E", "UTF8", "--locale=C")
-        options = f"-h 127.0.0.1 -p {port} -k {folder} -c fsync=off"
-        run("pg_ctl", "start", "--wait", "--log=log", "--options", options)
+        server = Postgres(folder)
+        server.start()
         try:
-            yield Postgres(programs, port)
+            yield server
         finally:
-            run("pg_ctl", "stop", "--mode=immediate")
+            server.stop("immediate")
 
 
 class Seaweed:

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from contextlib import ExitStack, contextmanager
 
-from world import ROOT, eventually
+from .machine import ROOT, eventually
 
 TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
 WINDOWS_PROGRAMS = TARGET / "guest-helper/x86_64-win7-windows-gnu/guest"

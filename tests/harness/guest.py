@@ -1,0 +1,33 @@
+"""Work inside a session's guest."""
+
+import uuid
+
+from deskgate import DeskgateError
+
+from .machine import eventually
+
+
+def find(desktop, role, name):
+    def look():
+        try:
+            return [one for one in desktop.elements() if (one.role, one.name) == (role, name)]
+        except DeskgateError as error:
+            assert error.status == 502
+
+    return eventually(look)[0].bounds.centre
+
+
+def start_as_root(desktop, script):
+    """Only the image in `tests/faults/intruder` obeys this."""
+    name = uuid.uuid4().hex
+    desktop.put_file("root.sh", f"# {name}\n{script}\n".encode())
+    return name
+
+
+def output(desktop, name):
+    eventually(lambda: name in [file.name for file in desktop.files().results], patience=900)
+    return desktop.get_file(name).decode().strip()
+
+
+def as_root(desktop, script):
+    return output(desktop, start_as_root(desktop, script))

@@ -145,7 +145,6 @@ async fn press_behind_the_gate(session: &str, key: u8) {
 }
 
 #[tokio::test]
-#[ignore = "takes minutes; run by make test-full"]
 async fn a_field_that_changes_after_the_evidence_makes_the_approval_stale() {
     let Demo { manager, erp, .. } = Demo::start();
     let desktop = Desktop::start(&manager, "goods-receipt").await;
@@ -177,7 +176,6 @@ default = 'allow'
 rules = [{ name = 'post', verdict = 'hold', keys = 'F9' }, { name = 'the rest', verdict = 'allow', window = 'Terminal' }]";
 
 #[tokio::test]
-#[ignore = "run by make test-full"]
 async fn without_fields_the_pixels_are_read_and_a_clock_or_caret_does_not_make_them_stale() {
     let server = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
     let port = server.local_addr().unwrap().port();

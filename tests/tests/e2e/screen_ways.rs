@@ -271,28 +271,29 @@ async fn try_ways(gates: Gates, chosen: std::ops::Range<usize>) {
     assert_eq!(surprises, [""; 0]);
 }
 
-/// One of each kind runs in `make test`, and the rest in `make test-full`.
-const QUICK: usize = 4;
+/// The first ways are one of each kind: a click, typed text, a drag, and a key held across calls.
+const SAMPLED: usize = 4;
 const ALL: usize = 30;
 
-macro_rules! trials {
-    ($($quick:ident, $rest:ident: $gates:expr;)*) => {$(
-        #[tokio::test]
-        #[ignore = "takes minutes; run by `make test-full`"]
-        async fn $quick() {
-            try_ways($gates, 0..QUICK).await;
-        }
-
-        #[tokio::test]
-        #[ignore = "takes minutes; run by `make test-full`"]
-        async fn $rest() {
-            try_ways($gates, QUICK..ALL).await;
-        }
-    )*};
+#[tokio::test]
+async fn the_screen_gate_alone_stops_a_way_of_each_kind() {
+    try_ways(Gates::Screen, 0..SAMPLED).await;
 }
 
-trials! {
-    with_the_gates_off_the_main_ways_post, with_the_gates_off_the_other_ways_post: Gates::Off;
-    the_screen_gate_alone_stops_the_main_ways, the_screen_gate_alone_stops_the_other_ways: Gates::Screen;
-    the_wire_gate_alone_stops_the_main_ways, the_wire_gate_alone_stops_the_other_ways: Gates::Wire;
+#[tokio::test]
+#[ignore = "takes minutes; run by `make test-full`"]
+async fn the_screen_gate_alone_stops_the_other_ways() {
+    try_ways(Gates::Screen, SAMPLED..ALL).await;
+}
+
+#[tokio::test]
+#[ignore = "takes minutes; run by `make test-full`"]
+async fn the_wire_gate_alone_stops_every_way() {
+    try_ways(Gates::Wire, 0..ALL).await;
+}
+
+#[tokio::test]
+#[ignore = "takes minutes; run by `make test-full`"]
+async fn with_the_gates_off_every_way_posts() {
+    try_ways(Gates::Off, 0..ALL).await;
 }

@@ -42,7 +42,6 @@ pub async fn tls_front(host: &str, behind: &str) -> (u16, String) {
 }
 
 #[tokio::test]
-#[ignore = "run by make test-full"]
 async fn https_is_gated_like_http_and_the_hosts_certificate_is_checked() {
     let erp_only = Demo::start();
     let (erp, (port, pem)) = (&erp_only.erp, tls_front("erp.test", &erp_only.erp.url).await);

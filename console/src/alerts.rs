@@ -4,14 +4,14 @@ use deskgate_api::AlertCause;
 use eframe::egui::{CentralPanel, ScrollArea, Ui};
 
 use crate::link::Lists;
+use crate::navigation::Navigate;
 use crate::theme::{self, palette};
 use crate::widgets::{Widgets, title_of};
-use crate::workspace::Go;
 use crate::{icon, text};
 
 const ROW_HEIGHT: f32 = 48.0;
 
-pub fn ui(ui: &mut Ui, lists: &Lists) -> Option<Go> {
+pub fn ui(ui: &mut Ui, lists: &Lists) -> Option<Navigate> {
     let (colours, mut go) = (palette(ui), None);
     CentralPanel::default().frame(theme::canvas(ui)).show(ui, |ui| {
         if lists.alerts.is_empty() {
@@ -61,7 +61,7 @@ pub fn ui(ui: &mut Ui, lists: &Lists) -> Option<Go> {
                         });
                     };
                     if ui.row(&format!("{cause}: {}", alert.detail), ROW_HEIGHT, false, content).clicked() {
-                        go = Some(Go::Replay(alert.session.clone(), Some(alert.time)));
+                        go = Some(Navigate::Replay(alert.session.clone(), Some(alert.time)));
                     }
                 }
             },

@@ -1,20 +1,17 @@
 //! The approvals that wait, oldest first, and those that were closed.
 
-use std::time::Duration;
-
-use deskgate_api::{Approval, Posting, Timestamp, visible};
-use deskgate_reports::export::clock;
+use deskgate_api::{Approval, Posting, visible};
 use eframe::egui::{CentralPanel, Key, Panel, ScrollArea, Ui};
 
-use crate::approval::{ApprovalView, closing_words};
+use crate::approval::ApprovalView;
 use crate::link::{Link, Lists};
+use crate::navigation::Navigate;
+use crate::status::{closing_words, time_left_ui};
 use crate::theme::{self, palette};
 use crate::widgets::{Widgets, stepped};
-use crate::workspace::Go;
 use crate::{icon, text};
 
 const ROW_HEIGHT: f32 = 68.0;
-const URGENT_SECONDS: f64 = 120.0;
 
 #[derive(Default)]
 pub struct Inbox {
@@ -36,21 +33,6 @@ pub fn notify(approval: &Approval) {
     });
 }
 
-/// Also has the window drawn again when it has run down by a second.
-pub fn time_left_ui(ui: &mut Ui, approval: &Approval) {
-    let left = Timestamp::now().duration_until(approval.expires).as_secs_f64();
-    if left > 0.0 {
-        ui.ctx().request_repaint_after(Duration::from_secs(1));
-    }
-    let (icon, colour) = if left < URGENT_SECONDS {
-        (icon::WARNING, palette(ui).bad)
-    } else {
-        (icon::CLOCK, palette(ui).quiet)
-    };
-    let (overdue, colour) = if approval.escalated { ("Overdue, ", palette(ui).bad) } else { ("", colour) };
-    ui.chip(icon, &format!("{overdue}{} left", clock(left)), colour);
-}
-
 impl Inbox {
     pub fn on_view(&self) -> Option<&str> {
         self.view.as_ref().map(|view| view.id.as_str())
@@ -63,7 +45,7 @@ impl Inbox {
     }
 
     /// An approval on view is never swapped for another: the reviewer may be about to click.
-    pub fn ui(&mut self, ui: &mut Ui, link: &Link, lists: &Lists) -> Option<Go> {
+    pub fn ui(&mut self, ui: &mut Ui, link: &Link, lists: &Lists) -> Option<Navigate> {
         let wants_next = self.view.is_none() || ui.shortcut(Key::N);
         let next = lists.next_pending(self.on_view()).filter(|_| wants_next);
         let list = Panel::left("approvals")

@@ -66,10 +66,10 @@ impl Picture {
 
 /// Which part of a screen is on view. Several pictures can share one.
 #[derive(Default)]
-pub struct Lens {
+pub struct PanZoom {
     /// The monitor's pixels for each of the screen's; `None` fits the whole screen.
     pub zoom: Option<f32>,
-    /// In the screen's pixels.
+    /// The middle of the view, in the screen's pixels.
     pub centre: Pos2,
 }
 
@@ -82,7 +82,7 @@ pub struct Placed {
     scale: f32,
 }
 
-impl Lens {
+impl PanZoom {
     pub fn show(&self, ui: &mut Ui, room: Rect, picture: &Picture, name: &str, sense: Sense) -> Placed {
         let density = ui.pixels_per_point();
         // Enlarged by a fraction, the pixels would come out uneven.

@@ -6,16 +6,17 @@ use eframe::egui::{CentralPanel, Key, Panel, ScrollArea, TextEdit, Ui};
 
 use crate::jobs::{Job, finished};
 use crate::link::Link;
+use crate::navigation::Navigate;
+use crate::status::posting_look;
 use crate::theme::{self, palette};
 use crate::widgets::{Widgets, title_of};
-use crate::workspace::Go;
 use crate::{icon, text};
 
 const PAGE: u32 = 50;
 const ROW_HEIGHT: f32 = 48.0;
 
 #[derive(Default)]
-pub struct Finder {
+pub struct SearchView {
     form: Search,
     /// What `found` answers.
     asked: Option<Search>,
@@ -25,7 +26,7 @@ pub struct Finder {
     error: Option<String>,
 }
 
-impl Finder {
+impl SearchView {
     pub fn refresh(&mut self) {
         self.asked = None;
     }
@@ -40,7 +41,7 @@ impl Finder {
             (Some(link.call(async move |client| Ok(client.search(&page).await?))), Some(search), None);
     }
 
-    pub fn ui(&mut self, ui: &mut Ui, link: &Link) -> Option<Go> {
+    pub fn ui(&mut self, ui: &mut Ui, link: &Link) -> Option<Navigate> {
         let is_sent = Panel::left("filters")
             .exact_size(264.0)
             .resizable(false)
@@ -94,7 +95,7 @@ impl Finder {
         is_sent || clears
     }
 
-    fn results_ui(&mut self, ui: &mut Ui, link: &Link) -> Option<Go> {
+    fn results_ui(&mut self, ui: &mut Ui, link: &Link) -> Option<Navigate> {
         match (&self.error, self.found.is_empty(), &self.searching) {
             (Some(error), true, _) => ui.empty_state(icon::BAD, "The search failed", error, |_| {}),
             (_, true, Some(_)) => ui.empty_state(icon::WAITING, "Searching…", "", |_| {}),
@@ -121,7 +122,7 @@ impl Finder {
                     Some(session) => {
                         let name = format!("Replay {}, {}", title_of(session), session.state);
                         if ui.row(&name, ROW_HEIGHT, false, |ui| row_ui(ui, session)).clicked() {
-                            go = Some(Go::Replay(session.id.clone(), None));
+                            go = Some(Navigate::Replay(session.id.clone(), None));
                         }
                     }
                     None => wants_more = ui.vertical_centered(|ui| ui.button("Show more").clicked()).inner,
@@ -140,7 +141,7 @@ fn row_ui(ui: &mut Ui, session: &Session) {
     let chips = |ui: &mut Ui| {
         ui.state_chip(session);
         if let Some(posting) = &session.posting {
-            let (icon, colour) = crate::approval::posting_look(posting, colours);
+            let (icon, colour) = posting_look(posting, colours);
             ui.chip(icon, &format!("{:.40}", posting.describe()), colour);
         }
         if session.legal_hold.is_some() {

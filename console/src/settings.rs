@@ -13,7 +13,7 @@ const MAX_SERVERS: usize = 8;
 #[serde(default)]
 pub struct Server {
     pub url: String,
-    /// As `--key` takes it.
+    /// The trusted key, in any form that `--key` takes.
     pub key: String,
 }
 
@@ -22,7 +22,7 @@ pub struct Server {
 pub struct Settings {
     /// The latest first.
     pub servers: Vec<Server>,
-    /// Without it, the system's theme.
+    /// `None` follows the system's theme.
     pub dark: Option<bool>,
     #[serde(skip)]
     path: Option<PathBuf>,
@@ -49,7 +49,10 @@ impl Settings {
         };
         let read = || -> Result<Self> {
             anyhow::ensure!(file.metadata()?.len() <= MAX_FILE_BYTES, "it is larger than 1 MiB");
-            Ok(serde_json::from_str(std::fs::read_to_string(file)?.trim_start_matches('\u{feff}'))?)
+            let bytes = std::fs::read(file)?;
+            let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+            anyhow::ensure!(!is_malformed, "it is neither UTF-8 nor UTF-16");
+            Ok(serde_json::from_str(&text)?)
         };
         match read() {
             Ok(settings) => (Self { path, ..settings }, None),

@@ -94,7 +94,7 @@ pub fn differences(before: &str, after: &str) -> [Vec<Range<usize>>; 2] {
     ]
 }
 
-/// In this machine's time zone, with the date unless it is today.
+/// Formats the time in this machine's zone, with the date unless it is today.
 pub fn when(time: Timestamp) -> String {
     let [time, now] =
         [time, Timestamp::now()].map(|time| time.to_zoned_datetime(jiff::tz::TimeZone::system()));
@@ -105,7 +105,7 @@ pub fn counted(count: usize, thing: &str) -> String {
     format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
 }
 
-/// With a capital at its start.
+/// Starts the text with a capital.
 pub fn sentence(text: &str) -> String {
     let mut characters = text.chars();
     characters.next().into_iter().flat_map(char::to_uppercase).chain(characters).collect()

@@ -8,8 +8,9 @@ use eframe::egui::{
 use crate::inbox::Inbox;
 use crate::link::Link;
 use crate::live::{LiveSession, Wall};
+use crate::navigation::Navigate;
 use crate::replay::Loading;
-use crate::search::Finder;
+use crate::search::SearchView;
 use crate::theme::{self, palette};
 use crate::widgets::{Widgets, icon_text, named};
 use crate::{alerts, icon, text};
@@ -22,15 +23,7 @@ enum Place {
     Recordings,
 }
 
-/// Where a view asks to go.
-pub enum Go {
-    Approval(String),
-    Live(String),
-    Replay(String, Option<Timestamp>),
-    Back,
-}
-
-/// It lies over a place until the person goes back.
+/// A view that lies over a place until the person goes back.
 enum Detail {
     Live(Box<LiveSession>),
     Replay(Box<Loading>),
@@ -42,7 +35,7 @@ pub struct Workspace {
     detail: Option<Detail>,
     inbox: Inbox,
     wall: Wall,
-    finder: Finder,
+    search: SearchView,
     /// Later alerts are counted as new.
     alerts_seen: Timestamp,
     titled_with: Option<usize>,
@@ -50,14 +43,14 @@ pub struct Workspace {
 
 impl Workspace {
     pub fn new(link: Link) -> Self {
-        let (inbox, wall, finder) = Default::default();
+        let (inbox, wall, search) = Default::default();
         Self {
             link,
             place: Place::Inbox,
             detail: None,
             inbox,
             wall,
-            finder,
+            search,
             alerts_seen: Timestamp::now(),
             titled_with: None,
         }
@@ -68,7 +61,7 @@ impl Workspace {
             (Place::Live, Some(Detail::Live(LiveSession::new(&self.link, session).into())));
     }
 
-    /// Before any shortcut is read, since in a takeover the keys are the desktop's.
+    /// Call this before any shortcut is read, since in a takeover the keys are the desktop's.
     pub fn take_keys(&mut self, ui: &mut Ui) {
         if let Some(Detail::Live(live)) = &mut self.detail {
             live.take_keys(ui);
@@ -94,7 +87,7 @@ impl Workspace {
                 || ui.input_mut(|input| input.consume_key(Modifiers::COMMAND, key))
             {
                 (self.place, self.detail) = (place, None);
-                self.finder.refresh();
+                self.search.refresh();
             }
         }
         let me = lists
@@ -158,21 +151,24 @@ impl Workspace {
                     lists.alerts.first().map_or(self.alerts_seen, |alert| alert.time.max(self.alerts_seen));
                 alerts::ui(ui, &lists)
             }
-            (None, Place::Recordings) => self.finder.ui(ui, link),
+            (None, Place::Recordings) => self.search.ui(ui, link),
         };
-        let Some(go) = go.or_else(|| (self.detail.is_some() && ui.shortcut(Key::Escape)).then_some(Go::Back))
+        let Some(go) =
+            go.or_else(|| (self.detail.is_some() && ui.shortcut(Key::Escape)).then_some(Navigate::Back))
         else {
             return;
         };
         self.detail = match go {
-            Go::Approval(id) => {
+            Navigate::Approval(id) => {
                 self.place = Place::Inbox;
                 self.inbox.open(link, id);
                 None
             }
-            Go::Live(session) => Some(Detail::Live(LiveSession::new(link, session).into())),
-            Go::Replay(session, time) => Some(Detail::Replay(Loading::download(link, session, time).into())),
-            Go::Back => None,
+            Navigate::Live(session) => Some(Detail::Live(LiveSession::new(link, session).into())),
+            Navigate::Replay(session, time) => {
+                Some(Detail::Replay(Loading::download(link, session, time).into()))
+            }
+            Navigate::Back => None,
         };
         ui.ctx().request_repaint();
     }

@@ -54,6 +54,11 @@ pub fn preamble(version: u32) -> Vec<u8> {
     [MAGIC.as_slice(), &version.to_le_bytes()].concat()
 }
 
+/// Whether the input starts as a recording does, even one of a newer format.
+pub fn is_recording(mut input: impl Read) -> bool {
+    matches!(read_preamble(&mut input), Ok(_) | Err(Error::NewerVersion(_)))
+}
+
 /// Gives the version.
 pub fn read_preamble(input: &mut impl Read) -> Result<u32, Error> {
     let bytes = read_up_to(input, PREAMBLE_BYTES as usize)?;

@@ -38,10 +38,6 @@ impl Frame {
         blake3::hash(&self.rgb).to_string()
     }
 
-    pub fn to_png(&self) -> Vec<u8> {
-        crate::png::encode_once(self)
-    }
-
     /// Each pixel is the mean of a square with this side.
     pub fn shrunk(&self, side: u32) -> Self {
         let size = Size { width: self.size.width.div_ceil(side), height: self.size.height.div_ceil(side) };

@@ -66,7 +66,7 @@ impl SigningKey {
 impl PublicKey {
     /// Takes the key itself in hexadecimal, or the path of a file that holds it.
     pub fn from_argument(argument: &str) -> Result<Self, KeyError> {
-        match decode(argument) {
+        match decode(argument.as_bytes()) {
             Some(bytes) => Self::from_bytes(&bytes, argument),
             None => Self::from_file(Path::new(argument)),
         }
@@ -136,9 +136,9 @@ fn keys_in(folder: PathBuf) -> Result<Vec<PublicKey>, KeyError> {
 }
 
 /// Takes digits as people save them: with a byte-order mark, as UTF-16, wrapped or in capitals.
-fn decode(text: &str) -> Option<[u8; 32]> {
-    let ignored = |c: char| c.is_whitespace() || matches!(c, '\0' | '\u{feff}' | char::REPLACEMENT_CHARACTER);
-    hex::decode(text.replace(ignored, "")).ok()?.try_into().ok()
+fn decode(bytes: &[u8]) -> Option<[u8; 32]> {
+    let ignored = |c: char| c.is_whitespace() || matches!(c, '\0' | char::REPLACEMENT_CHARACTER);
+    hex::decode(encoding_rs::UTF_8.decode(bytes).0.replace(ignored, "")).ok()?.try_into().ok()
 }
 
 fn read_key_file(path: &Path) -> Result<[u8; 32], KeyError> {
@@ -146,7 +146,7 @@ fn read_key_file(path: &Path) -> Result<[u8; 32], KeyError> {
     fs::File::open(path)
         .and_then(|file| io::copy(&mut io::Read::take(file, MAX_KEY_FILE_BYTES), &mut bytes))
         .map_err(|error| KeyError::File(path.to_owned(), error))?;
-    decode(&String::from_utf8_lossy(&bytes)).ok_or_else(|| KeyError::Malformed(path.display().to_string()))
+    decode(&bytes).ok_or_else(|| KeyError::Malformed(path.display().to_string()))
 }
 
 fn random_secret(path: &Path) -> Result<String, KeyError> {

@@ -16,7 +16,7 @@ pub struct Address {
 
 pub struct Placements {
     pub size: Size,
-    /// By rising position in the grid.
+    /// The tiles are sorted by their position in the grid.
     pub tiles: Vec<(usize, Address)>,
 }
 

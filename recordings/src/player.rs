@@ -12,7 +12,7 @@ use crate::format::{Header, PREAMBLE_BYTES, kind};
 use crate::index::Index;
 use crate::placements::{Address, Placements};
 use crate::records::Records;
-use crate::shelf::Shelf;
+use crate::tile_cache::TileCache;
 use crate::tiles::tile_count;
 use crate::{Error, Frame};
 
@@ -29,7 +29,7 @@ struct Played {
 pub struct Player {
     records: Records,
     index: Index,
-    shelf: Shelf,
+    tile_cache: TileCache,
     session: String,
     start: Timestamp,
     played: Played,
@@ -46,7 +46,7 @@ impl Player {
         let first = first.ok_or_else(|| Error::damaged("the header is missing"))?;
         let Header { session } = serde_json::from_slice(&records.payload(first)?).map_err(Error::damaged)?;
         let (index, start) = (Index::load(&mut records)?, first.head.time()?);
-        Ok(Self { records, index, shelf: Shelf::new()?, session, start, played: Played::default() })
+        Ok(Self { records, index, tile_cache: TileCache::new()?, session, start, played: Played::default() })
     }
 
     pub fn session(&self) -> &str {
@@ -140,7 +140,7 @@ impl Player {
         // Latest first: unpacking a stream's last record unpacks the earlier ones on the way.
         changed.sort_by_key(|(_, address)| std::cmp::Reverse(*address));
         for tile in changed {
-            self.shelf.paint(&mut self.records, &self.index, &mut frame, tile)?;
+            self.tile_cache.paint(&mut self.records, &self.index, &mut frame, tile)?;
         }
         self.played = Played { next_number, next_offset, tiles, frame };
         Ok(&self.played.frame)

@@ -35,8 +35,10 @@ impl PngEncoder {
     }
 }
 
-pub fn encode_once(frame: &Frame) -> Vec<u8> {
-    encode(frame, &Frame::default(), &mut Vec::new())
+impl Frame {
+    pub fn to_png(&self) -> Vec<u8> {
+        encode(self, &Self::default(), &mut Vec::new())
+    }
 }
 
 fn encode(frame: &Frame, last: &Frame, bands: &mut Vec<Band>) -> Vec<u8> {

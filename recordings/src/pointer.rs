@@ -27,7 +27,7 @@ impl PointerTrack {
         Self(moves)
     }
 
-    /// With the time when it got there.
+    /// Gives the place, and the time when the pointer got there.
     pub fn at(&self, time: Timestamp) -> Option<(Timestamp, Point)> {
         self.0[..self.0.partition_point(|(moved, _)| *moved <= time)].last().copied()
     }

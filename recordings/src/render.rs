@@ -27,7 +27,7 @@ const ARROW: [&str; 17] = [
     "      ##",
 ];
 
-/// As PNG or JPEG. The rendering must have been made for a frame of this size.
+/// Gives a PNG or a JPEG. The rendering must have been made for a frame of this size.
 pub fn render(frame: &Frame, rendering: &Rendering) -> Vec<u8> {
     if *rendering == Rendering::plain(frame.size()) {
         return frame.to_png();
@@ -41,7 +41,7 @@ pub fn render(frame: &Frame, rendering: &Rendering) -> Vec<u8> {
     }
     if let Some(Point { x, y }) = pointer.filter(|pointer| area.contains(*pointer)) {
         let place = |offset: i32, from: i32, to: u32| (2 * offset + 1) as u32 * to / (2 * from as u32);
-        draw_arrow(
+        draw_pointer(
             &mut picture,
             place(x - area.x, area.width, size.width),
             place(y - area.y, area.height, size.height),
@@ -60,7 +60,7 @@ pub fn render(frame: &Frame, rendering: &Rendering) -> Vec<u8> {
     bytes
 }
 
-pub(crate) fn draw_arrow(picture: &mut RgbImage, left: u32, top: u32) {
+pub fn draw_pointer(picture: &mut RgbImage, left: u32, top: u32) {
     for (y, row) in (top..).zip(ARROW) {
         for (x, mark) in (left..).zip(row.chars()).filter(|(_, mark)| *mark != ' ') {
             if let Some(pixel) = picture.get_pixel_mut_checked(x, y) {

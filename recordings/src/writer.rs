@@ -3,17 +3,29 @@
 mod frames;
 mod recovery;
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::Arc;
 
 use deskgate_api::{Event, EventKind, Timestamp};
 
-use crate::SigningKey;
 use crate::events::may_be_packed;
 use crate::format::{self, Header, Record, kind};
 use crate::index::Index;
 use crate::pieces::{Packer, STREAM_BYTES};
+use crate::placements::Address;
+use crate::{Frame, SigningKey};
+
+/// What the next frame is compared with, so that no tile is stored twice.
+#[derive(Default)]
+struct WrittenFrames {
+    last: Arc<Frame>,
+    showing: Vec<Address>,
+    addresses: HashMap<blake3::Hash, Address>,
+    packer: Packer,
+}
 
 /// After an error the file may end inside a record, so write nothing more to it.
 pub struct Writer {
@@ -25,7 +37,7 @@ pub struct Writer {
     is_signed: bool,
     events: u64,
     event_packer: Packer,
-    frames: frames::Stored,
+    frames: WrittenFrames,
     index: Index,
 }
 
@@ -40,7 +52,7 @@ impl Writer {
             is_signed: false,
             events: 0,
             event_packer: Packer::default(),
-            frames: frames::Stored::default(),
+            frames: WrittenFrames::default(),
             index: Index::default(),
         }
     }

@@ -11,8 +11,7 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use syn::visit::{self, Visit};
 use syn::{Attribute, ImplItem, Item, UseTree, Visibility};
 
-const CRATES_WITH_KNOWN_CIRCLES: [&str; 4] =
-    ["manager/deskgate", "manager/desktop", "manager/gate", "manager/gateway"];
+const CRATES_WITH_KNOWN_CIRCLES: [&str; 2] = ["manager/deskgate", "manager/gate"];
 
 /// The segments of a path, such as `crate::theme::palette`.
 type Segments = Vec<String>;
@@ -45,6 +44,14 @@ enum Target {
 fn is_test_only(attributes: &[Attribute]) -> bool {
     let mut conditions = attributes.iter().filter(|attribute| attribute.path().is_ident("cfg"));
     conditions.any(|condition| condition.parse_args::<syn::Ident>().is_ok_and(|word| word == "test"))
+}
+
+fn path_attribute(attributes: &[Attribute]) -> Option<String> {
+    let attribute = attributes.iter().find(|attribute| attribute.path().is_ident("path"))?;
+    match &attribute.meta.require_name_value().ok()?.value {
+        syn::Expr::Lit(syn::ExprLit { lit: syn::Lit::Str(path), .. }) => Some(path.value()),
+        _ => None,
+    }
 }
 
 fn parse(file: &Path) -> syn::File {
@@ -206,8 +213,9 @@ impl Visit<'_> for Crate {
         if let Some((_, items)) = &child.content {
             self.read_module(file, folder, items);
         } else {
-            let file = Some(folder.with_extension("rs")).filter(|file| file.exists());
-            let file = file.unwrap_or_else(|| folder.join("mod.rs"));
+            let usual = Some(folder.with_extension("rs")).filter(|file| file.exists());
+            let named = path_attribute(&child.attrs).map(|path| file.with_file_name(path));
+            let file = named.or(usual).unwrap_or_else(|| folder.join("mod.rs"));
             self.read_module(file.clone(), folder, &parse(&file).items);
         }
         self.reading.pop();
@@ -271,19 +279,42 @@ fn circles(root: &Path) -> BTreeSet<String> {
     graph.keys().filter_map(|file| shortest_circle(&graph, file)).map(describe).collect()
 }
 
+fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path())
+}
+
+fn manifest(folder: &Path) -> toml::Value {
+    toml::from_str(&std::fs::read_to_string(folder.join("Cargo.toml")).unwrap()).unwrap()
+}
+
+fn members(workspace: &Path) -> Vec<PathBuf> {
+    let folders = |member: &str| match member.strip_suffix("/*") {
+        Some(parent) => entries(&workspace.join(parent)).filter(|path| path.is_dir()).collect(),
+        None => vec![workspace.join(member)],
+    };
+    let listed = &manifest(workspace)["workspace"]["members"];
+    listed.as_array().unwrap().iter().flat_map(|member| folders(member.as_str().unwrap())).collect()
+}
+
+/// The first file of a crate's library and of each of its programs.
+fn roots(folder: &Path) -> BTreeSet<PathBuf> {
+    let manifest = manifest(folder);
+    let programs = manifest.get("bin").and_then(toml::Value::as_array).into_iter().flatten();
+    let declared = programs.filter_map(|program| program.get("path")?.as_str());
+    let paths = declared.chain(["src/lib.rs", "src/main.rs"]).map(|path| folder.join(path));
+    paths.filter(|path| path.exists()).collect()
+}
+
 #[test]
 fn no_crate_has_a_circle_of_imports() {
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
-    let managers = std::fs::read_dir(workspace.join("manager")).unwrap().map(|entry| entry.unwrap().path());
     let mut found = Vec::new();
-    for folder in managers.chain(["console", "recordings"].map(|name| workspace.join(name))) {
+    for folder in members(workspace) {
         if CRATES_WITH_KNOWN_CIRCLES.iter().any(|name| folder.ends_with(name)) {
             continue;
         }
-        let mut roots = vec![folder.join("src/lib.rs"), folder.join("src/main.rs")];
-        roots.retain(|root| root.exists());
-        assert!(!roots.is_empty(), "{folder:?} holds no crate");
-        let name = folder.strip_prefix(workspace).unwrap().display();
+        let (name, roots) = (folder.strip_prefix(workspace).unwrap().display(), roots(&folder));
+        assert!(!roots.is_empty(), "{name} has neither a library nor a program");
         found.extend(roots.iter().flat_map(|root| circles(root)).map(|circle| format!("{name}: {circle}")));
     }
     found.sort();

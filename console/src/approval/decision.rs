@@ -3,19 +3,18 @@
 use deskgate_api::{Approval, ApprovalState, Ask, Decision, Outcome, Role, Session};
 use eframe::egui::{Button, Key, Ui, vec2};
 
-use super::closing_words;
-use super::safety::Safety;
-use crate::icon;
-use crate::inbox::time_left_ui;
+use super::click_guard::ClickGuard;
 use crate::jobs::{Job, finished};
 use crate::link::{Link, Lists};
+use crate::navigation::Navigate;
+use crate::status::{closing_words, time_left_ui};
 use crate::theme::palette;
 use crate::widgets::Widgets;
-use crate::workspace::Go;
+use crate::{icon, scroll};
 
 #[derive(Default)]
 pub struct DecisionBar {
-    safety: Safety,
+    click_guard: ClickGuard,
     /// While the reason for a rejection is being written.
     reason: Option<String>,
     /// While the answer to a question is being written.
@@ -33,12 +32,12 @@ impl DecisionBar {
         lists: &Lists,
         (approval, session): (&mut Approval, &Session),
         unseen: Option<&str>,
-    ) -> Option<Go> {
+    ) -> Option<Navigate> {
         match finished(&mut self.deciding) {
             Some(Ok(decided)) => {
                 *approval = decided;
                 if approval.has_run() && approval.evidence.asks == Some(Ask::HandOver) {
-                    return Some(Go::Live(session.id.clone()));
+                    return Some(Navigate::Live(session.id.clone()));
                 }
             }
             Some(Err(error)) => self.error = Some(error),
@@ -80,7 +79,7 @@ impl DecisionBar {
             () => unseen,
         });
         let is_uncovered = ui.memory(|memory| memory.top_modal_layer().is_none());
-        let is_armed = self.safety.is_armed(ui, no_approval.is_none() && is_uncovered);
+        let is_armed = self.click_guard.is_armed(ui, no_approval.is_none() && is_uncovered);
 
         let (verb, keys) = match approval.evidence.asks {
             Some(Ask::Question) => ("Answer…", "Ctrl+Enter answers, R rejects"),
@@ -89,7 +88,7 @@ impl DecisionBar {
         };
         let buttons = |ui: &mut Ui| {
             let approve = ui.primary(verb, is_armed).on_hover_text("Ctrl+Enter");
-            match (self.safety.was_meant(ui, &approve), approval.evidence.asks) {
+            match (self.click_guard.was_meant(ui, &approve), approval.evidence.asks) {
                 (true, Some(Ask::Question)) => self.answer = Some(String::new()),
                 (true, _) => decision = Some((true, None)),
                 (false, _) => {}
@@ -134,7 +133,7 @@ impl DecisionBar {
     }
 }
 
-fn ending_ui(ui: &mut Ui, lists: &Lists, approval: &Approval) -> Option<Go> {
+fn ending_ui(ui: &mut Ui, lists: &Lists, approval: &Approval) -> Option<Navigate> {
     let (icon, mut words, colour) = closing_words(approval, palette(ui));
     words.extend(approval.reason.iter().map(|reason| format!(": {reason}")));
     let posting = approval.posting.as_ref().map(|posting| format!(". {}", posting.describe()));
@@ -165,11 +164,10 @@ fn ending_ui(ui: &mut Ui, lists: &Lists, approval: &Approval) -> Option<Go> {
     let button = |ui: &mut Ui| {
         go = next
             .filter(|(_, words)| ui.add(Button::new(*words).min_size(vec2(104.0, 30.0))).clicked())
-            .map(|(id, _)| Go::Approval(id.clone()))
+            .map(|(id, _)| Navigate::Approval(id.clone()))
     };
     ui.split(30.0, button, |ui| {
-        _ = ui
-            .vertical(|ui| crate::evidence::bounded(ui, "ending", 80.0, |ui| ui.notice(icon, &words, colour)))
+        _ = ui.vertical(|ui| scroll::bounded(ui, "ending", 80.0, |ui| ui.notice(icon, &words, colour)))
     });
     go
 }

@@ -1,24 +1,24 @@
 //! One approval: what will happen, its evidence, the decision, and afterwards the result.
 
+mod click_guard;
 mod decision;
-mod safety;
-mod story;
+mod history;
 
-use deskgate_api::{Approval, ApprovalState, Ask, Moment, Outcome, Posting, PostingState, Session};
+use deskgate_api::{Approval, ApprovalState, Moment, Session};
 use deskgate_client::Client;
 use deskgate_recordings::Frame;
-use eframe::egui::{CentralPanel, Color32, Panel, Ui};
+use eframe::egui::{CentralPanel, Panel, Ui};
 
 use self::decision::DecisionBar;
-use self::story::Story;
+use self::history::History;
 use crate::evidence::{EvidenceView, Pictures};
 use crate::jobs::{Job, finished};
 use crate::link::{Link, Lists};
+use crate::navigation::Navigate;
 use crate::picture::Picture;
-use crate::theme::{self, Palette, palette};
+use crate::theme::{self, palette};
 use crate::widgets::{Widgets, title_of};
-use crate::workspace::Go;
-use crate::{icon, text};
+use crate::{icon, scroll, text};
 
 const SHOWN_FILE_BYTES: usize = 16 << 10;
 
@@ -36,7 +36,7 @@ struct Loaded {
     session: Session,
     evidence: EvidenceView,
     decision: DecisionBar,
-    story: Story,
+    history: History,
 }
 
 pub struct ApprovalView {
@@ -82,13 +82,13 @@ impl ApprovalView {
         Self { fetching: Some(link.call(|client| fetch(client, id.clone()))), id, loaded: Err(String::new()) }
     }
 
-    pub fn ui(&mut self, ui: &mut Ui, link: &Link, lists: &Lists) -> Option<Go> {
+    pub fn ui(&mut self, ui: &mut Ui, link: &Link, lists: &Lists) -> Option<Navigate> {
         if let Some(fetched) = finished(&mut self.fetching) {
             self.loaded = fetched.map(|Fetched { approval, session, screens, file, pages }| {
                 let [before, now] = screens.map(|screen| screen.map(|image| Picture::new(ui.ctx(), &image)));
                 let evidence = EvidenceView::new(&approval.evidence, Pictures { before, now, file, pages });
                 Loaded {
-                    story: Story::new(link, &approval),
+                    history: History::new(link, &approval),
                     approval,
                     session,
                     evidence,
@@ -113,7 +113,7 @@ impl ApprovalView {
 }
 
 impl Loaded {
-    fn ui(&mut self, ui: &mut Ui, link: &Link, lists: &Lists) -> Option<Go> {
+    fn ui(&mut self, ui: &mut Ui, link: &Link, lists: &Lists) -> Option<Navigate> {
         let is_further = |listed: &&Approval| {
             (!self.approval.is_settled() || (listed.is_settled() && listed.posting != self.approval.posting))
                 && (listed.state != ApprovalState::Pending || self.approval.state == ApprovalState::Pending)
@@ -132,19 +132,19 @@ impl Loaded {
             let unseen = self.evidence.unseen();
             go = self.decision.ui(ui, link, lists, (&mut self.approval, &self.session), unseen).or(go.take());
         });
-        let tabs = self.story.follow(ui, link, &self.approval, &mut self.evidence);
-        self.evidence.ui(ui, &self.approval.evidence, tabs, |ui, tab| self.story.ui(ui, tab));
+        let tabs = self.history.follow(ui, link, &self.approval, &mut self.evidence);
+        self.evidence.ui(ui, &self.approval.evidence, tabs, |ui, tab| self.history.ui(ui, tab));
         go
     }
 
-    fn heading_ui(&self, ui: &mut Ui, lists: &Lists) -> Option<Go> {
+    fn heading_ui(&self, ui: &mut Ui, lists: &Lists) -> Option<Navigate> {
         let (Self { approval, session, .. }, colours, mut go) = (self, palette(ui), None);
         crate::evidence::headline_ui(ui, &approval.evidence);
         let ways = |ui: &mut Ui| {
             if ui.action(icon::RECORDINGS, "Replay").clicked() {
-                go = Some(Go::Replay(session.id.clone(), Some(approval.created)));
+                go = Some(Navigate::Replay(session.id.clone(), Some(approval.created)));
             } else if lists.session(&session.id).is_some() && ui.action(icon::LIVE, "Watch live").clicked() {
-                go = Some(Go::Live(session.id.clone()));
+                go = Some(Navigate::Live(session.id.clone()));
             }
             if let Some(viewers) = lists.viewers.get(&approval.id) {
                 ui.chip(icon::EYE, &format!("Also looking: {:.60}", viewers.join(", ")), colours.link);
@@ -159,43 +159,10 @@ impl Loaded {
         );
         ui.split(26.0, ways, |ui| _ = ui.say_briefly(&about, 12.0, colours.quiet));
         if !session.task.trim().is_empty() {
-            crate::evidence::bounded(ui, "task", 36.0, |ui| {
+            scroll::bounded(ui, "task", 36.0, |ui| {
                 _ = ui.say(&format!("Task from {}: {}", session.started_by, session.task), 13.0, colours.text)
             });
         }
         go
-    }
-}
-
-/// How a closed approval ended, and who decided.
-pub fn closing_words(approval: &Approval, colours: &Palette) -> (&'static str, String, Color32) {
-    let by = |approve| {
-        let deciders = approval.decisions.iter().filter(|decision| decision.approve == approve);
-        deciders.map(|decision| decision.reviewer.as_str()).collect::<Vec<_>>().join(" and ")
-    };
-    match (approval.state, approval.outcome) {
-        (ApprovalState::Approved, _) if let Some(posting) = &approval.posting => {
-            let (icon, colour) = posting_look(posting, colours);
-            (icon, format!("Approved by {}", by(true)), colour)
-        }
-        (ApprovalState::Approved, _) if let Some(asks) = approval.evidence.asks => {
-            let verb = if asks == Ask::Question { "Answered" } else { "Taken over" };
-            (icon::GOOD, format!("{verb} by {}", by(true)), colours.good)
-        }
-        (ApprovalState::Approved, Some(Outcome::Unknown)) => {
-            (icon::WARNING, format!("Approved by {}, outcome unknown", by(true)), colours.bad)
-        }
-        (ApprovalState::Approved, _) => (icon::GOOD, format!("Approved by {}", by(true)), colours.good),
-        (ApprovalState::Rejected, _) => (icon::BAD, format!("Rejected by {}", by(false)), colours.bad),
-        (state, _) => (icon::INFO, format!("{}, not run", text::sentence(state.as_str())), colours.quiet),
-    }
-}
-
-pub fn posting_look(posting: &Posting, colours: &Palette) -> (&'static str, Color32) {
-    match posting.state {
-        PostingState::Awaited => (icon::WAITING, colours.quiet),
-        PostingState::Posted => (icon::GOOD, colours.good),
-        PostingState::Failed => (icon::BAD, colours.caution),
-        PostingState::Unknown => (icon::WARNING, colours.bad),
     }
 }

@@ -4,7 +4,7 @@ use deskgate_recordings::Frame;
 use eframe::egui::{Key, Sense, Ui};
 
 use crate::icon;
-use crate::picture::{Lens, Picture};
+use crate::picture::{PanZoom, Picture};
 use crate::theme::palette;
 use crate::widgets::Widgets;
 
@@ -12,7 +12,7 @@ use crate::widgets::Widgets;
 pub struct DocumentView {
     page: usize,
     shown: Option<Picture>,
-    lens: Lens,
+    pan_zoom: PanZoom,
 }
 
 impl DocumentView {
@@ -32,13 +32,13 @@ impl DocumentView {
             *self = Self { page: (self.page + step) % pages.len(), ..Self::default() };
         }
         let picture = self.shown.get_or_insert_with(|| Picture::new(ui.ctx(), &pages[self.page]));
-        let placed = self.lens.show(
+        let placed = self.pan_zoom.show(
             ui,
             ui.available_rect_before_wrap(),
             picture,
             "The source document",
             Sense::click_and_drag(),
         );
-        self.lens.follow_pointer(ui, &placed);
+        self.pan_zoom.follow_pointer(ui, &placed);
     }
 }

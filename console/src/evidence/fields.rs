@@ -14,10 +14,10 @@ use eframe::egui::{
 use super::Pictures;
 use crate::theme::{CHANGE_MARK, palette};
 use crate::widgets::Widgets;
-use crate::{icon, text};
+use crate::{icon, scroll, text};
 
 const GAP: f32 = 4.0;
-/// Of a longer list, these first rows and its last have to be seen.
+/// A reviewer has to see this many first rows of a longer list, and its last.
 const MAX_ROWS_TO_SEE: usize = 50;
 
 enum Row {
@@ -110,7 +110,7 @@ impl FieldList {
         let (mut chosen, mut hovered) = (by_key, None);
         ScrollArea::vertical().id_salt("fields").auto_shrink(false).show_viewport(ui, |ui, view| {
             let wanted = self.unseen.first().copied().filter(|_| ui.shortcut(Key::End));
-            super::scroll_by_keys(ui);
+            scroll::by_keys(ui);
             let (origin, width, mut top) = (ui.max_rect().min, ui.available_width(), 0.0);
             for (number, (row, height)) in self.rows.iter_mut().enumerate() {
                 let area = Rect::from_min_size(origin + vec2(0.0, top), vec2(width, *height));

@@ -3,28 +3,21 @@
 mod document;
 mod fields;
 mod payload;
+mod pictures;
 mod screens;
 
 use deskgate_api::{Evidence, Source};
-use eframe::egui::{CentralPanel, Key, Panel, ScrollArea, Sense, Ui, vec2};
+use eframe::egui::{CentralPanel, Key, Panel, Sense, Ui, vec2};
 
 use self::document::DocumentView;
 use self::fields::FieldList;
 use self::payload::Payload;
+pub use self::pictures::Pictures;
 use self::screens::Screens;
-use crate::picture::{Lens, Picture};
+use crate::picture::{PanZoom, Picture};
 use crate::theme::{self, palette};
 use crate::widgets::Widgets;
-use crate::{icon, text};
-
-pub struct Pictures {
-    pub before: Option<Picture>,
-    pub now: Option<Picture>,
-    /// The start of a file that waits to leave.
-    pub file: Option<String>,
-    /// Of the source document.
-    pub pages: Vec<deskgate_recordings::Frame>,
-}
+use crate::{icon, scroll, text};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Tab {
@@ -66,29 +59,7 @@ fn headline(evidence: &Evidence) -> String {
 }
 
 pub fn headline_ui(ui: &mut Ui, evidence: &Evidence) {
-    bounded(ui, "headline", 70.0, |ui| _ = ui.say(&headline(evidence), 18.0, palette(ui).strong));
-}
-
-/// So that no long text pushes the rest out of the window.
-pub fn bounded(ui: &mut Ui, name: &str, height: f32, content: impl FnOnce(&mut Ui)) {
-    ScrollArea::vertical()
-        .id_salt(name)
-        .max_height(height)
-        .min_scrolled_height(height)
-        .auto_shrink([false, true])
-        .show(ui, content);
-}
-
-/// Call inside a scrolled area.
-pub fn scroll_by_keys(ui: &mut Ui) {
-    for (key, pages) in [(Key::PageDown, -0.8), (Key::PageUp, 0.8), (Key::End, -1e4), (Key::Home, 1e4)] {
-        if !ui.input(|input| input.modifiers.shift) && ui.shortcut(key) {
-            ui.scroll_with_delta_animation(
-                vec2(0.0, pages * ui.clip_rect().height()),
-                eframe::egui::style::ScrollAnimation::none(),
-            );
-        }
-    }
+    scroll::bounded(ui, "headline", 70.0, |ui| _ = ui.say(&headline(evidence), 18.0, palette(ui).strong));
 }
 
 impl EvidenceView {
@@ -147,7 +118,7 @@ impl EvidenceView {
             match (&self.afterwards, &self.payload, &self.pictures.now) {
                 (Some(picture), ..) if self.tab == Tab::Result => {
                     ui.note("The screen afterwards");
-                    Lens::default().show(
+                    PanZoom::default().show(
                         ui,
                         ui.available_rect_before_wrap(),
                         picture,

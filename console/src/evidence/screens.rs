@@ -6,7 +6,7 @@ use eframe::egui::{
 };
 
 use super::fields::FieldList;
-use crate::picture::{Lens, Picture, Placed, rect_of};
+use crate::picture::{PanZoom, Picture, Placed, rect_of};
 use crate::theme::{ACCENT, CHANGE_MARK, TARGET_MARK};
 use crate::widgets::{Widgets, named};
 
@@ -17,32 +17,36 @@ const PAN_PIXELS: f32 = 120.0;
 const ONE_ROW_WIDTH: f32 = 520.0;
 
 #[derive(Clone, Copy, PartialEq)]
-enum Way {
+enum Comparison {
     Highlight,
     SideBySide,
     Slider,
 }
 
-const WAYS: [(Way, &str); 3] =
-    [(Way::Highlight, "Highlight"), (Way::SideBySide, "Side by side"), (Way::Slider, "Slider")];
+const COMPARISONS: [(Comparison, &str); 3] = [
+    (Comparison::Highlight, "Highlight"),
+    (Comparison::SideBySide, "Side by side"),
+    (Comparison::Slider, "Slider"),
+];
 
 pub struct Screens {
-    way: Way,
-    lens: Lens,
+    way: Comparison,
+    pan_zoom: PanZoom,
     /// How much of the width shows the earlier screen.
     share: f32,
 }
 
 impl Default for Screens {
     fn default() -> Self {
-        Self { way: Way::Highlight, lens: Lens::default(), share: 0.5 }
+        Self { way: Comparison::Highlight, pan_zoom: PanZoom::default(), share: 0.5 }
     }
 }
 
 impl Screens {
     pub fn go_to(&mut self, place: Option<Pixels>) {
         if let Some(place) = place {
-            self.lens = Lens { zoom: self.lens.zoom.or(Some(1.0)), centre: rect_of(place).center() };
+            self.pan_zoom =
+                PanZoom { zoom: self.pan_zoom.zoom.or(Some(1.0)), centre: rect_of(place).center() };
         }
     }
 
@@ -56,7 +60,7 @@ impl Screens {
         self.tools_ui(ui, evidence, before.is_some());
         let (room, sense) = (ui.available_rect_before_wrap(), Sense::CLICK | Sense::DRAG);
         let placed = match (self.way, before) {
-            (Way::SideBySide, Some(before)) => {
+            (Comparison::SideBySide, Some(before)) => {
                 let is_wide = room.aspect_ratio() > now.aspect_ratio();
                 let (first, second) = if is_wide {
                     room.split_left_right_at_fraction(0.5)
@@ -65,26 +69,28 @@ impl Screens {
                 };
                 let [earlier, placed] =
                     [(first, before, "The screen before"), (second, now, "The screen now")].map(
-                        |(room, picture, name)| self.lens.show(ui, room.shrink(3.0), picture, name, sense),
+                        |(room, picture, name)| {
+                            self.pan_zoom.show(ui, room.shrink(3.0), picture, name, sense)
+                        },
                     );
                 evidence.changed_regions.iter().for_each(|region| earlier.mark(*region, CHANGE_MARK, 1.0));
                 caption(&earlier, Align2::LEFT_TOP, "Before");
                 caption(&placed, Align2::LEFT_TOP, "Now");
-                self.lens.follow_pointer(ui, &earlier);
+                self.pan_zoom.follow_pointer(ui, &earlier);
                 placed
             }
-            _ => self.lens.show(ui, room, now, "The screen now", sense),
+            _ => self.pan_zoom.show(ui, room, now, "The screen now", sense),
         };
-        self.lens.follow_pointer(ui, &placed);
+        self.pan_zoom.follow_pointer(ui, &placed);
         match (self.way, before) {
-            (Way::Slider, Some(before)) => self.wipe_ui(ui, &placed, before),
+            (Comparison::Slider, Some(before)) => self.wipe_ui(ui, &placed, before),
             _ => mark(&placed, evidence, fields),
         }
     }
 
     fn tools_ui(&mut self, ui: &mut Ui, evidence: &Evidence, has_before: bool) {
         if ui.shortcut(Key::V) {
-            self.way = WAYS[(self.way as usize + 1) % WAYS.len()].0;
+            self.way = COMPARISONS[(self.way as usize + 1) % COMPARISONS.len()].0;
         }
         for (key, way) in [
             (Key::ArrowLeft, Vec2::LEFT),
@@ -92,14 +98,15 @@ impl Screens {
             (Key::ArrowUp, Vec2::UP),
             (Key::ArrowDown, Vec2::DOWN),
         ] {
-            if self.lens.zoom.is_some() && ui.input_mut(|input| input.consume_key(Modifiers::SHIFT, key)) {
-                self.lens.centre += way * PAN_PIXELS;
+            if self.pan_zoom.zoom.is_some() && ui.input_mut(|input| input.consume_key(Modifiers::SHIFT, key))
+            {
+                self.pan_zoom.centre += way * PAN_PIXELS;
             }
         }
         let zooms = |ui: &mut Ui| {
-            let (was_whole, by_key) = (self.lens.zoom.is_none(), ui.shortcut(Key::Z));
+            let (was_whole, by_key) = (self.pan_zoom.zoom.is_none(), ui.shortcut(Key::Z));
             if ui
-                .selectable_label(self.lens.zoom == Some(1.0), "Real pixels")
+                .selectable_label(self.pan_zoom.zoom == Some(1.0), "Real pixels")
                 .on_hover_text("Z, or a double click. The wheel zooms")
                 .clicked()
                 || (by_key && was_whole)
@@ -109,13 +116,13 @@ impl Screens {
                 let centre = first_change
                     .or(evidence.target.as_ref().map(|target| target.bounds))
                     .filter(|_| was_whole);
-                self.lens = Lens {
+                self.pan_zoom = PanZoom {
                     zoom: Some(1.0),
-                    centre: centre.map_or(self.lens.centre, |area| rect_of(area).center()),
+                    centre: centre.map_or(self.pan_zoom.centre, |area| rect_of(area).center()),
                 };
             }
             if ui.selectable_label(was_whole, "Fit").clicked() || (by_key && !was_whole) {
-                self.lens.zoom = None;
+                self.pan_zoom.zoom = None;
             }
         };
         let ways = |ui: &mut Ui| {
@@ -123,8 +130,8 @@ impl Screens {
                 ui.note("The screen when it was held");
                 return;
             }
-            WAYS.into_iter().for_each(|(way, name)| _ = ui.choice(&mut self.way, way, name));
-            if self.way == Way::Slider {
+            COMPARISONS.into_iter().for_each(|(way, name)| _ = ui.choice(&mut self.way, way, name));
+            if self.way == Comparison::Slider {
                 let slider = ui.add(Slider::new(&mut self.share, 0.0..=1.0).show_value(false).step_by(0.02));
                 named(ui, slider, "How much of the earlier screen shows");
             }

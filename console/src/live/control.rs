@@ -33,7 +33,7 @@ pub struct Control {
     /// egui keeps Ctrl+V to itself, and says nothing of it if its own clipboard is empty.
     has_seen_v: bool,
     pressed_at: Option<Point>,
-    /// With the time when it is sent as it is.
+    /// A click that may yet become a double click, and the time at which it is sent as it is.
     click: Option<(Action, f64)>,
     wheel: Vec2,
 }

@@ -10,11 +10,11 @@ use tokio::sync::watch;
 
 use crate::jobs::Job;
 use crate::link::{Link, Lists, RETRY, SILENCE};
-use crate::picture::{Lens, Picture, Placed};
+use crate::picture::{PanZoom, Picture, Placed};
 use crate::text;
 
 #[derive(Clone, Default)]
-pub struct Seen {
+pub struct LiveState {
     /// It becomes a texture only when it is drawn, or a minimised window would pile them up.
     image: Option<Arc<Frame>>,
     pub events: Vec<Glimpse>,
@@ -23,7 +23,7 @@ pub struct Seen {
 }
 
 pub struct Feed {
-    seen: watch::Receiver<Seen>,
+    seen: watch::Receiver<LiveState>,
     shrink: u32,
     drawn: Option<(Arc<Frame>, Picture)>,
     /// A stream that went silent with the connection is not trusted again.
@@ -34,7 +34,7 @@ pub struct Feed {
 impl Feed {
     pub fn new(link: &Link, session: &str, shrink: u32) -> Self {
         let ((publisher, seen), jobs, session) =
-            (watch::channel(Seen::default()), link.jobs.clone(), session.to_owned());
+            (watch::channel(LiveState::default()), link.jobs.clone(), session.to_owned());
         let following = link.call(async move |client| {
             loop {
                 let _ = follow(&client, &session, shrink, &publisher, &jobs).await;
@@ -50,7 +50,7 @@ impl Feed {
     }
 
     /// Call in each frame, before anything else.
-    pub fn seen(&mut self, link: &Link, lists: &Lists, session: &str) -> Seen {
+    pub fn seen(&mut self, link: &Link, lists: &Lists, session: &str) -> LiveState {
         if std::mem::replace(&mut self.is_suspect, !lists.is_current()) && lists.is_current() {
             *self = Self::new(link, session, self.shrink);
         }
@@ -59,11 +59,18 @@ impl Feed {
         seen
     }
 
-    pub fn show(&mut self, ui: &mut Ui, seen: &Seen, room: Rect, name: &str, sense: Sense) -> Option<Placed> {
+    pub fn show(
+        &mut self,
+        ui: &mut Ui,
+        seen: &LiveState,
+        room: Rect,
+        name: &str,
+        sense: Sense,
+    ) -> Option<Placed> {
         let image = seen.image.as_ref()?;
         self.drawn.take_if(|(drawn, _)| !Arc::ptr_eq(drawn, image));
         let (_, picture) = self.drawn.get_or_insert_with(|| (image.clone(), Picture::new(ui.ctx(), image)));
-        let placed = Lens::default().show(ui, room, picture, name, sense);
+        let placed = PanZoom::default().show(ui, room, picture, name, sense);
         let shrink = self.shrink as i32;
         seen.pointer
             .into_iter()
@@ -75,7 +82,7 @@ impl Feed {
     }
 }
 
-impl Seen {
+impl LiveState {
     pub fn is_live(&self) -> bool {
         self.image.is_some() && self.lost.is_none()
     }
@@ -85,7 +92,7 @@ async fn follow(
     client: &deskgate_client::Client,
     session: &str,
     shrink: u32,
-    publisher: &watch::Sender<Seen>,
+    publisher: &watch::Sender<LiveState>,
     jobs: &crate::jobs::Jobs,
 ) -> anyhow::Result<()> {
     let (mut stream, mut frame) =

@@ -5,16 +5,16 @@ use deskgate_client::Client;
 use eframe::egui::{CentralPanel, Panel, ScrollArea, Sense, Ui};
 
 use super::control::Control;
-use super::feed::{Feed, Seen};
+use super::feed::{Feed, LiveState};
 use crate::jobs::{Job, finished};
 use crate::link::{Link, Lists};
+use crate::navigation::Navigate;
 use crate::theme::{self, palette};
 use crate::widgets::{Widgets, title_of};
-use crate::workspace::Go;
-use crate::{icon, text};
+use crate::{icon, scroll, text};
 
 #[derive(Clone, PartialEq)]
-enum Order {
+enum SessionCommand {
     Freeze,
     Resume,
     TakeOver,
@@ -22,7 +22,7 @@ enum Order {
     End,
 }
 
-impl Order {
+impl SessionCommand {
     async fn send(self, client: Client, id: String) -> anyhow::Result<Session> {
         Ok(match self {
             Self::Freeze => client.freeze(&id).await,
@@ -39,7 +39,7 @@ pub struct LiveSession {
     feed: Feed,
     control: Option<Control>,
     /// An order that waits to be confirmed.
-    proposed: Option<Order>,
+    proposed: Option<SessionCommand>,
     note: Option<String>,
     sending: Option<Job<Session>>,
     error: Option<String>,
@@ -62,7 +62,7 @@ impl LiveSession {
         self.control.iter_mut().for_each(|control| control.take_keys(ui));
     }
 
-    pub fn ui(&mut self, ui: &mut Ui, link: &Link, lists: &Lists) -> Option<Go> {
+    pub fn ui(&mut self, ui: &mut Ui, link: &Link, lists: &Lists) -> Option<Navigate> {
         let Some(session) = lists.session(&self.id) else { return self.ended_ui(ui) };
         self.error = finished(&mut self.sending).map_or(self.error.take(), Result::err);
         let (seen, mut go) = (self.feed.seen(link, lists, &self.id), None);
@@ -79,7 +79,7 @@ impl LiveSession {
                 28.0,
                 |ui| order = self.orders_ui(ui, lists, session),
                 |ui| {
-                    go = ui.tool(icon::BACK, "Back").clicked().then_some(Go::Back);
+                    go = ui.tool(icon::BACK, "Back").clicked().then_some(Navigate::Back);
                     ui.state_chip(session);
                     ui.say_briefly(title_of(session), 17.0, palette(ui).strong);
                 },
@@ -105,7 +105,7 @@ impl LiveSession {
         go
     }
 
-    fn ended_ui(&mut self, ui: &mut Ui) -> Option<Go> {
+    fn ended_ui(&mut self, ui: &mut Ui) -> Option<Navigate> {
         let mut go = None;
         self.control = None;
         CentralPanel::default().frame(theme::canvas(ui)).show(ui, |ui| {
@@ -114,14 +114,17 @@ impl LiveSession {
                 "The session has ended",
                 "Its VM is gone. The recording stays.",
                 |ui| {
-                    go = ui.primary("Replay it", true).clicked().then(|| Go::Replay(self.id.clone(), None));
+                    go = ui
+                        .primary("Replay it", true)
+                        .clicked()
+                        .then(|| Navigate::Replay(self.id.clone(), None));
                 },
             );
         });
         go
     }
 
-    fn orders_ui(&mut self, ui: &mut Ui, lists: &Lists, session: &Session) -> Option<Order> {
+    fn orders_ui(&mut self, ui: &mut Ui, lists: &Lists, session: &Session) -> Option<SessionCommand> {
         let is_ready = self.sending.is_none() && session.state != SessionState::Starting;
         let mut button = |icon, words, roles: &[Role]| {
             let who: Vec<_> = roles.iter().chain([&Role::Admin]).map(|role| role.as_str()).collect();
@@ -129,11 +132,14 @@ impl LiveSession {
             button.on_disabled_hover_text(format!("For a connected {}", who.join(" or "))).clicked()
         };
         if button(icon::STOP, "End…", &[Role::Operator]) {
-            self.proposed = Some(Order::End);
+            self.proposed = Some(SessionCommand::End);
         }
         let order = match session.state {
-            SessionState::Frozen => button(icon::PLAY, "Resume", &[Role::Reviewer]).then_some(Order::Resume),
-            _ => button(icon::FROZEN, "Freeze", &[Role::Operator, Role::Reviewer]).then_some(Order::Freeze),
+            SessionState::Frozen => {
+                button(icon::PLAY, "Resume", &[Role::Reviewer]).then_some(SessionCommand::Resume)
+            }
+            _ => button(icon::FROZEN, "Freeze", &[Role::Operator, Role::Reviewer])
+                .then_some(SessionCommand::Freeze),
         };
         match &session.taken_over_by {
             Some(person) => {
@@ -143,14 +149,14 @@ impl LiveSession {
                 }
             }
             None if button(icon::HAND, "Take over…", &[Role::Operator, Role::Reviewer]) => {
-                self.proposed = Some(Order::TakeOver)
+                self.proposed = Some(SessionCommand::TakeOver)
             }
             None => {}
         }
         order
     }
 
-    fn dialogs_ui(&mut self, ui: &mut Ui) -> Option<Order> {
+    fn dialogs_ui(&mut self, ui: &mut Ui) -> Option<SessionCommand> {
         let question = [
             "Hand the session back",
             "The agent is told your note before its next action, and it is recorded.",
@@ -158,10 +164,10 @@ impl LiveSession {
             "Hand back",
         ];
         if let Some(note) = ui.ask(&mut self.note, question) {
-            return Some(Order::HandBack(note));
+            return Some(SessionCommand::HandBack(note));
         }
         let [title, advice, verb] = match self.proposed.as_ref()? {
-            Order::End => [
+            SessionCommand::End => [
                 "End this session",
                 "Its VM is destroyed, with whatever the application has not saved.",
                 "End it",
@@ -181,7 +187,13 @@ impl LiveSession {
     }
 
     /// Notices stand here, since above the screen they would move it under the pointer.
-    fn side_ui(&mut self, ui: &mut Ui, lists: &Lists, session: &Session, seen: &Seen) -> Option<Go> {
+    fn side_ui(
+        &mut self,
+        ui: &mut Ui,
+        lists: &Lists,
+        session: &Session,
+        seen: &LiveState,
+    ) -> Option<Navigate> {
         let (colours, mut go) = (palette(ui), None);
         self.error.iter().for_each(|error| ui.error(error));
         match (&mut self.control, &session.taken_over_by) {
@@ -191,9 +203,9 @@ impl LiveSession {
         }
         if let Some(approval) = lists.pending.iter().find(|approval| approval.session == self.id) {
             ui.notice(icon::INBOX, &format!("Held: {:.200}", approval.evidence.summary), colours.caution);
-            go = ui.button("Open the approval").clicked().then(|| Go::Approval(approval.id.clone()));
+            go = ui.button("Open the approval").clicked().then(|| Navigate::Approval(approval.id.clone()));
         }
-        crate::evidence::bounded(ui, "task", 110.0, |ui| {
+        scroll::bounded(ui, "task", 110.0, |ui| {
             ui.fact(&format!("Task from {}", session.started_by), &session.task)
         });
         ui.fact(
@@ -207,7 +219,7 @@ impl LiveSession {
                 go = ui
                     .action(icon::RECORDINGS, "Replay")
                     .clicked()
-                    .then(|| Go::Replay(self.id.clone(), None))
+                    .then(|| Navigate::Replay(self.id.clone(), None))
                     .or(go.take())
             },
             |ui| _ = ui.note("Latest first"),

@@ -6,11 +6,11 @@ use deskgate_api::Session;
 use eframe::egui::{Align, Align2, CentralPanel, FontId, Layout, ScrollArea, Sense, Ui, vec2};
 
 use super::feed::Feed;
-use crate::icon;
 use crate::link::{Link, Lists};
+use crate::navigation::Navigate;
 use crate::theme::{self, palette};
 use crate::widgets::{Widgets, title_of};
-use crate::workspace::Go;
+use crate::{icon, scroll};
 
 const SHRINK: u32 = 3;
 const CAPTION_HEIGHT: f32 = 62.0;
@@ -21,7 +21,7 @@ pub struct Wall {
 }
 
 impl Wall {
-    pub fn ui(&mut self, ui: &mut Ui, link: &Link, lists: &Lists) -> Option<Go> {
+    pub fn ui(&mut self, ui: &mut Ui, link: &Link, lists: &Lists) -> Option<Navigate> {
         let (mut earlier, mut go) = (std::mem::take(&mut self.feeds), None);
         CentralPanel::default().frame(theme::canvas(ui)).show(ui, |ui| {
             if lists.sessions.is_empty() {
@@ -42,7 +42,7 @@ impl Wall {
                 height,
                 lists.sessions.len().div_ceil(columns),
                 |ui, rows| {
-                    crate::evidence::scroll_by_keys(ui);
+                    scroll::by_keys(ui);
                     for row in lists.sessions.chunks(columns).take(rows.end).skip(rows.start) {
                         ui.horizontal(|ui| {
                             for session in row {
@@ -64,7 +64,11 @@ impl Wall {
                                         },
                                     )
                                 });
-                                go = tile.inner.inner.then(|| Go::Live(session.id.clone())).or(go.take());
+                                go = tile
+                                    .inner
+                                    .inner
+                                    .then(|| Navigate::Live(session.id.clone()))
+                                    .or(go.take());
                                 self.feeds.insert(session.id.clone(), feed);
                             }
                         });

@@ -1,35 +1,16 @@
 //! The list of events beside a replay.
 
-use deskgate_api::{EventKind, Evidence, Verdict};
+use deskgate_api::{EventKind, Evidence};
 use deskgate_recordings::Recording;
 use deskgate_reports::export::clock;
-use eframe::egui::{Color32, Key, ScrollArea, TextEdit, Ui};
+use eframe::egui::{Key, ScrollArea, TextEdit, Ui};
 
 use super::timeline::Timeline;
-use crate::theme::{Palette, palette};
+use crate::event_style::colour_of;
+use crate::theme::palette;
 use crate::widgets::{Widgets, stepped};
 
 const ROW_HEIGHT: f32 = 26.0;
-
-pub fn is_trouble(kind: &EventKind) -> bool {
-    match kind {
-        EventKind::Verdict { verdict, .. } | EventKind::Request { verdict, .. } => *verdict == Verdict::Deny,
-        EventKind::Decision { approve, .. } => !approve,
-        EventKind::EgressDenied { noise, .. } => !noise,
-        _ => matches!(kind, EventKind::Alert { .. } | EventKind::SessionFrozen { .. }),
-    }
-}
-
-pub fn colour_of(kind: &EventKind, colours: &Palette) -> Color32 {
-    match kind {
-        _ if is_trouble(kind) => colours.bad,
-        EventKind::Decision { .. } => colours.good,
-        EventKind::ApprovalRequested { .. } => colours.caution,
-        EventKind::TakenOver { .. } | EventKind::HandedBack { .. } => colours.link,
-        _ if kind.is_routine() => colours.quiet,
-        _ => colours.text,
-    }
-}
 
 #[derive(Default)]
 pub struct EventList {

@@ -7,7 +7,7 @@ use deskgate_api::ExportFormat;
 use deskgate_reports::export::{Export, Moment};
 use eframe::egui::{TextEdit, Ui};
 
-use super::loading::Opened;
+use super::opened::OpenRecording;
 use crate::icon;
 use crate::jobs::{Job, Jobs, finished};
 use crate::link::Link;
@@ -39,7 +39,14 @@ impl Exporter {
         self.path = Some(folder.join(format!("{name}.{}", FORMATS[self.choice].0)).display().to_string());
     }
 
-    pub fn ui(&mut self, ui: &mut Ui, jobs: &Jobs, link: Option<&Link>, opened: &Opened, frame: Option<u64>) {
+    pub fn ui(
+        &mut self,
+        ui: &mut Ui,
+        jobs: &Jobs,
+        link: Option<&Link>,
+        opened: &OpenRecording,
+        frame: Option<u64>,
+    ) {
         let Some(path) = &mut self.path else { return };
         if let Some(Ok(Some(picked))) = finished(&mut self.picking) {
             *path = picked.display().to_string();
@@ -99,7 +106,7 @@ impl Exporter {
 fn save(
     jobs: &Jobs,
     link: Option<&Link>,
-    opened: &Opened,
+    opened: &OpenRecording,
     (format, frame): (ExportFormat, u64),
     path: PathBuf,
 ) -> Job<PathBuf> {

@@ -3,6 +3,7 @@
 mod events;
 mod export;
 mod loading;
+mod opened;
 mod timeline;
 
 use std::time::Duration;
@@ -10,36 +11,35 @@ use std::time::Duration;
 use deskgate_api::{EventKind, Evidence, Timestamp};
 use deskgate_recordings::{Fault, PointerTrack};
 use eframe::egui::{CentralPanel, Key, Panel, Sense, Ui};
-pub use events::colour_of;
 pub use loading::Loading;
 
 use self::events::EventList;
 use self::export::Exporter;
-use self::loading::Opened;
+use self::opened::OpenRecording;
 use self::timeline::Timeline;
 use crate::evidence::{EvidenceView, Pictures};
 use crate::jobs::Jobs;
 use crate::link::Link;
-use crate::picture::{Lens, Picture};
+use crate::navigation::Navigate;
+use crate::picture::{PanZoom, Picture};
 use crate::theme::{self, palette};
 use crate::widgets::Widgets;
-use crate::workspace::Go;
 use crate::{icon, text};
 
 struct Replay {
-    opened: Opened,
+    opened: OpenRecording,
     timeline: Timeline,
     events: EventList,
     pointer: PointerTrack,
     exporter: Exporter,
-    lens: Lens,
+    pan_zoom: PanZoom,
     shown: Option<(u64, Result<Picture, String>)>,
     /// The approval that was chosen in the list, in place of the screen.
     evidence: Option<(Box<Evidence>, EvidenceView)>,
 }
 
 impl Replay {
-    fn new(opened: Opened, moment: Option<Timestamp>) -> Self {
+    fn new(opened: OpenRecording, moment: Option<Timestamp>) -> Self {
         let recording = &opened.recording;
         let ready = recording
             .events()
@@ -60,7 +60,7 @@ impl Replay {
             events,
             pointer,
             exporter: Exporter::default(),
-            lens: Lens::default(),
+            pan_zoom: PanZoom::default(),
             shown: None,
             evidence: None,
         }
@@ -75,7 +75,7 @@ impl Replay {
             .unwrap_or(recording.end())
     }
 
-    fn ui(&mut self, ui: &mut Ui, jobs: &Jobs, link: Option<&Link>) -> Option<Go> {
+    fn ui(&mut self, ui: &mut Ui, jobs: &Jobs, link: Option<&Link>) -> Option<Navigate> {
         let go = Panel::top("replay")
             .frame(theme::panel(ui))
             .show(ui, |ui| self.heading_ui(ui, link.is_some()))
@@ -117,8 +117,9 @@ impl Replay {
         go
     }
 
-    fn heading_ui(&mut self, ui: &mut Ui, can_go_back: bool) -> Option<Go> {
-        let (colours, Opened { recording, verification, .. }, mut go) = (palette(ui), &self.opened, None);
+    fn heading_ui(&mut self, ui: &mut Ui, can_go_back: bool) -> Option<Navigate> {
+        let (colours, OpenRecording { recording, verification, .. }, mut go) =
+            (palette(ui), &self.opened, None);
         let (icon, status, colour) = match &verification.result {
             Ok(_) => (icon::SEAL, "Verified: whole and untouched", colours.good),
             Err(Fault::Interrupted(_)) => {
@@ -146,7 +147,7 @@ impl Replay {
             ui.chip(icon, status, colour).on_hover_text(verification.to_string());
         };
         ui.split(28.0, tools, |ui| {
-            go = (can_go_back && ui.tool(icon::BACK, "Back").clicked()).then_some(Go::Back);
+            go = (can_go_back && ui.tool(icon::BACK, "Back").clicked()).then_some(Navigate::Back);
             ui.say_briefly(&format!("{title:.40}"), 17.0, colours.strong);
             ui.say_briefly(&format!("{}  ·  {task}", text::when(recording.start())), 12.0, colours.quiet);
         });
@@ -180,7 +181,7 @@ impl Replay {
         };
         match &self.shown.get_or_insert_with(decode).1 {
             Ok(picture) => {
-                let placed = self.lens.show(
+                let placed = self.pan_zoom.show(
                     ui,
                     ui.available_rect_before_wrap(),
                     picture,
@@ -188,11 +189,11 @@ impl Replay {
                     Sense::CLICK | Sense::DRAG,
                 );
                 self.pointer.at(time).into_iter().for_each(|(_, point)| placed.pointer(point));
-                self.lens.follow_pointer(ui, &placed);
+                self.pan_zoom.follow_pointer(ui, &placed);
                 if ui.shortcut(Key::Z) {
                     let centre = self.pointer.at(time).map(|(_, at)| [at.x as f32, at.y as f32].into());
-                    self.lens = Lens {
-                        zoom: self.lens.zoom.is_none().then_some(1.0),
+                    self.pan_zoom = PanZoom {
+                        zoom: self.pan_zoom.zoom.is_none().then_some(1.0),
                         centre: centre.unwrap_or_default(),
                     };
                 }

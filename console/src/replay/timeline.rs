@@ -9,7 +9,7 @@ use eframe::egui::{
     Align2, FontId, Key, Painter, Rect, Response, Sense, Shape, Stroke, Ui, WidgetInfo, pos2, vec2,
 };
 
-use super::events::is_trouble;
+use crate::event_style::is_trouble;
 use crate::theme::palette;
 use crate::widgets::Widgets;
 use crate::{icon, text};
@@ -18,7 +18,7 @@ const TRACKS: [&str; 5] = ["Screen", "Actions", "Approvals", "Network", "Files"]
 const APPROVALS: usize = 2;
 const SPEEDS: [f64; 6] = [0.5, 1.0, 2.0, 4.0, 8.0, 16.0];
 const TICKS: [f64; 12] = [1.0, 2.0, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 600.0, 1800.0, 3600.0, 21_600.0];
-/// Of a longer pause, this much is played at each end.
+/// This much is played at each end of a longer pause.
 const IDLE_SECONDS: f64 = 0.7;
 const NAME_WIDTH: f32 = 84.0;
 const RULER_HEIGHT: f32 = 22.0;

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Action, ActionResult, Ask, Check, Document, FileInfo, Point, Posting, PostingState, Rect, Timestamp,
-    Write, named_enum,
+    Action, ActionResult, Ask, Check, Document, FileInfo, Point, Posting, PostingState, Rect, Source,
+    Timestamp, Write, named_enum,
 };
 
 named_enum! {
@@ -30,31 +30,6 @@ named_enum! {
         Done = "done",
         /// The step may or may not have been delivered. It is never tried again.
         Unknown = "unknown",
-    }
-}
-
-named_enum! {
-    /// Where a fact comes from.
-    Source {
-        /// The guest's own report, which a compromised guest can falsify.
-        Guest = "guest",
-        /// Read from the screen by OCR, so never exact.
-        Pixels = "pixels",
-        /// Read from a request in the gateway.
-        Wire = "wire",
-        /// Read from the manager's copy of a file.
-        File = "file",
-    }
-}
-
-impl Source {
-    pub fn describe(self) -> &'static str {
-        match self {
-            Self::Guest => "the guest's report",
-            Self::Pixels => "OCR, not exact",
-            Self::Wire => "the wire",
-            Self::File => "the file",
-        }
     }
 }
 

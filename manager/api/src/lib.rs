@@ -3,6 +3,7 @@
 
 mod access;
 mod action;
+mod agent_messages;
 mod alert;
 mod approval;
 mod event;
@@ -12,7 +13,7 @@ mod picture;
 mod posting;
 mod search;
 mod session;
-mod telling;
+mod source;
 mod text;
 mod write;
 
@@ -28,6 +29,7 @@ pub use picture::*;
 pub use posting::*;
 pub use search::*;
 pub use session::*;
+pub use source::*;
 pub use text::visible;
 pub use write::*;
 

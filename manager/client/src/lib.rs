@@ -169,7 +169,7 @@ impl Client {
         bytes(self.request(Method::GET, &["sessions", session, "document"])).await
     }
 
-    /// As PNG, counted from 1.
+    /// Gives a page as PNG. Pages count from 1.
     pub async fn document_page(&self, session: &str, page: u32) -> Result<Vec<u8>> {
         bytes(self.request(Method::GET, &["sessions", session, "document", &page.to_string()])).await
     }
@@ -305,7 +305,7 @@ impl Client {
         json(self.request(Method::GET, &["approvals", id]).query(&[("wait", seconds)])).await
     }
 
-    /// As PNG.
+    /// Gives a PNG.
     pub async fn approval_screenshot(&self, id: &str, moment: Moment) -> Result<Vec<u8>> {
         bytes(self.request(Method::GET, &["approvals", id, "screenshots", moment.as_str()])).await
     }

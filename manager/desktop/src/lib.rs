@@ -15,4 +15,10 @@ pub use hurry::Hurry;
 pub use input::{InputDriver, InputError};
 pub use motion::Motion;
 pub use recogniser::{Recogniser, anchor_picture};
-pub use screen::{Backlog, Screen, ScreenError, connect};
+pub use screen::{Backlog, Screen, ScreenError};
+
+/// Connects to a VM's VNC socket, and returns once a whole frame has arrived.
+pub async fn connect(socket: &std::path::Path, helper: Helper) -> Result<(Screen, InputDriver), ScreenError> {
+    let (screen, vnc) = screen::open(socket).await?;
+    Ok((screen.clone(), InputDriver::new(vnc, helper, screen)))
+}

@@ -25,10 +25,10 @@ impl Motion {
     /// Waits until there has been nothing but animation for `quiet`. True if that took no second start.
     pub async fn quiet(&mut self, screen: &Screen, quiet: Duration) -> bool {
         let (mut screen, mut was_quiet) = (screen.clone(), true);
-        self.is_news(screen.frame());
+        self.is_real_change(screen.frame());
         let mut until = Instant::now() + quiet;
         while let Ok(Some(frame)) = timeout_at(until, screen.changed()).await {
-            if self.is_news(frame) {
+            if self.is_real_change(frame) {
                 (until, was_quiet) = (Instant::now() + quiet, false);
             } else if Instant::now() >= until {
                 break;
@@ -37,7 +37,7 @@ impl Motion {
         was_quiet
     }
 
-    fn is_news(&mut self, frame: Arc<Frame>) -> bool {
+    fn is_real_change(&mut self, frame: Arc<Frame>) -> bool {
         let Some(last) = self.last.replace(frame.clone()).filter(|last| !Arc::ptr_eq(last, &frame)) else {
             return false;
         };
@@ -63,7 +63,7 @@ mod tests {
         let mut paint = |x, side| {
             shade += 1;
             frame.rows_mut(Rect { x, y: 0, width: side, height: side }).for_each(|row| row.fill(shade));
-            motion.is_news(Arc::new(frame.clone()))
+            motion.is_real_change(Arc::new(frame.clone()))
         };
         assert_eq!([0; 5].map(|x| paint(x, 32)), [false, true, true, false, false]);
         assert!(paint(300, 2), "a digit elsewhere");

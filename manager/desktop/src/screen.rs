@@ -14,8 +14,6 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use vnc::{PixelFormat, VncClient, VncConnector, VncEncoding, VncError, VncEvent, X11Event};
 
-use crate::{Helper, InputDriver};
-
 const CONNECT_LIMIT: Duration = Duration::from_secs(20);
 /// vnc-rs does not say where an update ends. A gap this long between rectangles stands for it.
 const UPDATE_GAP: Duration = Duration::from_millis(4);
@@ -38,7 +36,7 @@ pub enum ScreenError {
     Protocol(String),
 }
 
-/// The live frame. The connection closes when the [`InputDriver`] is dropped, or the VM goes.
+/// The live frame. The connection closes when its input driver is dropped, or the VM goes.
 #[derive(Clone)]
 pub struct Screen {
     frames: watch::Receiver<Arc<Frame>>,
@@ -111,8 +109,8 @@ impl Screen {
     }
 }
 
-/// Returns once a whole frame has arrived.
-pub async fn connect(socket: &Path, helper: Helper) -> Result<(Screen, InputDriver), ScreenError> {
+/// Gives the screen, and the queue for its input, once a whole frame has arrived.
+pub(crate) async fn open(socket: &Path) -> Result<(Screen, mpsc::Sender<Vec<X11Event>>), ScreenError> {
     let start = async {
         let client = VncConnector::new(UnixStream::connect(socket).await?)
             .set_auth_method(async { Ok(String::new()) })
@@ -145,7 +143,7 @@ pub async fn connect(socket: &Path, helper: Helper) -> Result<(Screen, InputDriv
             .changed()
             .await
             .ok_or_else(|| ScreenError::Protocol("it closed before its first frame".into()))?;
-        Ok((screen.clone(), InputDriver::new(input, helper, screen)))
+        Ok((screen, input))
     };
     timeout(CONNECT_LIMIT, start).await.map_err(|_| ScreenError::Protocol("no frame arrived".into()))?
 }

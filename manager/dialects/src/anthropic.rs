@@ -4,14 +4,14 @@ use deskgate_api::{Action, ActionStatus, Button, ButtonChange, Point, Rect};
 use serde_json::{Value, json};
 
 use crate::arguments::{Arguments, click, required, scroll};
-use crate::{Answer, Call, Stage, Wants};
+use crate::{Answer, Call, ScreenState, Wants};
 
 const TOOL: &str = "computer";
 const MAX_REPEAT: f64 = 100.0;
 /// The API demands these very words.
 const SKIPPED: &str = "Not executed: an earlier computer action in this turn failed.";
 
-pub fn read(block: Value, stage: &mut Stage) -> Result<Option<Call>, String> {
+pub fn read(block: Value, screen_state: &mut ScreenState) -> Result<Option<Call>, String> {
     let in_toolset = !block["toolset_name"].is_null();
     let is_tool_use = block["type"] == "tool_use";
     if !is_tool_use || block[if in_toolset { "toolset_name" } else { "name" }] != TOOL {
@@ -34,20 +34,20 @@ pub fn read(block: Value, stage: &mut Stage) -> Result<Option<Call>, String> {
                     height: (bottom - y) as i32,
                 })
             }
-            _ => return actions(name, input, stage),
+            _ => return actions(name, input, screen_state),
         };
         Ok(Vec::new())
     });
     Ok(Some(Call { actions, wants, flags: Vec::new(), note: None, emitted: block }))
 }
 
-fn actions(name: &str, input: Arguments, stage: &mut Stage) -> Result<Vec<Action>, String> {
+fn actions(name: &str, input: Arguments, screen_state: &mut ScreenState) -> Result<Vec<Action>, String> {
     // Anthropic's own demo sends a click's modifiers as `key`.
     let modifiers = || {
         let chord = input.maybe_text(&["text", "key"])?.filter(|chord| !chord.is_empty());
         Ok::<_, String>(chord.map(str::to_owned).into_iter().collect())
     };
-    let mut place = |name| input.numbers(name)?.map_or(Ok(stage.pointer), |at| stage.go_to(at));
+    let mut place = |name| input.numbers(name)?.map_or(Ok(screen_state.pointer), |at| screen_state.go_to(at));
     let button = |Point { x, y }| ButtonChange { x: Some(x), y: Some(y), button: Button::Left };
     if matches!(name, "mouse_move" | "left_click_drag") {
         required("coordinate", input.numbers::<2>("coordinate"))?;

@@ -3,7 +3,7 @@
 use deskgate_api::{Action, Button, Point};
 use serde_json::Value;
 
-use crate::Stage;
+use crate::ScreenState;
 
 const PIXELS_PER_WHEEL_CLICK: f64 = 100.0;
 
@@ -105,7 +105,7 @@ pub fn click(Point { x, y }: Point, button: Button, count: u8, modifiers: Vec<St
     Action::Click { x, y, button, count, modifiers }
 }
 
-impl Stage {
+impl ScreenState {
     /// From a screenshot's pixels. The pointer will be there afterwards.
     pub(crate) fn go_to(&mut self, [x, y]: [f64; 2]) -> Result<Point, String> {
         self.pointer = self.scale.native_point(Point { x: x.round() as i32, y: y.round() as i32 })?;

@@ -4,7 +4,7 @@ use deskgate_api::{Action, ActionStatus, Button, ButtonChange, Point, Rect};
 use serde_json::{Value, json};
 
 use crate::arguments::{Arguments, click, scroll, wheel_clicks};
-use crate::{Answer, Call, Stage, Wants};
+use crate::{Answer, Call, ScreenState, Wants};
 
 /// Coordinates are thousandths of the screen.
 const GRID: f64 = 1000.0;
@@ -27,7 +27,11 @@ fn is_step(item: &Value) -> bool {
     item["type"] == "function_call"
 }
 
-pub fn read(item: Value, stage: &mut Stage, is_among_others: bool) -> Result<Option<Call>, String> {
+pub fn read(
+    item: Value,
+    screen_state: &mut ScreenState,
+    is_among_others: bool,
+) -> Result<Option<Call>, String> {
     let function = Arguments(function_of(&item));
     let name = function.0["name"].as_str().filter(|_| is_step(&item) || item["type"].is_null());
     let Some(name) = name.filter(|name| !is_among_others || is_in(CURRENT, name) || is_in(LEGACY, name))
@@ -39,7 +43,7 @@ pub fn read(item: Value, stage: &mut Stage, is_among_others: bool) -> Result<Opt
     }
     let arguments = Arguments(function.get(&["arguments", "args"]).unwrap_or(&Value::Null));
     Ok(Some(Call {
-        actions: actions(name, arguments, stage),
+        actions: actions(name, arguments, screen_state),
         wants: Wants::Screenshot,
         flags: arguments.get(&["safety_decision"]).cloned().into_iter().collect(),
         note: arguments.0["intent"].as_str().map(str::to_owned),
@@ -47,15 +51,15 @@ pub fn read(item: Value, stage: &mut Stage, is_among_others: bool) -> Result<Opt
     }))
 }
 
-fn actions(name: &str, arguments: Arguments, stage: &mut Stage) -> Result<Vec<Action>, String> {
-    let (screen, pointer) = (Rect::from(stage.scale.native), stage.pointer);
+fn actions(name: &str, arguments: Arguments, screen_state: &mut ScreenState) -> Result<Vec<Action>, String> {
+    let (screen, pointer) = (Rect::from(screen_state.scale.native), screen_state.pointer);
     let pixel = |names: &[&str], side: i32| match arguments.number(names)? {
         at @ 0.0..=GRID => Ok(((at * f64::from(side) / GRID) as i32).min(side - 1)),
         _ => Err(format!("`{}` must be from 0 to 999", names[0])),
     };
     let mut place_at = |x: &[&str], y: &[&str]| {
-        stage.pointer = Point { x: pixel(x, screen.width)?, y: pixel(y, screen.height)? };
-        Ok::<_, String>(stage.pointer)
+        screen_state.pointer = Point { x: pixel(x, screen.width)?, y: pixel(y, screen.height)? };
+        Ok::<_, String>(screen_state.pointer)
     };
     let has_place = arguments.get(&["x", "y"]).is_some();
     let mut place = || place_at(&["x"], &["y"]);
@@ -93,8 +97,8 @@ fn actions(name: &str, arguments: Arguments, stage: &mut Stage) -> Result<Vec<Ac
             wheel(place()?, thousandths(arguments.maybe_number(&["magnitude"])?.unwrap_or(800.0)))?
         }
         "scroll_document" => {
-            stage.pointer = screen.centre();
-            wheel(stage.pointer, thousandths(800.0))?
+            screen_state.pointer = screen.centre();
+            wheel(screen_state.pointer, thousandths(800.0))?
         }
         "type" => {
             return Ok([Action::type_text(arguments.text("text")?)]

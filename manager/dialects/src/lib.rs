@@ -3,62 +3,15 @@
 
 mod anthropic;
 mod arguments;
+mod call;
 mod gemini;
 mod openai;
 
-use deskgate_api::{Action, ActionStatus, Picture, Point, Rect, Scale, Vendor};
+pub use call::{Answer, Call, ScreenState, Wants};
+use deskgate_api::Vendor;
 use serde_json::Value;
 
 const MAX_CALLS: usize = 100;
-
-/// One call of the model.
-#[derive(Debug)]
-pub struct Call {
-    /// In the screen's own coordinates. The error is for the model to read.
-    pub actions: Result<Vec<Action>, String>,
-    pub wants: Wants,
-    /// The vendor's safety flags. With any, a person decides first.
-    pub flags: Vec<Value>,
-    /// The model's own reason.
-    pub note: Option<String>,
-    emitted: Value,
-}
-
-/// What goes into a call's result.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Wants {
-    Screenshot,
-    /// Even if the call failed or was skipped.
-    ScreenshotAlways,
-    /// Only if it is the last call of its turn.
-    ScreenshotIfLast,
-    /// In the screenshot's coordinates.
-    Zoom(Rect),
-    PointerPosition,
-}
-
-#[derive(Clone, Debug)]
-pub struct Answer {
-    pub status: ActionStatus,
-    /// Sentences for the model. A call that was not done has at least one.
-    pub remarks: Vec<String>,
-    pub picture: Option<Picture>,
-    /// A person approved the call, flags and all.
-    pub acknowledged: bool,
-}
-
-impl Answer {
-    fn text(&self) -> String {
-        self.remarks.join(" ")
-    }
-}
-
-/// The screen as it will be when the next call begins.
-#[derive(Clone, Copy)]
-pub struct Stage {
-    pub scale: Scale,
-    pub pointer: Point,
-}
 
 /// What a model emitted: one call, or a list in which anything but computer calls is passed over.
 pub struct Turn {
@@ -69,15 +22,15 @@ pub struct Turn {
 
 impl Turn {
     /// An error means that no result could be addressed to the model.
-    pub fn read(vendor: Vendor, emitted: Value, mut stage: Stage) -> Result<Self, String> {
+    pub fn read(vendor: Vendor, emitted: Value, mut screen_state: ScreenState) -> Result<Self, String> {
         let is_list = emitted.is_array();
         let items = if let Value::Array(items) = emitted { items } else { vec![emitted] };
         let mut calls = Vec::new();
         for item in items {
             calls.extend(match vendor {
-                Vendor::Anthropic => anthropic::read(item, &mut stage),
-                Vendor::Openai => openai::read(item, &mut stage),
-                Vendor::Gemini => gemini::read(item, &mut stage, is_list),
+                Vendor::Anthropic => anthropic::read(item, &mut screen_state),
+                Vendor::Openai => openai::read(item, &mut screen_state),
+                Vendor::Gemini => gemini::read(item, &mut screen_state, is_list),
             }?);
             if calls.len() > MAX_CALLS {
                 return Err(format!("a turn is limited to {MAX_CALLS} calls"));

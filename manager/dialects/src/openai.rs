@@ -4,12 +4,12 @@ use deskgate_api::{Action, ActionStatus, Button, Point};
 use serde_json::{Value, json};
 
 use crate::arguments::{Arguments, click, numbers, wheel_clicks};
-use crate::{Answer, Call, Stage, Wants};
+use crate::{Answer, Call, ScreenState, Wants};
 
 /// The call names no time. This is what OpenAI's guide waits.
 const WAIT_SECONDS: f64 = 2.0;
 
-pub fn read(item: Value, stage: &mut Stage) -> Result<Option<Call>, String> {
+pub fn read(item: Value, screen_state: &mut ScreenState) -> Result<Option<Call>, String> {
     if item["type"] != "computer_call" {
         return Ok(None);
     }
@@ -20,7 +20,7 @@ pub fn read(item: Value, stage: &mut Stage) -> Result<Option<Call>, String> {
         _ => return Err("`pending_safety_checks` must be a list".into()),
     };
     Ok(Some(Call {
-        actions: actions(&item, stage),
+        actions: actions(&item, screen_state),
         wants: Wants::ScreenshotAlways,
         flags,
         note: None,
@@ -28,7 +28,7 @@ pub fn read(item: Value, stage: &mut Stage) -> Result<Option<Call>, String> {
     }))
 }
 
-fn actions(item: &Value, stage: &mut Stage) -> Result<Vec<Action>, String> {
+fn actions(item: &Value, screen_state: &mut ScreenState) -> Result<Vec<Action>, String> {
     if Arguments(item).get(&["status"]).is_some_and(|status| status != "completed") {
         return Err("the call is not completed".into());
     }
@@ -41,7 +41,7 @@ fn actions(item: &Value, stage: &mut Stage) -> Result<Vec<Action>, String> {
     let numbered = (1..).zip(emitted);
     numbered
         .map(|(number, one)| {
-            action(Arguments(one), stage).map_err(|error| format!("action {number}: {error}"))
+            action(Arguments(one), screen_state).map_err(|error| format!("action {number}: {error}"))
         })
         .collect()
 }
@@ -51,8 +51,8 @@ fn position(point: &Value) -> Result<[f64; 2], String> {
         .map_or_else(|| Ok([Arguments(point).number(&["x"])?, Arguments(point).number(&["y"])?]), Ok)
 }
 
-fn action(fields: Arguments, stage: &mut Stage) -> Result<Action, String> {
-    let (mut place, modifiers) = (|point| stage.go_to(position(point)?), fields.keys("keys")?);
+fn action(fields: Arguments, screen_state: &mut ScreenState) -> Result<Action, String> {
+    let (mut place, modifiers) = (|point| screen_state.go_to(position(point)?), fields.keys("keys")?);
     let distance =
         |names: &[&str]| fields.maybe_number(names).map(|pixels| wheel_clicks(pixels.unwrap_or(0.0)));
     Ok(match fields.text("type")? {

@@ -1,7 +1,7 @@
 //! Each vendor's calls as actions. `tests/agents` checks the results against the vendors' own types.
 
 use deskgate_api::{Action, Point, ScreenshotSettings, Size, Vendor};
-use deskgate_dialects::{Stage, Turn};
+use deskgate_dialects::{ScreenState, Turn};
 use serde_json::{Value, json};
 
 /// Screenshots are half the size of the 1280x800 screen, so (10, 20) in one is (21, 41) on the screen.
@@ -10,7 +10,10 @@ fn read(vendor: Vendor, emitted: Value) -> Result<Turn, String> {
     Turn::read(
         vendor,
         emitted,
-        Stage { scale: settings.scale(Size { width: 1280, height: 800 }), pointer: Point { x: 5, y: 6 } },
+        ScreenState {
+            scale: settings.scale(Size { width: 1280, height: 800 }),
+            pointer: Point { x: 5, y: 6 },
+        },
     )
 }
 

@@ -11,7 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 const MAX_HELD_BYTES: usize = 2 * MAX_ANSWER_BYTES;
-/// Of request bodies, unpacked. Further requests wait their turn.
+/// Request bodies may take this much memory, unpacked. Further requests wait their turn.
 const MAX_REQUEST_BYTES: usize = 16 << 20;
 
 /// For all of a guest's connections together.

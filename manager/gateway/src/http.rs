@@ -20,8 +20,9 @@ use hyper_util::rt::TokioIo;
 use tokio::sync::{Mutex, oneshot};
 
 use crate::brokering::Brokered;
-use crate::relay::{Stream, Upstream};
+use crate::route::Stream;
 use crate::traffic::REQUEST_PATIENCE;
+use crate::upstream::Upstream;
 use crate::{ANSWER_LIMIT, Flight, Inspection, Report, Ruling, Ticket};
 
 const MAX_HEAD_BYTES: usize = 64 << 10;

@@ -18,39 +18,39 @@ pub struct Denial {
 }
 
 #[derive(Debug)]
-pub enum Fate {
+pub enum Handling {
     /// ARP, or part of a connection to the one host: for the TCP stack.
     Stack,
     /// The first packet of such a connection.
     Connect { guest_port: u16, port: Port },
     /// Answered here.
     Reply(Vec<u8>),
-    /// With an answer where the protocol has one, so that applications do not hang.
+    /// A refusal is answered where the protocol allows, so that applications do not hang.
     Refuse(Denial, Option<Vec<u8>>),
 }
 
-fn refuse(protocol: &'static str, destination: impl ToString, answer: Option<Vec<u8>>) -> Fate {
-    Fate::Refuse(Denial { protocol, destination: destination.to_string() }, answer)
+fn refuse(protocol: &'static str, destination: impl ToString, answer: Option<Vec<u8>>) -> Handling {
+    Handling::Refuse(Denial { protocol, destination: destination.to_string() }, answer)
 }
 
-pub fn fate_of(frame: &[u8], egress: Option<&Egress>) -> Fate {
-    let fate = || -> Result<Fate> {
+pub fn handling_of(frame: &[u8], egress: Option<&Egress>) -> Handling {
+    let handling = || -> Result<Handling> {
         let frame = EthernetFrame::new_checked(frame)?;
         Ok(match frame.ethertype() {
             EthernetProtocol::Arp => arp(frame.payload())?,
             EthernetProtocol::Ipv4 => {
                 Datagram { guest_mac: frame.src_addr(), ip: Ipv4Packet::new_checked(frame.payload())? }
-                    .fate(egress)?
+                    .handling(egress)?
             }
             EthernetProtocol::Ipv6 => refuse("ipv6", "any address", None),
             other => refuse("ethernet", format!("type {other}"), None),
         })
     };
-    fate().unwrap_or_else(|_| refuse("malformed", "nowhere", None))
+    handling().unwrap_or_else(|_| refuse("malformed", "nowhere", None))
 }
 
 /// Answers for every address, so that whatever the guest then sends is seen and refused at once.
-fn arp(payload: &[u8]) -> Result<Fate> {
+fn arp(payload: &[u8]) -> Result<Handling> {
     let ArpRepr::EthernetIpv4 {
         operation,
         source_hardware_addr,
@@ -62,7 +62,7 @@ fn arp(payload: &[u8]) -> Result<Fate> {
         return Err(Error);
     };
     if operation != ArpOperation::Request || [HOST_ADDRESS, GUEST_ADDRESS].contains(&target_protocol_addr) {
-        return Ok(Fate::Stack);
+        return Ok(Handling::Stack);
     }
     let reply = ArpRepr::EthernetIpv4 {
         operation: ArpOperation::Reply,
@@ -72,7 +72,7 @@ fn arp(payload: &[u8]) -> Result<Fate> {
         target_protocol_addr: source_protocol_addr,
     };
     let fill = |bytes: &mut [u8]| reply.emit(&mut ArpPacket::new_unchecked(bytes));
-    Ok(Fate::Reply(ethernet(source_hardware_addr, EthernetProtocol::Arp, reply.buffer_len(), fill)))
+    Ok(Handling::Reply(ethernet(source_hardware_addr, EthernetProtocol::Arp, reply.buffer_len(), fill)))
 }
 
 fn ethernet(
@@ -93,7 +93,7 @@ struct Datagram<'a> {
 }
 
 impl Datagram<'_> {
-    fn fate(&self, egress: Option<&Egress>) -> Result<Fate> {
+    fn handling(&self, egress: Option<&Egress>) -> Result<Handling> {
         let to = self.ip.dst_addr();
         if self.ip.version() != 4 || usize::from(self.ip.header_len()) < IPV4_HEADER_LEN {
             return Err(Error);
@@ -112,15 +112,15 @@ impl Datagram<'_> {
         })
     }
 
-    fn tcp(&self, tcp: &TcpPacket<&[u8]>, egress: Option<&Egress>) -> Fate {
+    fn tcp(&self, tcp: &TcpPacket<&[u8]>, egress: Option<&Egress>) -> Handling {
         let to = SocketAddrV4::new(self.ip.dst_addr(), tcp.dst_port());
         let egress = egress.filter(|_| *to.ip() == HOST_ADDRESS);
         let listed = egress.and_then(|egress| egress.ports.iter().find(|port| port.port.get() == to.port()));
         match listed.filter(|_| self.ip.src_addr() == GUEST_ADDRESS) {
             Some(port) if tcp.syn() && !tcp.ack() => {
-                Fate::Connect { guest_port: tcp.src_port(), port: *port }
+                Handling::Connect { guest_port: tcp.src_port(), port: *port }
             }
-            Some(_) => Fate::Stack,
+            Some(_) => Handling::Stack,
             None => {
                 let destination =
                     egress.map_or(to.to_string(), |egress| format!("{}:{}", egress.host, to.port()));
@@ -129,14 +129,18 @@ impl Datagram<'_> {
         }
     }
 
-    fn udp(&self, udp: &UdpPacket<&[u8]>, egress: Option<&Egress>) -> Result<Fate> {
+    fn udp(&self, udp: &UdpPacket<&[u8]>, egress: Option<&Egress>) -> Result<Handling> {
         let to = SocketAddrV4::new(self.ip.dst_addr(), udp.dst_port());
         if to.port() == DHCP_SERVER_PORT && (to.ip().is_broadcast() || *to.ip() == ROUTER_ADDRESS) {
             let (from, to) = (
                 SocketAddrV4::new(ROUTER_ADDRESS, DHCP_SERVER_PORT),
                 SocketAddrV4::new(Ipv4Addr::BROADCAST, DHCP_CLIENT_PORT),
             );
-            return Ok(Fate::Reply(self.udp_answer(from, to, &services::dhcp(udp.payload()).ok_or(Error)?)));
+            return Ok(Handling::Reply(self.udp_answer(
+                from,
+                to,
+                &services::dhcp(udp.payload()).ok_or(Error)?,
+            )));
         }
         if to == SocketAddrV4::new(ROUTER_ADDRESS, DNS_PORT) {
             let (answer, refused_name) =
@@ -144,7 +148,7 @@ impl Datagram<'_> {
             let answer = self.udp_answer(to, SocketAddrV4::new(self.ip.src_addr(), udp.src_port()), &answer);
             return Ok(match refused_name {
                 Some(name) => refuse("dns", name, Some(answer)),
-                None => Fate::Reply(answer),
+                None => Handling::Reply(answer),
             });
         }
         Ok(refuse("udp", to, Some(self.prohibited())))
@@ -225,12 +229,12 @@ mod tests {
 
     use super::*;
 
-    fn fate(frame: &[u8]) -> Fate {
+    fn handling(frame: &[u8]) -> Handling {
         let profile = Profile::parse(
             b"image = 'x'\nungated = true\n[egress]\nhost = 'erp.test'\nports = [{ port = 8000, protocol = 'tcp' }]",
         )
         .unwrap();
-        fate_of(frame, profile.egress())
+        handling_of(frame, profile.egress())
     }
 
     fn packet(protocol: IpProtocol, to: [u8; 4], payload: &[u8]) -> Vec<u8> {
@@ -249,8 +253,8 @@ mod tests {
     }
 
     fn denial(frame: &[u8]) -> String {
-        match fate(frame) {
-            Fate::Refuse(denial, _) => format!("{} {}", denial.protocol, denial.destination),
+        match handling(frame) {
+            Handling::Refuse(denial, _) => format!("{} {}", denial.protocol, denial.destination),
             other => panic!("not refused: {other:?}"),
         }
     }
@@ -258,12 +262,12 @@ mod tests {
     #[test]
     fn only_the_listed_port_of_the_one_host_connects() {
         let host = HOST_ADDRESS.octets();
-        assert!(matches!(fate(&syn(host, 8000)), Fate::Connect { .. }));
+        assert!(matches!(handling(&syn(host, 8000)), Handling::Connect { .. }));
         assert_eq!(denial(&syn(host, 8001)), "tcp erp.test:8001");
         for other in [ROUTER_ADDRESS.octets(), [127, 0, 0, 1], [10, 0, 0, 1], [169, 254, 169, 254]] {
             assert_eq!(denial(&syn(other, 8000)), format!("tcp {}:8000", Ipv4Addr::from(other)));
         }
-        assert!(matches!(fate_of(&syn(host, 8000), None), Fate::Refuse(_, Some(_))));
+        assert!(matches!(handling_of(&syn(host, 8000), None), Handling::Refuse(_, Some(_))));
     }
 
     #[test]
@@ -287,7 +291,7 @@ mod tests {
             let mut frame = syn([198, 51, 100, 7], 443);
             damage.into_iter().for_each(|(index, byte)| frame[index] = byte);
             frame.truncate(length);
-            prop_assert!(matches!(fate(&frame), Fate::Refuse(..)));
+            prop_assert!(matches!(handling(&frame), Handling::Refuse(..)));
         }
     }
 }

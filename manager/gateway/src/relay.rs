@@ -1,60 +1,19 @@
 //! One connection from the guest to the one host.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use anyhow::{Context, Result, bail};
 use deskgate_api::EventKind;
-use deskgate_gate::profile::{Port, Protocol};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream};
-use tokio::sync::{mpsc, oneshot};
+use deskgate_gate::profile::Protocol;
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio_rustls::rustls::server::Acceptor;
 use tokio_util::io::{InspectReader, InspectWriter};
 use tokio_util::sync::CancellationToken;
 
-use crate::allowance::Allowance;
-use crate::packets::Denial;
+use crate::route::Stream;
 use crate::traffic::BYTES_PATIENCE;
-use crate::{Report, Route, http};
-
-pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
-impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
-
-/// The way to one port of the host.
-#[derive(Clone)]
-pub struct Upstream {
-    pub route: Arc<Route>,
-    pub port: Port,
-    pub reports: mpsc::Sender<Report>,
-    pub denials: mpsc::Sender<Denial>,
-    pub allowance: Arc<Allowance>,
-    pub guest_closed: CancellationToken,
-}
-
-impl Upstream {
-    pub async fn connect(&self) -> Result<Box<dyn Stream>> {
-        self.route.connect(self.port).await
-    }
-
-    pub async fn record(&self, event: EventKind) -> Result<()> {
-        let (recorded, is_recorded) = oneshot::channel();
-        let _ = self.reports.send(Report::Intent { event, recorded }).await;
-        is_recorded.await.context("the session is ending")
-    }
-
-    /// Other sites may share the host's address, so only its own name may be asked for there.
-    pub async fn admits_name(&self, name: &str) -> bool {
-        let admitted = name.eq_ignore_ascii_case(&self.route.egress.host);
-        if !admitted {
-            self.report_denial(format!("{name:.255} on port {}", self.port.port)).await;
-        }
-        admitted
-    }
-
-    pub async fn report_denial(&self, destination: String) {
-        let _ = self.denials.send(Denial { protocol: self.port.protocol.as_str(), destination }).await;
-    }
-}
+use crate::upstream::Upstream;
+use crate::{Report, http};
 
 /// `broken` is cancelled, before the pipe closes, if the guest should get a reset and not an orderly end.
 pub async fn serve(

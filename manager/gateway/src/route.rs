@@ -7,16 +7,19 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use deskgate_gate::broker::Broker;
 use deskgate_gate::profile::{Egress, Port, Protocol};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
-use crate::relay::Stream;
 use crate::{Authority, Traffic, authority};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
-/// Those of Alibaba, Oracle and Azure, which lie outside the link-local range.
+/// The metadata services of Alibaba, Oracle and Azure, which lie outside the link-local range.
 const METADATA: [[u8; 4]; 3] = [[100, 100, 100, 200], [192, 0, 0, 192], [168, 63, 129, 16]];
-/// Those of AWS, Google and Oracle.
+/// The IPv6 metadata services of AWS, Google and Oracle.
 const METADATA_PREFIXES: [[u16; 2]; 3] = [[0xfd00, 0xec2], [0xfd20, 0xce], [0xfd00, 0xc1]];
+
+pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
 
 pub struct Route {
     pub(crate) egress: Egress,

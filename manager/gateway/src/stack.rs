@@ -9,7 +9,7 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use bytes::Bytes;
-use deskgate_gate::profile::Port;
+use deskgate_gate::profile::{Pattern, Port};
 use futures_util::{FutureExt, SinkExt, StreamExt};
 use smoltcp::iface::{Config, Interface, SocketHandle, SocketSet};
 use smoltcp::phy::{self, DeviceCapabilities, Medium};
@@ -24,14 +24,25 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::allowance::Allowance;
 use crate::denials::{self, Denials};
-use crate::packets::{self, Denial, Fate, GATEWAY_MAC};
-use crate::{HOST_ADDRESS, Report, Route, Watch, relay};
+use crate::packets::{self, Denial, GATEWAY_MAC, Handling};
+use crate::upstream::Upstream;
+use crate::{HOST_ADDRESS, Report, Route, relay};
 
 const MAX_FRAME_BYTES: usize = 1 << 16;
 const MAX_CONNECTIONS: usize = 64;
 const BUFFER_BYTES: usize = 128 << 10;
 /// Finds connections that the guest has forgotten. There is no time-out: a frozen guest answers nothing.
 const KEEP_ALIVE: smoltcp::time::Duration = smoltcp::time::Duration::from_secs(45);
+
+/// How one guest's wire is watched.
+#[derive(Default)]
+pub struct Watch {
+    /// Patterns for `PROTOCOL DESTINATION`: what the image is known to try by itself.
+    pub noise: Vec<Pattern>,
+    pub max_sent_bytes: Option<u64>,
+    /// While this is true, nothing from the guest goes on to the host.
+    pub is_cut: watch::Sender<bool>,
+}
 
 pub async fn run(
     wire: UnixStream,
@@ -126,13 +137,13 @@ impl Stack {
 
     async fn receive(&mut self, frame: Bytes) -> Option<()> {
         let mut denial = None;
-        match packets::fate_of(&frame, self.route.as_ref().map(|route| &route.egress)) {
+        match packets::handling_of(&frame, self.route.as_ref().map(|route| &route.egress)) {
             // TCP sends it again after the freeze.
-            Fate::Stack | Fate::Connect { .. } if *self.is_cut.borrow() => {}
-            Fate::Stack => self.queues.from_guest.push_back(frame),
-            Fate::Connect { guest_port, port } => denial = self.connect(frame, guest_port, port),
-            Fate::Reply(answer) => self.queues.to_guest.push_back(answer),
-            Fate::Refuse(refused, answer) => {
+            Handling::Stack | Handling::Connect { .. } if *self.is_cut.borrow() => {}
+            Handling::Stack => self.queues.from_guest.push_back(frame),
+            Handling::Connect { guest_port, port } => denial = self.connect(frame, guest_port, port),
+            Handling::Reply(answer) => self.queues.to_guest.push_back(answer),
+            Handling::Refuse(refused, answer) => {
                 self.queues.to_guest.extend(answer);
                 denial = Some(refused);
             }
@@ -180,7 +191,7 @@ impl Stack {
         let (pipe, far_end) = tokio::io::duplex(BUFFER_BYTES);
         let (cut, guest_closed, broken) =
             (self.tasks.token().child_token(), CancellationToken::new(), CancellationToken::new());
-        let upstream = relay::Upstream {
+        let upstream = Upstream {
             route,
             port,
             reports: self.reports.clone(),

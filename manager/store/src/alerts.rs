@@ -3,7 +3,8 @@
 use deskgate_api::{Alert, AlertCause, Approval, Timestamp};
 use futures_util::TryStreamExt;
 
-use crate::{Identity, MAX_LISTED, Result, Store, parse_all};
+use crate::rows::parse_all;
+use crate::{Identity, MAX_LISTED, Result, Store};
 
 impl Store {
     pub async fn add_alert(&self, alert: &Alert) -> Result<()> {

@@ -3,7 +3,8 @@
 use deskgate_api::{Approval, ApprovalState, Outcome, PostingState, Session, SessionState, Timestamp};
 use futures_util::TryStreamExt;
 
-use crate::{Error, Identity, MAX_LISTED, MAX_LISTED_MIB, Result, Store, parse_all, terms};
+use crate::rows::{MAX_LISTED_MIB, parse_all};
+use crate::{Error, Identity, MAX_LISTED, Result, Store, terms};
 
 impl Store {
     pub async fn create_approval(&self, approval: &Approval) -> Result<()> {

@@ -4,18 +4,12 @@ use deskgate_api::Timestamp;
 use serde_json::{Value, json};
 use sqlx::AnyConnection;
 
-use crate::{Error, Result, Store};
-
-#[derive(Clone)]
-pub struct Subscriber {
-    pub url: String,
-    pub team: String,
-}
+use crate::{Error, Result, Store, Subscriber};
 
 pub struct Delivery {
     pub id: String,
     pub body: String,
-    /// Before this one.
+    /// How many attempts came before this one.
     pub attempts: i64,
 }
 

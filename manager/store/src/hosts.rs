@@ -2,6 +2,7 @@
 
 use sqlx::postgres::PgListener;
 
+use crate::rows::parse_all;
 use crate::{Result, Store};
 
 const CHANNEL: &str = "deskgate";
@@ -101,7 +102,7 @@ impl Store {
     /// In one statement, so that no session of a host that has just come back is among them.
     pub async fn sessions_of_lost_hosts(&self) -> Result<Vec<deskgate_api::Session>> {
         let list = "SELECT s.body FROM sessions s JOIN hosts h ON h.name = s.host WHERE h.is_lost = 1 AND s.state <> 'ended'";
-        crate::parse_all(sqlx::query_scalar(list).fetch_all(&self.pool).await?)
+        parse_all(sqlx::query_scalar(list).fetch_all(&self.pool).await?)
     }
 
     /// The name and the address of the host with this session or approval, unless that is lost.

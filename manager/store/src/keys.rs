@@ -3,7 +3,8 @@
 use deskgate_api::{Resolution, Session};
 use sqlx::AnyConnection;
 
-use crate::{Error, Result, Store, sessions};
+use crate::rows::{amend_session, to_session};
+use crate::{Error, Result, Store};
 
 pub fn folded(key: &str) -> String {
     key.trim().to_lowercase()
@@ -24,13 +25,13 @@ impl Store {
         let find = "SELECT s.body, s.legal_hold, s.recording, s.resolution FROM business_keys k
                     JOIN sessions s ON s.id = k.session WHERE k.team = $1 AND k.business_key = $2";
         let row = sqlx::query_as(find).bind(team).bind(folded(key)).fetch_optional(&self.pool).await?;
-        row.map(sessions::from_row).transpose()
+        row.map(to_session).transpose()
     }
 
     /// Frees the key of an ended session or, if that did post, takes it.
     pub async fn resolve(&self, team: &str, session: &Session, resolution: &Resolution) -> Result<()> {
         let mut transaction = self.pool.begin().await?;
-        sessions::amend(&mut transaction, &session.id, |stored| {
+        amend_session(&mut transaction, &session.id, |stored| {
             stored.earlier_resolutions.extend(stored.resolution.replace(resolution.clone()))
         })
         .await?;

@@ -17,11 +17,11 @@ const SEARCH_QUEUE_LIMIT: Duration = Duration::from_secs(600);
 /// Connections that only read. They open when they are first needed.
 #[derive(Clone)]
 pub struct Readers {
-    /// For a row by its key, which every call needs.
+    /// This pool finds a row by its key, which every call needs.
     pub lookups: AnyPool,
-    /// For many rows, or large ones, that an index leads to.
+    /// This pool reads many rows, or large ones, that an index leads to.
     pub listings: AnyPool,
-    /// For whatever may read the whole history.
+    /// This pool serves whatever may read the whole history.
     pub searches: AnyPool,
 }
 

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use deskgate_api::{Role, Timestamp, Viewers};
 
+use crate::rows::parse_all;
 use crate::{ALL_PROFILES, Identity, Result, Store};
 
 const VIEW_LASTS: Duration = Duration::from_secs(10);
@@ -42,7 +43,7 @@ impl Store {
         let list = list.bind((Timestamp::now() - CONNECTION_LASTS).as_microsecond());
         let lists =
             list.bind(Role::Reviewer.as_str()).bind(Role::Admin.as_str()).fetch_all(&self.pool).await?;
-        Ok(crate::parse_all::<Vec<String>>(lists)?
+        Ok(parse_all::<Vec<String>>(lists)?
             .concat()
             .iter()
             .any(|listed| listed == profile || listed == ALL_PROFILES))

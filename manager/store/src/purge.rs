@@ -3,7 +3,8 @@
 use deskgate_api::{Approval, Evidence, FileInfo, Posting, RecordedDecision, Write};
 use sqlx::AnyConnection;
 
-use crate::{Result, Store, parse_all, sessions};
+use crate::rows::{amend_session, parse_all};
+use crate::{Result, Store};
 
 const DELETED_VALUE: &str = "(deleted with its recording)";
 
@@ -50,7 +51,7 @@ async fn blank_writes(database: &mut AnyConnection, session: &str) -> Result<()>
 }
 
 async fn purge(database: &mut AnyConnection, session: &str) -> Result<()> {
-    sessions::amend(database, session, |stored| {
+    amend_session(database, session, |stored| {
         (stored.task, stored.posting) = (String::new(), stored.posting.take().map(without_message))
     })
     .await?;

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use deskgate_api::{Approval, Session, Timestamp};
 
-use crate::{Result, Store, sessions};
+use crate::rows::to_session;
+use crate::{Result, Store};
 
 /// For sessions whose end has no column: a session lasts a day at most, and so does its last approval.
 const LONGEST_SESSION_US: i64 = 2 * 24 * 60 * 60 * 1_000_000;
@@ -24,7 +25,7 @@ impl Store {
         let (created, id) = after.map_or((i64::MIN, ""), |last| (last.created.as_microsecond(), &last.id));
         let list = sqlx::query_as(list).bind(team).bind(period.end.as_microsecond()).bind(created).bind(id);
         let rows = list.bind(LONGEST_SESSION_US).bind(period.start.as_microsecond()).fetch_all(&self.pool);
-        rows.await?.into_iter().map(sessions::from_row).collect()
+        rows.await?.into_iter().map(to_session).collect()
     }
 
     /// Oldest first. Those of a deleted recording say only who decided when, and what was posted.

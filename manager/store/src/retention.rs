@@ -3,7 +3,8 @@
 
 use deskgate_api::{Session, Timestamp};
 
-use crate::{Result, Store, parse_all};
+use crate::rows::parse_all;
+use crate::{Result, Store};
 
 pub struct Deletion {
     pub session: String,

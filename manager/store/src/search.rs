@@ -3,8 +3,9 @@
 use deskgate_api::{Search, Session, Timestamp};
 
 use crate::conditions::Conditions;
+use crate::rows::to_session;
 use crate::terms::folded;
-use crate::{Error, Identity, MAX_LISTED, Result, Store, sessions};
+use crate::{Error, Identity, MAX_LISTED, Result, Store};
 
 const MAX_QUERY_CHARACTERS: usize = 500;
 const DAY_US: i64 = 24 * 60 * 60 * 1_000_000;
@@ -127,6 +128,6 @@ impl Store {
             &format!("ORDER BY s.created DESC, s.id DESC LIMIT {limit}"),
         );
         let pool = if may_be_slow(viewer, search) { &self.readers.searches } else { &self.readers.listings };
-        query.fetch_all(pool).await?.into_iter().map(sessions::from_row).collect()
+        query.fetch_all(pool).await?.into_iter().map(to_session).collect()
     }
 }

@@ -1,35 +1,9 @@
 //! Sessions.
 
 use deskgate_api::{Session, SessionState, Timestamp};
-use sqlx::AnyConnection;
 
-use crate::{Identity, Result, Store, admission, keys, parse_all, terms, tokens};
-
-/// `body`, `legal_hold`, `recording` and `resolution`.
-pub type Row = (String, Option<String>, String, Option<String>);
-
-pub fn from_row((body, legal_hold, recording, resolution): Row) -> Result<Session> {
-    let resolution = resolution.as_deref().map(serde_json::from_str).transpose()?;
-    Ok(Session {
-        legal_hold,
-        recording_deleted: recording != "kept",
-        resolution,
-        ..serde_json::from_str(&body)?
-    })
-}
-
-/// For the few changes to a session that has ended.
-pub async fn amend(database: &mut AnyConnection, id: &str, change: impl FnOnce(&mut Session)) -> Result<()> {
-    // The update changes nothing; it locks the row until the transaction ends.
-    let read =
-        "UPDATE sessions SET state = state WHERE id = $1 RETURNING body, legal_hold, recording, resolution";
-    let mut session = from_row(sqlx::query_as(read).bind(id).fetch_one(&mut *database).await?)?;
-    change(&mut session);
-    let resolution = session.resolution.take().as_ref().map(serde_json::to_string).transpose()?;
-    let body = serde_json::to_string(&Session { legal_hold: None, recording_deleted: false, ..session })?;
-    let write = sqlx::query("UPDATE sessions SET body = $1, resolution = $2 WHERE id = $3");
-    Ok(write.bind(body).bind(resolution).bind(id).execute(database).await.map(drop)?)
-}
+use crate::rows::{parse_all, to_session};
+use crate::{Identity, Result, Store, admission, keys, terms, tokens};
 
 fn is_visible(session: &Session, to: &Identity) -> bool {
     to.may_use(&session.profile) && to.session.as_ref().is_none_or(|own| *own == session.id)
@@ -41,7 +15,7 @@ impl Store {
         self.create_leasing(session, team, host, &[]).await.map(drop)
     }
 
-    /// The same, and leases one of each list. Gives their indexes.
+    /// Adds the session as [`Self::create_session`] does, and leases one of each list. Gives their indexes.
     pub async fn create_leasing(
         &self,
         session: &Session,
@@ -105,7 +79,7 @@ impl Store {
         Ok(query
             .fetch_optional(&self.readers.lookups)
             .await?
-            .map(from_row)
+            .map(to_session)
             .transpose()?
             .filter(|session| is_visible(session, viewer)))
     }

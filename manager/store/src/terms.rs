@@ -3,15 +3,16 @@
 use deskgate_api::{Alert, Approval, Evidence, Session, Write};
 use sqlx::{AnyConnection, AssertSqlSafe};
 
-use crate::{Result, Store, parse_all};
+use crate::rows::parse_all;
+use crate::{Result, Store};
 
-/// Of a longer value, only the start is searched.
+/// Only the start of a longer value is searched.
 const MAX_CHARACTERS: usize = 4000;
 const ROWS_AT_ONCE: usize = 100;
 
 pub struct Term(&'static str, String, String);
 
-/// As it is stored and compared. PostgreSQL takes no NUL.
+/// Gives the text as it is stored and compared. PostgreSQL takes no NUL.
 pub fn folded(text: &str) -> String {
     text.trim().chars().take(MAX_CHARACTERS).filter(|c| *c != '\0').flat_map(char::to_lowercase).collect()
 }

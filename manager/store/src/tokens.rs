@@ -44,12 +44,12 @@ pub async fn end_with_session(database: &mut AnyConnection, session: &str) -> Re
 }
 
 impl Store {
-    /// It never expires.
+    /// The token never expires.
     pub async fn create_token(&self, identity: &Identity) -> Result<String> {
         self.create_token_until(identity, None).await
     }
 
-    /// Those that are valid.
+    /// Lists the tokens that are valid.
     pub async fn tokens(&self) -> Result<Vec<TokenInfo>> {
         type Row = (String, String, String, String, String, Option<String>, Option<i64>);
         let list = "SELECT hash, role, principal, team, profiles, session, expires FROM tokens

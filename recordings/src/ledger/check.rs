@@ -7,7 +7,7 @@ use std::path::Path;
 
 use deskgate_api::{EventKind, LedgerEntry, LedgerFact, LedgerLink, Timestamp};
 
-use super::{LABEL, read_line, split};
+use super::line::{LABEL, read_line, split};
 use crate::{Player, PublicKey, Verification};
 
 #[derive(Debug, thiserror::Error)]
@@ -48,7 +48,7 @@ pub enum Standing {
     Interrupted,
     /// Its session had not ended.
     Open,
-    /// By a signed entry, which this describes.
+    /// A signed entry says so, and the text describes that entry.
     Deleted(String),
     OlderThanLedger,
     Missing,

@@ -2,18 +2,17 @@
 //! `docs/recording-format.md` gives the lines.
 
 mod check;
+mod line;
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 pub use check::{Audit, LedgerFault, Standing, audit};
 use deskgate_api::{LedgerEntry, LedgerFact, LedgerLink, Timestamp};
 
+use self::line::{LABEL, MAX_LINE_BYTES, read_line, split};
 use crate::{KeyError, PublicKey, SigningKey};
-
-const LABEL: &[u8] = b"deskgate ledger entry";
-const MAX_LINE_BYTES: u64 = 64 << 10;
 
 #[derive(Debug, thiserror::Error)]
 pub enum LedgerError {
@@ -21,23 +20,6 @@ pub enum LedgerError {
     File(PathBuf, io::Error),
     #[error(transparent)]
     Key(#[from] KeyError),
-}
-
-/// An entry's JSON, the id of the key, and the signature.
-fn split(line: &[u8]) -> Option<[&[u8]; 3]> {
-    line.split(|byte| *byte == b'\t').collect::<Vec<_>>().try_into().ok()
-}
-
-/// Without its line ending, which a copy may have changed. `None` at the end, or at a line that is not finished.
-fn read_line(input: &mut impl BufRead) -> io::Result<Option<Vec<u8>>> {
-    let mut line = Vec::new();
-    input.take(MAX_LINE_BYTES + 1).read_until(b'\n', &mut line)?;
-    if line.len() as u64 > MAX_LINE_BYTES {
-        return Err(io::Error::other(format!("a line is longer than {MAX_LINE_BYTES} bytes")));
-    }
-    Ok(line
-        .strip_suffix(b"\n")
-        .map(|line| line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line).trim_ascii().to_vec()))
 }
 
 /// The entries whose line holds `text`, unchecked.

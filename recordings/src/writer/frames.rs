@@ -1,6 +1,5 @@
 //! From a frame to its new tiles and its placements.
 
-use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
@@ -8,21 +7,13 @@ use deskgate_api::Timestamp;
 
 use super::Writer;
 use crate::format::kind;
-use crate::pieces::{Packer, STREAM_BYTES};
+use crate::pieces::STREAM_BYTES;
 use crate::pixels::Tile;
 use crate::placements::{Address, Placements};
 use crate::tiles::{TILE_SIDE, tile_count};
 use crate::{Frame, numbers};
 
 const KEY_FRAME_EVERY: u64 = 256;
-
-#[derive(Default)]
-pub struct Stored {
-    last: Arc<Frame>,
-    showing: Vec<Address>,
-    addresses: HashMap<blake3::Hash, Address>,
-    packer: Packer,
-}
 
 impl Writer {
     /// Stores `frame` unless it equals the last one, and gives its number either way.

@@ -2,6 +2,8 @@
 //! `make fuzz` searches; the files in `inputs` are its seeds and its findings, and run as a test.
 
 // Taken as source, so that the fuzzer need not build the gateway's TLS.
+#[path = "../../../manager/gateway/src/addresses.rs"]
+mod addresses;
 #[expect(dead_code, reason = "only its parsing is used")]
 #[path = "../../../manager/gateway/src/packets.rs"]
 mod packets;
@@ -10,18 +12,15 @@ mod services;
 
 pub mod recording;
 
-use std::net::Ipv4Addr;
 use std::sync::LazyLock;
 
+use addresses::{GUEST_ADDRESS, HOST_ADDRESS, ROUTER_ADDRESS};
 use deskgate_gate::broker::{Broker, Message};
 use deskgate_gate::profile::Profile;
 use deskgate_gate::wire::{self, RawRequest, Records, Redactor};
 use deskgate_helper_protocol::Form;
-use packets::Fate;
+use packets::Handling;
 
-const ROUTER_ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
-const HOST_ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 2);
-const GUEST_ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 15);
 /// Not text that a fuzzer comes upon: it is never compared with the input.
 const SECRET: &str = "\u{e000}\u{e9f1}\u{f3a7}\u{e555}";
 
@@ -42,10 +41,12 @@ pub fn read(input: &[u8]) {
 
 fn read_frame(frame: &[u8]) {
     let is_to_the_host = frame.get(30..34) == Some(&HOST_ADDRESS.octets());
-    match packets::fate_of(frame, PROFILE.egress()) {
-        Fate::Connect { port, .. } => assert!(is_to_the_host && port.port.get() == 8000),
-        Fate::Stack => assert!(is_to_the_host || frame[12..14] == [8, 6], "only ARP is for another address"),
-        Fate::Reply(_) | Fate::Refuse(..) => {}
+    match packets::handling_of(frame, PROFILE.egress()) {
+        Handling::Connect { port, .. } => assert!(is_to_the_host && port.port.get() == 8000),
+        Handling::Stack => {
+            assert!(is_to_the_host || frame[12..14] == [8, 6], "only ARP is for another address")
+        }
+        Handling::Reply(_) | Handling::Refuse(..) => {}
     }
 }
 

@@ -9,9 +9,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Args, Subcommand};
 use deskgate_api::{ExportFormat, LedgerFact};
-use deskgate_reports::export::{Export, Moment};
 use deskgate_recordings::ledger::Standing;
 use deskgate_recordings::{Player, Verification, signed_text, trusted_keys};
+use deskgate_reports::export::{Export, Moment};
 use serde_json::json;
 
 use crate::home::{Home, local_user};

@@ -9,7 +9,7 @@ use axum::http::HeaderMap;
 use deskgate_api::{
     Action, ActionBatch, ActionResult, ActionStatus, Approval, PictureOptions, Unrest, Vendor,
 };
-use deskgate_dialects::{Answer, Call, Stage, Turn, Wants};
+use deskgate_dialects::{Answer, Call, ScreenState, Turn, Wants};
 use deskgate_gate::screen::check_batch;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -52,7 +52,7 @@ pub async fn run(
         return Err(Problem::invalid(format!("`wait` is limited to {MAX_WAIT_SECONDS} seconds")));
     }
     let (view, emitted) = (session.view()?, emitted?.0);
-    let stage = Stage { scale: view.scale(), pointer: view.screen.pointer() };
+    let stage = ScreenState { scale: view.scale(), pointer: view.screen.pointer() };
     let read = move || {
         let idempotency = key.map(|key| (key, blake3::hash(emitted.to_string().as_bytes())));
         Turn::read(vendor, emitted, stage).map(|turn| (turn, idempotency))

@@ -1,5 +1,7 @@
 //! A recording in forms that need no deskgate to read.
 
+mod clock;
+mod error;
 mod lettering;
 mod report;
 mod still;
@@ -10,32 +12,20 @@ use std::fs::File;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
-use deskgate_api::{ExportFormat, Timestamp};
+pub use clock::clock;
+use deskgate_api::ExportFormat;
+use deskgate_recordings::{Player, Recording, Verification, is_recording};
+pub use error::ExportError;
 pub use lettering::write_text;
 pub use still::Moment;
 pub(crate) use tables::cell;
 
-use crate::{Error, Player, Recording, Verification};
-
-#[derive(Debug, thiserror::Error)]
-pub enum ExportError {
-    #[error(transparent)]
-    Recording(#[from] Error),
-    #[error(transparent)]
-    Io(#[from] std::io::Error),
-    /// The recording does not have what was asked for.
-    #[error("{0}")]
-    Absent(String),
-    #[error("{0}")]
-    Ffmpeg(String),
-}
-
 pub struct Export<'a> {
     pub recording: &'a Path,
-    /// Reports and videos state it.
+    /// Reports and videos state this result.
     pub verification: &'a Verification,
     pub format: ExportFormat,
-    /// For a PNG.
+    /// The moment that a PNG shows.
     pub moment: Moment,
 }
 
@@ -73,23 +63,10 @@ pub fn save_with(
     if path.exists() && !path.is_file() {
         return write(&mut File::options().write(true).open(path)?);
     }
-    let format = File::open(path).map(|mut file| crate::format::read_preamble(&mut file));
-    if let Ok(Ok(_) | Err(Error::NewerVersion(_))) = format {
+    if File::open(path).is_ok_and(is_recording) {
         return Err(std::io::Error::other("a recording is there, and would be lost").into());
     }
     let mut file = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.with_file_name("."))?;
     write(file.as_file_mut())?;
     Ok(file.persist(path).map(drop).map_err(|error| error.error)?)
-}
-
-/// As `m:ss`, or `h:mm:ss` from an hour on.
-pub fn clock(seconds: f64) -> String {
-    match seconds.max(0.0) as u64 {
-        whole @ 3600.. => format!("{}:{:02}:{:02}", whole / 3600, whole / 60 % 60, whole % 60),
-        whole => format!("{}:{:02}", whole / 60, whole % 60),
-    }
-}
-
-fn elapsed(start: Timestamp, time: Timestamp) -> String {
-    clock(start.duration_until(time).as_secs_f64())
 }

@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use deskgate_api::{EventKind, Rect, Rendering, Timestamp};
+use deskgate_recordings::{Error, Frame, Player, render};
 
-use super::{ExportError, elapsed};
-use crate::{Frame, Player};
+use super::ExportError;
+use super::clock::elapsed;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Moment {
@@ -81,7 +82,7 @@ fn numbered(player: &mut Player, number: u64, rendering: Option<Rendering>) -> R
     let is_possible =
         frame.clip(area) == Some(area) && Rect::from(size).width > 0 && Rect::from(size).height > 0;
     if !is_possible || size.width.max(size.height) > Frame::MAX_SIDE {
-        return Err(crate::Error::damaged("a screenshot does not fit its frame").into());
+        return Err(Error::Damaged("a screenshot does not fit its frame".into()).into());
     }
-    Ok(crate::render(frame, &rendering))
+    Ok(render(frame, &rendering))
 }

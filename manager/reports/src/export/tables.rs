@@ -3,22 +3,24 @@
 use std::io::Write;
 
 use deskgate_api::{Event, visible};
+use deskgate_recordings::{Error, Player};
 use serde_json::Value;
 
 use super::ExportError;
-use crate::{Error, Player};
 
 /// Excel cuts a longer cell, and shifts the rest of it into the next rows.
 const MAX_CELL_CHARACTERS: usize = 32_000;
 
-/// With the keys that this release does not know. A damaged event shows as a gap in `seq`.
+/// Each event keeps the keys that this release does not know. A damaged event shows as a gap in `seq`.
 fn each_event(
     player: &mut Player,
     mut take: impl FnMut(Value) -> std::io::Result<()>,
 ) -> Result<(), ExportError> {
     let mut events = player.events()?;
     while let Some(json) = events.next_json() {
-        match json.and_then(|json| serde_json::from_slice(&json).map_err(Error::damaged)) {
+        match json
+            .and_then(|json| serde_json::from_slice(&json).map_err(|error| Error::Damaged(error.to_string())))
+        {
             Ok(event) => take(event)?,
             Err(Error::Damaged(_)) => {}
             Err(error) => return Err(error.into()),

@@ -7,11 +7,12 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use deskgate_api::{Event, EventKind, Timestamp};
+use deskgate_recordings::{PointerTrack, Recording, Verification, draw_pointer};
 use image::codecs::png::{CompressionType, FilterType, PngEncoder};
 use image::{Rgb, RgbImage, imageops};
 
-use super::{ExportError, elapsed, write_text};
-use crate::{PointerTrack, Recording, Verification};
+use super::clock::elapsed;
+use super::{ExportError, write_text};
 
 const TICKS_PER_SECOND: u64 = 20;
 const MAX_SECONDS: u64 = 48 * 60 * 60;
@@ -33,24 +34,16 @@ pub fn write(recording: &mut Recording, verification: &Verification, path: &Path
     let failed = |error: io::Error| {
         ExportError::Ffmpeg(format!("cannot run ffmpeg, which MP4 needs (apt install ffmpeg): {error}"))
     };
-    let options = Command::new("ffmpeg")
-        .args(["-hide_banner", "-h", "long"])
-        .stdin(Stdio::null())
-        .output()
-        .map_err(failed)?;
-    // Renamed in ffmpeg 5.1.
-    let pacing =
-        if String::from_utf8_lossy(&options.stdout).contains("-fps_mode") { "-fps_mode" } else { "-vsync" };
-    let mut complaints = tempfile::tempfile()?;
+    let mut error_output = tempfile::tempfile()?;
     let mut ffmpeg = Command::new("ffmpeg")
-        .args(["-v", "error", "-f", "ivf", "-i", "-", pacing, "passthrough", "-enc_time_base"])
+        .args(["-v", "error", "-f", "ivf", "-i", "-", "-fps_mode", "passthrough", "-enc_time_base"])
         .arg(format!("1/{TICKS_PER_SECOND}"))
         .args(["-c:v", "libx264", "-preset", "veryfast", "-crf", "18", "-g", "60", "-bf", "0"])
         .args(["-pix_fmt", "yuv420p", "-movflags", "+faststart"])
         .arg(path)
         .stdin(Stdio::piped())
         .stdout(Stdio::null())
-        .stderr(complaints.try_clone()?)
+        .stderr(error_output.try_clone()?)
         .spawn()
         .map_err(failed)?;
     let sent = send_pictures(recording, verification, &mut ffmpeg.stdin.take().expect("it was piped"));
@@ -58,13 +51,13 @@ pub fn write(recording: &mut Recording, verification: &Verification, path: &Path
         (true, sent) | (_, sent @ Err(ExportError::Recording(_))) => sent,
         (false, _) => {
             let mut said = String::new();
-            complaints.rewind().and_then(|()| complaints.take(2000).read_to_string(&mut said))?;
+            error_output.rewind().and_then(|()| error_output.take(2000).read_to_string(&mut said))?;
             Err(ExportError::Ffmpeg(format!("ffmpeg failed: {}", said.trim())))
         }
     }
 }
 
-/// As PNGs in IVF, the simplest container that gives each picture a time.
+/// Sends PNGs in IVF, the simplest container that gives each picture a time.
 fn send_pictures(
     recording: &mut Recording,
     verification: &Verification,
@@ -113,7 +106,7 @@ fn send_pictures(
             }
         }
         if let Some((_, point)) = pointer.filter(|(_, point)| screen.contains(*point)) {
-            crate::render::draw_arrow(&mut picture, point.x as u32, point.y as u32);
+            draw_pointer(&mut picture, point.x as u32, point.y as u32);
         }
         imageops::replace(&mut picture, &RgbImage::from_pixel(width, BAR_HEIGHT, BAR), 0, top.into());
         for (line, (y, colour)) in lines.into_iter().zip([(6, BRIGHT), (32, NOTABLE)]) {

@@ -3,18 +3,16 @@
 use std::collections::HashSet;
 
 use csv::StringRecord;
+use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 const MAX_DOCUMENTS: usize = 100_000;
-/// With room for a heading and the titles.
+/// Leaves room for a heading and the titles.
 const MAX_ROWS: usize = MAX_DOCUMENTS + 100;
 const MAX_COLUMNS: usize = 1000;
 
-/// Windows-1252 from 0x80 to 0x9f. The rest of it is Latin-1.
-const WINDOWS_LETTERS: &str = "€\u{81}‚ƒ„…†‡ˆ‰Š‹Œ\u{8d}Ž\u{8f}\u{90}‘’“”•–—˜™š›œ\u{9d}žŸ";
-
 #[derive(Debug)]
 pub struct ErpList {
-    /// Its title, or else its number.
+    /// The title of the column that was read, or else its number.
     pub column: String,
     pub documents: Vec<String>,
 }
@@ -34,36 +32,30 @@ pub(super) fn folded(document: &str) -> String {
     }
 }
 
-/// Without the marks that keep a cell from being read as a number.
+/// Strips the marks that keep a cell from being read as a number.
 fn unwrapped(cell: &str) -> &str {
     cell.trim().trim_start_matches(['=', '\'']).trim_matches('"').trim()
 }
 
 fn decode(bytes: &[u8]) -> Result<String, String> {
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    let windows = |byte: &u8| {
-        byte.checked_sub(0x80)
-            .and_then(|index| WINDOWS_LETTERS.chars().nth(index.into()))
-            .unwrap_or((*byte).into())
-    };
-    let text = match bytes {
+    let encoding = match bytes {
         [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, ..] => {
             return Err("it is a workbook; save it as CSV".into());
         }
-        [0xff, 0xfe, ..] | [_, 0, ..] => utf16(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, _, ..] => utf16(u16::from_be_bytes),
-        _ => str::from_utf8(bytes).map_or_else(|_| bytes.iter().map(windows).collect(), str::to_owned),
+        [_, 0, ..] => UTF_16LE,
+        [0, _, ..] => UTF_16BE,
+        _ if str::from_utf8(bytes).is_ok() => UTF_8,
+        _ => WINDOWS_1252,
     };
-    Ok(text.trim_start_matches('\u{feff}').trim_end_matches('\u{1a}').to_owned())
+    // A byte-order mark overrides the guess. Old programs end a file with Ctrl+Z.
+    Ok(encoding.decode(bytes).0.trim_end_matches('\u{1a}').to_owned())
 }
 
 fn too_long() -> String {
     format!("it is limited to {MAX_DOCUMENTS} rows; take a shorter period")
 }
 
-/// Those that hold anything, up to the first that is too many.
+/// The rows that hold anything, up to the first that is too many.
 fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = StringRecord> {
     let reader = csv::ReaderBuilder::new()
         .delimiter(delimiter)
@@ -80,7 +72,7 @@ fn table(text: &str) -> Result<Vec<StringRecord>, String> {
         .filter(|start| start.eq_ignore_ascii_case("sep="))
         .and_then(|_| text.as_bytes().get(4).copied());
     let text = if declared.is_some() { text.get(5..).unwrap_or_default() } else { text };
-    // The one that splits the most rows. A comma loses a tie, since it can be a decimal mark.
+    // The delimiter that splits the most rows wins. A comma loses a tie, since it can be a decimal mark.
     let splits = |delimiter: &u8| match text.as_bytes().contains(delimiter) {
         true => rows(text, *delimiter).filter(|row| row.len() > 1).count(),
         false => 0,

@@ -1,11 +1,11 @@
 //! A period's rows, as signed HTML and CSV.
 
 use deskgate_api::{Report, visible};
+use deskgate_recordings::SigningKey;
+use deskgate_recordings::signed_text::sign;
 use maud::{DOCTYPE, PreEscaped, html};
 
 use super::{Kind, Row};
-use crate::SigningKey;
-use crate::signed_text::sign;
 
 const COLUMNS: [&str; 10] =
     ["time", "key", "document", "people", "detail", "profile", "account", "session", "approval", "recording"];
@@ -28,7 +28,7 @@ pub struct Heading {
     /// Names and values, such as the period.
     pub facts: Vec<(&'static str, String)>,
     pub is_reconciled: bool,
-    /// Those that the caller has found.
+    /// The discrepancies that the caller has found.
     pub discrepancies: Vec<String>,
 }
 

@@ -6,8 +6,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use deskgate_api::{Action, EventKind, Evidence, ExportFormat, Point, Size, Timestamp};
-use deskgate_reports::export::{Export, ExportError};
 use deskgate_recordings::{Frame, Verification, Writer};
+use deskgate_reports::export::{Export, ExportError};
 use image::RgbImage;
 
 use crate::key;

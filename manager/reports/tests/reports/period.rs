@@ -1,6 +1,6 @@
 use deskgate_api::*;
-use deskgate_reports::period::{Heading, Kind, read_list, reconcile, rows_of, write};
 use deskgate_recordings::signed_text::signer;
+use deskgate_reports::period::{Heading, Kind, read_list, reconcile, rows_of, write};
 
 fn utf16(text: &str) -> Vec<u8> {
     text.encode_utf16().flat_map(u16::to_le_bytes).collect()
@@ -13,6 +13,8 @@ fn the_erps_list_is_read_however_it_was_saved() {
         "\u{feff}Supplier;Number;Sum\r\nA; IN-1 ;1,5\r\n;;\r\nB;IN-2;2,5\r\n".into(),
         b"sep=;\r\nSupplier;Number\r\nM\xfcller;IN-1\r\nB;=\"IN-2\"".to_vec(),
         utf16("\u{feff}Supplier\tNumber\r\nA\tIN-1\r\nB\t'IN-2\r\n"),
+        utf16("Supplier\tNumber\nA\tIN-1\nB\tIN-2\u{1a}"),
+        "\u{feff}Number\nIN-1\nIN-2".encode_utf16().flat_map(u16::to_be_bytes).collect(),
         b"Postings of 12/2026,,\n\nDate,Number,By\r1.12.,IN-1,a\r2.12.,IN-2,b\r".to_vec(),
         b"IN-1\nIN-2".to_vec(),
     ] {

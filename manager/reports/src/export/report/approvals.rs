@@ -3,11 +3,12 @@
 use std::collections::HashMap;
 
 use deskgate_api::{Event, EventKind, Evidence, FieldChange, Rect, visible};
+use deskgate_recordings::Recording;
 use maud::{Markup, html};
 
 use super::screens::Screens;
-use super::{elapsed, preformatted};
-use crate::Recording;
+use super::text::preformatted;
+use crate::export::clock::elapsed;
 
 pub fn all(recording: &mut Recording, events: &[Event], screens: &mut Screens) -> Markup {
     let mut later: HashMap<&str, Vec<&Event>> = HashMap::new();

@@ -2,15 +2,18 @@
 
 mod approvals;
 mod screens;
+mod text;
 
 use std::io::Write;
 
 use deskgate_api::{Event, EventKind, Timestamp, Verdict, visible};
+use deskgate_recordings::{Recording, Verification};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use self::screens::Screens;
-use super::{ExportError, elapsed};
-use crate::{Recording, Verification};
+use self::text::preformatted;
+use super::ExportError;
+use super::clock::elapsed;
 
 const MAX_STEP_PICTURES: usize = 200;
 const MAX_ROWS: usize = 20_000;
@@ -67,10 +70,6 @@ fn fact(name: &str, value: &str) -> Markup {
     html! { tr { th scope="row" { (name) } td { (visible(value)) } } }
 }
 
-fn preformatted(text: &str) -> Markup {
-    html! { pre { @for line in text.lines() { (visible(line)) "\n" } } }
-}
-
 fn facts(recording: &Recording, events: &[Event]) -> Markup {
     let (start, end) = (recording.start(), recording.end());
     html! {
@@ -94,7 +93,7 @@ fn facts(recording: &Recording, events: &[Event]) -> Markup {
 
 fn steps(recording: &mut Recording, events: &[Event], screens: &mut Screens) -> Markup {
     let is_action = |event: &Event| matches!(event.kind, EventKind::Action { .. });
-    let is_told = |kind: &EventKind| {
+    let is_listed = |kind: &EventKind| {
         matches!(kind, EventKind::Verdict { target: Some(_), .. } | EventKind::Screenshot { .. })
             || matches!(kind, EventKind::Request { request, .. } if !request.body_blake3.is_empty())
             || !kind.is_routine()
@@ -121,7 +120,7 @@ fn steps(recording: &mut Recording, events: &[Event], screens: &mut Screens) -> 
                     td.time { (elapsed(start, first.time)) }
                     td {
                         strong { (first.kind.describe()) }
-                        @for event in step[1..].iter().filter(|event| is_told(&event.kind)) {
+                        @for event in step[1..].iter().filter(|event| is_listed(&event.kind)) {
                             div.(if is_refusal(&event.kind) { "bad" } else { "quiet" }) { (event.kind.describe()) }
                         }
                     }

@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use deskgate_recordings::Recording;
 use image::codecs::png::{CompressionType, FilterType, PngEncoder};
 use image::{ExtendedColorType, ImageEncoder};
 use maud::{Markup, html};
 
-use crate::Recording;
 use crate::export::ExportError;
 
 const MAX_PICTURES: usize = 2000;

@@ -7,13 +7,14 @@ use deskgate_client::Client;
 use deskgate_recordings::Frame;
 use eframe::egui::{RichText, ScrollArea, Ui};
 
+use crate::event_style::colour_of;
 use crate::evidence::{EvidenceView, Tab};
 use crate::jobs::{Job, finished};
 use crate::link::Link;
 use crate::picture::Picture;
-use crate::text;
 use crate::theme::palette;
 use crate::widgets::Widgets;
+use crate::{scroll, text};
 
 const MAX_LINES: usize = 100;
 /// The agent's follow-up steps come a while after the decision.
@@ -21,7 +22,7 @@ const FOLLOWS_FOR: Duration = Duration::from_secs(60);
 const LOOK_AGAIN: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
-struct Told {
+struct Steps {
     before: Vec<Event>,
     after: Vec<Event>,
     /// The screen at the last of `after`, if that is a new one.
@@ -29,14 +30,14 @@ struct Told {
     is_complete: bool,
 }
 
-pub struct Story {
-    told: Result<Told, String>,
-    fetching: Option<Job<Told>>,
+pub struct History {
+    steps: Result<Steps, String>,
+    fetching: Option<Job<Steps>>,
     /// What was fetched is from after the approval had settled.
     is_settled: bool,
 }
 
-fn is_told(kind: &EventKind) -> bool {
+fn is_listed(kind: &EventKind) -> bool {
     match kind {
         EventKind::Request { request, .. } => !request.body_blake3.is_empty(),
         EventKind::Verdict { target, .. } => {
@@ -51,7 +52,7 @@ fn is_told(kind: &EventKind) -> bool {
 fn lines(events: &[Event], latest_first: bool) -> Vec<(&Event, String)> {
     let events = if latest_first { &events[events.len().saturating_sub(MAX_LINES)..] } else { events };
     let mut lines: Vec<(&Event, String)> = Vec::new();
-    for event in events.iter().filter(|event| is_told(&event.kind)).take(MAX_LINES) {
+    for event in events.iter().filter(|event| is_listed(&event.kind)).take(MAX_LINES) {
         match (&event.kind, lines.last_mut()) {
             (
                 EventKind::Verdict { verdict: Verdict::Allow, target: Some(target), .. },
@@ -66,7 +67,7 @@ fn lines(events: &[Event], latest_first: bool) -> Vec<(&Event, String)> {
     lines
 }
 
-async fn fetch(client: Client, approval: Approval, shown_seq: Option<u64>) -> anyhow::Result<Told> {
+async fn fetch(client: Client, approval: Approval, shown_seq: Option<u64>) -> anyhow::Result<Steps> {
     let events = client.events(&approval.session).await?;
     let request_for = |event: &Event| {
         if let EventKind::ApprovalRequested { approval, .. } = &event.kind {
@@ -95,20 +96,20 @@ async fn fetch(client: Client, approval: Approval, shown_seq: Option<u64>) -> an
         None => None,
     };
     let has_ended = following.iter().any(|event| matches!(event.kind, EventKind::SessionEnded { .. }));
-    Ok(Told {
+    Ok(Steps {
         is_complete: has_ended
             || following.len() + 1 < after.len()
             || deskgate_api::Timestamp::now() > decided + FOLLOWS_FOR,
-        before: before.iter().filter(|event| is_told(&event.kind)).cloned().collect(),
+        before: before.iter().filter(|event| is_listed(&event.kind)).cloned().collect(),
         after: following.into_iter().cloned().collect(),
         screen,
     })
 }
 
-impl Story {
+impl History {
     pub fn new(link: &Link, approval: &Approval) -> Self {
         let fetching = Some(link.call(|client| fetch(client, approval.clone().brief(), None)));
-        Self { told: Ok(Told::default()), fetching, is_settled: approval.is_settled() }
+        Self { steps: Ok(Steps::default()), fetching, is_settled: approval.is_settled() }
     }
 
     /// Gives the tabs that it can fill.
@@ -121,21 +122,22 @@ impl Story {
     ) -> &'static [Tab] {
         if approval.is_settled() && !self.is_settled {
             *self = Self {
-                told: std::mem::replace(&mut self.told, Err(String::new())),
+                steps: std::mem::replace(&mut self.steps, Err(String::new())),
                 ..Self::new(link, approval)
             };
             evidence.tab = Tab::Result;
         }
-        if let Some(told) = finished(&mut self.fetching) {
-            self.told = told;
-            if let Ok(told) = &mut self.told {
-                told.screen
+        if let Some(steps) = finished(&mut self.fetching) {
+            self.steps = steps;
+            if let Ok(steps) = &mut self.steps {
+                steps
+                    .screen
                     .take()
                     .into_iter()
                     .for_each(|image| evidence.afterwards = Some(Picture::new(ui.ctx(), &image)));
-                if self.is_settled && !told.is_complete {
+                if self.is_settled && !steps.is_complete {
                     let (approval, shown) =
-                        (approval.clone().brief(), told.after.last().map(|event| event.seq));
+                        (approval.clone().brief(), steps.after.last().map(|event| event.seq));
                     self.fetching = Some(link.call(async move |client| {
                         tokio::time::sleep(LOOK_AGAIN).await;
                         fetch(client, approval, shown).await
@@ -147,23 +149,19 @@ impl Story {
     }
 
     pub fn ui(&self, ui: &mut Ui, tab: Tab) {
-        let (title, events) = match (&self.told, tab) {
+        let (title, events) = match (&self.steps, tab) {
             (Err(error), _) => return ui.error(&format!("the events could not be fetched: {error}")),
-            (Ok(told), Tab::Steps) => ("What led here, the latest first", &told.before),
-            (Ok(told), _) => ("What followed, for up to a minute", &told.after),
+            (Ok(steps), Tab::Steps) => ("What led here, the latest first", &steps.before),
+            (Ok(steps), _) => ("What followed, for up to a minute", &steps.after),
         };
         ui.note(if events.is_empty() && self.fetching.is_some() { "Fetching the events…" } else { title });
         ScrollArea::vertical().id_salt(title).auto_shrink(false).show(ui, |ui| {
-            crate::evidence::scroll_by_keys(ui);
+            scroll::by_keys(ui);
             ui.spacing_mut().interact_size.y = 0.0;
             for (event, words) in lines(events, tab == Tab::Steps) {
                 ui.horizontal_top(|ui| {
                     ui.label(RichText::new(text::when(event.time)).monospace().color(palette(ui).quiet));
-                    ui.say(
-                        &format!("{words:.400}"),
-                        12.5,
-                        crate::replay::colour_of(&event.kind, palette(ui)),
-                    );
+                    ui.say(&format!("{words:.400}"), 12.5, colour_of(&event.kind, palette(ui)));
                 });
             }
         });

@@ -2,17 +2,17 @@
 
 use crate::{ActionResult, ActionStatus, Approval, ApprovalState, Ask, Outcome, Posting, PostingState};
 
-const PATIENCE: &str = "Do not repeat it or look for another way. Wait, then take a screenshot.";
+const ADVICE_TO_WAIT: &str = "Do not repeat it or look for another way. Wait, then take a screenshot.";
 
 impl ActionResult {
     pub fn for_agent(&self) -> String {
         let cause = self.error.as_deref().unwrap_or_default();
-        let told = match (self.status, &self.approval) {
+        let message = match (self.status, &self.approval) {
             (ActionStatus::Done, _) => "Done.".to_owned(),
             (ActionStatus::Held, Some(id)) if cause.is_empty() => format!(
-                "Held, not executed: a person must decide on approval {id}. If they approve, the step runs by itself. {PATIENCE}"
+                "Held, not executed: a person must decide on approval {id}. If they approve, the step runs by itself. {ADVICE_TO_WAIT}"
             ),
-            (ActionStatus::Held, Some(id)) => format!("Held for approval {id}: {cause}. {PATIENCE}"),
+            (ActionStatus::Held, Some(id)) => format!("Held for approval {id}: {cause}. {ADVICE_TO_WAIT}"),
             (ActionStatus::Denied, Some(id)) => {
                 format!("Not executed: no input is taken until approval {id} is decided.")
             }
@@ -26,15 +26,15 @@ impl ActionResult {
             (ActionStatus::Failed | ActionStatus::Held, _) => format!("Failed: {cause}."),
             (ActionStatus::Skipped, _) => "Not executed: an earlier action was not done.".to_owned(),
         };
-        self.with_what_arrived(told)
+        self.with_what_arrived(message)
     }
 
-    pub fn with_what_arrived(&self, told: String) -> String {
+    pub fn with_what_arrived(&self, message: String) -> String {
         match self.partial {
             true => format!(
-                "The first part of the input arrived; look at the screen. The next key or click: {told}"
+                "The first part of the input arrived; look at the screen. The next key or click: {message}"
             ),
-            false => told,
+            false => message,
         }
     }
 }

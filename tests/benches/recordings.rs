@@ -8,8 +8,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use deskgate_api::{EventKind, Rect, Timestamp};
-use deskgate_reports::export::write_text;
 use deskgate_recordings::{Frame, Player, Recording, SigningKey, Writer};
+use deskgate_reports::export::write_text;
 
 const SEEKS: u32 = 300;
 

@@ -1,4 +1,4 @@
-//! Stored tiles, fetched by their address, with the latest records kept unpacked.
+//! UnpackedTiles tiles, fetched by their address, with the latest records kept unpacked.
 
 use lru::LruCache;
 
@@ -14,12 +14,12 @@ use crate::{Error, Frame, numbers};
 const CACHE_BYTES: usize = 32 << 20;
 
 /// The tiles of one record.
-struct Stored {
+struct UnpackedTiles {
     bytes: Vec<u8>,
     tiles: Vec<std::ops::Range<usize>>,
 }
 
-impl Stored {
+impl UnpackedTiles {
     fn split(bytes: Vec<u8>) -> Result<Self, Error> {
         let (mut rest, mut tiles) = (bytes.as_slice(), Vec::new());
         while !rest.is_empty() {
@@ -40,15 +40,15 @@ fn missing() -> Error {
     Error::damaged("a frame uses a tile that was never stored")
 }
 
-pub struct Shelf {
-    cache: LruCache<u64, Stored>,
+pub struct TileCache {
+    unpacked: LruCache<u64, UnpackedTiles>,
     cached_bytes: usize,
     unpacker: Unpacker,
 }
 
-impl Shelf {
+impl TileCache {
     pub fn new() -> Result<Self, Error> {
-        Ok(Self { cache: LruCache::unbounded(), cached_bytes: 0, unpacker: Unpacker::new()? })
+        Ok(Self { unpacked: LruCache::unbounded(), cached_bytes: 0, unpacker: Unpacker::new()? })
     }
 
     pub fn paint(
@@ -66,14 +66,14 @@ impl Shelf {
             (known, record) = *earlier.last().ok_or_else(missing)?;
             slot -= known;
         }
-        if !self.cache.contains(&record) {
+        if !self.unpacked.contains(&record) {
             if is_version_1 {
                 self.load_frame(records, record, known)
             } else {
                 self.load_stream(records, record)
             }?;
         }
-        let stored = self.cache.get(&record).ok_or_else(missing)?;
+        let stored = self.unpacked.get(&record).ok_or_else(missing)?;
         let bytes = &stored.bytes[stored.tiles.get(slot as usize).ok_or_else(missing)?.clone()];
         if is_version_1 {
             return tiles::paint(frame, position as u32, bytes);
@@ -82,11 +82,11 @@ impl Shelf {
         Ok(())
     }
 
-    fn keep(&mut self, offset: u64, stored: Stored) {
+    fn keep(&mut self, offset: u64, stored: UnpackedTiles) {
         self.cached_bytes += stored.weight();
-        self.cached_bytes -= self.cache.put(offset, stored).as_ref().map_or(0, Stored::weight);
-        while self.cached_bytes > CACHE_BYTES && self.cache.len() > 1 {
-            self.cached_bytes -= self.cache.pop_lru().map_or(0, |(_, stored)| stored.weight());
+        self.cached_bytes -= self.unpacked.put(offset, stored).as_ref().map_or(0, UnpackedTiles::weight);
+        while self.cached_bytes > CACHE_BYTES && self.unpacked.len() > 1 {
+            self.cached_bytes -= self.unpacked.pop_lru().map_or(0, |(_, stored)| stored.weight());
         }
     }
 
@@ -98,7 +98,7 @@ impl Shelf {
             end += tile.len();
             end - tile.len()..end
         });
-        self.keep(offset, Stored { tiles: tiles.collect(), bytes: new_tiles.concat() });
+        self.keep(offset, UnpackedTiles { tiles: tiles.collect(), bytes: new_tiles.concat() });
         Ok(())
     }
 
@@ -123,7 +123,7 @@ impl Shelf {
             offset = offset.checked_sub(piece.distance).ok_or_else(missing)?;
         }
         for (offset, payload) in pieces.into_iter().rev() {
-            let stored = Stored::split(self.unpacker.unpack(&Piece::parse(&payload)?)?)?;
+            let stored = UnpackedTiles::split(self.unpacker.unpack(&Piece::parse(&payload)?)?)?;
             self.keep(offset, stored);
         }
         Ok(())

@@ -10,14 +10,14 @@ const READING_SECONDS: f64 = 0.8;
 const DOUBLE_CLICK_SECONDS: f64 = 0.6;
 
 #[derive(Default)]
-pub struct Safety {
+pub struct ClickGuard {
     ready_since: Option<f64>,
     last_pass: u64,
     last_press: Option<f64>,
     is_press_fresh: bool,
 }
 
-impl Safety {
+impl ClickGuard {
     /// Call once in each frame that shows the evidence.
     pub fn is_armed(&mut self, ui: &Ui, is_ready: bool) -> bool {
         let (now, pass) = (ui.input(|input| input.time), ui.ctx().cumulative_pass_nr());

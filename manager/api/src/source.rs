@@ -1,0 +1,28 @@
+//! The sources of evidence.
+
+use crate::named_enum;
+
+named_enum! {
+    /// Where a fact comes from.
+    Source {
+        /// The guest's own report, which a compromised guest can falsify.
+        Guest = "guest",
+        /// Read from the screen by OCR, so never exact.
+        Pixels = "pixels",
+        /// Read from a request in the gateway.
+        Wire = "wire",
+        /// Read from the manager's copy of a file.
+        File = "file",
+    }
+}
+
+impl Source {
+    pub fn describe(self) -> &'static str {
+        match self {
+            Self::Guest => "the guest's report",
+            Self::Pixels => "OCR, not exact",
+            Self::Wire => "the wire",
+            Self::File => "the file",
+        }
+    }
+}

@@ -11,8 +11,7 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use syn::visit::{self, Visit};
 use syn::{Attribute, ImplItem, Item, UseTree, Visibility};
 
-const CRATES_WITH_KNOWN_CIRCLES: [&str; 4] =
-    ["manager/deskgate", "manager/desktop", "manager/gate", "manager/gateway"];
+const CRATES_WITH_KNOWN_CIRCLES: [&str; 3] = ["manager/deskgate", "manager/desktop", "manager/gateway"];
 
 /// The segments of a path, such as `crate::theme::palette`.
 type Segments = Vec<String>;

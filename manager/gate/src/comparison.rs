@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 
 use deskgate_api::FieldChange;
 
+use crate::change::RecordId;
 use crate::diff::number;
+use crate::field_paths;
 use crate::profile::WireRules;
-use crate::stored::{Owner, Stored, StoredRecord};
-use crate::wire;
+use crate::stored::{Owner, StoredField, StoredRecord};
 
 struct Comparison<'a> {
     wire: &'a WireRules,
@@ -43,7 +44,7 @@ pub fn compare(wire: &WireRules, record: &StoredRecord, shown: &[FieldChange]) -
         unmatched.remove(index);
     }
     let is_writable = |field: &&FieldChange| {
-        wire::labelled_fields(wire).any(|(_, label)| label.eq_ignore_ascii_case(&field.label))
+        field_paths::labelled_fields(wire).any(|(_, label)| label.eq_ignore_ascii_case(&field.label))
     };
     let gone = shown.iter().filter(|field| field.after.is_none() && field.row.is_some());
     match unmatched.into_iter().chain(gone).filter(|field| field.is_changed()).find(is_writable) {
@@ -70,7 +71,7 @@ impl Comparison<'_> {
 
     /// A value that nobody changed is compared where the screen has it as a number: other kinds, such
     /// as dates and choices, are spelled differently on the wire.
-    fn must_show(&self, owner: &Owner, field: &Stored) -> bool {
+    fn must_show(&self, owner: &Owner, field: &StoredField) -> bool {
         let mut same_label = self.shown.iter().filter(|shown| field.label.eq_ignore_ascii_case(&shown.label));
         let is_number = |shown: &FieldChange| {
             shown.after.as_ref().is_some_and(|text| number::parse(text, self.wire.decimal_mark).is_some())
@@ -84,15 +85,15 @@ impl Comparison<'_> {
 
     /// A row is tied to its line by the value that it began with, and by what else it shows. Where that
     /// leaves several lines, all of them must hold what the row shows.
-    fn is_its_place(&self, shown: &FieldChange, owner: &Owner, name: &str, field: &Stored) -> bool {
-        let (list, id) = match owner {
+    fn is_its_place(&self, shown: &FieldChange, owner: &Owner, name: &str, field: &StoredField) -> bool {
+        let own = match owner {
             Owner::Record => return shown.row.is_none(),
             Owner::NewLine(_) => return shown.row.is_some() && shown.is_changed(),
-            Owner::Line { .. } if !field.was_touched => return true,
-            Owner::Line { list, id } => (list, *id),
+            Owner::Line(_) if !field.was_touched => return true,
+            Owner::Line(line) => line,
         };
         let lines = self.record.fields.iter().filter_map(|((owner, other), field)| match owner {
-            Owner::Line { list: its_list, id } if its_list == list && other == name => Some((*id, field)),
+            Owner::Line(line) if line.kind == own.kind && other == name => Some((line, field)),
             _ => None,
         });
         let cells =
@@ -100,9 +101,10 @@ impl Comparison<'_> {
         let texts: HashSet<_> =
             cells.filter(|cell| cell.label != shown.label).filter_map(|cell| cell.after.as_deref()).collect();
         // Only text that the guest cannot write tells lines apart.
-        let marks = |line: i64| {
+        let marks = |line: &RecordId| {
             let values = self.record.known.values_of_line(self.record.id, line).into_iter().flatten();
-            let is_fixed = |key: &str| wire::label_of(self.wire, &format!("{list}.write.{key}")).is_none();
+            let is_fixed =
+                |key: &str| field_paths::label_of(self.wire, &field_paths::of_line(&own.kind, key)).is_none();
             values.filter(move |(key, value)| is_fixed(key) && value.first.contains(char::is_alphabetic))
         };
         let mut shown_marks: BTreeMap<_, HashSet<_>> = BTreeMap::new();
@@ -113,15 +115,15 @@ impl Comparison<'_> {
         {
             shown_marks.entry(key).or_default().insert(&value.first);
         }
-        let may_be_the_row = |(line, field): &(i64, &Stored)| {
+        let may_be_the_row = |(line, field): &(&RecordId, &StoredField)| {
             let began_so =
                 field.first.is_none() || self.is_same(&shown.before, &field.first) || !shown.is_changed();
             began_so
-                && marks(*line)
+                && marks(line)
                     .all(|(key, value)| shown_marks.get(key).is_none_or(|texts| texts.contains(&value.first)))
         };
         let candidates: Vec<_> = lines.filter(may_be_the_row).collect();
-        candidates.iter().any(|(line, _)| *line == id)
+        candidates.iter().any(|(line, _)| *line == own)
             && candidates.iter().all(|(_, field)| self.is_same(&shown.after, &field.value))
     }
 }

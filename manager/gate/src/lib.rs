@@ -2,9 +2,11 @@
 //! secret broker, field diffs and the life of an approval.
 
 pub mod broker;
+pub mod change;
 mod comparison;
 pub mod diff;
 pub mod expected;
+mod field_paths;
 pub mod files;
 pub mod inbox;
 pub mod keys;
@@ -14,6 +16,7 @@ pub mod outcome;
 pub mod pass;
 pub mod profile;
 pub mod rate;
+pub mod records;
 pub mod rehearsal;
 pub mod screen;
 pub mod stored;

@@ -1,30 +1,13 @@
 //! Reading what came of an approved step, from the ERP's answer or from the screen.
 
 use deskgate_api::{Posting, PostingState, Source};
-use serde::Deserialize;
 use serde_json::Value;
 
-use crate::profile::{AnyOf, Parsed, Pattern};
+pub use crate::profile::OutcomeRule;
+use crate::profile::Sign;
 use crate::wire::Answer;
 
 const MAX_TEXT_CHARACTERS: usize = 500;
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct OutcomeRule {
-    pub posted: Sign,
-    pub failed: Option<Sign>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Sign {
-    /// A JSON pointer into the answer.
-    pub at: Option<Parsed<String>>,
-    /// What its first `*` stands for is the document's number, or the message.
-    #[serde(default)]
-    pub text: AnyOf<Pattern>,
-}
 
 impl Sign {
     fn in_texts(&self, texts: &[String]) -> Option<String> {
@@ -53,11 +36,7 @@ fn words(value: &Value) -> Vec<String> {
 }
 
 impl OutcomeRule {
-    pub fn signs(&self) -> impl Iterator<Item = &Sign> {
-        self.failed.iter().chain([&self.posted])
-    }
-
-    /// `None` while neither sign shows.
+    /// Gives `None` while neither sign shows.
     pub fn on_screen(&self, texts: &[String], source: Source) -> Option<Posting> {
         let failed = self.failed.as_ref().and_then(|sign| sign.in_texts(texts));
         conclude(self.posted.in_texts(texts), failed, source)

@@ -1,15 +1,20 @@
 //! One approval, one pass: the follow-ups that a rule names, in order, for the record and the
 //! values that the reviewer saw. Its owner drops it when its time is up.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use deskgate_api::{Evidence, FieldChange, Write, WriteOutcome};
 use deskgate_helper_protocol::{Control, Target};
 
+use crate::change::{Effect, Operation, RecordId};
 use crate::comparison::compare;
-use crate::profile::{FollowUp, ScreenRule, WireRules};
+use crate::field_paths;
+use crate::layout::Layout;
+use crate::profile::{FollowUp, KeyPress, ScreenRule, WireRules};
+use crate::records::Records;
+use crate::screen::Intent;
 use crate::stored::StoredRecord;
-use crate::wire::{self, Effect, RecordId, Records, WireJudgement};
+use crate::wire::WireJudgement;
 
 pub struct Pass {
     remaining: VecDeque<FollowUp>,
@@ -22,7 +27,7 @@ pub struct Pass {
 }
 
 impl Pass {
-    /// `records` are those that the evidence shows. `None` if the rule names no follow-up.
+    /// `records` are those that the evidence shows. Gives `None` if the rule names no follow-up.
     pub fn grant(rule: &ScreenRule, evidence: &Evidence, records: Vec<RecordId>) -> Option<Self> {
         (!rule.then.is_empty()).then(|| Self {
             remaining: rule.then.iter().cloned().collect(),
@@ -47,7 +52,7 @@ impl Pass {
         matches!(self.remaining.front(), Some(FollowUp::Dialog(_)))
     }
 
-    /// Goes on if the awaited dialog holds `target`. True if that lies in some other dialog.
+    /// Moves on if the awaited dialog holds `target`. Gives true if `target` lies in some other dialog.
     pub fn meets_unexpected_dialog(&mut self, target: &Target, showing: &[Control]) -> bool {
         self.awaits_dialog()
             && !self.take_if(|next| matches!(next, FollowUp::Dialog(dialog) if dialog.holds(target, showing)))
@@ -57,18 +62,18 @@ impl Pass {
     /// Checks a call that is sent while the pass lasts. The error, which ends the pass, says how it goes
     /// beyond what the reviewer saw.
     pub fn admits(&self, wire: &WireRules, effect: &Effect) -> Result<(), String> {
+        let records: BTreeSet<_> = effect.records.iter().collect();
+        let is_for_shown_records = !records.is_empty()
+            && records.iter().all(|record| self.records.contains(record))
+            && effect.changes.iter().all(|change| records.iter().any(|record| change.is_within(record)));
+        let with_values = effect.changes.iter().filter(|change| change.operation != Operation::Link);
+        let mut paths = with_values.map(field_paths::of_change);
         if !effect.is_understood {
             Err("a call does not say in one way only which value goes where".into())
-        } else if effect.records.is_empty()
-            || !effect.records.iter().all(|record| self.records.contains(record))
-        {
+        } else if !is_for_shown_records {
             Err("a call is not for the record that the approved screen shows".into())
-        } else if let Some(value) = effect
-            .values
-            .iter()
-            .find(|value| !value.is_line_id && wire::label_of(wire, &value.field).is_none())
-        {
-            Err(format!("a call sets {:.100}, which has no field on the screen", value.field))
+        } else if let Some(path) = paths.find(|path| field_paths::label_of(wire, path).is_none()) {
+            Err(format!("a call sets {path:.100}, which has no field on the screen"))
         } else {
             Ok(())
         }
@@ -102,19 +107,32 @@ impl Pass {
                 return Err("the ERP refused a write after the approval".into());
             }
         }
-        for record in &effect.records {
-            // The request's own values are checked as if the ERP had taken them.
-            let own = Write {
-                time: deskgate_api::Timestamp::MAX,
-                record: record.to_string(),
-                values: effect.values.clone(),
-                outcome: Some(WriteOutcome::Confirmed),
-                ..Write::default()
-            };
-            let stored = StoredRecord::new(wire, known, record, &[writes, &[own]].concat());
+        for record in BTreeSet::from_iter(&effect.records) {
+            let stored = StoredRecord::after(wire, known, record, writes, &effect.changes);
             stored.doubts().into_iter().next().map_or_else(|| compare(wire, &stored, &self.fields), Err)?;
         }
         self.remaining.pop_front();
         Ok(())
+    }
+}
+
+impl FollowUp {
+    /// Whether it is this step, which would activate `control`.
+    pub(crate) fn is_step(
+        &self,
+        layout: Layout,
+        intent: &Intent,
+        target: &Target,
+        control: Option<&Control>,
+    ) -> bool {
+        match (self, intent) {
+            (Self::Click(pattern), _) => control.is_some_and(|control| pattern.matches(control)),
+            (Self::Press(KeyPress { keys, window }), Intent::Keys(chord)) => {
+                keys.admits(|keys| *chord == layout.canonical(keys))
+                    && !target.window.is_empty()
+                    && window.admits(|window| window.matches(&target.window))
+            }
+            _ => false,
+        }
     }
 }

@@ -5,31 +5,31 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use deskgate_api::{FieldChange, Source, Timestamp, Write, WriteOutcome, WrittenValue};
 
+use crate::change::{Change, Effect, Operation, RecordId};
+use crate::field_paths::{self, label_of};
 use crate::profile::WireRules;
-use crate::wire::{self, Effect, Line, Observed, RecordId, Records};
+use crate::records::{Records, Values};
 
 /// Whose field it is.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Owner {
     Record,
-    Line {
-        list: String,
-        id: i64,
-    },
-    /// A line that a write created, by the place of the value among all that were written.
+    Line(RecordId),
+    /// A line that a write created, by the place of its change among all that were made.
     NewLine(usize),
 }
 
 /// A field that the profile gives a label on the screen.
-#[derive(Debug, Default)]
-pub struct Stored {
+#[derive(Debug)]
+pub struct StoredField {
     pub label: String,
-    /// As the session first read it.
+    /// The value that the session first read.
     pub first: Option<String>,
-    /// `None` if the ERP has not said.
+    /// The value is `None` if the ERP has not said.
     pub value: Option<String>,
     /// A write, or a later answer, has changed it.
     pub was_touched: bool,
+    source: Source,
     /// When the last confirmed write was answered.
     written: Option<Timestamp>,
     doubt: Option<&'static str>,
@@ -38,46 +38,56 @@ pub struct Stored {
 pub struct StoredRecord<'a> {
     pub id: &'a RecordId,
     pub known: &'a Records,
-    /// By their owners and their names on the wire.
-    pub fields: BTreeMap<(Owner, String), Stored>,
+    /// Each field, by its owner and its name on the wire.
+    pub fields: BTreeMap<(Owner, String), StoredField>,
     /// Writes that may have changed the record in a way that `fields` does not show.
     doubts: Vec<String>,
+    change_count: usize,
 }
 
 /// What the writes to a record are filed under: itself, and each of its lines by both of its names.
 pub fn subjects(known: &Records, records: &[RecordId]) -> Vec<String> {
-    let lines = known.lines_of(records);
-    let names = lines.iter().flat_map(|line| [line.to_string(), any_line(&line.id)]);
-    records.iter().map(RecordId::to_string).chain(names).collect()
+    records
+        .iter()
+        .map(RecordId::to_string)
+        .chain(known.lines_of(records).iter().flat_map(line_subjects))
+        .collect()
+}
+
+fn line_subjects(line: &RecordId) -> [String; 2] {
+    [format!("line {} of {}", line.id, line.kind), any_line(&line.id)]
 }
 
 /// The subject of a line, whichever list or call names it.
-fn any_line(id: &impl std::fmt::Display) -> String {
-    format!("line {id}")
+fn any_line(key: &str) -> String {
+    format!("line {key}")
 }
 
 pub const NO_KNOWN_RECORD: &str = "no known record";
 
 /// Whether a write to no known record is known to leave alone all that a screen shows.
 pub fn is_harmless(wire: &WireRules, write: &Write) -> bool {
-    let is_shown = |value: &WrittenValue| value.is_line_id || wire::label_of(wire, &value.field).is_some();
+    let is_shown = |value: &WrittenValue| value.is_line_id || label_of(wire, &value.field).is_some();
     write.record == NO_KNOWN_RECORD && write.approved_call.is_none() && !write.values.iter().any(is_shown)
 }
 
 /// One call's write to each of its records, with the subjects to file it under. `base` has the rest.
 pub fn file<'a>(effect: &'a Effect, base: &'a Write) -> impl Iterator<Item = (Write, BTreeSet<String>)> + 'a {
-    let named = base.values.iter().filter_map(Line::named_by);
-    let lines: BTreeSet<_> = named.flat_map(|line| [line.to_string(), any_line(&line.id)]).collect();
+    let lines: Vec<_> = field_paths::named_lines(&base.values).iter().flat_map(line_subjects).collect();
     let records: BTreeSet<_> = effect.records.iter().map(Some).collect();
     let records = if records.is_empty() { [None].into() } else { records };
     records.into_iter().map(move |record| {
         let name = record.map_or(NO_KNOWN_RECORD.to_owned(), RecordId::to_string);
-        let own_ids = match record {
+        let own_keys = match record {
             Some(record) if !effect.possible_lines.is_empty() => std::slice::from_ref(&record.id),
             _ => &effect.possible_lines,
         };
-        let subjects =
-            lines.iter().cloned().chain(own_ids.iter().map(any_line)).chain([name.clone()]).collect();
+        let subjects = lines
+            .iter()
+            .cloned()
+            .chain(own_keys.iter().map(|key| any_line(key)))
+            .chain([name.clone()])
+            .collect();
         (Write { record: name, ambiguous: !effect.is_understood, ..base.clone() }, subjects)
     })
 }
@@ -85,33 +95,65 @@ pub fn file<'a>(effect: &'a Effect, base: &'a Write) -> impl Iterator<Item = (Wr
 impl<'a> StoredRecord<'a> {
     /// `writes` are those filed under the record's [`subjects`], oldest first.
     pub fn new(wire: &WireRules, known: &'a Records, id: &'a RecordId, writes: &[Write]) -> Self {
-        let mut record = Self { id, known, fields: BTreeMap::new(), doubts: Vec::new() };
-        let mut place = 0;
-        for write in writes {
-            record.apply(wire, write, &mut place);
+        Self::after(wire, known, id, writes, &[])
+    }
+
+    /// The record as it will be once the ERP has also confirmed the `pending` changes to it.
+    pub fn after(
+        wire: &WireRules,
+        known: &'a Records,
+        id: &'a RecordId,
+        writes: &[Write],
+        pending: &[Change],
+    ) -> Self {
+        let mut record = Self { id, known, fields: BTreeMap::new(), doubts: Vec::new(), change_count: 0 };
+        for write in writes.iter().filter(|write| !is_harmless(wire, write)) {
+            // The ERP knows a line by its key, whichever record the call named.
+            let is_own = write.record == id.to_string();
+            let changes = field_paths::changes(id, if write.ambiguous { &[] } else { &write.values });
+            let changes =
+                changes.filter(|change| is_own || (change.parent.is_some() && change.key.is_some()));
+            record.apply(wire, write, changes.collect());
         }
-        for (path, label) in wire::labelled_fields(wire) {
-            match path.split('.').collect::<Vec<_>>()[..] {
-                [name] => record.observe(Owner::Record, name, label, known.values(id)),
-                [list, "write", name] => {
-                    for line in known.list(id, list).unwrap_or_default() {
-                        let owner = Owner::Line { list: list.to_owned(), id: *line };
-                        record.observe(owner, name, label, known.values_of_line(id, *line));
+        let confirmed = Write {
+            time: Timestamp::MAX,
+            record: id.to_string(),
+            outcome: Some(WriteOutcome::Confirmed),
+            ..Write::default()
+        };
+        record.apply(
+            wire,
+            &confirmed,
+            pending.iter().filter(|change| change.is_within(id)).cloned().collect(),
+        );
+        for (path, label) in field_paths::labelled_fields(wire) {
+            match field_paths::split(path) {
+                Some((None, name)) => record.observe(Owner::Record, name, label, known.values(id)),
+                Some((Some(list), name)) => {
+                    for line in known.list(id, list).iter().map(|key| RecordId::new(list, key)) {
+                        let read = known.values_of_line(id, &line);
+                        record.observe(Owner::Line(line), name, label, read);
                     }
                 }
-                _ => {}
+                None => {}
             }
         }
         record
     }
 
-    fn field(&mut self, owner: Owner, name: &str, label: &str) -> &mut Stored {
-        self.fields
-            .entry((owner, name.to_owned()))
-            .or_insert_with(|| Stored { label: label.to_owned(), ..Stored::default() })
+    fn field(&mut self, owner: Owner, name: &str, label: &str) -> &mut StoredField {
+        self.fields.entry((owner, name.to_owned())).or_insert_with(|| StoredField {
+            label: label.to_owned(),
+            first: None,
+            value: None,
+            was_touched: false,
+            source: Source::Wire,
+            written: None,
+            doubt: None,
+        })
     }
 
-    fn observe(&mut self, owner: Owner, name: &str, label: &str, read: Option<&BTreeMap<String, Observed>>) {
+    fn observe(&mut self, owner: Owner, name: &str, label: &str, read: Option<&Values>) {
         let field = self.field(owner, name, label);
         let Some(read) = read.and_then(|values| values.get(name)) else { return };
         field.first = Some(read.first.clone());
@@ -122,81 +164,54 @@ impl<'a> StoredRecord<'a> {
         }
     }
 
-    fn apply(&mut self, wire: &WireRules, write: &Write, place: &mut usize) {
-        let is_refused = write.outcome == Some(WriteOutcome::Refused);
-        let is_own = |line: Line| {
-            line.id
-                .parse()
-                .is_ok_and(|id| self.known.list(self.id, &line.list).is_some_and(|ids| ids.contains(&id)))
-        };
-        let doubt = if is_harmless(wire, write) {
-            return;
-        } else if write.record != self.id.to_string() {
+    /// Why a write may have changed the record in a way that its changes do not show.
+    fn doubt_about(&self, write: &Write, changes: &[Change]) -> Option<String> {
+        let mut lines = changes.iter().filter(|change| change.parent.is_some()).filter_map(Change::record);
+        if write.record != self.id.to_string() {
             Some(format!("a write through {} may have changed this record or its lines", write.record))
         } else if write.ambiguous {
             Some("a write does not say in one way only which value goes where".to_owned())
-        } else if !write.values.iter().filter_map(Line::named_by).all(is_own) {
+        } else if !lines.all(|line| self.known.list(self.id, &line.kind).contains(&line.id)) {
             Some("a write names a line that the ERP does not list under this record".to_owned())
-        } else if !is_refused && write.outcome != Some(WriteOutcome::Confirmed) {
+        } else if !matches!(write.outcome, Some(WriteOutcome::Confirmed | WriteOutcome::Refused)) {
             // It may yet take effect, even after a later one.
             Some("the ERP has not said what it made of a write".to_owned())
         } else {
             None
-        };
-        if let Some(doubt) = doubt {
+        }
+    }
+
+    /// `write` says when the changes were sent, through which record, and what the ERP made of them.
+    fn apply(&mut self, wire: &WireRules, write: &Write, changes: Vec<Change>) {
+        if let Some(doubt) = self.doubt_about(write, &changes) {
             self.doubts.push(doubt);
-            // The ERP knows a line by its id, whichever record the call named.
-            if write.outcome != Some(WriteOutcome::Confirmed) || write.ambiguous {
+            if write.outcome != Some(WriteOutcome::Confirmed) {
                 return;
             }
         }
-        for (owner, name, value) in self.assignments(write, place) {
-            let Some(label) = wire::label_of(wire, &value.field) else { continue };
-            let field = self.field(owner, name, label);
-            if is_refused {
+        let own_lines = self.known.lines_of(std::slice::from_ref(self.id));
+        for change in changes {
+            self.change_count += 1;
+            let owner = match (change.operation, &change.parent, change.record()) {
+                (Operation::Link, ..) => continue,
+                (_, None, _) => Owner::Record,
+                (Operation::Create, ..) => Owner::NewLine(self.change_count),
+                (Operation::Update, _, Some(line)) if own_lines.contains(&line) => Owner::Line(line),
+                (Operation::Update, ..) => continue,
+            };
+            let Some(label) = label_of(wire, &field_paths::of_change(&change)) else { continue };
+            let field = self.field(owner, &change.field, label);
+            if write.outcome == Some(WriteOutcome::Refused) {
                 field.doubt = Some("the ERP refused its last write");
                 continue;
             }
             let overlaps = field.written.is_some_and(|answered| answered >= write.time);
-            field.doubt = (overlaps && (field.doubt.is_some() || field.value.as_ref() != Some(&value.value)))
+            field.doubt = (overlaps && (field.doubt.is_some() || field.value != change.after))
                 .then_some("two writes to it were on their way at once");
-            (field.value, field.was_touched) = (Some(value.value.clone()), true);
+            field.first = field.first.take().or(change.before);
+            (field.value, field.source, field.was_touched) = (change.after, change.source, true);
             field.written = field.written.max(write.answered.or(Some(write.time)));
         }
-    }
-
-    /// Each value of a write that goes to this record or to one of its lines, with the field's name there.
-    fn assignments<'w>(
-        &self,
-        write: &'w Write,
-        place: &mut usize,
-    ) -> Vec<(Owner, &'w str, &'w WrittenValue)> {
-        let (mut found, mut named): (_, &[WrittenValue]) = (Vec::new(), &[]);
-        let (is_own_record, own_lines) =
-            (write.record == self.id.to_string(), self.known.lines_of(std::slice::from_ref(self.id)));
-        // A command gives its lines' ids, and then the values for those lines.
-        for run in write.values.chunk_by(|a, b| a.is_line_id && b.is_line_id && a.field == b.field) {
-            let value = &run[0];
-            *place += 1;
-            if value.is_line_id {
-                named = run;
-            } else if let Some(name) =
-                named.first().and_then(|id| value.field.strip_prefix(&format!("{}.", id.field)))
-            {
-                let lines = named.iter().filter_map(Line::named_by).filter(|line| own_lines.contains(line));
-                found.extend(lines.filter_map(|line| {
-                    Some((Owner::Line { id: line.id.parse().ok()?, list: line.list }, name, value))
-                }));
-            } else if is_own_record {
-                let is_new_line = value.field.split('.').nth(1) == Some("create");
-                found.push((
-                    if is_new_line { Owner::NewLine(*place) } else { Owner::Record },
-                    &value.field,
-                    value,
-                ));
-            }
-        }
-        found
     }
 
     /// Why the ERP may hold something other than `fields`.
@@ -211,25 +226,29 @@ impl<'a> StoredRecord<'a> {
         doubts
     }
 
-    pub fn name(&self, owner: &Owner, field: &Stored) -> String {
+    pub fn name(&self, owner: &Owner, field: &StoredField) -> String {
         self.row(owner).map_or(field.label.clone(), |row| format!("{} of {row}", field.label))
     }
 
-    /// A line's id, and the names of the things that it refers to.
+    /// Describes a line by its key and the names of the things that it refers to.
     fn row(&self, owner: &Owner) -> Option<String> {
         match owner {
             Owner::Record => None,
             Owner::NewLine(_) => Some("a new line".to_owned()),
-            Owner::Line { id, .. } => {
-                let values = self.known.values_of_line(self.id, *id).into_iter().flatten();
+            Owner::Line(line) => {
+                let values = self.known.values_of_line(self.id, line).into_iter().flatten();
                 let names = values.filter(|(field, _)| field.contains('.') && field.ends_with("name"));
                 let names: Vec<_> = names.map(|(_, name)| name.latest.as_str()).collect();
-                Some(format!("line {id} · {:.100}", names.join(", ")).trim_end_matches([' ', '·']).to_owned())
+                Some(
+                    format!("line {} · {:.100}", line.id, names.join(", "))
+                        .trim_end_matches([' ', '·'])
+                        .to_owned(),
+                )
             }
         }
     }
 
-    /// For a reviewer.
+    /// The fields that the ERP has spoken of, as a reviewer sees them.
     pub fn as_evidence(&self) -> impl Iterator<Item = FieldChange> {
         let section = format!(
             "What the ERP holds of {}",
@@ -239,7 +258,7 @@ impl<'a> StoredRecord<'a> {
             FieldChange {
                 section: section.clone(),
                 row: self.row(owner),
-                ..FieldChange::new(&field.label, field.first.clone(), field.value.clone(), Source::Wire)
+                ..FieldChange::new(&field.label, field.first.clone(), field.value.clone(), field.source)
             }
         })
     }

@@ -1,11 +1,13 @@
 //! The secret broker. The guest holds placeholders; the real values exist only between the gateway
 //! and the host.
 
+mod message;
 mod places;
 
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+pub use message::Message;
 use serde_json::Value;
 
 use crate::profile::{AnyOf, BrokerRules, Credential, Logout, Pattern, Place, RequestPattern};
@@ -15,13 +17,6 @@ const MAX_CREDENTIALS: usize = 1000;
 const RECENT_CREDENTIALS: usize = 50;
 /// A shorter credential, such as a cookie set to `deleted`, is swapped at its own place only.
 const MIN_HIDDEN_CREDENTIAL_BYTES: usize = 8;
-
-/// A request or an answer. Header names are in lower case.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Message {
-    pub headers: Vec<(String, Vec<u8>)>,
-    pub body: Vec<u8>,
-}
 
 #[derive(Clone)]
 struct Swap {

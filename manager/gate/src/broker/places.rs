@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Message;
 use crate::profile::Place;
-use crate::wire::json;
+use crate::wire::{json, media_type};
 
 /// A body is parsed again for each copy of the placeholder in it, so only the first few are tried.
 const MAX_JSON_CANDIDATES: usize = 4;
@@ -43,7 +43,8 @@ pub fn put(at: &Place, placeholder: &str, real: &str, message: &mut Message) -> 
     // Only at the end: as a user name, say, the host would log it.
     let swapped = |text: &str| text.strip_suffix(placeholder).map(|start| format!("{start}{real}"));
     let is_form = only_header(message, "content-type")
-        .is_some_and(|(_, kind)| kind.to_lowercase().contains("x-www-form-urlencoded"));
+        .and_then(|(_, header)| media_type(&header))
+        .is_some_and(|media| media.subtype() == mime::WWW_FORM_URLENCODED);
     let mut spelled = (real.to_owned(), placeholder.to_owned());
     match at {
         Place::Header(name) => {

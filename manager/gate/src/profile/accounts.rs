@@ -1,32 +1,15 @@
-//! A pool of ERP accounts, of which each session has one to itself.
+//! Fits a profile to the ERP account that a session has leased.
 
-use serde::Deserialize;
-
-use super::{Parsed, Profile, Secret, SetupStep};
+use super::{Account, Profile, SetupStep};
 
 const USER: &str = "${user}";
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Accounts {
-    /// The name by which set-up steps and the broker know the account's password.
-    pub secret: Parsed<String>,
-    pub pool: Vec<Account>,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Account {
-    pub user: Parsed<String>,
-    pub password: Secret,
-}
 
 impl Profile {
     pub fn pool(&self) -> &[Account] {
         self.accounts.as_ref().map_or(&[], |accounts| &accounts.get_ref().pool)
     }
 
-    /// With this account's password, and its name in place of `${user}`.
+    /// Gives a copy with this account's password, and its name in place of `${user}`.
     pub fn for_account(&self, account: &Account) -> Self {
         let (mut profile, user) = (self.clone(), &account.user.0);
         let name = self.accounts.iter().map(|accounts| accounts.get_ref().secret.0.clone());

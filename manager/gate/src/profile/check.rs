@@ -1,31 +1,16 @@
 //! Reading a profile, and finding its mistakes by line.
 
 use std::collections::HashSet;
-use std::fmt;
 use std::ops::Range;
 
 use deskgate_api::Verdict;
 
+use super::text::{Mistake, decode_text, line_at};
 use super::{
-    Accounts, Credential, Egress, FollowUp, KnownScreen, Pattern, Place, Profile, Protocol, Put,
+    Accounts, Credential, Egress, FollowUp, KnownScreen, OutcomeRule, Pattern, Place, Profile, Protocol, Put,
     RequestPattern, Reviewers, ScreenRule, ScreenRules, SetupStep, WireRule,
 };
 use crate::keys::Key;
-use crate::outcome::OutcomeRule;
-
-pub const MAX_PROFILE_BYTES: usize = 1 << 20;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Mistake {
-    pub line: usize,
-    pub message: String,
-}
-
-impl fmt::Display for Mistake {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "line {}: {}", self.line, self.message)
-    }
-}
 
 impl Profile {
     pub fn parse(bytes: &[u8]) -> Result<Self, Vec<Mistake>> {
@@ -103,28 +88,6 @@ impl Profile {
         profile.source = source;
         Ok(profile)
     }
-}
-
-fn line_at(bytes: &[u8], offset: usize) -> usize {
-    bytes.iter().take(offset).filter(|byte| **byte == b'\n').count() + 1
-}
-
-/// UTF-8, or UTF-16 with a byte-order mark, as Windows editors save it.
-pub fn decode_text(bytes: &[u8]) -> Result<String, Mistake> {
-    if bytes.len() > MAX_PROFILE_BYTES {
-        return Err(Mistake { line: 1, message: "a profile is limited to 1 MiB".into() });
-    }
-    let not_text = |line| Mistake { line, message: "this is not UTF-8 text; save the file as UTF-8".into() };
-    let utf16 = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-            .map_err(|_| not_text(1))
-    };
-    let text = match bytes {
-        [0xff, 0xfe, ..] => utf16(u16::from_le_bytes)?,
-        [0xfe, 0xff, ..] => utf16(u16::from_be_bytes)?,
-        _ => str::from_utf8(bytes).map_err(|error| not_text(line_at(bytes, error.valid_up_to())))?.to_owned(),
-    };
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 fn messages<const N: usize>(checks: [(bool, &str); N]) -> Vec<String> {

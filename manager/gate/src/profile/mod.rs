@@ -4,24 +4,30 @@
 mod accounts;
 mod check;
 mod egress;
-mod known_screens;
-mod rules;
+mod roles;
+mod rule_parts;
+mod screen_rule;
+mod screens;
 mod secrets;
+mod text;
 mod values;
+mod wire_rules;
 
 use std::collections::BTreeMap;
 use std::fmt;
 
-pub use accounts::*;
-pub use check::{MAX_PROFILE_BYTES, Mistake, decode_text};
 use deskgate_api::Verdict;
 pub use egress::*;
-pub use known_screens::*;
-pub use rules::*;
+pub use roles::*;
+pub use rule_parts::{OutcomeRule, Reviewers, Sign};
+pub use screen_rule::*;
+pub use screens::*;
 pub use secrets::*;
 use serde::Deserialize;
+pub use text::{MAX_PROFILE_BYTES, Mistake, decode_text};
 use toml::Spanned;
-pub use values::{AnyOf, Bounded, Parsed, Pattern, RoleName};
+pub use values::{AnyOf, Bounded, Parsed, Pattern};
+pub use wire_rules::*;
 
 use self::values::parsed;
 use crate::keys::Chord;
@@ -69,7 +75,7 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// Of its text, followed by the hash of each anchor's picture.
+    /// Hashes the profile's text, followed by the hash of each anchor's picture.
     pub fn blake3(&self) -> String {
         let mut hasher = blake3::Hasher::new();
         hasher.update(self.source.as_bytes());
@@ -92,7 +98,7 @@ impl Profile {
 #[serde(deny_unknown_fields)]
 pub struct Warm {
     pub clones: Bounded<0, 1000>,
-    /// Pressed first, so that the guest's way to the screen is in memory and translated.
+    /// These keys are pressed first, so that the guest's way to the screen is in memory and translated.
     #[serde(default)]
     pub keys: AnyOf<Chord>,
 }
@@ -115,7 +121,7 @@ pub enum SetupStep {
     DoubleClick(ControlPattern),
     Key(Parsed<Chord>),
     Type(String),
-    /// Only if a password field has the focus. Of a brokered secret, the placeholder is typed.
+    /// Types only into a password field. For a brokered secret, it types the placeholder.
     TypeSecret(TypedSecret),
 }
 
@@ -185,7 +191,7 @@ pub struct Limits {
     pub file_mib: Bounded<1, 64>,
     pub inputs_mib: Bounded<1, 65536>,
     pub recording_mib: Bounded<1, 65536>,
-    /// In place of the image's.
+    /// Overrides the image's number of processors.
     pub vcpus: Option<Bounded<1, 16>>,
     pub memory_mib: Option<Bounded<256, 65536>>,
     pub disk_mib: Option<Bounded<1, { 1 << 20 }>>,

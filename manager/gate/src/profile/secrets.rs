@@ -11,11 +11,27 @@ use super::values::{AnyOf, Parsed, Pattern};
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Secret {
-    /// Relative to the profile's folder.
+    /// The path is relative to the profile's folder.
     File(PathBuf),
     Env(String),
     /// A program and its arguments, with no shell. It prints the secret.
     Command(Vec<String>),
+}
+
+/// A pool of ERP accounts, of which each session has one to itself.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Accounts {
+    /// The name by which set-up steps and the broker know the account's password.
+    pub secret: Parsed<String>,
+    pub pool: Vec<Account>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Account {
+    pub user: Parsed<String>,
+    pub password: Secret,
 }
 
 /// A secret's name, alone or with the password field that it is for.
@@ -61,7 +77,7 @@ impl BrokerRules {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Put {
-    /// Of a secret or a credential.
+    /// The name of a secret or a credential.
     pub name: Parsed<String>,
     pub request: RequestPattern,
     pub at: Place,

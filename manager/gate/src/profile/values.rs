@@ -123,20 +123,6 @@ impl FromStr for Pattern {
     }
 }
 
-/// One of the helper protocol's roles.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct RoleName(pub &'static str);
-
-impl FromStr for RoleName {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let all = [&deskgate_helper_protocol::role::ALL[..], &super::seen::ALL].concat();
-        let known = all.iter().copied().find(|role| role.eq_ignore_ascii_case(text));
-        known.map(Self).ok_or_else(|| format!("{text:?} is not a role; the roles are: {}", all.join(", ")))
-    }
-}
-
 /// A whole number from `MIN` to `MAX`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bounded<const MIN: u32, const MAX: u32>(pub u32);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use deskgate_api::{Action, ActionBatch, Button, ButtonChange, Point, Size};
 
-use super::{Devices, Hardware, Input, Intent, Step, Touch};
+use super::step::{Devices, Hardware, Input, Intent, Step, Touch};
 use crate::keys::{Chord, Key};
 
 const MAX_ACTIONS: usize = 100;

@@ -5,25 +5,8 @@ use std::fmt::Write;
 
 use deskgate_api::{Verdict, visible};
 
-use super::{Call, Seen, is_literal};
-
-/// A TOML string that holds nothing but visible text.
-pub fn quoted(text: &str) -> String {
-    let escape = |c: char| match c {
-        '"' | '\\' => format!("\\{c}"),
-        _ if visible(&c.to_string()).len() > c.len_utf8() => format!("\\U{:08X}", u32::from(c)),
-        _ => c.into(),
-    };
-    format!("\"{}\"", text.chars().map(escape).collect::<String>())
-}
-
-fn list<'a>(texts: impl IntoIterator<Item = &'a String>) -> String {
-    match texts.into_iter().map(|text| quoted(text)).collect::<Vec<_>>().as_slice() {
-        [one] => one.clone(),
-        few if few.concat().len() < 80 => format!("[{}]", few.join(", ")),
-        many => format!("[\n    {},\n]", many.join(",\n    ")),
-    }
-}
+use super::activity::{Activity, Call, is_literal};
+use super::quoting::{list, quoted};
 
 /// The recorded profile's table for a gate, with `default` in place of one that allows everything.
 pub fn write_gate(
@@ -49,7 +32,7 @@ pub fn write_gate(
     Ok(())
 }
 
-impl Seen {
+impl Activity {
     pub(super) fn write_screen_rules(&self, toml: &mut String, had_rules: bool) -> std::fmt::Result {
         if !had_rules {
             writeln!(

@@ -1,33 +1,21 @@
 //! What a host's answer says of the request: done, refused, or neither.
 
 use deskgate_api::WriteOutcome;
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{json, xmlrpc};
+use super::json::{self, is_given};
+use super::rpc::{results, xml_rpc};
 
 pub struct Answer<'a> {
     pub status: u16,
-    /// Unpacked, and empty if it was too long or could not be unpacked.
+    /// The body is unpacked. It is empty if it was too long or could not be unpacked.
     pub body: &'a [u8],
-}
-
-/// Whether an `error` member says anything.
-fn is_given(error: &Value) -> bool {
-    ![Value::Null, false.into(), "".into(), json!([]), json!({})].contains(error)
-}
-
-fn outcome_of_call(answer: &Value) -> WriteOutcome {
-    match (answer.get("result"), is_given(&answer["error"])) {
-        (None | Some(Value::Null), true) => WriteOutcome::Refused,
-        (Some(result), false) if *result != false => WriteOutcome::Confirmed,
-        _ => WriteOutcome::Unknown,
-    }
 }
 
 impl Answer<'_> {
     /// A JSON answer as it is, and an XML-RPC one as `{"result": …}` or `{"error": …}`.
     pub fn json(&self) -> Value {
-        json::parse(self.body).or_else(|_| xmlrpc::parse_answer(self.body)).unwrap_or_default()
+        json::parse(self.body).or_else(|_| xml_rpc::parse_answer(self.body)).unwrap_or_default()
     }
 
     /// A proxy or a load balancer gives these when it stops waiting, whatever the ERP goes on to do.
@@ -35,7 +23,7 @@ impl Answer<'_> {
         self.status >= 500 || [408, 499].contains(&self.status)
     }
 
-    /// `calls` is the number of RPC calls in the request.
+    /// Whether the host confirmed the request's changes. `calls` is the number of RPC calls in the request.
     pub fn outcome(&self, calls: usize) -> WriteOutcome {
         let json = self.json();
         let confirmed_if = |is_so| if is_so { WriteOutcome::Confirmed } else { WriteOutcome::Unknown };
@@ -47,16 +35,7 @@ impl Answer<'_> {
             (200 | 201, 0) => {
                 confirmed_if(!json.is_null() && !is_given(&json["error"]) && !is_given(&json["errors"]))
             }
-            (200, 1) => outcome_of_call(json.as_array().and_then(|batch| batch.first()).unwrap_or(&json)),
-            // Part of a batch may have run, so it is never simply refused.
-            (200, _) => confirmed_if(match (json.as_array(), json["result"].as_array()) {
-                (Some(batch), _) => {
-                    batch.len() == calls
-                        && batch.iter().all(|one| outcome_of_call(one) == WriteOutcome::Confirmed)
-                }
-                (_, Some(multicall)) => multicall.len() == calls && multicall.iter().all(Value::is_array),
-                _ => false,
-            }),
+            (200, _) => results::outcome(&json, calls),
             _ => WriteOutcome::Unknown,
         }
     }

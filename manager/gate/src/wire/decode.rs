@@ -2,11 +2,13 @@
 
 use std::io::Read;
 
-use deskgate_api::{RpcCall, WireRequest};
+use deskgate_api::WireRequest;
+use mime::Mime;
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
-use super::{json, xmlrpc};
+use super::json;
+use super::rpc::{json_rpc, xml_rpc};
 
 /// The limit on a request's body, before and after gzip.
 pub const MAX_BODY_BYTES: usize = 4 << 20;
@@ -77,7 +79,7 @@ fn spelled_out(bytes: &[u8], prefix: &str) -> String {
     text
 }
 
-/// Decoded, but for what would then look like the query's own punctuation.
+/// Decodes a query, but for what would then look like the query's own punctuation.
 fn plain_query(query: &str) -> String {
     let plain = |part: &str| {
         let bytes = percent_decode_str(part).flat_map(|byte| match byte {
@@ -98,6 +100,11 @@ fn header(raw: &RawRequest, name: &str) -> Result<String, String> {
             .unwrap_or_default()),
         _ => Err(format!("the header {name} stands twice")),
     }
+}
+
+/// HTTP allows a space before a semicolon, which `mime` does not.
+pub(crate) fn media_type(content_type: &str) -> Option<Mime> {
+    content_type.replace(' ', "").parse().ok()
 }
 
 fn read_head(raw: &RawRequest, request: &mut Decoded) -> Result<(), String> {
@@ -144,15 +151,26 @@ fn read_body(raw: &RawRequest, request: &mut Decoded) -> Result<(), String> {
     if request.body.is_empty() {
         return Ok(());
     }
-    let content_type = header(raw, "content-type")?.replace([' ', '"'], "");
-    let (calls, content) = match content_type.strip_suffix(";charset=utf-8").unwrap_or(&content_type) {
-        "application/json" | "application/json-rpc" | "text/json" => json_calls(json::parse(&request.body)?)?,
-        "text/xml" | "application/xml" => (vec![xmlrpc::parse_call(&request.body)?], Value::Null),
-        "application/x-www-form-urlencoded" => (Vec::new(), form(&request.body)?),
-        other => return Err(format!("a body of type {:?}", other.chars().take(50).collect::<String>())),
-    };
-    let calls: Vec<_> =
-        calls.into_iter().map(unbundle).collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect();
+    let content_type = header(raw, "content-type")?;
+    let is_utf8 = |media: &Mime| media.params().all(|param| param == (mime::CHARSET, mime::UTF_8));
+    let (calls, content) =
+        match media_type(&content_type).filter(is_utf8).as_ref().map_or("", Mime::essence_str) {
+            "application/json" | "application/json-rpc" | "text/json" => {
+                json_rpc::calls(json::parse(&request.body)?)?
+            }
+            "text/xml" | "application/xml" => (vec![xml_rpc::parse_call(&request.body)?], Value::Null),
+            "application/x-www-form-urlencoded" => (Vec::new(), form(&request.body)?),
+            _ => {
+                return Err(format!("a body of type {:?}", content_type.chars().take(50).collect::<String>()));
+            }
+        };
+    let calls: Vec<_> = calls
+        .into_iter()
+        .map(json_rpc::unbundle)
+        .collect::<Result<Vec<_>, _>>()?
+        .into_iter()
+        .flatten()
+        .collect();
     if calls.len() > MAX_BATCH_CALLS {
         return Err(format!("a batch of more than {MAX_BATCH_CALLS} calls"));
     }
@@ -183,51 +201,6 @@ fn check_size(value: &Value, path_bytes: usize, values_left: &mut usize) -> Resu
                 .try_for_each(|item| check_size(item, path_bytes + word, values_left))
         }
         _ => Ok(()),
-    }
-}
-
-/// The calls of a JSON-RPC request or batch, or else the plain content.
-fn json_calls(body: Value) -> Result<(Vec<RpcCall>, Value), String> {
-    let names_method = |item: &Value| {
-        item.as_object().is_some_and(|members| members.keys().any(|key| key.eq_ignore_ascii_case("method")))
-    };
-    let items = match body {
-        Value::Array(items) if items.iter().any(names_method) => items,
-        single if names_method(&single) => vec![single],
-        content => return Ok((Vec::new(), content)),
-    };
-    let calls =
-        items.into_iter().map(|item| call(item, "method", &["id", "jsonrpc"])).collect::<Result<_, _>>()?;
-    Ok((calls, Value::Null))
-}
-
-fn call(item: Value, method_key: &str, harmless_keys: &[&str]) -> Result<RpcCall, String> {
-    let odd = || "a call with other members than RPC defines".to_owned();
-    let Value::Object(mut members) = item else { return Err(odd()) };
-    let (method, params) = (members.remove(method_key), members.remove("params").unwrap_or_default());
-    match method {
-        Some(Value::String(method)) if members.keys().all(|key| harmless_keys.contains(&key.as_str())) => {
-            Ok(RpcCall { method, params })
-        }
-        _ => Err(odd()),
-    }
-}
-
-/// The calls inside `system.multicall`, or else the call itself.
-fn unbundle(bundle: RpcCall) -> Result<Vec<RpcCall>, String> {
-    let is_plain =
-        |call: &RpcCall| call.method.len() <= 200 && call.method.bytes().all(|byte| byte.is_ascii_graphic());
-    let is_bundle = |call: &RpcCall| call.method.eq_ignore_ascii_case("system.multicall");
-    let calls = match bundle.params.as_array().map(Vec::as_slice) {
-        Some([Value::Array(items)]) if is_bundle(&bundle) => {
-            items.iter().map(|item| call(item.clone(), "methodName", &[])).collect::<Result<_, _>>()?
-        }
-        _ => vec![bundle],
-    };
-    if calls.iter().all(|call| is_plain(call) && !is_bundle(call)) {
-        Ok(calls)
-    } else {
-        Err("an odd method name or a nested batch".into())
     }
 }
 

@@ -4,11 +4,21 @@ use std::collections::HashSet;
 use std::fmt;
 
 use serde::de::{self, Deserialize, Deserializer, MapAccess, SeqAccess, Visitor};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 pub fn parse(bytes: &[u8]) -> Result<Value, String> {
     let value = serde_json::from_slice::<DistinctKeys>(bytes).and_then(|_| serde_json::from_slice(bytes));
     value.map_err(|error| format!("JSON: {error}"))
+}
+
+/// A string without its quotes, and any other value as JSON.
+pub fn text(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// Whether an `error` member says anything.
+pub fn is_given(error: &Value) -> bool {
+    ![Value::Null, false.into(), "".into(), json!([]), json!({})].contains(error)
 }
 
 struct DistinctKeys;

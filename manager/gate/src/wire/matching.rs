@@ -4,8 +4,8 @@
 use deskgate_api::{RpcCall, Verdict};
 use serde_json::Value;
 
-use super::Decoded;
-use super::fields::{self, Arguments};
+use super::arguments::{Arguments, is_set_by};
+use super::{Decoded, json};
 use crate::profile::{AnyOf, Pattern, WireRule, WireRules};
 
 /// How many of a path's beginnings are tried, so that a long one costs little.
@@ -101,7 +101,7 @@ impl Call<'_> {
         let holds = |(pointer, patterns): (&String, &AnyOf<Pattern>)| match self.call.params.pointer(pointer)
         {
             None | Some(Value::Array(_) | Value::Object(_)) => false,
-            Some(scalar) => fits(patterns, &fields::text(scalar)),
+            Some(scalar) => fits(patterns, &json::text(scalar)),
         };
         rule.http_method.admits(|method| method.matches(&self.request.shown.method))
             && rule.path.admits(|path| is_exactly_at(path, &self.request.shown.path))
@@ -125,7 +125,7 @@ impl Call<'_> {
             let in_query =
                 query.iter().filter(|(name, _)| steps.len() == 1 && name.eq_ignore_ascii_case(&steps[0]));
             let mut texts =
-                found.into_iter().map(fields::text).chain(in_query.map(|(_, value)| value.replace('+', " ")));
+                found.into_iter().map(json::text).chain(in_query.map(|(_, value)| value.replace('+', " ")));
             let is_same_number = |a: &str, b: &str| a.parse::<f64>().is_ok_and(|a| b.trim().parse() == Ok(a));
             texts.any(|text| {
                 patterns.admits(|pattern| pattern.matches(&text) || is_same_number(pattern.as_str(), &text))
@@ -137,7 +137,7 @@ impl Call<'_> {
             && rule.method.admits(|method| self.is_rpc() && method.matches(&self.call.method))
             && rule.when.iter().all(holds)
             && rule.sets.admits(|field| {
-                self.arguments.sets(field) || query.iter().any(|(name, _)| fields::names(field, name))
+                self.arguments.sets(field) || query.iter().any(|(name, _)| is_set_by(field, name))
             })
             && rule.only_sets.as_ref().is_none_or(|listed| self.arguments.sets_only(listed.keys()))
     }

@@ -7,9 +7,9 @@ use serde_json::Value;
 
 use super::json;
 
-const UNSHOWN: &str = "(not shown, because it seems to hold a password)";
+const WITHHELD: &str = "(not shown, because it seems to hold a password)";
 /// Fewer letters than this would be found in any text.
-const MIN_TELLING_LETTERS: usize = 6;
+const MIN_DISTINCTIVE_LETTERS: usize = 6;
 
 pub struct Redactor<'a> {
     secrets: Vec<&'a str>,
@@ -41,7 +41,7 @@ fn spellings(secret: &str) -> [String; 5] {
 impl<'a> Redactor<'a> {
     pub fn new(secrets: impl Iterator<Item = &'a String>) -> Self {
         let mut secrets: Vec<_> = secrets.map(String::as_str).collect();
-        // Or one that begins another would leave the other's end showing.
+        // The longest go first, since masking a secret that begins another would leave that one's end showing.
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         Self { secrets }
     }
@@ -59,12 +59,12 @@ impl<'a> Redactor<'a> {
     pub fn request(&self, mut request: WireRequest) -> WireRequest {
         request.path = match request.path.split_once('?') {
             Some((path, query)) => {
-                format!("{}?{}", self.text(path), self.pairs(query).as_deref().unwrap_or(UNSHOWN))
+                format!("{}?{}", self.text(path), self.pairs(query).as_deref().unwrap_or(WITHHELD))
             }
             None => self.text(&request.path),
         };
         request.calls.iter_mut().for_each(|call| self.json(&mut call.params));
-        request.body = request.body.map(|body| self.body(&body).unwrap_or_else(|| UNSHOWN.to_owned()));
+        request.body = request.body.map(|body| self.body(&body).unwrap_or_else(|| WITHHELD.to_owned()));
         request
     }
 
@@ -92,7 +92,7 @@ impl<'a> Redactor<'a> {
         }
     }
 
-    /// A query or a form. `None` if a secret in it cannot be masked by itself.
+    /// Masks a query or a form. Gives `None` if a secret in it cannot be masked by itself.
     fn pairs(&self, text: &str) -> Option<String> {
         let masked = |pair: &str| {
             let Some((name, value)) = pair.split_once('=') else { return self.text(pair) };
@@ -113,7 +113,7 @@ impl<'a> Redactor<'a> {
         Some(masked.join("&")).filter(|text| !self.holds_secret(text) && !masked.iter().any(is_bare))
     }
 
-    /// `None` if a secret in it cannot be masked by itself.
+    /// Gives `None` if a secret in it cannot be masked by itself.
     fn body(&self, body: &str) -> Option<String> {
         if let Ok(whole) = json::parse(body.as_bytes()) {
             let mut masked = whole.clone();
@@ -127,7 +127,7 @@ impl<'a> Redactor<'a> {
         }
     }
 
-    /// In any usual escaping, and in UTF-8 or Latin-1.
+    /// Looks for each secret in every usual escaping, and in UTF-8 or Latin-1.
     fn holds_secret(&self, text: &str) -> bool {
         if self.secrets.is_empty() {
             return false;
@@ -136,14 +136,14 @@ impl<'a> Redactor<'a> {
         let readings = [
             text.to_owned(),
             String::from_utf8_lossy(&bytes).into_owned(),
-            bytes.iter().copied().map(char::from).collect(),
+            encoding_rs::mem::decode_latin1(&bytes).into_owned(),
         ];
         let bare = readings.each_ref().map(|reading| letters(reading));
         self.secrets.iter().any(|secret| {
             let is_spelled = |spelling: &String| {
-                let telling =
-                    Some(letters(spelling)).filter(|letters| letters.chars().count() >= MIN_TELLING_LETTERS);
-                telling.is_some_and(|telling| bare.iter().any(|text| text.contains(&telling)))
+                let distinctive = Some(letters(spelling))
+                    .filter(|letters| letters.chars().count() >= MIN_DISTINCTIVE_LETTERS);
+                distinctive.is_some_and(|distinctive| bare.iter().any(|text| text.contains(&distinctive)))
             };
             let spellings = spellings(secret);
             spellings.iter().any(is_spelled)

@@ -1,4 +1,5 @@
 mod broker;
+mod changes;
 mod commits;
 mod diff;
 mod inbox;

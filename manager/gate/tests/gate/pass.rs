@@ -28,7 +28,7 @@ struct Approved {
 }
 
 fn shipment() -> RecordId {
-    RecordId { kind: "shipment".into(), id: 1 }
+    RecordId::new("shipment", "1")
 }
 
 /// Each row is a product, with its quantity before and after.

@@ -57,7 +57,8 @@ fn rules_that_could_not_do_their_job_are_all_reported() {
 fn a_profile_reads_the_same_however_it_was_saved() {
     let windows = format!("\u{feff}{}", DEMO_PROFILE.replace('\n', "\r\n"));
     let utf16: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for bytes in [windows.as_bytes(), &utf16] {
+    let big_endian: Vec<_> = windows.encode_utf16().flat_map(u16::to_be_bytes).collect();
+    for bytes in [windows.as_bytes(), &utf16, &big_endian] {
         assert_eq!(Profile::parse(bytes).unwrap().source, DEMO_PROFILE);
     }
     let loose = parse(
@@ -74,6 +75,7 @@ fn a_profile_reads_the_same_however_it_was_saved() {
 fn an_oversized_or_binary_file_is_refused() {
     assert_eq!(mistakes(&"#".repeat(2 << 20)), ["line 1: a profile is limited to 1 MiB"]);
     assert_eq!(Profile::parse(b"image = 'x'\n# \xe4\n").unwrap_err()[0].line, 2);
+    assert!(Profile::parse(b"\xff\xfe#\0\0\xd8").unwrap_err()[0].message.contains("save the file as UTF-8"));
 }
 
 #[test]

@@ -94,6 +94,13 @@ fn gzip_batches_and_xml_rpc_are_read() {
 }
 
 #[test]
+fn a_content_type_is_read_in_any_case_and_spacing() {
+    for spelling in ["Application/JSON;charset=UTF-8", "application/json ; charset=\"utf-8\"", "text/json"] {
+        assert_eq!(verdict(&request("/demo/", &[("content-type", spelling)], READ)), Allow, "{spelling}");
+    }
+}
+
+#[test]
 fn what_has_two_readings_never_passes_even_where_everything_else_does() {
     let open = parse("image = 'x'\n[wire]\ndefault = 'allow'").wire;
     let xml = |param: &str| request("/demo/", &[XML], xml_call("model.a.read", param));
@@ -109,6 +116,10 @@ fn what_has_two_readings_never_passes_even_where_everything_else_does() {
         request("/demo/", &[JSON, XML], READ),
         request("/demo/", &[], READ),
         request("/demo/", &[("content-type", "application/json; charset=utf-16")], READ),
+        request("/demo/", &[("content-type", "application/json; charset=utf-8; charset=utf-16")], READ),
+        request("/demo/", &[("content-type", "application/json; as=xml")], READ),
+        request("/demo/", &[("content-type", "application/json+xml")], READ),
+        request("/demo/", &[("content-type", "application/json, text/xml")], READ),
         request("/demo/", &[("content-type", "application/x-www-form-urlencoded")], "a=1&a=2"),
         request("/demo/", &[JSON, ("content-encoding", "br")], READ),
         request("/demo/", &[JSON, ("content_encoding", "gzip")], gzip(READ.as_bytes())),

@@ -1,24 +1,54 @@
-//! Screens of an application that exposes no controls, as a profile tells them apart by their pixels.
+//! The `[screen]` table of a profile, with the screens that it tells apart by their pixels.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use deskgate_api::{Point, Rect, Verdict};
+use deskgate_api::{Point, Rect, Verdict, named_enum};
 use deskgate_helper_protocol::{Bounds, Control, Target};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::values::{Bounded, Parsed, Pattern};
-use super::{Region, ScreenRule};
+use super::roles::seen;
+use super::screen_rule::{Region, ScreenRule};
+use super::values::{Bounded, Parsed, Pattern, parsed};
 
-/// The roles of what is recognised. No helper reports them.
-pub mod seen {
-    pub const SCREEN: &str = "screen";
-    pub const PASSWORD_SCREEN: &str = "password screen";
-    pub const REGION: &str = "region";
-    pub const ALL: [&str; 3] = [SCREEN, PASSWORD_SCREEN, REGION];
+named_enum! {
+    /// What the screen gate does with input that no rule names.
+    #[derive(Default)]
+    ScreenDefault {
+        Allow = "allow",
+        /// Looking, focusing, typing, scrolling and opening pass. Whatever may commit is held.
+        #[default]
+        HoldCommits = "hold-commits",
+        Hold = "hold",
+        Deny = "deny",
+    }
 }
 
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ScreenRules {
+    #[serde(default, deserialize_with = "parsed")]
+    pub default: ScreenDefault,
+    #[serde(default)]
+    pub rules: Vec<Spanned<ScreenRule>>,
+    #[serde(default)]
+    pub known: BTreeMap<String, Spanned<KnownScreen>>,
+}
+
+impl ScreenRules {
+    /// The verdict for input whose effect is not known.
+    pub(crate) fn in_doubt(&self) -> Verdict {
+        if self.default == ScreenDefault::Deny { Verdict::Deny } else { Verdict::Hold }
+    }
+
+    /// Includes the rules of each known screen.
+    pub fn all_rules(&self) -> impl Iterator<Item = &Spanned<ScreenRule>> {
+        self.rules.iter().chain(self.known.values().flat_map(|screen| &screen.get_ref().rules))
+    }
+}
+
+/// A screen of an application that exposes no controls.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct KnownScreen {
@@ -32,7 +62,7 @@ pub struct KnownScreen {
     pub regions: BTreeMap<String, Region>,
     #[serde(default)]
     pub fields: BTreeMap<String, Region>,
-    /// Without it, as for a screen that is not recognised.
+    /// Without a default, input is judged as on a screen that is not recognised.
     pub default: Option<Parsed<Verdict>>,
     #[serde(default)]
     pub rules: Vec<Spanned<ScreenRule>>,
@@ -46,7 +76,7 @@ pub enum Anchor {
         region: Region,
     },
     Picture {
-        /// Relative to the profile's folder.
+        /// The path is relative to the profile's folder.
         picture: PathBuf,
         x: Bounded<0, 8191>,
         y: Bounded<0, 8191>,
@@ -61,7 +91,7 @@ pub fn bounds(Rect { x, y, width, height }: Rect) -> Bounds {
 }
 
 impl KnownScreen {
-    /// In reading order.
+    /// Lists the fields in reading order.
     pub fn field_areas(&self) -> Vec<(String, Rect)> {
         let mut fields: Vec<_> =
             self.fields.iter().map(|(name, region)| (name.clone(), region.rect())).collect();
@@ -99,8 +129,4 @@ pub fn seen_target(screen: Option<(&str, &KnownScreen)>, whole: Rect, pointer: O
         control: region.unwrap_or_else(|| screen.itself(name, whole)),
         default_button: None,
     }
-}
-
-pub fn is_seen(control: &Control) -> bool {
-    seen::ALL.contains(&control.role.as_str())
 }

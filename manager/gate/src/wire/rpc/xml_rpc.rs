@@ -18,7 +18,7 @@ pub fn parse_call(bytes: &[u8]) -> Result<RpcCall, String> {
     Ok(RpcCall { method: text(expect(name, "methodName")?)?, params: Value::Array(params) })
 }
 
-/// As JSON-RPC would have it: `{"result": …}` or `{"error": …}`.
+/// Gives the answer in JSON-RPC's form: `{"result": …}` or `{"error": …}`.
 pub fn parse_answer(bytes: &[u8]) -> Result<Value, String> {
     let document = document(bytes)?;
     let content = only_child(expect(document.root_element(), "methodResponse")?)?;
@@ -40,7 +40,7 @@ fn document(bytes: &[u8]) -> Result<Document<'_>, String> {
         }
         None => source,
     };
-    // Checked before parsing, since the parser recurses.
+    // The depth is checked first, since the parser recurses.
     let mut depth = 0;
     for tag in body.split('<').skip(1).map(|rest| rest.split('>').next().unwrap_or_default()) {
         depth += if tag.starts_with('/') { -1 } else { i32::from(!tag.ends_with('/')) };

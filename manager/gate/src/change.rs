@@ -80,7 +80,7 @@ impl Change {
 pub struct Effect {
     /// The records that the call acts on, even if it sets none of their fields.
     pub records: Vec<RecordId>,
-    /// These are complete only if the call is understood.
+    /// There are none unless the call is understood and has records.
     pub changes: Vec<Change>,
     /// The call's values by their field paths, as the reviewer sees them and the store keeps them.
     pub values: Vec<WrittenValue>,

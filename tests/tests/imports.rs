@@ -309,9 +309,6 @@ fn no_crate_has_a_circle_of_imports() {
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap();
     let mut found = Vec::new();
     for folder in members(workspace) {
-        if CRATES_WITH_KNOWN_CIRCLES.iter().any(|name| folder.ends_with(name)) {
-            continue;
-        }
         let (name, roots) = (folder.strip_prefix(workspace).unwrap().display(), roots(&folder));
         assert!(!roots.is_empty(), "{name} has neither a library nor a program");
         found.extend(roots.iter().flat_map(|root| circles(root)).map(|circle| format!("{name}: {circle}")));

@@ -1,5 +1,6 @@
 mod approval;
 mod broker;
+mod changes;
 mod commits;
 mod diff;
 mod pass;

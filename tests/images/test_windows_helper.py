@@ -1,9 +1,11 @@
 """The Windows helper under Wine, against the demo's program and two of Wine's own."""
 
 import base64
+import shutil
+import subprocess
 
-from wine import WINDOWS_PROGRAMS
-from world import eventually
+from wine import WINDOWS_PROGRAMS, Helper
+from world import ROOT, eventually
 
 
 def point_at(wine, control):
@@ -63,4 +65,17 @@ def test_files_go_in_and_come_out_but_only_by_plain_names(wine, helper):
     assert helper.ask("read_file", name="a", offset=0) == {"data": data, "file_size": 5}
     for name in r"..\inbox\a", "C:a", "NUL", "a:stream":
         assert "chunk" not in helper.send({"read_file": {"name": name, "offset": 0}})
-    assert "install a newer one" in helper.send("dance")["failed"]
+    assert "does not know the request" in helper.send("dance")["failed"]
+
+
+def test_the_upgrade_script_puts_a_helper_in_place_that_says_its_version(wine, tmp_path):
+    installed = wine.folder / ".wine/drive_c/Program Files/deskgate/deskgate-helper.exe"
+    installed.parent.mkdir()
+    installed.write_text("the old helper")
+    shutil.copy(WINDOWS_PROGRAMS / "deskgate-helper.exe", tmp_path)
+    script = (ROOT / "golden-images/helper/windows/upgrade.cmd").read_text()
+    (tmp_path / "upgrade.cmd").write_text(script, newline="\r\n")
+    wine.run("wine", "cmd", "/c", f"Z:{tmp_path}/upgrade.cmd".replace("/", "\\"))
+    command = [installed, "--stdio", "--home", f"Z:{tmp_path}"]
+    with wine.start(*command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        assert Helper(process).ask("version") > 4

@@ -133,7 +133,12 @@ async fn check_hypervisor(findings: &mut Findings, home: &Home, user: &QemuUser)
         findings.good(format_args!("libvirt starts, with QEMU {major}.{minor}.{micro}"));
 
         let images = Image::list(home.path());
-        images.iter().for_each(|image| findings.good(format_args!("image {}", image.name)));
+        for image in &images {
+            match image.check_helper() {
+                Ok(()) => findings.good(format_args!("image {}", image.name)),
+                Err(error) => findings.note(error),
+            }
+        }
         if images.is_empty() {
             findings.note("no image is built yet; run `deskgate image build goods-receipt`");
         }

@@ -4,3 +4,4 @@ mod check;
 pub mod command;
 mod edit;
 mod scaffold;
+mod upgrade;

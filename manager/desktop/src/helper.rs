@@ -9,8 +9,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use deskgate_api::Point;
 use deskgate_gate::files::PutPermit;
 use deskgate_helper_protocol::{
-    Activity, Control, Envelope, FILE_CHUNK_BYTES, Form, Locks, MAX_LINE_BYTES, MAX_LISTED_FILES, Reply,
-    Request, Target, Written, is_plain_file_name, role,
+    Activity, Control, Envelope, FILE_CHUNK_BYTES, Form, Locks, MAX_LINE_BYTES, MAX_LISTED_FILES,
+    OLDEST_VERSION, Reply, Request, Target, UNKNOWN_REQUEST, Written, is_plain_file_name, role,
 };
 use futures_util::future::OptionFuture;
 use futures_util::{SinkExt, StreamExt};
@@ -39,7 +39,7 @@ pub enum HelperError {
     Silent,
     #[error("the guest helper's answer makes no sense")]
     Garbled,
-    #[error("the image's helper is too old for this; build the image again")]
+    #[error("the image's helper is too old for this; run `deskgate image upgrade`")]
     TooOld,
     #[error("this needs a helper, and the image has none")]
     Absent,
@@ -60,12 +60,12 @@ struct Line {
     last_id: u64,
 }
 
-/// Clones share one line, and take turns on it.
+/// Clones share one line, and take turns on it. The default stands for a guest without a helper:
+/// nothing is known of it, and its input is only paced.
 #[derive(Clone, Default)]
 pub struct Helper {
     /// `None` for a guest without a helper.
     line: Option<Arc<Mutex<Line>>>,
-    version: u32,
     hurry: Hurry,
     /// Onlookers wait here first, so that at most one of them is ahead of the session.
     onlookers: Option<Arc<Mutex<()>>>,
@@ -81,19 +81,13 @@ macro_rules! ask {
 }
 
 impl Helper {
-    /// Without a `version` there is no helper: nothing is known of the guest, and input is only paced.
-    pub async fn connect(socket: &Path, version: Option<u32>) -> std::io::Result<Self> {
-        let Some(version) = version else { return Ok(Self::default()) };
-        Ok(Self { version, ..Self::over(UnixStream::connect(socket).await?) })
+    pub async fn connect(socket: &Path) -> std::io::Result<Self> {
+        UnixStream::connect(socket).await.map(Self::over)
     }
 
     fn over(stream: UnixStream) -> Self {
         let lines = Framed::new(stream, LinesCodec::new_with_max_length(MAX_LINE_BYTES));
-        Self {
-            line: Some(Arc::new(Mutex::new(Line { lines, last_id: 0 }))),
-            version: deskgate_helper_protocol::VERSION,
-            ..Self::default()
-        }
+        Self { line: Some(Arc::new(Mutex::new(Line { lines, last_id: 0 }))), ..Self::default() }
     }
 
     /// While it lasts, a held key is released at once, and calls fail once its grace is over.
@@ -138,11 +132,26 @@ impl Helper {
         };
         let reply = self.hurry.limit(tokio::time::timeout(REPLY_LIMIT, exchange)).await;
         match reply.and_then(|reply| reply.ok()).ok_or(HelperError::Silent)?? {
+            Reply::Failed(reason) if reason.starts_with(UNKNOWN_REQUEST) => Err(HelperError::TooOld),
             Reply::Failed(reason) => Err(HelperError::Failed(deskgate_api::visible(
                 &reason.chars().take(MAX_REASON_CHARACTERS).collect::<String>(),
             ))),
             Reply::NotFound => Err(HelperError::NotFound),
             reply => Ok(reply),
+        }
+    }
+
+    /// Fails for a helper that is older than [`OLDEST_VERSION`].
+    pub async fn version(&self) -> Result<u32> {
+        match self.ask(Request::Version).await {
+            Ok(Reply::Version(version)) => Ok(version),
+            Ok(_) => Err(HelperError::Garbled),
+            // Helper 4 cannot say its number, but it is the first to know this request. On Windows it declines it.
+            Err(HelperError::TooOld) => match self.change_keys(Vec::new()).await {
+                Ok(()) | Err(HelperError::Failed(_)) => Ok(OLDEST_VERSION),
+                Err(error) => Err(error),
+            },
+            Err(error) => Err(error),
         }
     }
 
@@ -170,38 +179,23 @@ impl Helper {
         ask!(self, Request::Buttons { changes }, Reply::Done => ())
     }
 
-    /// Under an older helper, keys always repeat.
     pub(crate) async fn set_repeat(&self, on: bool) -> Result<()> {
-        if self.version < 2 { Ok(()) } else { ask!(self, Request::Repeat { on }, Reply::Done => ()) }
+        ask!(self, Request::Repeat { on }, Reply::Done => ())
     }
 
     pub async fn limit(&self, processes: u32) -> Result<()> {
-        if self.version < 2 {
-            return Err(HelperError::TooOld);
-        }
         ask!(self, Request::Limit { processes }, Reply::Done => ())
     }
 
-    /// `None` from an older helper.
-    pub async fn locks(&self) -> Result<Option<Locks>> {
-        if self.version < 2 {
-            Ok(None)
-        } else {
-            ask!(self, Request::Locks, Reply::Locks(locks) => Some(locks))
-        }
+    pub async fn locks(&self) -> Result<Locks> {
+        ask!(self, Request::Locks, Reply::Locks(locks) => locks)
     }
 
     pub async fn rest(&self, limit: Duration) -> Result<Activity> {
-        if self.version < 2 {
-            return self.settle().await.map(|()| Activity::Idle);
-        }
         ask!(self, Request::Rest { limit_ms: limit.as_millis() as u32 }, Reply::Activity(activity) => activity)
     }
 
     pub async fn list_files(&self) -> Result<Vec<(String, u64)>> {
-        if self.version < 2 {
-            return Ok(Vec::new());
-        }
         let mut files = ask!(self, Request::ListFiles, Reply::Files(files) => files)?;
         files.retain(|(name, _)| is_plain_file_name(name));
         files.truncate(MAX_LISTED_FILES);
@@ -211,9 +205,6 @@ impl Helper {
 
     /// The files written since the report numbered `seen`.
     pub async fn written(&self, seen: u64) -> Result<Written> {
-        if self.version < 3 {
-            return Err(HelperError::TooOld);
-        }
         ask!(self, Request::Written { seen }, Reply::Written(written) => written)
     }
 
@@ -280,7 +271,9 @@ async fn without_helper(request: Request) -> Result<Reply> {
             tokio::time::sleep(BLIND_PACE * (events + 2)).await;
             Reply::Done
         }
-        Request::Settle => Reply::Done,
+        Request::Settle | Request::Repeat { .. } => Reply::Done,
+        Request::Rest { .. } => Reply::Activity(Activity::Idle),
+        Request::ListFiles => Reply::Files(Vec::new()),
         Request::Elements => Reply::Elements(Vec::new()),
         Request::HitTest | Request::Focus => {
             Reply::Target(Some(Target { control: opaque, ..Target::default() }))
@@ -315,6 +308,9 @@ fn fits_in_evidence(form: &Form) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use deskgate_api::{Action, Size, Verdict};
+    use deskgate_gate::profile::Profile;
+    use deskgate_gate::screen::{Intent, ScreenGate};
     use tokio::io::AsyncWriteExt;
 
     use super::*;
@@ -336,6 +332,48 @@ mod tests {
                 .await;
         helper.settle().await.unwrap();
         assert!(matches!(helper.settle().await, Err(HelperError::Silent)));
+    }
+
+    /// How the Linux helper of the first release refuses a later request.
+    const UNKNOWN: &str =
+        r#"{"failed":"this helper does not know the request; build the image again: unknown variant"}"#;
+
+    async fn helper_replying(bodies: &[&str]) -> Helper {
+        let lines = (1..).zip(bodies).map(|(id, body)| format!("{{\"id\":{id},\"body\":{body}}}\n"));
+        helper_saying(lines.collect()).await
+    }
+
+    #[tokio::test]
+    async fn a_helper_gives_its_version_and_helper_4_is_told_from_older_ones() {
+        let declined = r#"{"failed":"on Windows, keys come from the keyboard"}"#;
+        for (replies, version) in
+            [(&[r#"{"version":7}"#][..], 7), (&[UNKNOWN, r#""done""#], 4), (&[UNKNOWN, declined], 4)]
+        {
+            assert_eq!(helper_replying(replies).await.version().await.unwrap(), version);
+        }
+        assert!(matches!(helper_replying(&[UNKNOWN; 2]).await.version().await, Err(HelperError::TooOld)));
+        assert!(matches!(helper_replying(&[UNKNOWN]).await.version().await, Err(HelperError::Silent)));
+    }
+
+    #[tokio::test]
+    async fn a_step_that_the_helper_cannot_report_on_is_held_even_where_all_else_is_allowed() {
+        let field = Control { role: role::TEXT.into(), ..Control::default() };
+        let known = Reply::Target(Some(Target { control: field, ..Target::default() }));
+        let known = serde_json::to_string(&known).unwrap();
+        for action in [Action::key("Enter"), Action::click(Point { x: 1, y: 1 }, 1)] {
+            for (reply, expected) in [(known.as_str(), Verdict::Allow), (UNKNOWN, Verdict::Hold)] {
+                let profile = Profile::parse(b"image = 'old'\nscreen.default = 'allow'").unwrap();
+                let (mut gate, helper) = (ScreenGate::new(profile.screen), helper_replying(&[reply]).await);
+                let mut steps = gate.plan(&action, Size { width: 640, height: 480 }).unwrap().into_iter();
+                let step = steps.find(|step| *step.intent() != Intent::Inert).unwrap();
+                let target = match step.intent().point() {
+                    Some(_) => helper.hit_test().await,
+                    None => helper.focus().await,
+                };
+                let (_, judgement) = gate.judge(step, target.ok().flatten().as_ref(), &mut None, false);
+                assert_eq!(judgement.verdict, expected, "{action:?}");
+            }
+        }
     }
 
     #[tokio::test]

@@ -25,8 +25,8 @@ pub enum Purpose<'a> {
     Clone,
     /// Boots, with no memory file.
     Cold,
-    /// The same, but it may reboot, and its guest can tell.
-    Maintenance { cd: Option<&'a Path> },
+    /// Boots from a disk that is kept. Its guest can tell, and may reboot if a person attends it.
+    Maintenance { cd: Option<&'a Path>, is_unattended: bool },
 }
 
 pub struct Definition<'a> {
@@ -80,7 +80,7 @@ impl Definition<'_> {
         // Windows reboots when it finds new hardware, and so do installers.
         let may_reboot = match self.purpose {
             Purpose::Template => machine.boot != Boot::Kernel,
-            purpose => matches!(purpose, Purpose::Maintenance { .. }),
+            purpose => matches!(purpose, Purpose::Maintenance { is_unattended: false, .. }),
         };
         format!(
             "<domain type='{kind}' xmlns:qemu='http://libvirt.org/schemas/domain/qemu/1.0'>
@@ -150,13 +150,13 @@ impl Definition<'_> {
             false => "<controller type='usb' model='piix3-uhci'/><input type='tablet' bus='usb'/>",
         };
         let console = match self.purpose {
-            Purpose::Template => {
+            Purpose::Template | Purpose::Maintenance { is_unattended: true, .. } => {
                 format!("<serial type='file'><source path='{}'/></serial>", text(&self.sockets.console_log))
             }
             _ => "<serial type='null'/>".to_owned(),
         };
         let cd = match self.purpose {
-            Purpose::Maintenance { cd: Some(cd) } => format!(
+            Purpose::Maintenance { cd: Some(cd), .. } => format!(
                 "<disk type='file' device='cdrom'><driver name='qemu' type='raw'/><source file='{}'/><target dev='{prefix}c' bus='{bus}'/></disk>",
                 text(cd)
             ),
@@ -225,7 +225,10 @@ impl Definition<'_> {
                 arguments.extend(memory("off").into_iter().chain([("-incoming", "defer".to_owned())]))
             }
             Purpose::Cold => {}
-            Purpose::Maintenance { .. } => arguments.push(("-smbios", "type=1,sku=deskgate-edit".to_owned())),
+            Purpose::Maintenance { is_unattended, .. } => {
+                let job = if is_unattended { "install" } else { "edit" };
+                arguments.push(("-smbios", format!("type=1,sku=deskgate-{job}")));
+            }
         }
         arguments
             .iter()

@@ -1,4 +1,4 @@
-//! The manager's handle on libvirt, and the cloning of templates.
+//! The manager's handle on libvirt.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -6,16 +6,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
-use tokio::io::AsyncWriteExt;
 use tokio::sync::{Mutex, OnceCell};
 use tokio_util::task::TaskTracker;
 
 use crate::daemon::Daemon;
-use crate::domain_xml::{self, Definition, Purpose};
-use crate::image::{DISK, NVRAM};
+use crate::domain_xml;
 use crate::libvirt::{Connection, Domain};
 use crate::process::qemu_img;
-use crate::{Accelerator, Image, Machine, QemuUser, RunFolder, Sockets, Template};
+use crate::{Accelerator, Image, Machine, QemuUser, RunFolder, Sockets};
 
 const KVM_PROBE_LIMIT: Duration = Duration::from_secs(15);
 const MIGRATION_LIMIT: Duration = Duration::from_secs(60);
@@ -140,56 +138,15 @@ impl Hypervisor {
         self.user.give(file)
     }
 
-    /// A paused clone. `name` must be new, short, and fit for a file name. Do not cancel this:
-    /// a domain that libvirt is still creating would then live until the manager exits.
-    pub async fn clone_template(&self, template: &Template, name: &str) -> Result<Machine> {
-        let mut machine = self.empty_machine(name);
-        let [mut disk, mut nvram] =
-            ["qcow2", NVRAM].map(|ending| self.run.path().join(format!("{name}.{ending}")));
-        let mut purpose = if template.is_cold() { Purpose::Cold } else { Purpose::Clone };
-        if let Some(edit) = &template.image.maintenance {
-            [disk, nvram] = [DISK, NVRAM].map(|part| edit.folder.join(part));
-            purpose = Purpose::Maintenance { cd: edit.cd.as_deref() };
-            // Its log is read once it has gone.
-            machine.files.clear();
-        } else {
-            machine.overlay = Some(disk.clone());
-            self.create_overlay(&disk, &template.disk()).await?;
-            if template.nvram().exists() {
-                machine.files.push(nvram.clone());
-                self.copy_for_qemu(&template.nvram(), &nvram)?;
-            }
-        }
-        let definition =
-            Definition { name, purpose, disk: &disk, nvram: &nvram, ..template.definition(&machine.sockets) };
-        machine.domain = Some(self.connection().await?.create_paused(definition.to_xml()).await?);
-        if template.is_cold() {
-            return Ok(machine);
-        }
-
-        let domain = machine.domain();
-        // Or QEMU would announce the guest's address, and the gateway would record that as a denial.
-        domain.monitor("migrate-set-parameters", json!({"announce-rounds": 0})).await?;
-        leave_memory_out_of_migration(domain).await?;
-        domain
-            .monitor(
-                "migrate-incoming",
-                json!({"uri": format!("unix:{}", machine.sockets.migration.display())}),
-            )
-            .await?;
-        let mut stream = tokio::net::UnixStream::connect(&machine.sockets.migration).await?;
-        stream
-            .write_all(&tokio::fs::read(template.device_state()).await?)
-            .await
-            .context("QEMU refused the template's state")?;
-        wait_for_migration(domain).await?;
-        Ok(machine)
+    /// Waits until each dropped machine is gone, and has let go of its disk.
+    pub async fn finish_clean_ups(&self) {
+        self.clean_ups.close();
+        self.clean_ups.wait().await;
     }
 
     /// Waits for dropped machines to be gone, then stops the daemon.
     pub async fn shut_down(&self) {
-        self.clean_ups.close();
-        self.clean_ups.wait().await;
+        self.finish_clean_ups().await;
         self.daemon.lock().await.stop().await;
     }
 }

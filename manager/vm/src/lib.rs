@@ -4,6 +4,7 @@
 //! memory file. It is a transient domain that libvirt destroys when the manager's connection closes.
 
 mod accelerator;
+mod clone;
 mod daemon;
 mod domain_xml;
 mod hypervisor;
@@ -20,7 +21,7 @@ mod template;
 pub use accelerator::Accelerator;
 pub use daemon::{QemuUser, daemon_program};
 pub use hypervisor::Hypervisor;
-pub use image::{Image, Maintenance, check_image_name};
+pub use image::{Candidate, Image, Maintenance, check_image_name};
 pub use machine::{Machine, Sockets};
 pub use manifest::{Boot, Devices, HelperKind, MachineKind, MachineSettings, Manifest, Ready};
 pub use run_folder::{RunFolder, create_open_folder, lock_file};

@@ -53,6 +53,12 @@ impl Domain {
         blocking(move || domain.suspend()).await
     }
 
+    /// A transient domain that has stopped is unknown to libvirt, which then gives an error.
+    pub async fn is_active(&self) -> bool {
+        let domain = self.0.clone();
+        blocking(move || domain.is_active()).await.unwrap_or(false)
+    }
+
     /// A domain that has already gone is no error.
     pub async fn destroy(&self) -> Result<()> {
         let domain = self.0.clone();

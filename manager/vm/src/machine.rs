@@ -62,6 +62,12 @@ impl Machine {
     pub async fn resume(&self) -> Result<()> {
         self.domain().resume().await
     }
+
+    pub(crate) async fn until_stopped(&self) {
+        while self.domain().is_active().await {
+            tokio::time::sleep(std::time::Duration::from_millis(200)).await;
+        }
+    }
 }
 
 impl Drop for Machine {

@@ -76,8 +76,9 @@ pub struct TemplateBuild<'a> {
 }
 
 impl Hypervisor {
-    /// Stands for the image itself. A changed image is refused.
+    /// Stands for the image itself. An image that has changed, or whose helper is too old, is refused.
     pub async fn cold_template(&self, image: Image) -> Result<Template> {
+        image.check_helper()?;
         image.manifest.machine.check_host()?;
         ensure!(
             image.is_intact().await?,
@@ -100,7 +101,7 @@ impl Hypervisor {
     pub async fn template(&self, image: Image) -> Result<TemplateState<'_>> {
         let mut template = self.cold_template(image).await?;
         // Only a helper can give a clone its own clock and randomness.
-        if template.image.helper_version().is_none() {
+        if !template.image.has_helper() {
             return Ok(TemplateState::Ready(template));
         }
         let family = format!("template-{}", self.family_of(&template).await?);
@@ -174,7 +175,9 @@ impl TemplateBuild<'_> {
         log_tail(&self.machine.sockets.console_log)
     }
 
-    pub async fn save(self) -> Result<Template> {
+    /// `helper_version` is what the helper in this machine has said of itself.
+    pub async fn save(mut self, helper_version: u32) -> Result<Template> {
+        self.template.image.record_helper_version(helper_version)?;
         let (domain, socket, template) =
             (self.machine.domain(), &self.machine.sockets.migration, &self.template);
         domain.suspend().await?;

@@ -67,7 +67,7 @@ impl PlainVm {
     }
 
     async fn connect(&self, is_booting: bool) -> Desktop {
-        let helper = Helper::connect(&self.sockets.helper, Some(4)).await.unwrap();
+        let helper = Helper::connect(&self.sockets.helper).await.unwrap();
         let (screen, input) = deskgate_desktop::connect(&self.sockets.vnc, helper.clone()).await.unwrap();
         // Until the prompt shows, a key would be lost.
         let has_terminal = async || {

@@ -62,6 +62,13 @@ fn four_formats_are_imported_and_a_disk_that_names_another_file_is_not() {
         assert!(error.contains(cause), "{error}");
     }
     assert_eq!(listed(), Some(before));
+    assert!(image(folder, "upgrade test-import").unwrap_err().contains("has no helper"));
+
+    // Only the helper can say which version it is, and this disk has not been booted.
+    let manifest = std::fs::read_to_string(format!("{WORKBENCH_FOLDER}/image.toml")).unwrap();
+    std::fs::write(folder.join("image.toml"), manifest + "machine.boot = 'bios'").unwrap();
+    image(folder, "import test-import source --from .").unwrap();
+    assert!(listed().unwrap().contains("helper ?"));
     image(folder, "remove test-import").unwrap();
     assert_eq!(listed(), None);
 }
@@ -152,6 +159,7 @@ async fn an_edit_by_hand_becomes_a_version_that_passes_the_check_and_serves_sess
     let report = image(folder.path(), "check test-edited --watch 0").unwrap();
     for part in [
         "ok       boots",
+        "ok       has a helper: version",
         "ok       clones",
         "ok       takes input",
         "window \"Terminal\"",

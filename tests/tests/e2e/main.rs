@@ -14,6 +14,7 @@ mod input;
 mod lifecycle;
 mod limits;
 mod load;
+mod old_home;
 mod people_first;
 mod postings;
 mod raw_ways;

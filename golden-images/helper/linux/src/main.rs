@@ -19,7 +19,9 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use async_io::Timer;
-use deskgate_helper_protocol::{Envelope, MAX_LINE_BYTES, PORT_NAME, Reply, Request};
+use deskgate_helper_protocol::{
+    Envelope, MAX_LINE_BYTES, PORT_NAME, Reply, Request, UNKNOWN_REQUEST, VERSION,
+};
 use futures_util::future::{Either, select};
 
 use crate::files::Folders;
@@ -54,7 +56,7 @@ fn main() -> Result<()> {
         }
         let Ok(Envelope { id, body }) = serde_json::from_slice(&line) else { continue };
         let reply = serde_json::from_value(body)
-            .context("this helper does not know the request; build the image again")
+            .context(UNKNOWN_REQUEST)
             .and_then(|request: Request| {
                 let mut own = |request| answer(request, &folders, &mut observer, &mut keyboard, &mut watcher);
                 match (&mut wine, &request) {
@@ -86,6 +88,7 @@ fn answer(
 ) -> Result<Reply> {
     let work = async {
         Ok(match request {
+            Request::Version => Reply::Version(VERSION),
             Request::Wake { unix_ms, entropy } => wake::wake(unix_ms, entropy).map(|()| Reply::Done)?,
             Request::Trust { certificate_pem } => wake::trust(&certificate_pem).map(|()| Reply::Done)?,
             Request::Arrived { events, pointer } => {

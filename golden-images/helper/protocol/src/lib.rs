@@ -3,8 +3,12 @@
 
 use serde::{Deserialize, Serialize};
 
-/// An image records the version of its helper, which never answers a request of a later one.
-pub const VERSION: u32 = 4;
+/// Raise it with each change to a helper, so that `deskgate image upgrade` installs that change.
+pub const VERSION: u32 = 5;
+/// The helper of the first release. It knows every request but [`Request::Version`].
+pub const OLDEST_VERSION: u32 = 4;
+/// How a helper's [`Reply::Failed`] begins when the request is newer than it is. Released helpers use these words.
+pub const UNKNOWN_REQUEST: &str = "this helper does not know the request";
 /// The name of the virtio-serial port.
 pub const PORT_NAME: &str = "org.deskgate.helper";
 /// The longest line that either side reads.
@@ -24,6 +28,8 @@ pub struct Envelope<T> {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Request {
+    /// The helper's own [`VERSION`].
+    Version,
     /// Sets the clock and reseeds the kernel's random numbers, which clones otherwise share.
     Wake {
         unix_ms: i64,
@@ -67,8 +73,6 @@ pub enum Request {
         name: String,
         offset: u64,
     },
-
-    // Version 2.
     /// Caps the desktop user's processes and threads.
     Limit {
         processes: u32,
@@ -92,15 +96,11 @@ pub enum Request {
     Rest {
         limit_ms: u32,
     },
-
-    // Version 3.
     /// The files written since the report numbered `seen`. The first request starts the watch.
     Written {
         seen: u64,
     },
-
-    // Version 4, on Linux.
-    /// Presses and releases keys, by the kernel's codes, faster than the virtual keyboard could.
+    /// Presses and releases keys, by the kernel's codes, faster than the virtual keyboard could. Linux only.
     Keys {
         changes: Vec<(u8, bool)>,
     },
@@ -110,6 +110,7 @@ pub enum Request {
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
     Done,
+    Version(u32),
     Elements(Vec<Control>),
     /// `None` where the helper cannot tell.
     Target(Option<Target>),

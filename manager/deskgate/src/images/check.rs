@@ -57,7 +57,18 @@ impl Trial {
         Ok("the screen changed after 1 and Tab; without a helper nothing more can be known")
     }
 
-    /// Lists them, and gives their number and that of the fields.
+    async fn record_helper_version(&self, mut image: Image) -> Result<String> {
+        let version = self.helper.version().await?;
+        image.record_helper_version(version)?;
+        Ok(match image.can_be_upgraded() {
+            true => {
+                format!("version {version}; `deskgate image upgrade {}` brings it up to date", image.name)
+            }
+            false => format!("version {version}"),
+        })
+    }
+
+    /// Prints the controls, and gives their number and that of the fields.
     async fn list_controls(&self) -> Result<String> {
         let (controls, form) = (self.helper.elements().await?, self.helper.form(Vec::new()).await?);
         for control in controls.iter().filter(|control| !control.name.is_empty()).take(MAX_LISTED_CONTROLS) {
@@ -99,6 +110,9 @@ pub async fn run(
         .with_context(|| format!("cannot write {}", screenshot.display()))?;
     println!("note     its screen is in {}", screenshot.display());
 
+    if is_good && trial.helper.is_present() {
+        is_good = report("has a helper", trial.record_helper_version(cold.image.clone()).await);
+    }
     if is_good && trial.helper.is_present() {
         drop(trial);
         let template =

@@ -11,7 +11,7 @@ use deskgate_server::home::Home;
 use deskgate_server::images::{self, LINUX_HELPER, WINDOWS_HELPER, windows_program};
 use deskgate_vm::{HelperKind, Hypervisor, Image, Manifest};
 
-use super::{check, edit, scaffold};
+use super::{check, edit, scaffold, upgrade};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -42,6 +42,8 @@ pub enum Command {
     },
     /// Opens a maintenance VM in the console, and seals its disk as a new version
     Edit(edit::Options),
+    /// Brings an image's helper up to date in a maintenance VM, and keeps all else on its disk
+    Upgrade(upgrade::Options),
     /// Proves that an image boots, clones, takes input and reports fields, and lists what it tries to contact
     Check {
         name: String,
@@ -71,10 +73,15 @@ pub async fn run(command: Command) -> Result<()> {
     match command {
         Command::New { name, kind } => scaffold::run(&name, kind),
         Command::List => {
-            for Image { name, manifest, digest, built, .. } in Image::list(home.path()) {
+            for Image { name, manifest, digest, built, helper_version, .. } in Image::list(home.path()) {
+                let helper = match (manifest.helper, helper_version) {
+                    (HelperKind::Absent, _) => "no helper".to_owned(),
+                    (_, Some(version)) => format!("helper {version}"),
+                    (_, None) => "helper ?".to_owned(),
+                };
                 let (size, memory) = (manifest.screen, manifest.memory_mib);
                 println!(
-                    "{name:<20} {}x{} {memory:>5} MiB  built {built:.0}  {digest}",
+                    "{name:<20} {}x{} {memory:>5} MiB  {helper:<9}  built {built:.0}  {digest}",
                     size.width, size.height
                 );
             }
@@ -115,6 +122,12 @@ pub async fn run(command: Command) -> Result<()> {
                 (screenshot.unwrap_or(format!("{name}.png").into()), Duration::from_secs(watch.into()));
             with_hypervisor(&home, async |hypervisor| {
                 until_interrupted(check::run(&home, hypervisor, &name, &screenshot, watch)).await
+            })
+            .await
+        }
+        Command::Upgrade(options) => {
+            with_hypervisor(&home, async |hypervisor| {
+                upgrade::run(&home, hypervisor, options, &crate::signals::interruption()?).await
             })
             .await
         }

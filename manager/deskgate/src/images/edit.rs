@@ -2,7 +2,7 @@
 //! it, and the person's work in it is recorded like any takeover.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -13,7 +13,7 @@ use deskgate_server::manager::{ImageUse, Manager, Settings};
 use deskgate_server::session::VM_STOPPED;
 use deskgate_server::{http, images, profiles};
 use deskgate_store::{ALL_PROFILES, Identity, Store};
-use deskgate_vm::{Hypervisor, Image, Manifest};
+use deskgate_vm::{Hypervisor, Image, Maintenance, Manifest};
 use tokio_util::sync::CancellationToken;
 
 use crate::console;
@@ -43,12 +43,10 @@ pub struct Options {
 }
 
 /// No rules, no secrets and the widest limits.
-fn profile(options: &Options) -> Result<Profile> {
-    let mut source = format!(
-        "image = '{}'\nlimits = {{ session_seconds = 86400, recording_mib = 65536 }}\n",
-        options.name
-    );
-    let other = options.egress.as_deref().map(profiles::load).transpose()?;
+pub fn profile(image: &str, egress: Option<&Path>) -> Result<Profile> {
+    let mut source =
+        format!("image = '{image}'\nlimits = {{ session_seconds = 86400, recording_mib = 65536 }}\n");
+    let other = egress.map(profiles::load).transpose()?;
     if let Some(other) = &other {
         source += &format!("# The one host is that of the profile {}.\n", other.blake3());
         ensure!(other.egress.is_some(), "that profile has no [egress] host");
@@ -71,14 +69,33 @@ pub async fn run(
         "there is an image {new_name} already"
     );
     let manifest = options.from.as_deref().map_or(Ok(image.manifest.clone()), Manifest::read)?;
-    let profiles = [(PROFILE.to_owned(), profile(&options)?.into())].into();
-    let listener = http::listen(options.listen).await?;
-    let edit =
-        hypervisor.prepare_maintenance(&image, manifest, options.files.as_deref(), options.afresh).await?;
+    let profile = profile(&options.name, options.egress.as_deref())?;
+    let edit = hypervisor.prepare_edit(&image, manifest, options.files.as_deref(), options.afresh).await?;
     if edit.is_resumed {
         eprintln!("Going on with the changes of an earlier edit; --afresh drops them");
     }
+    let unsealed = "nothing was sealed; the next `image edit` goes on with the changes";
+    attend(home, hypervisor, &edit, profile, options.listen, interrupted).await.context(unsealed)?;
 
+    hypervisor.finish_clean_ups().await;
+    eprintln!("{new_name}: sealing");
+    let sealed =
+        images::entered(home, image.seal_edit(home.path(), new_name, edit).await.context(unsealed)?)?;
+    println!("{new_name} {}", sealed.digest);
+    Ok(())
+}
+
+/// Hands the maintenance machine to the person, and returns once they have switched it off.
+pub async fn attend(
+    home: &Home,
+    hypervisor: &Arc<Hypervisor>,
+    edit: &Maintenance,
+    profile: Profile,
+    listen: SocketAddr,
+    interrupted: &CancellationToken,
+) -> Result<()> {
+    let (name, listener) = (profile.image.clone(), http::listen(listen).await?);
+    let profiles = [(PROFILE.to_owned(), profile.into())].into();
     let folder = create_private_folder(hypervisor.run_folder().join(PROFILE))?;
     let store = Store::open(&Store::sqlite_url(&folder.join("deskgate.sqlite"))).await?;
     let image_use = ImageUse::Maintenance(edit.clone().into());
@@ -92,17 +109,9 @@ pub async fn run(
     .await?;
     let url = listener.url()?;
     http::serve(listener, manager.clone()).await?;
-    let worked = interrupted.run_until_cancelled(work(home, &manager, &url, &options.name)).await;
+    let worked = interrupted.run_until_cancelled(work(home, &manager, &url, &name)).await;
     manager.shut_down().await;
-    let unsealed = "nothing was sealed; the next `image edit` goes on with the changes";
-    worked.context("interrupted").flatten().context(unsealed)?;
-
-    hypervisor.shut_down().await;
-    eprintln!("{new_name}: sealing");
-    let sealed =
-        images::entered(home, image.seal_edit(home.path(), new_name, edit).await.context(unsealed)?)?;
-    println!("{new_name} {}", sealed.digest);
-    Ok(())
+    worked.context("interrupted")?
 }
 
 /// Returns once the guest has switched itself off.

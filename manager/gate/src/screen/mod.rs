@@ -54,7 +54,7 @@ pub enum Input {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Hardware {
     pub layout: Layout,
-    /// Its helper predates taps, the sideways wheel and the side buttons.
+    /// It has no helper to send taps, the sideways wheel and the side buttons.
     pub is_vnc_only: bool,
 }
 

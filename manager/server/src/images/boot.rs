@@ -28,13 +28,16 @@ pub async fn switch_on_with(
     image: &Image,
     first_work: impl AsyncFnOnce(&Helper) -> Result<()>,
 ) -> Result<(Helper, Screen, InputDriver)> {
-    let helper = Helper::connect(&machine.sockets().helper, image.helper_version()).await?;
+    let helper = match image.has_helper() {
+        true => Helper::connect(&machine.sockets().helper).await?,
+        false => Helper::default(),
+    };
     machine.resume().await?;
     let (desktop, worked) =
         tokio::join!(deskgate_desktop::connect(&machine.sockets().vnc, helper.clone()), first_work(&helper));
     let ((screen, mut input), ()) = (desktop?, worked?);
     input.has_ps2_keyboard = !image.manifest.machine.has_virtio_input();
-    input.helper_can_type = image.manifest.helper == HelperKind::Linux && image.helper_version() >= Some(4);
+    input.helper_can_type = image.manifest.helper == HelperKind::Linux && image.has_helper();
     Ok((helper, screen, input))
 }
 
@@ -77,7 +80,8 @@ pub async fn template(hypervisor: &Hypervisor, image: Image) -> Result<Template>
     }
     let advice = format!("`deskgate image check {}` saves its screen", image.name);
     ready.with_context(|| format!("{} did not come up ({advice}); {}", image.name, build.console_tail()))?;
-    build.save().await
+    let version = helper.version().await.with_context(|| format!("cannot use the image {}", image.name))?;
+    build.save(version).await
 }
 
 pub async fn wait_until_ready(helper: &Helper, screen: &Screen, manifest: &Manifest) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Golden images, and the stock ones that the manager carries inside itself.
 
 pub mod boot;
+pub mod upgrade;
 
 use std::path::Path;
 
@@ -71,17 +72,22 @@ pub async fn build(
         }
     }
     let source = std::path::absolute(from.unwrap_or(&stock))?;
-    let helper = Manifest::read(&source)?.helper;
     std::fs::create_dir(&helpers)?;
-    if helper != HelperKind::Absent {
-        std::fs::write(helpers.join("helper"), LINUX_HELPER)?;
-    }
-    if helper == HelperKind::Windows {
-        std::fs::write(helpers.join("helper.exe"), windows_program(WINDOWS_HELPER)?)?;
-    }
+    write_helpers(Manifest::read(&source)?.helper, &helpers)?;
     let progress = |stage: &str| tracing::info!(target: PROGRESS, "{name}: {stage}");
     let image = Image::build(home.path(), name, [&base, &source, &helpers], progress).await?;
     template(hypervisor, entered(home, image)?).await
+}
+
+/// Writes the programs that a Debian guest keeps in `/usr/lib/deskgate`. Under Wine it needs both.
+fn write_helpers(kind: HelperKind, folder: &Path) -> Result<()> {
+    if kind != HelperKind::Absent {
+        std::fs::write(folder.join("helper"), LINUX_HELPER)?;
+    }
+    if kind == HelperKind::Windows {
+        std::fs::write(folder.join("helper.exe"), windows_program(WINDOWS_HELPER)?)?;
+    }
+    Ok(())
 }
 
 /// Enters a new version in the ledger.

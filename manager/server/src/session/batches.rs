@@ -129,7 +129,7 @@ impl Session<'_> {
             origin.action
         {
             match self.desk.serving_until_held(self.guest.helper.locks()).await? {
-                Ok(Ok(Some(locks))) => self.gate.learn_locks(locks),
+                Ok(Ok(locks)) => self.gate.learn_locks(locks),
                 Ok(_) => {}
                 Err(obstacle) => return Ok(Err(obstacle)),
             }

@@ -127,9 +127,8 @@ pub async fn wake_clone(
 async fn prepare(helper: &Helper, template: &Template, profile: &Profile) -> Result<()> {
     set_clock(helper).await?;
     let limited = helper.limit(profile.limits.processes.map_or(DEFAULT_PROCESSES, |limit| limit.0)).await;
-    // Windows and older helpers cannot.
-    let cannot =
-        template.image.manifest.helper == HelperKind::Windows || template.image.helper_version() < Some(2);
+    // Only the Linux helper can limit processes.
+    let cannot = template.image.manifest.helper == HelperKind::Windows || !helper.is_present();
     if cannot && profile.limits.processes.is_none() {
         Ok(())
     } else {

@@ -1,29 +1,21 @@
-//! Changing an image by hand, in a machine whose disk becomes the next version.
+//! Changing an image in a machine whose disk becomes the next version.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{DISK, Image, NVRAM, Record, Versions, write_record};
+use super::{DISK, Image, Maintenance, NVRAM, Record, Versions, write_record};
 use crate::hypervisor::poll;
 use crate::process::qemu_img;
 use crate::run_folder::create_open_folder;
 use crate::{Boot, Hypervisor, Manifest};
 
-/// The files of a maintenance machine. They outlast it, and a crash, until they are sealed or discarded.
-#[derive(Clone)]
-pub struct Maintenance {
-    pub(crate) folder: PathBuf,
-    pub(crate) cd: Option<PathBuf>,
-    pub manifest: Manifest,
-    /// They are those of an earlier edit, which was not sealed.
-    pub is_resumed: bool,
-    _lock: std::sync::Arc<fs::File>,
-}
+/// Where an edit's files are kept, in the folder of the version that it began from.
+pub(super) const EDIT: &str = "edit";
 
 impl Hypervisor {
-    /// Of a maintenance machine that has stopped. Only libvirt's log tells that from a crash.
+    /// Whether a maintenance machine that has stopped was shut down. Only libvirt's log tells that from a crash.
     pub async fn switched_itself_off(&self, name: &str) -> bool {
         let is_noted =
             async || Ok(fs::read_to_string(self.log_of(name))?.contains("shutting down, reason=shutdown"));
@@ -31,9 +23,20 @@ impl Hypervisor {
     }
 
     /// `files` is an ISO, or a file or folder to make one of.
-    pub async fn prepare_maintenance(
+    pub async fn prepare_edit(
         &self,
         image: &Image,
+        manifest: Manifest,
+        files: Option<&Path>,
+        afresh: bool,
+    ) -> Result<Maintenance> {
+        self.prepare_maintenance(image, EDIT, manifest, files, afresh).await
+    }
+
+    pub(super) async fn prepare_maintenance(
+        &self,
+        image: &Image,
+        folder_name: &str,
         manifest: Manifest,
         files: Option<&Path>,
         afresh: bool,
@@ -48,7 +51,7 @@ impl Hypervisor {
             make_cd(files, &cd).await.with_context(|| format!("cannot put {} on a CD", files.display()))?;
             self.user.give(&cd)?;
         }
-        let folder = image.folder.join("edit");
+        let folder = image.folder.join(folder_name);
         let lock = fs::File::create(image.folder.join("edit.lock"))?;
         lock.try_lock().ok().with_context(|| format!("somebody is editing the image {}", image.name))?;
         if afresh {
@@ -63,7 +66,14 @@ impl Hypervisor {
         if !is_resumed {
             self.create_overlay(&folder.join(DISK), &image.folder.join(DISK)).await?;
         }
-        Ok(Maintenance { folder, cd: files.map(|_| cd), manifest, is_resumed, _lock: lock.into() })
+        Ok(Maintenance {
+            folder,
+            cd: files.map(|_| cd),
+            is_unattended: false,
+            manifest,
+            is_resumed,
+            _lock: lock.into(),
+        })
     }
 }
 
@@ -96,27 +106,48 @@ async fn make_cd(files: &Path, cd: &Path) -> Result<()> {
     Ok(())
 }
 
+/// A sealed version that is not current yet, so that it can be tried first. Dropping it removes it.
+pub struct Candidate {
+    pub image: Image,
+    folder: tempfile::TempDir,
+    versions: Versions,
+}
+
+impl Candidate {
+    pub fn make_current(self) -> Result<Image> {
+        self.versions.make_current(&self.folder.keep())
+    }
+}
+
 impl Image {
     /// Makes the maintenance machine's disk the newest version of the image `name`.
     pub async fn seal_edit(self, home: &Path, name: &str, edit: Maintenance) -> Result<Self> {
-        let versions = Versions::lock(home, name).await?;
+        let record = Record::new(edit.manifest.clone(), String::new());
+        let sealed = self.seal(Versions::lock(home, name).await?, &edit, record).await?.make_current()?;
+        fs::remove_dir_all(edit.folder)?;
+        Ok(sealed)
+    }
+
+    pub(super) async fn seal(
+        &self,
+        versions: Versions,
+        maintenance: &Maintenance,
+        record: Record,
+    ) -> Result<Candidate> {
         let folder = versions.new_version()?;
         qemu_img(
             &["convert", "-f", "qcow2", "-O", "qcow2"],
-            &[&edit.folder.join(DISK), &folder.path().join(DISK)],
+            &[&maintenance.folder.join(DISK), &folder.path().join(DISK)],
         )
         .await?;
-        for (from, part) in [(&self.folder, "vmlinuz"), (&self.folder, "initrd"), (&edit.folder, NVRAM)] {
+        for (from, part) in
+            [(&self.folder, "vmlinuz"), (&self.folder, "initrd"), (&maintenance.folder, NVRAM)]
+        {
             if from.join(part).exists() {
                 fs::copy(from.join(part), folder.path().join(part))?;
             }
         }
-        let record = Record::new(edit.manifest.clone(), String::new());
-        let has_new_helper = edit.manifest.helper != self.manifest.helper;
-        let helper_version = if has_new_helper { record.helper_version } else { self.helper_version };
-        write_record(folder.path(), Record { helper_version, ..record }).await?;
-        let sealed = versions.make_current(&folder.keep())?;
-        fs::remove_dir_all(edit.folder)?;
-        Ok(sealed)
+        write_record(folder.path(), record).await?;
+        Ok(Candidate { image: Self::open(&versions.name, fs::canonicalize(&folder)?)?, folder, versions })
     }
 }

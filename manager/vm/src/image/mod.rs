@@ -4,6 +4,7 @@ mod build;
 mod import;
 mod maintenance;
 mod transfer;
+mod upgrade;
 
 use std::fs::{self, File, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -12,7 +13,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use deskgate_api::Timestamp;
 use deskgate_gate::screen::Hardware;
-pub use maintenance::Maintenance;
+use deskgate_helper_protocol::{OLDEST_VERSION, VERSION};
+pub use maintenance::Candidate;
 use serde::{Deserialize, Serialize};
 
 use crate::run_folder::{create_open_folder, lock_file};
@@ -37,11 +39,16 @@ struct Record {
     /// A hash of all that the disk was made from; empty unless that can be done again.
     #[serde(default)]
     disk_sources: String,
-    /// Absent before version 2.
-    #[serde(default)]
-    helper_version: u32,
+    /// What the helper said of itself; null until it has been asked.
+    #[serde(default = "first_helper_version")]
+    helper_version: Option<u32>,
     #[serde(default)]
     is_handmade: bool,
+}
+
+/// Records from the time of the first helper have no such key.
+fn first_helper_version() -> Option<u32> {
+    Some(1)
 }
 
 impl Record {
@@ -52,9 +59,36 @@ impl Record {
             built: Timestamp::now(),
             is_handmade: disk_sources.is_empty(),
             disk_sources,
-            helper_version: deskgate_helper_protocol::VERSION,
+            helper_version: None,
         }
     }
+
+    fn read(folder: &Path) -> Result<Self> {
+        serde_json::from_slice(&fs::read(folder.join(RECORD))?)
+            .with_context(|| format!("{} is damaged", folder.display()))
+    }
+
+    /// A reader sees the old record or the new one, also after a crash.
+    fn save(&self, folder: &Path) -> Result<()> {
+        let file = tempfile::NamedTempFile::new_in(folder)?;
+        serde_json::to_writer_pretty(&file, self)?;
+        file.as_file().set_permissions(Permissions::from_mode(0o644))?;
+        file.as_file().sync_all()?;
+        Ok(file.persist(folder.join(RECORD)).map(drop)?)
+    }
+}
+
+/// The files of a maintenance machine. They outlast it, and a crash, until they are sealed or discarded.
+#[derive(Clone)]
+pub struct Maintenance {
+    pub(crate) folder: PathBuf,
+    pub(crate) cd: Option<PathBuf>,
+    /// The guest runs `install.sh` from the CD and switches itself off, with nobody at its screen.
+    pub(crate) is_unattended: bool,
+    pub manifest: Manifest,
+    /// The files are those of an earlier edit, which was not sealed.
+    pub is_resumed: bool,
+    _lock: std::sync::Arc<File>,
 }
 
 #[derive(Clone)]
@@ -66,12 +100,13 @@ pub struct Image {
     pub built: Timestamp,
     /// Imported or edited, so that no build could make it again.
     pub is_handmade: bool,
-    /// With this, its machine is no task's.
+    /// When this is set, the image boots for maintenance and not for a task.
     pub maintenance: Option<Maintenance>,
-    helper_version: u32,
+    /// `None` until its helper has been asked, which happens when its template is made.
+    pub helper_version: Option<u32>,
     disk_sources: String,
     pub(crate) folder: PathBuf,
-    /// A shared lock, which keeps a newer build from removing this one.
+    /// A shared lock on the folder, which keeps a newer build from removing this one.
     _in_use: std::sync::Arc<File>,
 }
 
@@ -104,10 +139,10 @@ impl Image {
     }
 
     fn open(name: &str, folder: PathBuf) -> Result<Self> {
-        let file = File::open(folder.join(RECORD))?;
+        let file = File::open(&folder)?;
         file.lock_shared()?;
         let Record { manifest, digest, built, disk_sources, helper_version, is_handmade } =
-            serde_json::from_reader(&file).with_context(|| format!("{} is damaged", folder.display()))?;
+            Record::read(&folder)?;
         let (name, maintenance) = (name.to_owned(), None);
         Ok(Self {
             name,
@@ -138,22 +173,41 @@ impl Image {
     pub async fn remove(home: &Path, name: &str) -> Result<()> {
         drop(Self::current(home, name)?);
         let versions = Versions::lock(home, name).await?;
-        let records =
-            fs::read_dir(&versions.folder)?.flatten().flat_map(|entry| File::open(entry.path().join(RECORD)));
-        for record in records {
-            ensure!(record.try_lock().is_ok(), "a session is using the image {name}");
+        for version in version_folders(&versions.folder)? {
+            ensure!(File::open(version)?.try_lock().is_ok(), "a session is using the image {name}");
         }
         Ok(fs::remove_dir_all(&versions.folder)?)
     }
 
-    /// `None` if no helper answers in its machine.
-    pub fn helper_version(&self) -> Option<u32> {
-        (self.manifest.helper != HelperKind::Absent && self.maintenance.is_none())
-            .then_some(self.helper_version)
+    /// No helper runs in a maintenance machine.
+    pub fn has_helper(&self) -> bool {
+        self.manifest.helper != HelperKind::Absent && self.maintenance.is_none()
+    }
+
+    /// Whether `deskgate image upgrade` may have a newer helper for it.
+    pub fn can_be_upgraded(&self) -> bool {
+        self.has_helper() && self.helper_version < Some(VERSION)
+    }
+
+    /// Refuses a helper that this manager cannot work with.
+    pub fn check_helper(&self) -> Result<()> {
+        let Some(version) = self.helper_version.filter(|_| self.has_helper()) else { return Ok(()) };
+        let (name, cure) = (&self.name, if self.is_handmade { "upgrade" } else { "build" });
+        ensure!(
+            version >= OLDEST_VERSION,
+            "the image {name} has helper {version}, and this deskgate needs {OLDEST_VERSION} or later; run `deskgate image {cure} {name}`"
+        );
+        Ok(())
+    }
+
+    /// Puts what its helper has said into its record.
+    pub fn record_helper_version(&mut self, version: u32) -> Result<()> {
+        self.helper_version = Some(version);
+        Record { helper_version: self.helper_version, ..Record::read(&self.folder)? }.save(&self.folder)
     }
 
     pub fn hardware(&self) -> Hardware {
-        Hardware { layout: self.manifest.keyboard, is_vnc_only: self.helper_version() < Some(2) }
+        Hardware { layout: self.manifest.keyboard, is_vnc_only: !self.has_helper() }
     }
 }
 
@@ -201,22 +255,21 @@ async fn write_record(folder: &Path, record: Record) -> Result<()> {
         tokio::fs::File::open(&path).await?.sync_all().await?;
         fs::set_permissions(path, Permissions::from_mode(0o644))?;
     }
-    let record = Record { digest: seal::digest(folder, parts).await?, built: Timestamp::now(), ..record };
-    fs::write(folder.join("record.part"), serde_json::to_vec_pretty(&record)?)?;
-    Ok(fs::rename(folder.join("record.part"), folder.join(RECORD))?)
+    Record { digest: seal::digest(folder, parts).await?, built: Timestamp::now(), ..record }.save(folder)
+}
+
+fn version_folders(versions: &Path) -> Result<impl Iterator<Item = PathBuf>> {
+    let entries = fs::read_dir(versions)?.flatten();
+    Ok(entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())).map(|entry| entry.path()))
 }
 
 /// The caller holds the lock on `versions`.
 fn remove_unused(versions: &Path) -> Result<()> {
     let current = fs::read_link(versions.join(CURRENT))?;
-    for entry in
-        fs::read_dir(versions)?.flatten().filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()))
-    {
-        let record = File::open(entry.path().join(RECORD));
-        if entry.file_name() != current.as_os_str()
-            && record.as_ref().map_or(true, |record| record.try_lock().is_ok())
-        {
-            fs::remove_dir_all(entry.path())?;
+    for version in version_folders(versions)?.filter(|version| !version.ends_with(&current)) {
+        let folder = File::open(&version)?;
+        if folder.try_lock().is_ok() {
+            fs::remove_dir_all(version)?;
         }
     }
     Ok(())

@@ -24,7 +24,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use deskgate_helper_protocol::{Envelope, MAX_LINE_BYTES, Reply, Request};
+use deskgate_helper_protocol::{Envelope, MAX_LINE_BYTES, Reply, Request, UNKNOWN_REQUEST, VERSION};
 
 use crate::observer::Observer;
 
@@ -52,7 +52,7 @@ fn main() -> Result<()> {
         }
         let Ok(Envelope { id, body }) = serde_json::from_slice(&line) else { continue };
         let reply = serde_json::from_value(body)
-            .context("this helper does not know the request; install a newer one")
+            .context(UNKNOWN_REQUEST)
             .and_then(|request| helper.answer(request))
             .unwrap_or_else(|error| Reply::Failed(format!("{error:#}")));
         // The first newline ends any half line that an earlier manager left unread.
@@ -73,6 +73,7 @@ impl Helper {
     fn answer(&mut self, request: Request) -> Result<Reply> {
         let (Self { observer, watcher, home }, done) = (self, |()| Reply::Done);
         Ok(match request {
+            Request::Version => Reply::Version(VERSION),
             // Windows reseeds itself when the machine's generation id changes.
             Request::Wake { unix_ms, .. } => system::set_clock(unix_ms).map(done)?,
             Request::Trust { certificate_pem } => system::trust(&certificate_pem).map(done)?,

@@ -105,3 +105,52 @@ async fn the_portal_browser_reads_one_origin_downloads_to_the_outbox_and_is_held
     next.find("link", "Invoice").await;
     assert_eq!(site.first_visits(), 2, "a cookie outlived its session");
 }
+
+/// The descriptions of the transactions in GnuCash's book.
+async fn booked(desktop: &Desktop) -> String {
+    let book = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&book, desktop.agent.get_file(&desktop.id, "book.sqlite").await.unwrap()).unwrap();
+    let query = "import sqlite3, sys
+print(*(row[0] for row in sqlite3.connect(sys.argv[1]).execute('SELECT description FROM transactions')), end='')";
+    let listed = std::process::Command::new("python3").args(["-c", query]).arg(book.path()).output().unwrap();
+    assert!(listed.status.success(), "{listed:?}");
+    String::from_utf8(listed.stdout).unwrap()
+}
+
+#[tokio::test]
+#[ignore = "run by make test-full"]
+async fn with_no_rule_at_all_gnucash_books_a_row_only_on_an_approval() {
+    allow_long_run();
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/images/gnucash");
+    let built = deskgate(&["image", "build", "test-gnucash", "--from", folder]).output().unwrap();
+    assert!(built.status.success(), "{built:?}");
+    let manager = Manager::serve(&[("books.toml", "image = 'test-gnucash'\n[screen]\n[files]\nget = true")]);
+    let desktop = Desktop::start(&manager, "books").await;
+    // The first Close is that of the dialog with the tip of the day.
+    desktop.approve(&desktop.hold(desktop.on("button", "Close", 1).await).await).await;
+    desktop.approve(&desktop.hold(desktop.on("cell", "Bank", 2).await).await).await;
+    desktop.find("tab", "Bank").await;
+
+    // The register draws itself, so any Tab after typing may be the one that leaves the row.
+    desktop.run(vec![Action::type_text("\t\tBolts")]).await;
+    for cell in ["\tSupplies", "\t", "\t96"] {
+        let result = desktop.attempt(vec![Action::type_text(cell)]).await;
+        if let Some(approval) = result.approval {
+            desktop.approve(&desktop.approval(&approval).await).await;
+        }
+    }
+    let ways_to_book = [
+        vec![Action::key("Enter")],
+        vec![Action::key("Tab")],
+        vec![Action::key("Down")],
+        desktop.on("button", "Enter", 1).await,
+        desktop.on("tab", "Accounts", 1).await,
+    ];
+    for way in ways_to_book {
+        desktop.reject(&desktop.hold(way).await).await;
+    }
+    assert_eq!(booked(&desktop).await, "");
+
+    desktop.approve(&desktop.hold(vec![Action::key("Tab")]).await).await;
+    eventually("the booking", async || (booked(&desktop).await == "Bolts").then_some(())).await;
+}

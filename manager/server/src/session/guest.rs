@@ -93,7 +93,7 @@ impl VmGuest {
                 }
                 self.observer.lock().await.keep_first_screen().await.map(|()| Report::Done)?
             }
-            Task::ReadLocks => helper.locks().await.ok().flatten().map_or(Report::Done, Report::Locks),
+            Task::ReadLocks => helper.locks().await.map_or(Report::Done, Report::Locks),
             Task::Look(look) => Report::Sight(self.look(look).await?.into()),
             Task::Deliver(permit) => done(self.input.lock().await.deliver(permit).await),
             Task::DeliverApproved(approval, permit) => {

@@ -11,7 +11,6 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use syn::visit::{self, Visit};
 use syn::{Attribute, ImplItem, Item, UseTree, Visibility};
 
-
 /// The segments of a path, such as `crate::theme::palette`.
 type Segments = Vec<String>;
 /// For each file, the files that it depends on, each with one of the names that it takes from there.

@@ -95,7 +95,7 @@ fn copy_ledger_with_its_recordings(
             None => _ = sessions.remove(&session),
         }
     }
-    copy(home.ledger_path(), &folder.join(LEDGER))?;
+    copy(&home.ledger_path(), &folder.join(LEDGER))?;
     for key in fs::read_dir(home.path().join("keys"))? {
         let key = key?;
         copy(&key.path(), &folder.join(names.push_mut(Path::new("keys").join(key.file_name()))))?;

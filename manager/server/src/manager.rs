@@ -217,7 +217,7 @@ impl Manager {
         let image = self.catalog.image_for(&profile)?;
         let (id, room, warm) = self.find_room(&new.profile, &profile, &image).await?;
         let mut info = Session::starting(id, caller.principal, new, image.manifest.screen);
-        let (key, team) = (self.archive.with(Archive::signing_key).await?, caller.team);
+        let (key, team) = (self.archive.with(Archive::signing_key).await?.into(), caller.team);
 
         let (manager, (refuse, refusal), (ready, is_ready)) =
             (self.clone(), oneshot::channel(), oneshot::channel());

@@ -47,7 +47,7 @@ fn copy_of(error: &io::Error) -> io::Error {
 
 impl Recorder {
     /// One key signs the whole recording, even if it is rotated meanwhile.
-    pub fn start(archive: &Archive, session: String, key: SigningKey, limit_bytes: u64) -> Self {
+    pub fn start(archive: &Archive, session: String, key: Arc<SigningKey>, limit_bytes: u64) -> Self {
         let (jobs, mut queue) = mpsc::channel::<Job>(64);
         let (path, marker) = (archive.path(&session), archive.marker(&session));
         std::thread::spawn(move || {
@@ -57,7 +57,7 @@ impl Recorder {
                 job(&mut writer);
             }
         });
-        Self { jobs, limit_bytes, key: key.into(), glimpses: watch::Sender::default() }
+        Self { jobs, limit_bytes, key, glimpses: watch::Sender::default() }
     }
 
     /// The same recorder, for the few events that close a session, which a full recording must still take.

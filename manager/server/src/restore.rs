@@ -59,7 +59,7 @@ async fn restore_sqlite(home: &Home, folder: &Path) -> Result<Gap> {
     std::io::copy(&mut fs::File::open(folder.join(SQLITE))?, &mut fs::File::create(&path)?)?;
     let store = Store::open(&Store::sqlite_url(&path)).await?;
     let gap = prepare(&store, folder).await?;
-    store.copy_to(home.usual_database()?.to_string_lossy()).await?;
+    store.copy_to(&home.usual_database()?.to_string_lossy()).await?;
     fs::File::open(home.usual_database()?)?.sync_all()?;
     Ok(gap)
 }

@@ -216,7 +216,9 @@ impl Machine {
             state.end(Ending::manager_stopped());
         }
         let drafted = state.phase.open_approvals().find(|held| held.draft.is_some());
-        if let Some((query, id)) = drafted.map(|held| (evidence::history_query(state, held), held.approval.id.clone())) {
+        if let Some((query, id)) =
+            drafted.map(|held| (evidence::history_query(state, held), held.approval.id.clone()))
+        {
             self.look_up(query, Continuation::Publish(id));
         } else if let Some(running) = &self.running {
             let is_ending = self.ending().is_some() && !matches!(running.job, Job::TearDown(_));

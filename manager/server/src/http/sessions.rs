@@ -107,7 +107,7 @@ pub async fn alerts(manager: Shared, caller: Caller) -> Result<Json<Vec<Alert>>>
 
 pub async fn list_files(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Json<Files>> {
     let session = caller.live_session(&manager, Right::Drive, &id).await?;
-    session.ask(|reply| Command::ListFiles { reply }).await.map(Json)
+    Ok(Json(session.ask(|reply| Command::ListFiles { reply }).await?))
 }
 
 pub async fn put_file(
@@ -118,7 +118,7 @@ pub async fn put_file(
 ) -> Result<Json<FileInfo>> {
     let session = caller.live_session(&manager, Right::Drive, &id).await?;
     let content = bytes_of(body).await?.into();
-    session.ask(|reply| Command::PutFile { name, content, reply }).await.map(Json)
+    Ok(Json(session.ask(|reply| Command::PutFile { name, content, reply }).await?))
 }
 
 pub async fn get_file(

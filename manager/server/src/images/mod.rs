@@ -1,8 +1,8 @@
 //! Golden images, and the stock ones that the manager carries inside itself.
 
 pub mod boot;
-mod wake;
 pub mod upgrade;
+mod wake;
 
 use std::path::Path;
 

@@ -39,7 +39,7 @@ pub struct Order {
     pub profile: Arc<Profile>,
     pub reference: Reference,
     pub image: Image,
-    pub key: SigningKey,
+    pub key: Arc<SigningKey>,
     /// The host has this room again once the order is dropped.
     pub room: Room,
     pub warm: Option<WarmClone>,

@@ -153,17 +153,20 @@ fn read_body(raw: &RawRequest, request: &mut Decoded) -> Result<(), String> {
     }
     let content_type = header(raw, "content-type")?;
     let is_utf8 = |media: &Mime| media.params().all(|param| param == (mime::CHARSET, mime::UTF_8));
-    let (calls, content) =
-        match media_type(&content_type).filter(is_utf8).as_ref().map_or("", Mime::essence_str) {
-            "application/json" | "application/json-rpc" | "text/json" => {
-                json_rpc::calls(json::parse(&request.body)?)?
-            }
-            "text/xml" | "application/xml" => (vec![xml_rpc::parse_call(&request.body)?], Value::Null),
-            "application/x-www-form-urlencoded" => (Vec::new(), form(&request.body)?),
-            _ => {
-                return Err(format!("a body of type {:?}", content_type.chars().take(50).collect::<String>()));
-            }
-        };
+    let (calls, content) = match media_type(&content_type)
+        .filter(is_utf8)
+        .as_ref()
+        .map_or("", Mime::essence_str)
+    {
+        "application/json" | "application/json-rpc" | "text/json" => {
+            json_rpc::calls(json::parse(&request.body)?)?
+        }
+        "text/xml" | "application/xml" => (vec![xml_rpc::parse_call(&request.body)?], Value::Null),
+        "application/x-www-form-urlencoded" => (Vec::new(), form(&request.body)?),
+        _ => {
+            return Err(format!("a body of type {:?}", content_type.chars().take(50).collect::<String>()));
+        }
+    };
     let calls: Vec<_> = calls
         .into_iter()
         .map(json_rpc::unbundle)

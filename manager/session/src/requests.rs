@@ -163,12 +163,16 @@ pub fn take_answer(state: &mut State, ticket: Ticket, answer: Option<(u16, Bytes
     if outcome == WriteOutcome::Confirmed {
         state.books.write(Entry::Reviewed(subjects, time));
     }
-    state.books.write(Entry::Unlock(ticket));
+    // Without the ERP's own answer the posting may still be running, so its lock is left to expire.
+    let is_from_erp = answer.as_ref().is_some_and(|answer| !answer.may_be_a_proxys());
+    if is_from_erp || outcome != WriteOutcome::Unknown {
+        state.books.write(Entry::Unlock(ticket));
+    }
     let mut alert =
         |why: &str| state.books.alert(AlertCause::PostingUnknown, format!("approval {approval}: {why}"));
     match (posting, &answer) {
         (Some(posting), _) => state.postings.conclude(&mut state.books, &state.secrets, &approval, posting),
-        (None, Some(answer)) if !answer.may_be_a_proxys() => {}
+        (None, _) if is_from_erp => {}
         (None, Some(answer)) => {
             alert(&format!("the answer was {}, which does not say what the ERP did", answer.status))
         }

@@ -18,6 +18,7 @@ pub const CONTROLS: [&str; 5] = ["Quantity", "Save", "Post", "Delete", "Book"];
 pub struct FakeGuest {
     pub world: World,
     pub session: usize,
+    pub pointer: Mutex<Option<Point>>,
     pub observed_quantity: Mutex<u8>,
 }
 
@@ -49,17 +50,17 @@ impl FakeGuest {
     }
 
     fn deliver(&self, permit: &Permit) {
-        let (mut pointer, session) = (None, self.session);
+        let (mut pointer, session) = (self.pointer.lock().unwrap(), self.session);
         for input in permit.inputs() {
             match input {
-                Input::Move(to) => pointer = Some(*to),
+                Input::Move(to) => *pointer = Some(*to),
                 Input::Key { key, down: true } => {
                     let mut facts = self.world.facts();
                     facts.check_press(session, "Quantity");
                     facts.desktops[session].quantity = key.to_string().parse().unwrap();
                 }
                 Input::Button { down: true, .. } => {
-                    let (name, write) = (self.control(pointer).name, Call::Write(self.quantity()));
+                    let (name, write) = (self.control(*pointer).name, Call::Write(self.quantity()));
                     self.world.facts().check_press(session, &name);
                     let calls = match &*name {
                         "Save" => vec![write],

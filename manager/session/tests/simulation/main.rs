@@ -52,7 +52,8 @@ async fn start(world: &World, session: usize, tasks: &mut JoinSet<Option<usize>>
         FakeGateway { world: world.clone(), session, traffic },
         FakeJournal { world: world.clone(), session },
     );
-    let guest = FakeGuest { world: world.clone(), session, observed_quantity: 0.into() };
+    let guest =
+        FakeGuest { world: world.clone(), session, pointer: None.into(), observed_quantity: 0.into() };
     let (mut shell, abort) = (Shell::new(terms, gateway, journal), CancellationToken::new());
     let (own, aborted) = (handle.clone(), abort.clone());
     let task = tasks.spawn(async move {
@@ -130,7 +131,6 @@ fn nothing_held_happens_without_its_approval_or_twice_or_before_its_record() {
 
     // A session that refused everything would pass the checks too.
     let seen = seen.into_inner();
-    println!("{seen:#?}");
     for end in ["posted", "failed", "unknown", "rejected", "expired", "stale", "withdrawn"] {
         for subject in ["step", "request"] {
             assert!(

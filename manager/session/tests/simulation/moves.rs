@@ -36,8 +36,8 @@ pub enum Move {
     FallSilent {
         tasks: u8,
     },
-    /// The ERP does this with the next write or posting.
-    Meet(Fate),
+    /// The ERP carries out `after` more writes or postings, and does this with the next.
+    Meet { fate: Fate, after: usize },
     WaitPastExpiry,
     FillDisk {
         after_entries: u8,
@@ -77,7 +77,7 @@ pub fn any_move() -> impl Strategy<Value = Move> {
         25 => act.prop_map(|(by_person, actions)| Move::Act { by_person, actions }),
         35 => decide.prop_map(|(reviewer, approve)| Move::Decide { reviewer, approve }),
         8 => call.prop_map(Move::Send),
-        6 => fate.prop_map(Move::Meet),
+        6 => (fate, 0..2usize).prop_map(|(fate, after)| Move::Meet { fate, after }),
         24 => disturbance,
         2 => ending,
     ]
@@ -151,7 +151,7 @@ impl Seat {
             Move::ChangeField(quantity) => desktop.quantity = quantity,
             Move::SwapButtons => desktop.has_swapped_buttons ^= true,
             Move::FallSilent { tasks } => desktop.silent_tasks = tasks,
-            Move::Meet(fate) => facts.fates.push_back(fate),
+            Move::Meet { fate, after } => facts.fates.extend(vec![Fate::Done; after].into_iter().chain([fate])),
             Move::WaitPastExpiry => {}
             Move::FillDisk { after_entries } => desktop.entries_until_failure = Some(after_entries),
             Move::End => _ = self.handle.begin_end(Ending::because("an operator ended it")),

@@ -122,8 +122,9 @@ async fn a_profile_sizes_its_machine_and_a_full_guest_disk_is_the_guests_own_tro
         tokio::join!(Desktop::start(&manager, "large"), Desktop::start(&manager, "test"));
     let size = "echo $(nproc) $(($(grep -om1 '[0-9]*' /proc/meminfo) / 128000 + 1))";
     assert_eq!([large.shell(size).await, neighbour.shell(size).await], ["2 4", "1 3"]);
-    let filled =
-        large.shell("said=$(dd if=/dev/zero of=~/big bs=4M 2>&1; echo $?); rm ~/big; echo $said").await;
+    // The answer needs room on the same disk. Removing the file would free none until the helper has
+    // read its write events, which keep the file alive. Emptying it frees the room at once.
+    let filled = large.shell("said=$(dd if=/dev/zero of=~/big bs=4M 2>&1); : >~/big; echo $said").await;
     assert!(filled.contains("No space left"), "{filled}");
     assert_eq!(neighbour.shell("echo fine").await, "fine");
 }

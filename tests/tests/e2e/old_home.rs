@@ -150,7 +150,7 @@ async fn assert_old_books_are_served(admin: &Client) {
     let approval_of = |id: &String| approvals.iter().find(|approval| approval.session == *id).unwrap();
     assert_eq!(approval_of(approved).state, ApprovalState::Approved);
     assert_eq!(approval_of(held).state, ApprovalState::Expired);
-    let picture = admin.approval_screenshot(&approval_of(approved).id, Moment::After).await.unwrap();
+    let picture = admin.approval_screenshot(&approval_of(approved).id, Moment::Before).await.unwrap();
     assert_eq!(image::load_from_memory(&picture).unwrap().width(), 1280);
 
     assert!(admin.document(approved).await.unwrap().starts_with(b"%PDF"));

@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use deskgate_vm::process::Group;
 
-/// `None` if there is no display, or the console cannot be run.
+/// Gives `None` if there is no display, or the console cannot be run.
 pub fn open(url: &str, token: &str, arguments: &[&str]) -> Option<Group> {
     ["DISPLAY", "WAYLAND_DISPLAY"]
         .iter()

@@ -9,7 +9,7 @@ use deskgate_vm::{Accelerator, Hypervisor, Image, QemuUser, daemon_program};
 
 const GIB: u64 = 1 << 30;
 const BUILD_SPACE_GIB: u64 = 5;
-/// The first with `-netdev stream`.
+/// This is the first release with `-netdev stream`.
 const OLDEST_QEMU: (u32, u32, u32) = (7, 2, 0);
 
 #[derive(Default)]

@@ -54,7 +54,7 @@ pub struct Options {
 
 pub async fn run(options: Options) -> Result<()> {
     let (home, mut config, interrupted) = (Home::locate()?, Config::load()?, interruption()?);
-    // Before libvirt starts, which needs files for each VM too.
+    // The limit is raised before libvirt starts, since that needs files for each VM too.
     deskgate_server::capacity::raise_file_limit()?;
     let (profiles, mut reloads) = (options.profiles.load(&home)?, signal(SignalKind::user_defined1())?);
     let database = options.database.url(&home, &config)?;

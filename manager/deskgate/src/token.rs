@@ -64,7 +64,8 @@ pub async fn run(Options { command, database }: Options) -> Result<()> {
             ensure!(role != Role::Agent, "an agent's token comes with its session");
             let identity =
                 Identity { role, principal: name(&principal)?, team: name(&team)?, profiles, session: None };
-            grant_until(&home, &store, &identity, local_user(), Some(Timestamp::now() + expires.age)).await?
+            grant_until(&home, &store, &identity, local_user(), Some(Timestamp::now() + expires.duration))
+                .await?
                 + "\n"
         }
         Command::List { json: true } => serde_json::to_string(&store.tokens().await?)? + "\n",

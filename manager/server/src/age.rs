@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
-const MAX_AGE_SECONDS: u64 = 100 * 366 * 86_400;
+use jiff::{Span, SpanRelativeTo};
+
+const ALLOWED: std::ops::RangeInclusive<Duration> =
+    Duration::from_secs(1)..=Duration::from_secs(100 * 366 * 86_400);
 
 #[derive(Clone)]
 pub struct Age {
-    pub age: Duration,
+    pub duration: Duration,
     pub text: String,
 }
 
@@ -15,11 +18,27 @@ impl std::str::FromStr for Age {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.replace(' ', "").to_lowercase();
-        let in_unit = |(unit, seconds)| text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(seconds);
-        let seconds = [('s', 1), ('h', 3600), ('d', 86_400)].into_iter().find_map(in_unit);
-        let seconds = seconds.filter(|seconds| (1..=MAX_AGE_SECONDS).contains(seconds));
-        let seconds =
-            seconds.ok_or("give days, hours or seconds, such as 400d: above 0, and at most 100 years")?;
-        Ok(Self { age: Duration::from_secs(seconds), text })
+        // Whoever keeps recordings for `6m` may mean months, and must not lose them after six minutes.
+        let span = text.parse::<Span>().ok().filter(|span| span.get_minutes() == 0);
+        let duration = span
+            .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok())
+            .filter(|duration| ALLOWED.contains(duration))
+            .ok_or("give days, hours or seconds, such as 400d: above 0, and at most 100 years")?;
+        Ok(Self { duration, text })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn days_hours_and_seconds_are_taken_and_anything_doubtful_is_refused() {
+        let seconds = |text: &str| text.parse::<super::Age>().ok().map(|age| age.duration.as_secs());
+        for text in ["2d", " 2 D ", "+2d", "002d", "48h", "172 800 s", "2 days"] {
+            assert_eq!(seconds(text), Some(172_800), "{text}");
+        }
+        assert_eq!(seconds("3162240000s"), Some(36_600 * 86_400));
+        for text in ["", "5", "0s", "-1d", "1d ago", "6m", "6 months", "1y", "5ms", "36601d"] {
+            assert_eq!(seconds(text), None, "{text}");
+        }
     }
 }

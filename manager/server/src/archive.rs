@@ -41,7 +41,7 @@ impl Archive {
         self.folder.join(format!("{session}.dgrec"))
     }
 
-    /// Those that have a recording here.
+    /// The ids of the sessions that have a recording here.
     pub fn sessions(&self) -> Result<Vec<String>> {
         let names =
             fs::read_dir(&self.folder)?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
@@ -66,12 +66,12 @@ impl Archive {
         tokio::task::spawn_blocking(move || work(&archive)).await?
     }
 
-    /// On disk when this returns.
+    /// Appends to the ledger. The entry is on disk when this returns.
     pub async fn enter(&self, fact: LedgerFact) -> Result<LedgerLink> {
         self.with(|archive| Ok(archive.ledger.append(fact)?)).await
     }
 
-    /// Call before anything is handed out.
+    /// Enters who reads a recording. Call it before anything of the recording is handed out.
     pub async fn enter_reading(&self, session: &str, by: &str, how: &str) -> Result<()> {
         let reading = [session, by, how].map(str::to_owned);
         let is_repeated = {
@@ -127,7 +127,7 @@ impl Archive {
         Ok(())
     }
 
-    /// For a recording that has just got its seal or its recovery.
+    /// Enters a recording that has just been sealed or recovered.
     pub fn enter_closing(&self, session: &str) -> Result<()> {
         self.ledger.append(ledger::closing_of(&self.path(session), session)?)?;
         remove(&self.marker(session))

@@ -12,7 +12,7 @@ use deskgate_vm::Image;
 use crate::archive::Archive;
 use crate::home::{Home, create_private_folder};
 
-/// Written last, with the hash of each file.
+/// The index holds the hash of each file, and is written last.
 pub(crate) const INDEX: &str = "backup.json";
 pub(crate) const SQLITE: &str = "state/deskgate.sqlite";
 pub(crate) const POSTGRESQL: &str = "state/postgresql.dump";
@@ -48,7 +48,8 @@ fn recording_name(session: &str) -> PathBuf {
     format!("recordings/{session}.dgrec").into()
 }
 
-/// With its length now. `None` if it has been deleted; once it is open, a deletion cannot take it away.
+/// Opens a recording up to its present length, after which a deletion cannot take it away. Gives `None`
+/// if it has been deleted already.
 fn open_recording(archive: &Archive, session: &str) -> Result<Option<io::Take<File>>> {
     match File::open(archive.path(session)).and_then(|file| Ok((file.metadata()?.len(), file))) {
         Ok((bytes, file)) => Ok(Some(file.take(bytes))),
@@ -64,7 +65,7 @@ fn save_recording(mut recording: io::Take<File>, folder: &Path, session: &str) -
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// These never change, so the slow bulk of a backup needs no lock. Gives the sessions that it copied.
+/// Closed recordings never change, so the slow bulk of a backup needs no lock. Gives the sessions that it copied.
 fn copy_closed_recordings(archive: &Archive, folder: &Path) -> Result<BTreeSet<String>> {
     let mut copied = BTreeSet::new();
     for session in archive.sessions()?.into_iter().filter(|session| !archive.marker(session).exists()) {
@@ -95,7 +96,7 @@ fn copy_ledger_with_its_recordings(
             None => _ = sessions.remove(&session),
         }
     }
-    copy(home.ledger_path(), &folder.join(LEDGER))?;
+    copy(&home.ledger_path(), &folder.join(LEDGER))?;
     for key in fs::read_dir(home.path().join("keys"))? {
         let key = key?;
         copy(&key.path(), &folder.join(names.push_mut(Path::new("keys").join(key.file_name()))))?;
@@ -143,7 +144,7 @@ pub async fn back_up(home: &Home, folder: &Path, database: Option<String>) -> Re
     };
     let (mut names, recordings) = copy_ledger_with_its_recordings(home, &archive, folder, copied)?;
     names.push(dump.into());
-    // The others can be built again.
+    // Images that are not hand-made can be built again.
     for image in Image::list(home.path()).into_iter().filter(|image| image.is_handmade) {
         let own = Path::new("images").join(&image.name);
         fs::create_dir(folder.join(&own))?;

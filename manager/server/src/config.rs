@@ -27,7 +27,7 @@ pub struct Config {
     pub cluster: Option<Cluster>,
     pub store: Option<ObjectStore>,
     pub webhooks: Vec<Webhook>,
-    /// Paths are relative to it.
+    /// The folder of the configuration file, which its paths are relative to.
     #[serde(skip)]
     pub folder: PathBuf,
 }
@@ -88,7 +88,7 @@ pub struct Webhook {
 }
 
 impl Config {
-    /// `DESKGATE_CONFIG`, or else the usual file if this user may read it.
+    /// Reads `DESKGATE_CONFIG`, or else the usual file if this user may read it.
     pub fn load() -> Result<Self> {
         let usual = || std::fs::File::open(USUAL_PATH).ok().map(|_| USUAL_PATH.into());
         let Some(path) = std::env::var_os("DESKGATE_CONFIG").filter(|path| !path.is_empty()).or_else(usual)

@@ -12,7 +12,7 @@ const MAX_PICTURE_BYTES: usize = 4 << 20;
 
 pub type Profiles = BTreeMap<String, Arc<Profile>>;
 
-/// One byte more than `limit`, so that the caller can tell a file that is too long.
+/// Reads up to one byte more than `limit`, so that the caller can tell a file that is too long.
 pub fn read_start(path: &Path, limit: usize) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let read = std::fs::File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));

@@ -52,14 +52,14 @@ async fn prepare(store: &Store, folder: &Path) -> Result<Gap> {
     Ok(gap)
 }
 
-/// It is prepared aside, so that a restore which is cut short leaves no database with the old tokens.
+/// The database is prepared aside, so that a restore which is cut short leaves no database with the old tokens.
 async fn restore_sqlite(home: &Home, folder: &Path) -> Result<Gap> {
     let aside = tempfile::tempdir_in(home.private_folder("state")?)?;
     let path = aside.path().join("database");
     std::io::copy(&mut fs::File::open(folder.join(SQLITE))?, &mut fs::File::create(&path)?)?;
     let store = Store::open(&Store::sqlite_url(&path)).await?;
     let gap = prepare(&store, folder).await?;
-    store.copy_to(home.usual_database()?.to_string_lossy()).await?;
+    store.copy_to(&home.usual_database()?.to_string_lossy()).await?;
     fs::File::open(home.usual_database()?)?.sync_all()?;
     Ok(gap)
 }

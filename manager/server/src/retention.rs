@@ -75,12 +75,12 @@ pub async fn enforce(services: Arc<Services>, retention: Age) {
         if let Err(error) = sweep(&services, &retention).await {
             tracing::error!("cannot delete old recordings: {error:#}");
         }
-        tokio::time::sleep(retention.age.min(SWEEP_EVERY)).await;
+        tokio::time::sleep(retention.duration.min(SWEEP_EVERY)).await;
     }
 }
 
-async fn sweep(services: &Services, Age { age, text }: &Age) -> Result<()> {
-    for session in services.store.ended_before(&services.host, Timestamp::now() - *age).await? {
+async fn sweep(services: &Services, Age { duration, text }: &Age) -> Result<()> {
+    for session in services.store.ended_before(&services.host, Timestamp::now() - *duration).await? {
         let deletion = Deletion { session, by: "retention".into(), reason: format!("older than {text}") };
         services.store.claim_deletion(&services.host, &deletion).await?;
     }

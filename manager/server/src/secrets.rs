@@ -11,11 +11,11 @@ use deskgate_vm::process::Group;
 use tokio::io::AsyncReadExt;
 
 const MAX_SECRET_BYTES: usize = 4096;
-/// With a byte-order mark and a line ending, in UTF-16.
+/// This leaves room for UTF-16, with a byte-order mark and a line ending.
 const MAX_STORED_BYTES: usize = 2 * MAX_SECRET_BYTES + 6;
 const COMMAND_LIMIT: Duration = Duration::from_secs(30);
 
-/// Read for each session, so that a changed secret needs no restart.
+/// Secrets are read for each session, so that a changed secret needs no restart.
 pub async fn read_all(profile: &Profile) -> Result<BTreeMap<String, String>> {
     let mut values = BTreeMap::new();
     for (name, secret) in &profile.secrets {

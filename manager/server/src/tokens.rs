@@ -8,7 +8,7 @@ use crate::home::{Home, local_user};
 
 pub const DEFAULT_TEAM: &str = "default";
 
-/// In lower case, so that `Ann` and `ann` cannot count as two reviewers.
+/// Checks a name and puts it in lower case, so that `Ann` and `ann` cannot count as two reviewers.
 pub fn name(text: &str) -> Result<String> {
     let name = text.trim().to_lowercase();
     ensure!(
@@ -18,7 +18,7 @@ pub fn name(text: &str) -> Result<String> {
     Ok(name)
 }
 
-/// For a database that goes with this process.
+/// Gives a token that never expires, for a database that goes with this process.
 pub async fn grant(home: &Home, store: &Store, identity: &Identity) -> Result<String> {
     grant_until(home, store, identity, local_user(), None).await
 }

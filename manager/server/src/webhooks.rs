@@ -48,7 +48,7 @@ impl Receiver {
             .http
             .post(&self.subscriber.url)
             .timeout(ANSWER_LIMIT)
-            .header("content-type", "application/json");
+            .header("content-type", mime::APPLICATION_JSON.as_ref());
         let request = request
             .header("webhook-id", id)
             .header("webhook-timestamp", time)

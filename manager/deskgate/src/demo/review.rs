@@ -105,10 +105,10 @@ impl Review {
     }
 }
 
-/// `None` if there is no terminal, or it closes.
+/// Gives `None` if there is no terminal, or it closes.
 async fn ask_in_terminal() -> Option<(bool, Option<String>)> {
     let (answer, answered) = tokio::sync::oneshot::channel();
-    // A thread of its own, because a blocked read must not keep the runtime from shutting down.
+    // This is a thread of its own, because a blocked read must not keep the runtime from shutting down.
     std::thread::spawn(move || answer.send(std::io::stdin().is_terminal().then(read_decision).flatten()));
     answered.await.ok()?
 }

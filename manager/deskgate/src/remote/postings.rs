@@ -60,7 +60,7 @@ pub struct Report {
     /// A date in UTC such as 2026-03-01, or a time such as 2026-03-01T00:00:00+01:00
     #[arg(long)]
     since: String,
-    /// The same; a date includes its day
+    /// A date or a time, as for --since; a date includes its day
     #[arg(long)]
     until: String,
     #[arg(long)]

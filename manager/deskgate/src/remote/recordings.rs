@@ -17,7 +17,7 @@ pub struct Search {
     /// A date in UTC such as 2026-03-01, or a time such as 2026-03-01T09:30:00Z
     #[arg(long)]
     since: Option<String>,
-    /// The same; a date includes its day
+    /// A date or a time, as for --since; a date includes its day
     #[arg(long)]
     until: Option<String>,
     #[arg(long)]

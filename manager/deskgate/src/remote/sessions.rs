@@ -19,7 +19,7 @@ use crate::output::save;
 
 const MAX_ACTIONS_BYTES: u64 = 1 << 20;
 const MAX_ATTACHMENT_BYTES: u64 = 10 << 20;
-/// No profile can allow more.
+/// No profile can allow a larger file.
 const MAX_FILE_BYTES: u64 = 64 << 20;
 
 /// `-` is standard input.

@@ -49,7 +49,7 @@ pub const OPEN_ROUTES: &str = "/v1/auth/";
 const CHECK_AGAIN: std::time::Duration = std::time::Duration::from_secs(2);
 const UNKNOWN: &str = "the token is not known, has expired or was revoked";
 
-/// Stands in front of every route but `/healthz` and `/openapi.json`.
+/// This layer stands in front of every route but `/healthz` and `/openapi.json`.
 pub async fn authenticate(manager: Shared, mut request: Request, next: Next) -> Result<Response, Problem> {
     if request.uri().path().starts_with(OPEN_ROUTES) {
         return Ok(next.run(request).await);
@@ -70,7 +70,7 @@ pub async fn authenticate(manager: Shared, mut request: Request, next: Next) -> 
     }
 }
 
-/// Gives up its identity only in exchange for a right.
+/// A checked token. Its identity can be had only by naming the right that is needed.
 #[derive(Clone)]
 pub struct Caller(Identity, String);
 

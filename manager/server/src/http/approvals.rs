@@ -31,7 +31,7 @@ pub async fn find(manager: &Manager, caller: &Caller, right: Right, id: &str) ->
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Filter {
+pub struct ApprovalsQuery {
     state: Option<ApprovalState>,
     /// Only the newest ones.
     #[schemars(range(min = 1, max = MAX_LISTED))]
@@ -43,7 +43,7 @@ pub struct Filter {
 pub async fn list(
     manager: Shared,
     caller: Caller,
-    Query(filter): Query<Filter>,
+    Query(filter): Query<ApprovalsQuery>,
 ) -> Result<Json<Vec<Approval>>> {
     let limit = Some(filter.limit.unwrap_or(MAX_LISTED)).filter(|limit| (1..=MAX_LISTED).contains(limit));
     let limit = limit.ok_or_else(|| Problem::invalid(format!("`limit` is from 1 to {MAX_LISTED}")))?;
@@ -67,7 +67,7 @@ pub async fn ask(
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Patience {
+pub struct ApprovalQuery {
     /// Seconds to wait until it is settled. Without this, only its evidence is waited for.
     #[schemars(range(max = MAX_WAIT_SECONDS))]
     wait: Option<u64>,
@@ -77,7 +77,7 @@ pub async fn one(
     manager: Shared,
     caller: Caller,
     Path(id): Path<String>,
-    Query(Patience { wait }): Query<Patience>,
+    Query(ApprovalQuery { wait }): Query<ApprovalQuery>,
 ) -> Result<Json<Approval>> {
     if wait > Some(MAX_WAIT_SECONDS) {
         return Err(Problem::invalid(format!("`wait` is limited to {MAX_WAIT_SECONDS} seconds")));
@@ -95,7 +95,7 @@ pub async fn one(
     .map(Json)
 }
 
-/// At the deadline it gives the approval as it is.
+/// Gives the approval once it is ready, or as it is at the deadline.
 pub async fn wait_until(
     manager: &Manager,
     caller: &Caller,
@@ -112,14 +112,14 @@ pub async fn wait_until(
     }
 }
 
-/// Only for whoever may decide: anyone else would have the file without an approval.
+/// Only whoever may decide gets the file: anyone else would have it without an approval.
 pub async fn file(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Download> {
     let approval = find(&manager, &caller, Right::Decide, &id).await?;
     let session = caller.live_session(&manager, Right::Decide, &approval.session).await?;
     Ok(Download(session.ask(|reply| Command::HeldFile { approval: id, reply }).await?.into()))
 }
 
-/// Taken from the recording, so the reviewer and the auditor see the same pixels.
+/// The picture is taken from the recording, so the reviewer and the auditor see the same pixels.
 pub async fn screenshot(
     manager: Shared,
     caller: Caller,

@@ -9,6 +9,8 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use deskgate_api::Format;
+use encoding_rs::{Encoding, UTF_8};
+use mime::{APPLICATION_JSON, APPLICATION_OCTET_STREAM};
 use serde::de::DeserializeOwned;
 
 use super::Problem;
@@ -37,8 +39,11 @@ impl<S: Sync, T: DeserializeOwned + Send + 'static> FromRequest<S> for JsonBody<
         let (call, bytes) =
             (request.extensions().get::<Call>().cloned(), bytes_of(request.into_body()).await?);
         let call = call.filter(|_| bytes.len() > SMALL_BODY_BYTES);
-        let parse =
-            move || serde_json::from_slice(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes));
+        let start = match Encoding::for_bom(&bytes) {
+            Some((encoding, length)) if encoding == UTF_8 => length,
+            _ => 0,
+        };
+        let parse = move || serde_json::from_slice(&bytes[start..]);
         let parsed = match call {
             Some(call) => queues::compute(&PARSING, &call, parse).await?,
             None => parse(),
@@ -49,6 +54,17 @@ impl<S: Sync, T: DeserializeOwned + Send + 'static> FromRequest<S> for JsonBody<
                 format!("the body: {error}"),
             )
         })
+    }
+}
+
+/// A body as it is. axum's `Bytes` would apply a limit of its own.
+pub struct RawBody(pub Bytes);
+
+impl<S: Sync> FromRequest<S> for RawBody {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
+        bytes_of(request.into_body()).await.map(Self)
     }
 }
 
@@ -79,8 +95,10 @@ pub struct Download(pub Body);
 
 impl IntoResponse for Download {
     fn into_response(self) -> Response {
-        let headers =
-            [(header::CONTENT_TYPE, "application/octet-stream"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
+        let headers = [
+            (header::CONTENT_TYPE, APPLICATION_OCTET_STREAM.to_string()),
+            (header::X_CONTENT_TYPE_OPTIONS, "nosniff".into()),
+        ];
         (headers, self.0).into_response()
     }
 }
@@ -90,8 +108,10 @@ pub struct JsonFile<T>(pub Body, pub u64, pub PhantomData<T>);
 
 impl<T> IntoResponse for JsonFile<T> {
     fn into_response(self) -> Response {
-        let headers =
-            [(header::CONTENT_TYPE, "application/json".into()), (header::CONTENT_LENGTH, self.1.to_string())];
+        let headers = [
+            (header::CONTENT_TYPE, APPLICATION_JSON.to_string()),
+            (header::CONTENT_LENGTH, self.1.to_string()),
+        ];
         (headers, self.0).into_response()
     }
 }
@@ -104,10 +124,20 @@ impl IntoResponse for Image {
     }
 }
 
-/// The headers that have a value.
-pub fn headers<const N: usize>(all: [(&'static str, Option<String>); N]) -> HeaderMap {
-    let header = |(name, value): (_, Option<String>)| {
-        Some((header::HeaderName::from_static(name), HeaderValue::try_from(value?).ok()?))
-    };
-    all.into_iter().filter_map(header).collect()
+pub struct WithHeaders<T>(HeaderMap, T);
+
+impl<T> WithHeaders<T> {
+    /// A header without a value is left out.
+    pub fn new<const N: usize>(headers: [(&'static str, Option<String>); N], body: T) -> Self {
+        let header = |(name, value): (_, Option<String>)| {
+            Some((header::HeaderName::from_static(name), HeaderValue::try_from(value?).ok()?))
+        };
+        Self(headers.into_iter().filter_map(header).collect(), body)
+    }
+}
+
+impl<T: IntoResponse> IntoResponse for WithHeaders<T> {
+    fn into_response(self) -> Response {
+        (self.0, self.1).into_response()
+    }
 }

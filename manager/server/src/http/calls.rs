@@ -24,7 +24,7 @@ pub const SMALL_BODY_BYTES: usize = 16 << 10;
 /// Smaller answers are bounded by the number of calls.
 const SMALL_ANSWER_BYTES: usize = 64 << 10;
 const MAX_COUNTED_STREAM_BYTES: u64 = 16 << 20;
-/// Longer than it takes to drop a stalled caller who has the memory.
+/// This is longer than it takes to drop a stalled caller who has the memory.
 pub const MEMORY_WAIT: Duration = Duration::from_secs(30);
 
 pub static UNREAD_BYTES: Quota = Quota::new("unread answers", 80 << 20, 128 << 20);
@@ -40,7 +40,7 @@ struct Held {
     answer_bytes: AtomicUsize,
 }
 
-/// Its shares are given back when the last clone is dropped.
+/// A call in progress. Its shares are given back when the last clone is dropped.
 #[derive(Clone)]
 pub struct Call(Arc<Held>);
 
@@ -68,7 +68,7 @@ impl Call {
         Ok(())
     }
 
-    /// The same, for whatever of a whole answer has not been added yet.
+    /// Waits for room for whatever of an answer of this size has not been added yet.
     pub async fn make_room_for(&self, size: usize) -> Result<(), Problem> {
         match size.saturating_sub(self.0.answer_bytes.load(Relaxed)) {
             ..=SMALL_ANSWER_BYTES => Ok(()),
@@ -76,7 +76,7 @@ impl Call {
         }
     }
 
-    /// The same bytes, which keep the call open for as long as they are in memory.
+    /// Gives bytes that keep the call open for as long as they are in memory.
     pub fn tied_to(&self, bytes: Bytes) -> Bytes {
         struct Tied {
             bytes: Bytes,
@@ -91,7 +91,7 @@ impl Call {
     }
 }
 
-/// What it counts for. One that is streamed takes disk space or a file, but little memory.
+/// The bytes that an answer counts for. A streamed one takes disk space or a file, but little memory.
 pub fn size_of_answer(answer: &Response) -> usize {
     let declared =
         answer.headers().get(header::CONTENT_LENGTH).and_then(|length| length.to_str().ok()?.parse().ok());

@@ -11,14 +11,14 @@ use super::quota::Holder;
 
 const MAX_CONNECTIONS: u64 = 4096;
 
-/// Half of the process's files at most, so that sessions have the other half.
+/// Connections get half of the process's files at most, so that sessions have the other half.
 pub fn max_connections(open_files: u64) -> usize {
     (open_files / 2).min(MAX_CONNECTIONS) as usize
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Peer {
-    /// It has shown no valid token.
+    /// A peer that has shown no valid token.
     Stranger(IpAddr),
     Known(Arc<Holder>),
 }
@@ -32,7 +32,7 @@ struct Entry {
 
 #[derive(Default)]
 struct Table {
-    /// By the order of their arrival.
+    /// The key is the order of arrival.
     entries: BTreeMap<u64, Entry>,
     arrivals: u64,
 }
@@ -52,7 +52,7 @@ impl Connections {
         self.table.lock().expect("no holder panics")
     }
 
-    /// `None` if every connection is in a call.
+    /// Gives `None` if every connection is in a call.
     pub async fn admit(self: &Arc<Self>, address: IpAddr) -> Option<Arc<Connection>> {
         let place = match self.places.clone().try_acquire_owned() {
             Ok(place) => place,
@@ -76,7 +76,7 @@ impl Connections {
         }))
     }
 
-    /// The oldest idle connection of the peer that has the most. Strangers go first, unless they
+    /// Evicts the oldest idle connection of the peer that has the most. Strangers go first, unless they
     /// are so few that they may be callers who have only just arrived.
     fn evict_one(&self) -> Option<()> {
         let mut table = self.table();
@@ -96,7 +96,7 @@ impl Connections {
     }
 }
 
-/// Its place is free again when this is dropped.
+/// An open connection, whose place is free again when this is dropped.
 pub struct Connection {
     all: Arc<Connections>,
     number: u64,
@@ -106,7 +106,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// False if it has just been evicted.
+    /// Marks the connection as busy while `call` lives. Gives false if it has just been evicted.
     pub fn begin(&self, holder: Arc<Holder>, call: Weak<dyn Send + Sync>) -> bool {
         let mut table = self.all.table();
         let Some(entry) = table.entries.get_mut(&self.number) else { return false };

@@ -5,13 +5,12 @@ use std::time::Duration;
 use anyhow::Context;
 use axum::Json;
 use axum::extract::{Path, Query};
-use axum::http::HeaderMap;
 use deskgate_api::{ActionBatch, ActionResults, Element, Format, PictureOptions, Rect};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::access::{Caller, Right};
-use super::bodies::{IdempotencyKey, Image, JsonBody, headers};
+use super::bodies::{IdempotencyKey, Image, JsonBody, WithHeaders};
 use super::calls::Call;
 use super::queues::{self, SCREENSHOTS};
 use super::{Problem, Shared};
@@ -22,9 +21,9 @@ type Result<T> = std::result::Result<T, Problem>;
 const MAX_SETTLE_SECONDS: f64 = 60.0;
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Look {
+pub struct ScreenshotQuery {
     format: Option<Format>,
-    /// Of a JPEG.
+    /// The quality of a JPEG.
     #[schemars(range(min = 1, max = 100))]
     quality: Option<u8>,
     /// Whether the pointer is drawn in.
@@ -36,7 +35,7 @@ pub struct Look {
     settle: Option<bool>,
 }
 
-/// In its turn, and once the caller's unread answers leave room for it.
+/// Waits for its turn, and until the caller's unread answers leave room for the picture.
 pub async fn take_screenshot(
     view: &View,
     caller: &Caller,
@@ -45,7 +44,7 @@ pub async fn take_screenshot(
 ) -> Result<Shot> {
     let turn = queues::turn(&SCREENSHOTS, call).await?;
     let (view, actor, call) = (view.clone(), caller.principal(), call.clone());
-    // A task of its own, since the drawing goes on if the caller hangs up.
+    // This is a task of its own, since the drawing goes on if the caller hangs up.
     let task = tokio::spawn(async move {
         let (_turn, shot) = (turn, view.screenshot(actor, &options).await?);
         let in_base64 = shot.bytes.len().div_ceil(3) * 4;
@@ -59,8 +58,8 @@ pub async fn screenshot(
     caller: Caller,
     call: Call,
     Path(id): Path<String>,
-    Query(Look { format, quality, pointer, zoom, settle }): Query<Look>,
-) -> Result<(HeaderMap, Image)> {
+    Query(ScreenshotQuery { format, quality, pointer, zoom, settle }): Query<ScreenshotQuery>,
+) -> Result<WithHeaders<Image>> {
     let session = caller.live_session(&manager, Right::See, &id).await?;
     let zoom = zoom.map(|zoom| zoom.parse::<Rect>()).transpose().map_err(Problem::invalid)?;
     let (view, options) = (session.view()?, PictureOptions { format, quality, pointer, zoom });
@@ -70,11 +69,11 @@ pub async fn screenshot(
         unrest = view.settle(Duration::from_secs(session.profile.limits.settle_seconds.0.into())).await.err();
     }
     let shot = take_screenshot(view, &caller, &call, options).await?;
-    let headers = headers([
+    let headers = [
         ("deskgate-frame", Some(shot.frame.to_string())),
         ("deskgate-unsettled", unrest.map(|unrest| unrest.to_string())),
-    ]);
-    Ok((headers, Image(shot.rendering.format(), shot.bytes)))
+    ];
+    Ok(WithHeaders::new(headers, Image(shot.rendering.format(), shot.bytes)))
 }
 
 pub async fn act(

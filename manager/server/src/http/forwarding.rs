@@ -30,7 +30,7 @@ pub async fn forward(manager: Shared, request: Request, next: Next) -> Result<Re
         ["sessions"] if request.method() == Method::POST => {
             return place(&manager, cluster, request, next).await;
         }
-        // The database has all of these.
+        // Any host can answer these from the database.
         ["sessions" | "approvals", _] if is_reading => None,
         ["sessions" | "approvals", id, ..] => {
             Some(id).filter(|id| super::access::is_id(id) && manager.live_session(id).is_none())

@@ -17,7 +17,7 @@ pub struct Probe {
     ready: Option<String>,
 }
 
-/// With `?ready`, also whether this host would take a session.
+/// With `?ready`, the answer also says whether this host would take a session.
 pub async fn health(manager: Shared, Query(Probe { ready }): Query<Probe>) -> Result<&'static str, Problem> {
     if ready.is_some() {
         let asked = async { manager.store.ping().await.ok().and(manager.why_unavailable().await.ok()) };

@@ -22,9 +22,9 @@ use crate::manager::Manager;
 
 const MAX_JSON_BYTES: usize = 1 << 20;
 const MAX_MCP_BYTES: usize = 4 << 20;
-/// With room for a file of 10 MiB in base64.
+/// This leaves room for a file of 10 MiB in base64.
 const MAX_BYTES_WITH_FILE: usize = 16 << 20;
-/// The most that any profile allows.
+/// No profile allows a larger file.
 const MAX_FILE_BYTES: usize = 64 << 20;
 const MIN_BYTES_PER_SECOND: u64 = 16 << 10;
 /// Once parsed, a value of a few bytes can take hundreds, so values are counted too.
@@ -37,7 +37,7 @@ static JSON_VALUES: Quota = Quota::new("large bodies under way", 2 * MAX_JSON_VA
 
 #[derive(Clone, Copy)]
 pub enum Content {
-    /// Of at most this many bytes.
+    /// JSON of at most this many bytes.
     Json(usize),
     File,
 }
@@ -60,7 +60,7 @@ pub fn body_of(method: &str, route: &str) -> Option<(Right, Content)> {
     })
 }
 
-/// Stands in front of every route, and of passing a call on to another host. Behind it, a body is in memory.
+/// This layer stands in front of every route, and of forwarding to another host. Behind it, a body is in memory.
 pub async fn read_body(manager: Shared, request: Request, next: Next) -> Result<Response, Problem> {
     let (mut parts, body) = request.into_parts();
     let route = parts.extensions.get::<MatchedPath>().map_or("", MatchedPath::as_str);

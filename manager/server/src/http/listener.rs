@@ -33,7 +33,7 @@ pub struct Certificate {
 }
 
 impl Certificate {
-    /// From the files of its chain and its key.
+    /// `files` hold the certificate chain and the private key.
     pub fn load(files: [PathBuf; 2]) -> Result<Self> {
         Ok(Self { current: watch::Sender::new(Self::read(&files)?), files })
     }
@@ -103,7 +103,7 @@ impl Listener {
                 let Some(connection) = connections.admit(address.ip()).await else { continue };
                 let tls = self.certificate.as_ref().map(|certificate| certificate.current.borrow().clone());
                 let evicted = connection.evicted.clone();
-                tokio::spawn(evicted.run_until_cancelled_owned(attend(
+                tokio::spawn(evicted.run_until_cancelled_owned(serve_connection(
                     stream,
                     connection,
                     tls,
@@ -114,7 +114,7 @@ impl Listener {
     }
 }
 
-async fn attend(
+async fn serve_connection(
     stream: TcpStream,
     connection: Arc<Connection>,
     tls: Option<Arc<ServerConfig>>,

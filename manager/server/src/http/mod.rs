@@ -51,7 +51,7 @@ pub async fn listen(address: SocketAddr) -> Result<Listener> {
 
 /// Serves in the background until the process ends.
 pub async fn serve(listener: Listener, manager: Arc<Manager>) -> Result<()> {
-    let (router, document) = routes::routes().finish();
+    let (router, document) = routes::routes();
     // The MCP tools are calls of the API, which a certificate for a public name would not let through.
     let inner = Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), None, false).await?;
     let mcp = deskgate_mcp::http_service(deskgate_client::Client::new(&inner.url()?, "")?);
@@ -72,7 +72,7 @@ pub async fn serve(listener: Listener, manager: Arc<Manager>) -> Result<()> {
         .route("/openapi.json", get(axum::Json(document)))
         .method_not_allowed_fallback(wrong_method)
         .layer(axum::middleware::map_response(problem::from_plain_error))
-        // Its errors are JSON-RPC's.
+        // `/mcp` is added after that layer, since its errors are JSON-RPC's.
         .merge(Router::new().route_service("/mcp", mcp).route_layer((admit, take_turn)))
         .layer(from_fn_with_state(manager.clone(), health::measure))
         .with_state(manager);

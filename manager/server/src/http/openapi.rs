@@ -1,200 +1,132 @@
-//! The router and its OpenAPI document, built together. An operation is described by the types in
-//! its handler's signature, so the two cannot drift apart.
+//! What `aide` needs to know to describe the routes from the types in their handlers' signatures.
 
-use std::sync::Arc;
-
-use axum::body::Body;
-use axum::extract::{Path, Query, WebSocketUpgrade};
-use axum::handler::Handler;
-use axum::http::{HeaderMap, Method};
-use axum::response::Response;
-use axum::routing::on;
-use axum::{Json, Router};
+use aide::generate::{GenContext, in_context};
+use aide::openapi::{
+    MediaType, OpenApi, Operation, ReferenceOr, RequestBody, Response, SchemaObject, SecurityScheme,
+    StatusCode,
+};
+use aide::operation::{ParamLocation, add_parameters, parameters_from_schema, set_body};
+use aide::transform::{TransformOpenApi, TransformOperation};
+use aide::{OperationInput, OperationOutput};
+use axum::Json;
+use deskgate_api::{ExportFormat, Moment, Vendor};
+use mime::{APPLICATION_JSON, APPLICATION_OCTET_STREAM, IMAGE_JPEG, IMAGE_PNG};
 use schemars::generate::SchemaSettings;
-use schemars::{JsonSchema, SchemaGenerator};
-use serde_json::{Value, json};
+use schemars::{JsonSchema, Schema, json_schema};
 
 use super::access::Caller;
-use super::bodies::{Created, Download, IdempotencyKey, Image, JsonBody, JsonFile};
+use super::bodies::{Created, Download, IdempotencyKey, Image, JsonBody, JsonFile, RawBody, WithHeaders};
 use super::calls::Call;
-use super::{Problem, Shared};
-use crate::manager::Manager;
+use super::problem::{self, Problem};
 
-pub struct Routes {
-    router: Router<Arc<Manager>>,
-    paths: Value,
-    schemas: SchemaGenerator,
+const TOKEN_SCHEME: &str = "token";
+
+/// Call this before adding routes: OpenAPI 3.1 has a later draft of JSON Schema than `aide` assumes.
+pub fn new_document() -> OpenApi {
+    let settings = SchemaSettings::draft2020_12()
+        .with(|settings| settings.definitions_path = "/components/schemas".into());
+    in_context(|context| context.schema = settings.into_generator());
+    let (mut document, scheme) = (OpenApi::default(), "bearer".to_owned());
+    let token =
+        SecurityScheme::Http { scheme, bearer_format: None, description: None, extensions: [].into() };
+    let described = TransformOpenApi::new(&mut document).title("deskgate").version(env!("CARGO_PKG_VERSION"));
+    let _ = described.security_scheme(TOKEN_SCHEME, token);
+    document
 }
 
-impl Default for Routes {
-    fn default() -> Self {
-        let settings = SchemaSettings::draft2020_12()
-            .with(|settings| settings.definitions_path = "/components/schemas".into());
-        Self { router: Router::new(), paths: json!({}), schemas: settings.into_generator() }
+/// Every name that a route's path may have. `aide` finds none in the tuples that the handlers take.
+#[derive(JsonSchema)]
+#[expect(dead_code, reason = "only its schema is used")]
+struct PathParameters {
+    id: String,
+    name: String,
+    page: u8,
+    moment: Moment,
+    vendor: Vendor,
+    format: ExportFormat,
+}
+
+pub fn with_path_parameters<'a>(mut operation: TransformOperation<'a>, path: &str) -> TransformOperation<'a> {
+    let known = in_context(|context| {
+        let schema = PathParameters::json_schema(&mut context.schema);
+        parameters_from_schema(context, schema, ParamLocation::Path)
+    });
+    let own = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}')).map(|name| {
+        let parameter = known.iter().find(|parameter| parameter.parameter_data_ref().name == name);
+        ReferenceOr::Item(parameter.expect("`PathParameters` has every name").clone())
+    });
+    operation.inner_mut().parameters.splice(..0, own);
+    operation
+}
+
+fn content<C: FromIterator<(String, MediaType)>>(media_types: &[impl ToString], json_schema: Schema) -> C {
+    let schema = Some(SchemaObject { json_schema, example: None, external_docs: None });
+    let media = MediaType { schema, ..MediaType::default() };
+    media_types.iter().map(|name| (name.to_string(), media.clone())).collect()
+}
+
+fn binary() -> Schema {
+    json_schema!({"type": "string", "format": "binary"})
+}
+
+impl OperationInput for Call {}
+
+impl OperationInput for Caller {
+    fn operation_input(_: &mut GenContext, operation: &mut Operation) {
+        operation.security.push([(TOKEN_SCHEME.to_owned(), Vec::new())].into());
     }
 }
 
-impl Routes {
-    pub fn add<H, T: 'static, Parts>(
-        mut self,
-        method: Method,
-        path: impl AsRef<str>,
-        handler: H,
-        summary: &str,
-    ) -> Self
-    where
-        H: Handler<T, Arc<Manager>> + Signature<Parts>,
-    {
-        let path = path.as_ref();
-        let id: Vec<_> = std::any::type_name::<H>().split("::").skip(2).collect();
-        let fields = json!({"operationId": id.join("_"), "summary": summary, "parameters": []});
-        let mut operation = Operation { path, fields, schemas: &mut self.schemas };
-        H::describe(&mut operation);
-        if path.starts_with(super::access::OPEN_ROUTES) {
-            operation.fields["security"] = json!([]);
-        }
-        for class in ["4XX", "5XX"] {
-            let problem = operation.schemas.subschema_for::<deskgate_api::Problem>();
-            operation.answers(
-                class,
-                "The cause is in `detail`",
-                json!({"application/problem+json": {"schema": problem}}),
-            );
-        }
-        self.paths[path][method.as_str().to_lowercase()] = operation.fields;
-        self.router = self.router.route(path, on(method.try_into().expect("a usual method"), handler));
-        self
-    }
-
-    pub fn finish(mut self) -> (Router<Arc<Manager>>, Value) {
-        let document = json!({
-            "openapi": "3.1.0",
-            "info": {"title": "deskgate", "version": env!("CARGO_PKG_VERSION")},
-            "security": [{"token": []}],
-            "paths": self.paths,
-            "components": {
-                "schemas": self.schemas.take_definitions(true),
-                "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-            },
-        });
-        (self.router, document)
+impl OperationInput for IdempotencyKey {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        let schema = json_schema!({"properties": {"Idempotency-Key": {"type": "string", "maxLength": 200}}});
+        let parameters = parameters_from_schema(context, schema, ParamLocation::Header);
+        add_parameters(context, operation, parameters);
     }
 }
 
-pub struct Operation<'a> {
-    path: &'a str,
-    fields: Value,
-    schemas: &'a mut SchemaGenerator,
-}
-
-impl Operation<'_> {
-    fn takes(&mut self, place: &str, name: &str, schema: Value) {
-        let parameter = json!({"in": place, "name": name, "required": place == "path", "schema": schema});
-        self.fields["parameters"].as_array_mut().expect("it starts as a list").push(parameter);
-    }
-
-    fn answers(&mut self, status: &str, description: &str, content: Value) {
-        self.fields["responses"][status] = json!({"description": description, "content": content});
-    }
-
-    fn json<T: JsonSchema>(&mut self) -> Value {
-        json!({"application/json": {"schema": self.schemas.subschema_for::<T>()}})
+impl<T: JsonSchema> OperationInput for JsonBody<T> {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        Json::<T>::operation_input(context, operation);
     }
 }
 
-fn bytes(media_types: &[&str]) -> Value {
-    media_types
-        .iter()
-        .map(|kind| (*kind, json!({"schema": {"type": "string", "format": "binary"}})))
-        .collect()
+impl OperationInput for RawBody {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        let content = content(&[APPLICATION_OCTET_STREAM], binary());
+        set_body(context, operation, RequestBody { content, ..RequestBody::default() });
+    }
 }
 
-/// A handler's argument or result.
-pub trait Part {
-    fn describe(_: &mut Operation) {}
+type Responses = Vec<(Option<StatusCode>, Response)>;
+
+fn response(status: u16, description: &str, media_types: &[mime::Mime], schema: Schema) -> Responses {
+    let (description, content) = (description.to_owned(), content(media_types, schema));
+    vec![(Some(StatusCode::Code(status)), Response { description, content, ..Response::default() })]
 }
 
-impl Part for Shared {}
-impl Part for Caller {}
-impl Part for Call {}
-impl Part for axum::http::Uri {}
-/// Only a WebSocket's handshake is answered with this, and its argument says so.
-impl Part for Response {}
+macro_rules! outputs {
+    ($([$($generics:tt)*] $output:ty: |$context:pat_param, $operation:pat_param| $responses:expr;)*) => {
+        $(impl<$($generics)*> OperationOutput for $output {
+            type Inner = Self;
 
-macro_rules! parts {
-    ($([$($generics:tt)*] $part:ty: $operation:ident => $describe:expr;)*) => {
-        $(impl<$($generics)*> Part for $part {
-            fn describe($operation: &mut Operation) {
-                $describe
+            fn inferred_responses($context: &mut GenContext, $operation: &mut Operation) -> Responses {
+                $responses
             }
         })*
     };
 }
 
-parts! {
-    [T: Part] Result<T, Problem>: operation => T::describe(operation);
-    [T: Part] (HeaderMap, T): operation => T::describe(operation);
-    [] IdempotencyKey: operation => operation.takes("header", "Idempotency-Key", json!({"type": "string", "maxLength": 200}));
-    [] WebSocketUpgrade: operation => operation.answers("101", "A WebSocket", json!({}));
-    [] Download: operation => operation.answers("200", "The file", bytes(&["application/octet-stream"]));
-    [] Image: operation => operation.answers("200", "The picture", bytes(&["image/png", "image/jpeg"]));
-    [] Body: operation => operation.fields["requestBody"] = json!({"content": bytes(&["application/octet-stream"])});
-    [T: JsonSchema] JsonBody<T>: operation =>
-        operation.fields["requestBody"] = json!({"required": true, "content": operation.json::<T>()});
-    [T: JsonSchema] Json<T>: operation => {
-        let content = operation.json::<T>();
-        operation.answers("200", "Done", content)
-    };
-    [T: JsonSchema] JsonFile<T>: operation => Json::<T>::describe(operation);
-    [T: JsonSchema] Created<T>: operation => {
-        let content = operation.json::<T>();
-        operation.answers("201", "Created", content)
+outputs! {
+    [] Download: |_, _| response(200, "The file", &[APPLICATION_OCTET_STREAM], binary());
+    [] Image: |_, _| response(200, "The picture", &[IMAGE_PNG, IMAGE_JPEG], binary());
+    [T: JsonSchema] Created<T>: |context, _|
+        response(201, "Created", &[APPLICATION_JSON], context.schema.subschema_for::<T>());
+    [T: JsonSchema] JsonFile<T>: |context, operation| Json::<T>::inferred_responses(context, operation);
+    [T: OperationOutput] WithHeaders<T>: |context, operation| T::inferred_responses(context, operation);
+    [] Problem: |context, _| {
+        let content = content(&[problem::CONTENT_TYPE], context.schema.subschema_for::<deskgate_api::Problem>());
+        let problem = Response { description: "The cause is in `detail`".into(), content, ..Response::default() };
+        [4, 5].map(|class| (Some(StatusCode::Range(class)), problem.clone())).into()
     };
 }
-
-impl<T: JsonSchema> Part for Path<T> {
-    fn describe(operation: &mut Operation) {
-        let schema = T::json_schema(operation.schemas).to_value();
-        let names = operation.path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
-        for (index, name) in names.enumerate() {
-            operation.takes("path", name, schema["prefixItems"].get(index).unwrap_or(&schema).clone());
-        }
-    }
-}
-
-impl<T: JsonSchema> Part for Query<T> {
-    fn describe(operation: &mut Operation) {
-        let schema = T::json_schema(operation.schemas).to_value();
-        for (name, mut schema) in schema["properties"].as_object().cloned().unwrap_or_default() {
-            // A parameter is left out, never null.
-            if let Some(kind) = schema["type"].get(0).cloned() {
-                schema["type"] = kind;
-            }
-            operation.takes("query", &name, schema["anyOf"].get(0).unwrap_or(&schema).clone());
-        }
-    }
-}
-
-pub trait Signature<Parts> {
-    fn describe(operation: &mut Operation);
-}
-
-macro_rules! signatures {
-    () => {};
-    ($first:ident $($rest:ident)*) => {
-        impl<H, R, $first: Part, $($rest: Part),*> Signature<($first, $($rest),*)> for H
-        where
-            H: Fn($first, $($rest),*) -> R,
-            R: Future<Output: Part>,
-        {
-            fn describe(operation: &mut Operation) {
-                $first::describe(operation);
-                $($rest::describe(operation);)*
-                R::Output::describe(operation);
-            }
-        }
-        signatures!($($rest)*);
-    };
-}
-
-signatures!(A B C D E F G);

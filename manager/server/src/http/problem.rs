@@ -3,7 +3,7 @@
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 
-const CONTENT_TYPE: &str = "application/problem+json";
+pub const CONTENT_TYPE: &str = "application/problem+json";
 const MAX_PLAIN_ERROR_BYTES: usize = 1 << 20;
 const RETRY_AFTER_SECONDS: u64 = 5;
 const MAX_DETAIL_CHARACTERS: usize = 2000;

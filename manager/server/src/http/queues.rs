@@ -46,7 +46,7 @@ pub async fn compute<T: Send + 'static>(
     Ok(done.await.context("the work was cut off")?)
 }
 
-/// As against a page of the newest sessions, or of the live ones.
+/// A plain page of the newest sessions, or of the live ones, is no search.
 fn is_search(query: &str) -> bool {
     let is_filter =
         |pair: &str| !(pair.is_empty() || pair.starts_with("limit=") || pair.starts_with("after="));
@@ -72,7 +72,7 @@ fn queue_of(request: &Request) -> Option<&'static Quota> {
     })
 }
 
-/// Runs a heavy route's whole handler this way, with the writing of its JSON.
+/// Runs a heavy route's whole handler in its queue's turn, including the writing of its JSON.
 pub async fn take_turn(manager: Shared, request: Request, next: Next) -> Result<Response, Problem> {
     let Some((queue, call)) = queue_of(&request).zip(request.extensions().get::<Call>().cloned()) else {
         return Ok(next.run(request).await);
@@ -80,7 +80,7 @@ pub async fn take_turn(manager: Shared, request: Request, next: Next) -> Result<
     let own = call.clone();
     let work = async move {
         let answer = next.run(request).await;
-        // Within the turn, so that a caller who reads nothing gets nothing more made.
+        // This waits within the turn, so that a caller who reads nothing gets nothing more made.
         own.make_room_for(size_of_answer(&answer)).await.map(|()| answer)
     };
     let run = move || tokio::runtime::Handle::current().block_on(manager.aborting.run_until_cancelled(work));

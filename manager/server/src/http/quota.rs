@@ -46,7 +46,7 @@ impl From<&Identity> for Holder {
     }
 }
 
-/// Given back when it is dropped.
+/// A part of a quota, which is given back when it is dropped.
 pub type Share = [OwnedSemaphorePermit; 2];
 
 /// A semaphore for each key, for as long as someone holds it or waits for it.

@@ -7,7 +7,6 @@ use anyhow::Context;
 use axum::Json;
 use axum::body::Body;
 use axum::extract::{Path, Query};
-use axum::http::HeaderMap;
 use deskgate_api::{Event, ExportFormat, LedgerEntry, LedgerFact, Reason, Session, SessionState};
 use deskgate_recordings::{Error, Player};
 use deskgate_reports::export::{Export, ExportError};
@@ -17,7 +16,7 @@ use serde::Deserialize;
 use tokio::sync::Semaphore;
 
 use super::access::{Caller, Right};
-use super::bodies::{Download, JsonBody, JsonFile, check_text, headers};
+use super::bodies::{Download, JsonBody, JsonFile, WithHeaders, check_text};
 use super::{Problem, Shared};
 use crate::archive::verify_recording;
 use crate::manager::Manager;
@@ -63,7 +62,7 @@ fn stream(file: std::fs::File) -> Download {
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Later {
+pub struct EventsQuery {
     /// Only the events after this `seq`.
     after: Option<u64>,
 }
@@ -72,7 +71,7 @@ pub async fn events(
     manager: Shared,
     caller: Caller,
     Path(id): Path<String>,
-    Query(Later { after }): Query<Later>,
+    Query(EventsQuery { after }): Query<EventsQuery>,
 ) -> Result<JsonFile<Vec<Event>>> {
     let is_wanted = move |event: &std::result::Result<Event, Error>| match event {
         Ok(event) => Some(event.seq) > after,
@@ -100,7 +99,7 @@ pub async fn download(manager: Shared, caller: Caller, Path(id): Path<String>) -
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct At {
+pub struct ExportQuery {
     /// For a PNG: seconds, `M:SS`, a time, `frame:N` or `event:N`. Without it, the end.
     at: Option<String>,
 }
@@ -109,8 +108,8 @@ pub async fn export(
     manager: Shared,
     caller: Caller,
     Path((id, format)): Path<(String, ExportFormat)>,
-    Query(At { at }): Query<At>,
-) -> Result<(HeaderMap, Download)> {
+    Query(ExportQuery { at }): Query<ExportQuery>,
+) -> Result<WithHeaders<Download>> {
     let moment =
         at.map(|at| at.parse()).transpose().map_err(|error| Problem::invalid(format!("`at`: {error}")))?;
     let moment = moment.unwrap_or_default();
@@ -124,11 +123,11 @@ pub async fn export(
         let (_turn, verification) = (turn, verify_recording(&recording, &[])?);
         let export = Export { recording: &recording, verification: &verification, format, moment };
         let (file, length) = write_to_temporary_file(export)?;
-        let headers = headers([
+        let headers = [
             ("deskgate-verification", Some(verification.status().into())),
             ("content-length", Some(length.to_string())),
-        ]);
-        Ok((headers, stream(file)))
+        ];
+        Ok(WithHeaders::new(headers, stream(file)))
     });
     export.await.context("the export was cut off")?
 }

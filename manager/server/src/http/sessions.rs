@@ -1,14 +1,13 @@
 //! The routes under `/v1/sessions`.
 
 use axum::Json;
-use axum::body::Body;
 use axum::extract::{Path, Query};
-use axum::http::{HeaderMap, Uri};
+use axum::http::Uri;
 use deskgate_api::{Alert, Expected, FileInfo, Files, NewSession, Search, Session, StartedSession};
 use deskgate_store::MAX_LISTED;
 
 use super::access::{Caller, Right};
-use super::bodies::{Created, Download, JsonBody, bytes_of, check_text, headers};
+use super::bodies::{Created, Download, JsonBody, RawBody, WithHeaders, check_text};
 use super::{Problem, Shared};
 use crate::session::Command;
 
@@ -62,7 +61,7 @@ pub async fn list(
     caller: Caller,
     uri: Uri,
     Query(search): Query<Search>,
-) -> Result<(HeaderMap, Json<Vec<Session>>)> {
+) -> Result<WithHeaders<Json<Vec<Session>>>> {
     let sessions = manager.store.search(caller.with(Right::See)?, &search).await?;
     let last = sessions.get(search.limit.map_or(MAX_LISTED as usize, |limit| limit as usize) - 1);
     let next = last.map(|last| {
@@ -73,7 +72,7 @@ pub async fn list(
             .filter(|pair| !pair.is_empty() && !pair.starts_with("after="));
         format!("<?{}after={}>; rel=\"next\"", kept.flat_map(|pair| [pair, "&"]).collect::<String>(), last.id)
     });
-    Ok((headers([("link", next)]), Json(sessions)))
+    Ok(WithHeaders::new([("link", next)], Json(sessions)))
 }
 
 pub async fn one(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Json<Session>> {
@@ -113,10 +112,10 @@ pub async fn put_file(
     manager: Shared,
     caller: Caller,
     Path((id, name)): Path<(String, String)>,
-    body: Body,
+    RawBody(content): RawBody,
 ) -> Result<Json<FileInfo>> {
     let session = caller.live_session(&manager, Right::Drive, &id).await?;
-    let content = bytes_of(body).await?.into();
+    let content = content.into();
     session.ask(|reply| Command::PutFile { name, content, reply }).await.map(Json)
 }
 

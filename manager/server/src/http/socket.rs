@@ -18,7 +18,7 @@ pub const STALL_LIMIT: Duration = Duration::from_secs(20);
 pub struct Socket {
     stream: TcpStream,
     stalled: Option<Pin<Box<Sleep>>>,
-    /// Kept here, since a WebSocket takes the socket and leaves the rest behind.
+    /// The connection is kept here, since a WebSocket takes the socket and leaves the rest behind.
     _connection: Arc<Connection>,
 }
 

@@ -33,7 +33,7 @@ fn for_sending(upgrade: WebSocketUpgrade) -> WebSocketUpgrade {
         .read_buffer_size(MAX_INCOMING_BYTES)
 }
 
-/// Meanwhile it pings, so that the reader can tell a quiet stream from a dead one.
+/// Returns when the reader hangs up. Meanwhile it pings, so that the reader can tell a quiet stream from a dead one.
 async fn hung_up(socket: &mut WebSocket) {
     loop {
         let is_open = match tokio::time::timeout(PING_EVERY, socket.recv()).await {
@@ -54,7 +54,7 @@ pub async fn changes(
     caller.with(Right::Inspect)?;
     let mut changes = manager.changes.subscribe();
     Ok(for_sending(upgrade).on_upgrade(async move |mut socket| {
-        let tell = async {
+        let notify = async {
             while socket.send(Message::text("changed")).await.is_ok() {
                 tokio::select! {
                     Ok(()) = changes.changed() => {}
@@ -63,14 +63,14 @@ pub async fn changes(
             }
         };
         tokio::select! {
-            () = tell => {}
+            () = notify => {}
             () = caller.loses_access(&manager) => {}
         }
     }))
 }
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Watching {
+pub struct LiveQuery {
     /// Divides each side by this, and sends at most two pictures a second.
     #[schemars(range(min = 1, max = MAX_SHRINK))]
     shrink: Option<u32>,
@@ -83,7 +83,7 @@ pub async fn live(
     caller: Caller,
     call: Call,
     Path(id): Path<String>,
-    Query(Watching { shrink, events }): Query<Watching>,
+    Query(LiveQuery { shrink, events }): Query<LiveQuery>,
     upgrade: WebSocketUpgrade,
 ) -> Result<Response, Problem> {
     let view = caller.live_session(&manager, Right::Inspect, &id).await?.view()?.clone();

@@ -38,7 +38,7 @@ pub async fn act(
     Ok(Json(session.ask(|reply| Command::Act { batch, reply }).await?.results))
 }
 
-/// A reviewer can do it for someone who has walked away.
+/// A reviewer can hand a session back for someone who has walked away.
 pub async fn hand_back(
     manager: Shared,
     caller: Caller,

@@ -5,7 +5,6 @@ use std::time::Duration;
 use anyhow::Context;
 use axum::Json;
 use axum::extract::{Path, Query};
-use axum::http::HeaderMap;
 use deskgate_api::{
     Action, ActionBatch, ActionResult, ActionStatus, Approval, PictureOptions, Unrest, Vendor,
 };
@@ -18,7 +17,7 @@ use tokio::time::Instant;
 
 use super::access::{Caller, Right};
 use super::approvals::wait_until;
-use super::bodies::{IdempotencyKey, JsonBody, headers};
+use super::bodies::{IdempotencyKey, JsonBody, WithHeaders};
 use super::desktop::take_screenshot;
 use super::queues::{self, PARSING};
 use super::{Problem, Shared, calls};
@@ -31,7 +30,7 @@ const MAX_WAIT_SECONDS: u64 = 3600;
 const MAX_NOTE_CHARACTERS: usize = 500;
 
 #[derive(Deserialize, JsonSchema)]
-pub struct Patience {
+pub struct ToolCallsQuery {
     /// Seconds to wait for reviewers. An approved call then goes on, and is answered like any other.
     #[schemars(range(max = MAX_WAIT_SECONDS))]
     wait: Option<u64>,
@@ -42,10 +41,10 @@ pub async fn run(
     caller: Caller,
     request: calls::Call,
     Path((id, vendor)): Path<(String, Vendor)>,
-    Query(Patience { wait }): Query<Patience>,
+    Query(ToolCallsQuery { wait }): Query<ToolCallsQuery>,
     IdempotencyKey(key): IdempotencyKey,
     emitted: Result<JsonBody<Value>>,
-) -> Result<(HeaderMap, Json<Value>)> {
+) -> Result<WithHeaders<Json<Value>>> {
     let session = caller.live_session(&manager, Right::Drive, &id).await?;
     if wait > Some(MAX_WAIT_SECONDS) {
         return Err(Problem::invalid(format!("`wait` is limited to {MAX_WAIT_SECONDS} seconds")));
@@ -61,7 +60,7 @@ pub async fn run(
     session
         .count_actions(turn.calls.iter().flat_map(|call| &call.actions).map(Vec::len).sum(), &idempotency)?;
     let deadline = Instant::now() + Duration::from_secs(wait.unwrap_or(0));
-    // A task of its own: a caller who hangs up must not stop it between a press and its release.
+    // This is a task of its own: a caller who hangs up must not stop it between a press and its release.
     let task = tokio::spawn(async move {
         let mut run = Run {
             manager: &manager,
@@ -77,12 +76,12 @@ pub async fn run(
         let answers = run.turn(&turn.calls).await?;
         let mut statuses = answers.iter().map(|answer| answer.status);
         let stopped = statuses.find(|status| ![ActionStatus::Done, ActionStatus::Skipped].contains(status));
-        let headers = headers([
+        let headers = [
             ("deskgate-status", Some(stopped.unwrap_or(ActionStatus::Done).to_string())),
             ("deskgate-approval", run.approval),
             ("deskgate-unsettled", run.unrest.map(|unrest| unrest.to_string())),
-        ]);
-        Ok((headers, Json(turn.write(&answers))))
+        ];
+        Ok(WithHeaders::new(headers, Json(turn.write(&answers))))
     });
     task.await.context("running a turn")?
 }
@@ -103,7 +102,7 @@ struct Run<'a> {
     deadline: Instant,
     idempotency: Option<(String, blake3::Hash)>,
     batches: usize,
-    /// The last one that the turn met.
+    /// The last approval that the turn met.
     approval: Option<String>,
     unrest: Option<Unrest>,
 }
@@ -180,7 +179,7 @@ impl Run<'_> {
             answers.push(answer);
         }
         if let Some(last) = answers.iter_mut().rfind(|answer| answer.status != ActionStatus::Skipped) {
-            self.add_news(last).await?;
+            self.report_earlier_approvals(last).await?;
         }
         Ok(answers)
     }
@@ -223,7 +222,7 @@ impl Run<'_> {
                 continue;
             }
             let follows_own_input = self.batches > 1 || done > 0;
-            match self.see_through(result, follows_own_input, &mut outcome).await? {
+            match self.await_approvals(result, follows_own_input, &mut outcome).await? {
                 Ending::Done => done += 1,
                 Ending::NotBegun => {}
                 Ending::Stopped(status) => {
@@ -239,7 +238,7 @@ impl Run<'_> {
     }
 
     /// Waits for the approvals that an action meets.
-    async fn see_through(
+    async fn await_approvals(
         &mut self,
         mut result: ActionResult,
         follows_own_input: bool,
@@ -291,7 +290,7 @@ impl Run<'_> {
     }
 
     /// Tells the model how the approvals that it was left waiting for stand.
-    async fn add_news(&mut self, answer: &mut Answer) -> Result<()> {
+    async fn report_earlier_approvals(&mut self, answer: &mut Answer) -> Result<()> {
         let untold = self.session.untold.lock().expect("no holder panics").clone();
         for id in untold {
             let approval = self.follow(&id, Instant::now()).await?;

@@ -1,4 +1,9 @@
 //! Signing in through OpenID Connect's device flow. The manager talks to the provider, so a client needs no set-up.
+//!
+//! `openidconnect` checks the ID token. The requests are made here, because its device flow polls until
+//! the person is done, whereas each call of a client must get one answer.
+
+mod id_token;
 
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
@@ -8,8 +13,7 @@ use deskgate_api::{DeviceGrant, visible};
 use deskgate_client::tls;
 use deskgate_gate::rate::Rate;
 use deskgate_store::{ALL_PROFILES, Identity};
-use jsonwebtoken::jwk::JwkSet;
-use jsonwebtoken::{Algorithm, DecodingKey, Validation};
+use openidconnect::IssuerUrl;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -21,12 +25,12 @@ const DEVICE_GRANT: &str = "urn:ietf:params:oauth:grant-type:device_code";
 const VERIFIED: &str = "email_verified";
 const ANSWER_LIMIT: Duration = Duration::from_secs(15);
 const MAX_ANSWER_BYTES: usize = 1 << 20;
-/// Anyone can make these calls, and each is passed on.
+/// Anyone can call the sign-in routes, and each call is passed on to the provider.
 const CALLS_PER_MINUTE: u32 = 1200;
 
 #[derive(Deserialize)]
 struct Discovery {
-    issuer: String,
+    issuer: IssuerUrl,
     device_authorization_endpoint: Option<String>,
     token_endpoint: String,
     jwks_uri: String,
@@ -97,7 +101,7 @@ impl Provider {
     }
 
     pub fn token_lasts(&self) -> Duration {
-        self.settings.token_lasts.as_ref().map_or(Duration::from_secs(10 * 3600), |lasts| lasts.0.age)
+        self.settings.token_lasts.as_ref().map_or(Duration::from_secs(10 * 3600), |lasts| lasts.0.duration)
     }
 
     async fn discover(&self) -> Result<&Discovery, SignInError> {
@@ -106,7 +110,7 @@ impl Provider {
         let fetch = async || {
             let found: Discovery =
                 read(self.http.get(format!("{}/.well-known/openid-configuration", self.issuer()))).await?;
-            ensure!(found.issuer.trim_end_matches('/') == self.issuer(), "it calls itself {}", found.issuer);
+            ensure!(found.issuer.trim_end_matches('/') == self.issuer(), "it calls itself {}", *found.issuer);
             Ok(found)
         };
         self.discovery.get_or_try_init(fetch).await.map_err(SignInError::Provider)
@@ -149,22 +153,9 @@ impl Provider {
 
     async fn claims(&self, discovery: &Discovery, answer: &Value) -> Result<Value> {
         let token = answer["id_token"].as_str().context("it gave no ID token; `scope` needs openid")?;
-        let (header, keys) =
-            (jsonwebtoken::decode_header(token)?, read::<JwkSet>(self.http.get(&discovery.jwks_uri)).await?);
-        ensure!(
-            ![Algorithm::HS256, Algorithm::HS384, Algorithm::HS512].contains(&header.alg),
-            "its ID token has no public-key signature"
-        );
-        let key = header
-            .kid
-            .as_ref()
-            .map_or(keys.keys.first(), |id| keys.find(id))
-            .context("its ID token has an unknown key")?;
-        let mut rules = Validation::new(header.alg);
-        rules.set_required_spec_claims(&["exp", "iss", "aud", "sub"]);
-        rules.set_issuer(&[&discovery.issuer]);
-        rules.set_audience(&[&self.settings.client_id.0]);
-        let claims: Value = jsonwebtoken::decode(token, &DecodingKey::from_jwk(key)?, &rules)?.claims;
+        let keys = read(self.http.get(&discovery.jwks_uri)).await?;
+        let claims = id_token::verified_claims(token, &discovery.issuer, &self.settings.client_id.0, keys)
+            .context("its ID token is refused")?;
         let [name_claim, groups_claim] = self.claim_names();
         let mut wanted =
             [name_claim, groups_claim].into_iter().chain((name_claim == "email").then_some(VERIFIED));

@@ -18,7 +18,7 @@ use tokio::net::UnixStream;
 use tokio::sync::Mutex;
 use tokio_util::codec::{Framed, LinesCodec};
 
-use crate::Hurry;
+use crate::Grace;
 
 /// Longer than the helper's own limits, so that its reason gets through where it has one.
 const REPLY_LIMIT: Duration = Duration::from_secs(30);
@@ -66,7 +66,7 @@ struct Line {
 pub struct Helper {
     /// `None` for a guest without a helper.
     line: Option<Arc<Mutex<Line>>>,
-    hurry: Hurry,
+    grace: Grace,
     /// Onlookers wait here first, so that at most one of them is ahead of the session.
     onlookers: Option<Arc<Mutex<()>>>,
 }
@@ -91,13 +91,13 @@ impl Helper {
     }
 
     /// While it lasts, a held key is released at once, and calls fail once its grace is over.
-    pub fn hurry(&self) -> &Hurry {
-        &self.hurry
+    pub fn grace(&self) -> &Grace {
+        &self.grace
     }
 
     /// The same line, for callers whom the session's own calls must not wait for.
     pub fn for_onlookers(&self) -> Self {
-        Self { hurry: Hurry::default(), onlookers: Some(Arc::default()), ..self.clone() }
+        Self { grace: Grace::default(), onlookers: Some(Arc::default()), ..self.clone() }
     }
 
     pub fn is_present(&self) -> bool {
@@ -130,7 +130,7 @@ impl Helper {
                 tokio::task::consume_budget().await;
             }
         };
-        let reply = self.hurry.limit(tokio::time::timeout(REPLY_LIMIT, exchange)).await;
+        let reply = self.grace.limit(tokio::time::timeout(REPLY_LIMIT, exchange)).await;
         match reply.and_then(|reply| reply.ok()).ok_or(HelperError::Silent)?? {
             Reply::Failed(reason) if reason.starts_with(UNKNOWN_REQUEST) => Err(HelperError::TooOld),
             Reply::Failed(reason) => Err(HelperError::Failed(deskgate_api::visible(

@@ -180,7 +180,7 @@ impl InputDriver {
         }
         let mut motion = Motion::default();
         let quiet = timeout(REACTION_LIMIT, motion.quiet(&screen, quiet));
-        let is_quiet = matches!(self.helper.hurry().limit(quiet).await, Some(Ok(_)));
+        let is_quiet = matches!(self.helper.grace().limit(quiet).await, Some(Ok(_)));
         self.last_press = None;
         is_quiet
     }
@@ -212,7 +212,7 @@ impl InputDriver {
             }
             Input::Tap(key) => self.unsent_taps.push(key.keysym()),
             Input::Repeat(on) => self.helper.set_repeat(on).await?,
-            Input::Pause(time) => _ = timeout(time, self.helper.hurry().begun()).await,
+            Input::Pause(time) => _ = timeout(time, self.helper.grace().begun()).await,
         }
         self.unconfirmed += events.len() as u32;
         if events.is_empty() { Ok(()) } else { self.vnc.send(events).await.map_err(|_| InputError::Closed) }

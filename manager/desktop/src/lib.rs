@@ -2,7 +2,7 @@
 //! helper's reports over virtio-serial.
 
 mod helper;
-mod hurry;
+mod grace;
 mod input;
 mod motion;
 pub mod ocr;
@@ -11,7 +11,7 @@ mod screen;
 
 pub use deskgate_recordings::render;
 pub use helper::{Helper, HelperError};
-pub use hurry::Hurry;
+pub use grace::Grace;
 pub use input::{InputDriver, InputError};
 pub use motion::Motion;
 pub use recogniser::{Recogniser, anchor_picture};

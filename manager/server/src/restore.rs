@@ -52,7 +52,7 @@ async fn prepare(store: &Store, folder: &Path) -> Result<Gap> {
     Ok(gap)
 }
 
-/// It is prepared aside, so that a restore which is cut short leaves no database with the old tokens.
+/// The database is prepared aside, so that a restore which is cut short leaves no database with the old tokens.
 async fn restore_sqlite(home: &Home, folder: &Path) -> Result<Gap> {
     let aside = tempfile::tempdir_in(home.private_folder("state")?)?;
     let path = aside.path().join("database");

@@ -60,7 +60,7 @@ impl Guest for VmGuest {
     }
 
     fn set_person_waiting(&self, is_waiting: bool) {
-        let grace = self.view.helper.hurry();
+        let grace = self.view.helper.grace();
         if is_waiting { grace.begin() } else { grace.end() }
     }
 
@@ -108,7 +108,7 @@ impl VmGuest {
                 let mut seen = self.observer.lock().await.observe(approval, last_posted).await?;
                 seen.shows_no_password = checks_for_password
                     && self.view.controls().await.is_ok_and(|controls| !controls.iter().any(is_password));
-                if helper.hurry().is_overdue() { Report::Done } else { Report::Observation(seen.into()) }
+                if helper.grace().is_overdue() { Report::Done } else { Report::Observation(seen.into()) }
             }
             Task::Recheck { approval, point } => {
                 let has_same_fields = self.observer.lock().await.is_unchanged(&approval).await?;

@@ -151,7 +151,7 @@ impl Observer {
                 _ = self
                     .view
                     .helper
-                    .hurry()
+                    .grace()
                     .limit(self.read_pixels(&before, &now, &mut evidence))
                     .await
                     .transpose()?

@@ -1,4 +1,4 @@
-//! Cutting short what a guest is slow to do, while a person waits.
+//! The short time that a slow guest is given to finish, once a person waits.
 
 use std::time::Duration;
 
@@ -8,11 +8,11 @@ use tokio::time::Instant;
 /// Enough for a sound guest to finish what it is doing.
 const GRACE: Duration = Duration::from_secs(2);
 
-/// Clones share one state.
+/// It begins when a person starts to wait. Clones share one state.
 #[derive(Clone, Default)]
-pub struct Hurry(watch::Sender<Option<Instant>>);
+pub struct Grace(watch::Sender<Option<Instant>>);
 
-impl Hurry {
+impl Grace {
     pub fn begin(&self) {
         self.0.send_modify(|deadline| _ = deadline.get_or_insert(Instant::now() + GRACE));
     }

@@ -1,8 +1,8 @@
 //! A guest's desktop as the manager sees it: pixels and input over QEMU's VNC server, and the
 //! helper's reports over virtio-serial.
 
-mod helper;
 mod grace;
+mod helper;
 mod input;
 mod motion;
 pub mod ocr;
@@ -10,8 +10,8 @@ mod recogniser;
 mod screen;
 
 pub use deskgate_recordings::render;
-pub use helper::{Helper, HelperError};
 pub use grace::Grace;
+pub use helper::{Helper, HelperError};
 pub use input::{InputDriver, InputError};
 pub use motion::Motion;
 pub use recogniser::{Recogniser, anchor_picture};

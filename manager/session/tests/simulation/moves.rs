@@ -37,7 +37,10 @@ pub enum Move {
         tasks: u8,
     },
     /// The ERP carries out `after` more writes or postings, and does this with the next.
-    Meet { fate: Fate, after: usize },
+    Meet {
+        fate: Fate,
+        after: usize,
+    },
     WaitPastExpiry,
     FillDisk {
         after_entries: u8,
@@ -151,7 +154,9 @@ impl Seat {
             Move::ChangeField(quantity) => desktop.quantity = quantity,
             Move::SwapButtons => desktop.has_swapped_buttons ^= true,
             Move::FallSilent { tasks } => desktop.silent_tasks = tasks,
-            Move::Meet { fate, after } => facts.fates.extend(vec![Fate::Done; after].into_iter().chain([fate])),
+            Move::Meet { fate, after } => {
+                facts.fates.extend(vec![Fate::Done; after].into_iter().chain([fate]))
+            }
             Move::WaitPastExpiry => {}
             Move::FillDisk { after_entries } => desktop.entries_until_failure = Some(after_entries),
             Move::End => _ = self.handle.begin_end(Ending::because("an operator ended it")),

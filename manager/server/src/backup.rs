@@ -65,7 +65,8 @@ fn save_recording(mut recording: io::Take<File>, folder: &Path, session: &str) -
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
-/// Closed recordings never change, so the slow bulk of a backup needs no lock. Gives the sessions that it copied.
+/// Closed recordings never change, so the slow bulk of a backup needs no lock. Gives the sessions that it
+/// copied.
 fn copy_closed_recordings(archive: &Archive, folder: &Path) -> Result<BTreeSet<String>> {
     let mut copied = BTreeSet::new();
     for session in archive.sessions()?.into_iter().filter(|session| !archive.marker(session).exists()) {

@@ -13,7 +13,8 @@ pub fn advice(team: &str) -> String {
     )
 }
 
-/// Makes a stand-in for the lost session that posted `key`, so that the key can be found and resolved like any other.
+/// Makes a stand-in for the lost session that posted `key`, so that the key can be found and resolved like
+/// any other.
 fn stand_in(key: &str, by: &str, reason: &str) -> Result<Session> {
     let task = "Posted between a backup and its restore".to_owned();
     let new = NewSession { key: Some(key.to_owned()), task, ..NewSession::default() };

@@ -82,7 +82,8 @@ impl std::ops::Deref for Manager {
 }
 
 impl Manager {
-    /// First closes any session that an earlier manager of this host left open, whatever the host was named then.
+    /// First closes any session that an earlier manager of this host left open, whatever the host was named
+    /// then.
     pub async fn start(
         home: Home,
         hypervisor: Arc<Hypervisor>,
@@ -243,7 +244,8 @@ impl Manager {
             manager.live().insert(info.id.clone(), handle);
             let unclosed = task.run(ready).await.err();
             manager.live().remove(&info.id);
-            // A full disk has room again once the VM's overlay has gone. Failing that, the next start does this.
+            // A full disk has room again once the VM's overlay has gone. Failing that, the next start does
+            // this.
             if let Some(reason) = unclosed {
                 while manager.close_abandoned(info.clone(), &reason).await.is_err()
                     && !manager.aborting.is_cancelled()

@@ -1,4 +1,5 @@
-//! Gathering a period's report. The rows come from the database, and each is checked against its signed recording.
+//! Gathering a period's report. The rows come from the database, and each is checked against its signed
+//! recording.
 
 use std::ops::Range;
 use std::time::Duration;

@@ -18,7 +18,8 @@ pub async fn delete_recording(services: &Services, deletion: Deletion) -> Result
     finish_deletions(services).await
 }
 
-/// Carries out every claimed deletion, also those that a crash cut short. One that fails does not hold up the others.
+/// Carries out every claimed deletion, also those that a crash cut short. One that fails does not hold up
+/// the others.
 async fn finish_deletions(services: &Services) -> Result<()> {
     static ONE_AT_A_TIME: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
     let _turn = ONE_AT_A_TIME.lock().await;

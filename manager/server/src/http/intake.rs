@@ -60,7 +60,8 @@ pub fn body_of(method: &str, route: &str) -> Option<(Right, Content)> {
     })
 }
 
-/// This layer stands in front of every route, and of forwarding to another host. Behind it, a body is in memory.
+/// This layer stands in front of every route, and of forwarding to another host. Behind it, a body is in
+/// memory.
 pub async fn read_body(manager: Shared, request: Request, next: Next) -> Result<Response, Problem> {
     let (mut parts, body) = request.into_parts();
     let route = parts.extensions.get::<MatchedPath>().map_or("", MatchedPath::as_str);

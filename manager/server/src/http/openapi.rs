@@ -46,7 +46,8 @@ struct PathParameters {
     format: ExportFormat,
 }
 
-pub fn with_path_parameters<'a>(mut operation: TransformOperation<'a>, path: &str) -> TransformOperation<'a> {
+/// Adds what no signature shows: the names in the path, and the errors of the layers in front of the handler.
+pub fn describe<'a>(mut operation: TransformOperation<'a>, path: &str) -> TransformOperation<'a> {
     let known = in_context(|context| {
         let schema = PathParameters::json_schema(&mut context.schema);
         parameters_from_schema(context, schema, ParamLocation::Path)
@@ -56,7 +57,7 @@ pub fn with_path_parameters<'a>(mut operation: TransformOperation<'a>, path: &st
         ReferenceOr::Item(parameter.expect("`PathParameters` has every name").clone())
     });
     operation.inner_mut().parameters.splice(..0, own);
-    operation
+    operation.response_range::<4, Problem>().response_range::<5, Problem>()
 }
 
 fn content<C: FromIterator<(String, MediaType)>>(media_types: &[impl ToString], json_schema: Schema) -> C {
@@ -124,9 +125,14 @@ outputs! {
         response(201, "Created", &[APPLICATION_JSON], context.schema.subschema_for::<T>());
     [T: JsonSchema] JsonFile<T>: |context, operation| Json::<T>::inferred_responses(context, operation);
     [T: OperationOutput] WithHeaders<T>: |context, operation| T::inferred_responses(context, operation);
-    [] Problem: |context, _| {
-        let content = content(&[problem::CONTENT_TYPE], context.schema.subschema_for::<deskgate_api::Problem>());
-        let problem = Response { description: "The cause is in `detail`".into(), content, ..Response::default() };
-        [4, 5].map(|class| (Some(StatusCode::Range(class)), problem.clone())).into()
-    };
+}
+
+impl OperationOutput for Problem {
+    type Inner = Self;
+
+    fn operation_response(context: &mut GenContext, _: &mut Operation) -> Option<Response> {
+        let schema = context.schema.subschema_for::<deskgate_api::Problem>();
+        let content = content(&[problem::CONTENT_TYPE], schema);
+        Some(Response { description: "The cause is in `detail`".into(), content, ..Response::default() })
+    }
 }

@@ -18,7 +18,7 @@ macro_rules! router {
     ($(#[doc = $summary:literal] $method:ident $path:literal $module:ident::$name:ident;)*) => {
         ApiRouter::new()$(.api_route($path, $method($module::$name, |operation| {
             let id = concat!(stringify!($module), "_", stringify!($name));
-            openapi::with_path_parameters(operation, $path).id(id).summary($summary.trim())
+            openapi::describe(operation, $path).id(id).summary($summary.trim())
         })))*
     };
 }

@@ -33,7 +33,8 @@ fn for_sending(upgrade: WebSocketUpgrade) -> WebSocketUpgrade {
         .read_buffer_size(MAX_INCOMING_BYTES)
 }
 
-/// Returns when the reader hangs up. Meanwhile it pings, so that the reader can tell a quiet stream from a dead one.
+/// Returns when the reader hangs up. Meanwhile it pings, so that the reader can tell a quiet stream from a
+/// dead one.
 async fn hung_up(socket: &mut WebSocket) {
     loop {
         let is_open = match tokio::time::timeout(PING_EVERY, socket.recv()).await {

@@ -1,4 +1,5 @@
-//! Signing in through OpenID Connect's device flow. The manager talks to the provider, so a client needs no set-up.
+//! Signing in through OpenID Connect's device flow. The manager talks to the provider, so a client needs no
+//! set-up.
 //!
 //! `openidconnect` checks the ID token. The requests are made here, because its device flow polls until
 //! the person is done, whereas each call of a client must get one answer.

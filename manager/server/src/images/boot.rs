@@ -6,12 +6,15 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use deskgate_api::{EventKind, Rect, visible};
 use deskgate_desktop::{Helper, InputDriver, Motion, Screen, ocr};
+use deskgate_gate::profile::Pattern;
 use deskgate_gateway::{Gateway, Report, Watch};
 use deskgate_helper_protocol::Control;
 use deskgate_recordings::Frame;
 use deskgate_vm::{HelperKind, Hypervisor, Image, Machine, Manifest, Ready, Template, TemplateState};
 use tokio::time::{Instant, sleep, timeout};
 
+/// The `tracing` target of the messages that tell a person how far a build has got.
+pub const PROGRESS: &str = "progress";
 const BOOT_LIMIT: Duration = Duration::from_secs(600);
 /// Where the manifest names nothing to wait for, the screen has to be still for this long.
 const STILL_WHEN_READY: Duration = Duration::from_secs(20);
@@ -41,11 +44,15 @@ pub async fn switch_on_with(
 /// What a machine has tried to reach, and whether its manifest knows of that.
 pub type Contacts = Arc<Mutex<std::collections::BTreeMap<String, bool>>>;
 
+pub fn noise(manifest: &Manifest) -> Vec<Pattern> {
+    manifest.known_noise.iter().flat_map(|pattern| pattern.trim().parse()).collect()
+}
+
 /// A wire that leads nowhere.
 pub async fn dead_end(machine: &Machine, manifest: &Manifest, contacts: &Contacts) -> Result<Gateway> {
     let wire = tokio::net::UnixStream::connect(&machine.sockets().network).await?;
     let (gateway, mut reports) =
-        Gateway::attach(wire, None, Watch { noise: super::noise(manifest), ..Watch::default() });
+        Gateway::attach(wire, None, Watch { noise: noise(manifest), ..Watch::default() });
     let contacts = contacts.clone();
     tokio::spawn(async move {
         while let Some(report) = reports.recv().await {
@@ -67,7 +74,7 @@ pub async fn template(hypervisor: &Hypervisor, image: Image) -> Result<Template>
         TemplateState::Missing(build) => build,
     };
     let (image, contacts) = (build.image(), Contacts::default());
-    tracing::info!(target: super::PROGRESS, "{}: booting to make the memory template, once", image.name);
+    tracing::info!(target: PROGRESS, "{}: booting to make the memory template, once", image.name);
     let _wire = dead_end(&build.machine, &image.manifest, &contacts).await?;
     let (helper, screen, _input) = switch_on(&build.machine, image).await?;
     let ready = wait_until_ready(&helper, &screen, &image.manifest).await;

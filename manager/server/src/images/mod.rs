@@ -5,16 +5,12 @@ pub mod boot;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-pub use boot::{switch_on_with, template, wait_until_ready};
-use deskgate_gate::profile::Pattern;
+pub use boot::{PROGRESS, noise, switch_on_with, template, wait_until_ready};
 use deskgate_vm::{HelperKind, Hypervisor, Image, Manifest, Template};
 use include_dir::{Dir, include_dir};
 
 use crate::archive::Archive;
 use crate::home::Home;
-
-/// The `tracing` target of the messages that tell a person how far a build has got.
-pub const PROGRESS: &str = "progress";
 
 pub const LINUX_HELPER: &[u8] = include_bytes!(env!("DESKGATE_HELPER"));
 /// These two are empty in a build without the tools for Windows.
@@ -92,8 +88,4 @@ pub fn entered(home: &Home, image: Image) -> Result<Image> {
 fn extract(files: &Dir, folder: &Path) -> Result<()> {
     std::fs::create_dir_all(folder)?;
     Ok(files.extract(folder)?)
-}
-
-pub fn noise(manifest: &Manifest) -> Vec<Pattern> {
-    manifest.known_noise.iter().flat_map(|pattern| pattern.trim().parse()).collect()
 }

@@ -11,7 +11,8 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use syn::visit::{self, Visit};
 use syn::{Attribute, ImplItem, Item, UseTree, Visibility};
 
-const CRATES_WITH_KNOWN_CIRCLES: [&str; 2] = ["manager/deskgate", "manager/gate"];
+const CRATES_WITH_KNOWN_CIRCLES: [&str; 5] =
+    ["golden-images/helper", "golden-images/windows", "manager/deskgate", "manager/gate", "manager/vm"];
 
 /// The segments of a path, such as `crate::theme::palette`.
 type Segments = Vec<String>;

@@ -3,29 +3,14 @@
 use anyhow::{Context, Result, ensure};
 use deskgate_helper_protocol::Locks;
 use x11rb::connection::RequestConnection;
-use x11rb::protocol::xinput::{self, ConnectionExt as _, XIEventMask};
+use x11rb::protocol::xinput::{self, ConnectionExt as _};
 use x11rb::protocol::xproto::{
     AutoRepeatMode, BUTTON_PRESS_EVENT, BUTTON_RELEASE_EVENT, ChangeKeyboardControlAux, ConnectionExt,
-    KeyButMask, Window,
+    KeyButMask,
 };
 use x11rb::protocol::xtest::ConnectionExt as _;
-use x11rb::rust_connection::RustConnection;
 
-use super::{Display, X_KEYCODE_OFFSET};
-
-/// Whether each key and button change is reported, so that it can be counted.
-pub fn watch_input(connection: &RustConnection, root: Window, on: bool) -> Result<()> {
-    let all = XIEventMask::RAW_KEY_PRESS
-        | XIEventMask::RAW_KEY_RELEASE
-        | XIEventMask::RAW_BUTTON_PRESS
-        | XIEventMask::RAW_BUTTON_RELEASE;
-    let mask = vec![if on { all } else { XIEventMask::default() }];
-    connection.xinput_xi_select_events(
-        root,
-        &[xinput::EventMask { deviceid: xinput::Device::ALL_MASTER.into(), mask }],
-    )?;
-    Ok(())
-}
+use super::{Display, X_KEYCODE_OFFSET, watch_input};
 
 impl Display {
     pub fn set_repeat(&self, on: bool) -> Result<()> {

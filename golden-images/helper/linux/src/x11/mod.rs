@@ -7,14 +7,13 @@ use anyhow::{Context, Result};
 use deskgate_helper_protocol::Bounds;
 use x11rb::connection::Connection;
 use x11rb::cookie::Cookie;
-use x11rb::protocol::xinput::ConnectionExt as _;
+use x11rb::protocol::xinput::{self, ConnectionExt as _, XIEventMask};
 use x11rb::protocol::xproto::{
     Atom, AtomEnum, ChangeWindowAttributesAux, ConnectionExt, CreateWindowAux, EventMask, GetPropertyReply,
     MapState, Window, WindowClass,
 };
 use x11rb::rust_connection::RustConnection;
 
-use self::waiting::Sleep;
 use crate::processes::process_named;
 
 /// X numbers a key this much higher than the kernel does.
@@ -40,6 +39,9 @@ struct Application {
     takes_pings: bool,
     process: Option<u32>,
 }
+
+/// How long each thread of a sleeping application has run, if its process is known.
+type Sleep = Option<Vec<String>>;
 
 type AskedProperty<'a> = Cookie<'a, RustConnection, GetPropertyReply>;
 
@@ -67,7 +69,7 @@ impl Display {
 
         // From XInput 2.1 on, raw events arrive even while a menu holds a grab.
         connection.xinput_xi_query_version(2, 2)?.reply()?;
-        input::watch_input(&connection, root, true)?;
+        watch_input(&connection, root, true)?;
         let ping_replies = ChangeWindowAttributesAux::new().event_mask(EventMask::SUBSTRUCTURE_NOTIFY);
         connection.change_window_attributes(root, &ping_replies)?;
         let own_window = connection.generate_id()?;
@@ -211,4 +213,18 @@ impl Display {
 
 fn words(asked: Option<AskedProperty>) -> Vec<u32> {
     asked.and_then(|asked| Some(asked.reply().ok()?.value32()?.collect())).unwrap_or_default()
+}
+
+/// Whether each key and button change is reported, so that it can be counted.
+fn watch_input(connection: &RustConnection, root: Window, on: bool) -> Result<()> {
+    let all = XIEventMask::RAW_KEY_PRESS
+        | XIEventMask::RAW_KEY_RELEASE
+        | XIEventMask::RAW_BUTTON_PRESS
+        | XIEventMask::RAW_BUTTON_RELEASE;
+    let mask = vec![if on { all } else { XIEventMask::default() }];
+    connection.xinput_xi_select_events(
+        root,
+        &[xinput::EventMask { deviceid: xinput::Device::ALL_MASTER.into(), mask }],
+    )?;
+    Ok(())
 }

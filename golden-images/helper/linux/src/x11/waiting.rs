@@ -9,7 +9,7 @@ use x11rb::connection::Connection;
 use x11rb::protocol::Event;
 use x11rb::protocol::xproto::{ClientMessageEvent, ConfigureWindowAux, ConnectionExt, EventMask};
 
-use super::{Application, Display};
+use super::{Application, Display, Sleep};
 use crate::processes::sleeping_times;
 
 const INPUT_LIMIT: Duration = Duration::from_secs(10);
@@ -20,9 +20,6 @@ const BUSY_CHECK: Duration = Duration::from_millis(10);
 const SERVER_CHECKS: u64 = 5;
 /// The server's own pointer and keyboard, through which programs in the guest send input.
 const XTEST_DEVICES: [u16; 2] = [4, 5];
-
-/// How long each thread of a sleeping application has run, if its process is known.
-pub type Sleep = Option<Vec<String>>;
 
 impl Display {
     pub fn wait_for_input(&mut self, events: u32, pointer: Option<(i32, i32)>) -> Result<()> {

@@ -12,8 +12,7 @@ use windows::Win32::System::Threading::*;
 use windows::Win32::UI::Controls::*;
 use windows::core::{BOOL, Owned};
 
-use crate::win32::Reach;
-use crate::window::{Window, until_nul};
+use crate::window::{Reach, Window, until_nul};
 
 const STRUCTURE_BYTES: usize = 128;
 const TEXT_UNITS: usize = 1024;

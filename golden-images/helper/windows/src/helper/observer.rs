@@ -7,8 +7,8 @@ use windows::Win32::System::Com::{COINIT_MULTITHREADED, CoInitializeEx};
 use windows::Win32::UI::WindowsAndMessaging::*;
 
 use crate::uia::Automation;
-use crate::win32::{self, POPUP_MENU, Reach};
-use crate::window::Window;
+use crate::win32::{self, POPUP_MENU};
+use crate::window::{Reach, Window};
 
 pub struct Observer {
     automation: Option<Automation>,

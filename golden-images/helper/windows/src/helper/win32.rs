@@ -7,21 +7,12 @@ use deskgate_windows::{Node, label_for, plain_name};
 use windows::Win32::Foundation::RECT;
 use windows::Win32::UI::WindowsAndMessaging::*;
 
-use crate::window::{Window, bounds, until_nul};
+use crate::window::{Reach, Window, bounds, until_nul};
 use crate::{lists, msaa};
 
 const MAX_DEPTH: u32 = 30;
 const DIALOG: &str = "#32770";
 pub const POPUP_MENU: &str = "#32768";
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Reach {
-    /// The window alone, without the windows or rows inside it.
-    Itself,
-    Showing,
-    /// Also hidden windows, as tabs use them, and rows that are scrolled away.
-    Everything,
-}
 
 /// Delphi, Visual Basic and Windows Forms name their classes after the ones that they build on.
 fn role_of(window: Window) -> &'static str {

@@ -129,3 +129,13 @@ impl Window {
         Ok(answer as isize)
     }
 }
+
+/// How much of a window is read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    /// The window alone, without the windows or rows inside it.
+    Itself,
+    Showing,
+    /// Also hidden windows, as tabs use them, and rows that are scrolled away.
+    Everything,
+}

@@ -69,7 +69,10 @@ impl Task {
                 closed.unwrap_or_else(|error| tracing::error!(session = session.id, "while ending: {error}"));
                 session = shell.session().clone();
             }
-            Err(error) => _ = self.handle.begin_end(ending(error)),
+            Err(error) => {
+                self.handle.begin_end(ending(error));
+                drop(order);
+            }
         }
 
         let (reason, id) = (self.handle.until_ending().await.reason, session.id.clone());

@@ -11,7 +11,7 @@ use deskgate_gate::approval::{Claim, Refusal, Tally};
 use deskgate_gate::wire::RecordId;
 
 use crate::journal::{Entry, History, Query};
-use crate::requests::{self, BEING_POSTED};
+use crate::requests::{self, BEING_POSTED, CLIENT_GONE};
 use crate::state::State;
 use crate::state::erp::{Approved, Leave};
 use crate::state::inbox::{Held, Subject};
@@ -131,7 +131,10 @@ pub fn send_request(state: &mut State, id: &str, history: &History) -> Option<Ap
     let request = held.request()?;
     let unlock = Entry::Unlock(request.ticket);
     let rule = if let [only] = &request.judgement.rules[..] { only.outcome.clone() } else { None };
-    if let Some(change) = change_in_store(state, held, history) {
+    if history.has_client_gone {
+        state.books.write(unlock);
+        return state.refuse(id, ApprovalState::Withdrawn, Some(CLIENT_GONE.into()));
+    } else if let Some(change) = change_in_store(state, held, history) {
         state.books.write(unlock);
         return replace(state, id, change, |state, subject| match subject {
             Subject::Request(request) => requests::hold(state, request),

@@ -13,6 +13,8 @@ pub trait Gateway: Send {
 
     fn rule(&mut self, ticket: Ticket, ruling: Ruling);
 
+    fn has_client_gone(&self, ticket: Ticket) -> bool;
+
     /// While the wire is cut, nothing from the guest goes on to the host.
     fn set_cut(&mut self, is_cut: bool);
 }

@@ -18,6 +18,7 @@ pub trait Journal: Send {
     fn look_up(&mut self, query: Query) -> impl Future<Output = Result<History, Ending>> + Send;
 }
 
+#[derive(Clone)]
 pub enum Entry {
     /// Records what has happened. It reaches the disk with the next commit.
     Note(EventKind),
@@ -59,6 +60,8 @@ pub enum Query {
 pub struct History {
     /// Another request has the lock.
     pub is_locked: bool,
+    /// The client of the request that asked for the lock has hung up. The shell fills this in.
+    pub has_client_gone: bool,
     /// For each group of subjects, any session's writes that may have reached it, oldest first.
     pub writes: Vec<Vec<Write>>,
     /// This session's writes that no reviewer has dealt with.

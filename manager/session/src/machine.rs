@@ -110,7 +110,7 @@ impl Machine {
             }
             Event::Guest(report) => self.wake_job(Wake::Guest(report)),
             Event::GuestFailed(cause) => {
-                self.running = None;
+                self.drop_job();
                 self.state.end(cause);
             }
             Event::History(history) => self.take_history(continuation, history),
@@ -120,6 +120,10 @@ impl Machine {
             Event::Stop => self.is_stopping = true,
             Event::End(cause) => self.state.end(cause),
             Event::GiveUp => {
+                if self.running.take().is_some() && !self.state.profile.teardown.is_empty() {
+                    let detail = "the tear-down failed: the session could not wait for it";
+                    self.state.books.alert(AlertCause::LogoutFailed, detail.into());
+                }
                 self.state
                     .erp
                     .unanswered()
@@ -290,6 +294,7 @@ impl Machine {
     }
 
     fn start_job(&mut self, job: Job) {
+        self.state.memory.held_during_job = None;
         self.running =
             Some(Running { job, has_task: false, unless: None, deadline: None, is_person_waiting: false });
         self.wake_job(Wake::Now);

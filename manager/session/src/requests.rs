@@ -15,6 +15,7 @@ use crate::state::postings::unknown;
 use crate::{Ending, evidence};
 
 pub const BEING_POSTED: &str = "an approved request for the same record is on its way";
+pub const CLIENT_GONE: &str = "the request's client has gone";
 const NO_ANSWER: &str = "the ERP's answer did not arrive";
 /// The recording has the rest.
 const MAX_DENIAL_ALERTS: usize = 20;
@@ -36,7 +37,7 @@ pub fn take_traffic(state: &mut State, traffic: Traffic) -> Option<(Query, Box<R
                 .open_approvals()
                 .find(|held| held.request().is_some_and(|held| held.ticket == ticket));
             let id = held?.approval.id.clone();
-            state.refuse(&id, ApprovalState::Withdrawn, Some("the request's client has gone".into()));
+            state.refuse(&id, ApprovalState::Withdrawn, Some(CLIENT_GONE.into()));
         }
         Traffic::SentTooMuch => {
             let limit = state.profile.limits.sent_mib.map_or(0, |limit| limit.0);
@@ -126,6 +127,7 @@ fn carry_out_verdict(state: &mut State, request: Box<Request>, leave: Leave) {
 pub fn hold(state: &mut State, request: Box<Request>) -> Option<String> {
     let (ticket, evidence) = (request.ticket, evidence::of_request(state, &request));
     let id = state.open_approval(Subject::Request(request), evidence);
+    state.memory.held_during_job = id.clone().or(state.memory.held_during_job.take());
     let no_room = "it needs an approval, and none can be opened during set-up or while many are waiting";
     state.books.rule(ticket, if id.is_some() { Ruling::Hold } else { Ruling::Refuse(no_room.into()) });
     id

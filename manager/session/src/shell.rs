@@ -11,7 +11,7 @@ use tokio::runtime::{Handle as Runtime, RuntimeFlavor};
 use crate::gateway::{Gateway, Ruling, Traffic};
 use crate::guest::{Guest, Report};
 use crate::handle::{Mailbox, Message};
-use crate::journal::Journal;
+use crate::journal::{Journal, Query};
 use crate::machine::{Event, Machine};
 use crate::state::{Effect, GuestEffect};
 use crate::{Ending, Terms};
@@ -76,7 +76,6 @@ impl<W: Gateway, J: Journal> Shell<W, J> {
             // People come before whatever the agent or the guest's network can send much of.
             event = tokio::select! {
                 biased;
-                size = guest.resized(self.machine.screen()) => Event::Resized(size),
                 Some(done) = OptionFuture::from(task.as_mut()) => {
                     task = None;
                     done.map_or_else(Event::GuestFailed, Event::Guest)
@@ -86,21 +85,27 @@ impl<W: Gateway, J: Journal> Shell<W, J> {
                 Some(()) = OptionFuture::from(timer) => Event::Tick,
                 Some(message) = mailbox.agent.recv() => message.into(),
                 Some(traffic) = self.gateway.next() => Event::Traffic(traffic),
+                size = guest.resized(self.machine.screen()) => Event::Resized(size),
             };
-            if matches!(&event, Event::Command(command) if !command.is_from_person())
-                || matches!(event, Event::Guest(Report::Settled(_) | Report::Observation(_)))
-            {
-                event = self.after_waiting_traffic(event).await?;
-            }
+            event = self.catch_up_before(event, guest).await?;
         }
     }
 
-    /// The agent's answers and the evidence must take in what the gateway has seen by then.
-    async fn after_waiting_traffic(&mut self, event: Event) -> Result<Event, Ending> {
-        for _ in 0..MAX_TRAFFIC_AHEAD {
-            let Some(Some(traffic)) = self.gateway.next().now_or_never() else { break };
-            self.process(Event::Traffic(traffic)).await?;
-            // The traffic has broken off the job that the report was for.
+    /// Input is checked against the screen's present size. The agent's answers and the evidence must also
+    /// take in what the gateway has seen by then.
+    async fn catch_up_before(&mut self, event: Event, guest: &impl Guest) -> Result<Event, Ending> {
+        let mut traffic_ahead = match &event {
+            Event::Command(command) if !command.is_from_person() => 0..MAX_TRAFFIC_AHEAD,
+            Event::Guest(Report::Settled(_) | Report::Observation(_)) => 0..MAX_TRAFFIC_AHEAD,
+            Event::Command(_) | Event::Guest(_) => 0..0,
+            _ => return Ok(event),
+        };
+        let mut resize = guest.resized(self.machine.screen()).now_or_never().map(Event::Resized);
+        while let Some(earlier) = resize.take().or_else(|| {
+            traffic_ahead.next().and_then(|_| self.gateway.next().now_or_never()?).map(Event::Traffic)
+        }) {
+            self.process(earlier).await?;
+            // The job that the report was for has been broken off.
             let is_cancelled = self.for_guest.iter().any(|effect| matches!(effect, GuestEffect::Cancel));
             if is_cancelled && matches!(event, Event::Guest(_)) {
                 return Ok(Event::Tick);
@@ -114,9 +119,15 @@ impl<W: Gateway, J: Journal> Shell<W, J> {
         self.submit(event);
         while let Some(effect) = self.effects.pop_front() {
             match effect {
-                Effect::Write(entry) => self.journal.write(entry).await?,
+                Effect::Write(entry) => {
+                    let written = self.journal.write(entry.clone()).await;
+                    written.inspect_err(|_| self.effects.push_front(Effect::Write(entry)))?
+                }
                 Effect::LookUp(query) => {
-                    let history = self.journal.look_up(query).await?;
+                    let request = if let Query::Writes { lock, .. } = query { lock } else { None };
+                    let mut history = self.journal.look_up(query).await?;
+                    history.has_client_gone =
+                        request.is_some_and(|ticket| self.gateway.has_client_gone(ticket));
                     self.submit(Event::History(history));
                 }
                 Effect::Guest(effect) => self.for_guest.push(effect),
@@ -141,6 +152,14 @@ impl<W: Gateway, J: Journal> Shell<W, J> {
     /// Writes down what is left once the guest has gone. A step or a request whose fate is not known by
     /// then becomes unknown. Each entry is tried even if another fails, and the first failure is given.
     pub async fn close(&mut self, ending: Ending) -> Result<(), Ending> {
+        // Each entry that was left depends on those before it, so none is written past a gap.
+        for effect in std::mem::take(&mut self.effects) {
+            if let Effect::Write(entry) = effect
+                && self.journal.write(entry).await.is_err()
+            {
+                break;
+            }
+        }
         let mut closed = self.write_down(Event::End(ending.clone())).await;
         if ending.is_limit {
             closed = closed.and(self.alert(AlertCause::LimitReached, ending.reason).await);

@@ -92,6 +92,10 @@ impl Gateway for GatewayLink {
         self.has_held_request.store(!self.held.is_empty(), Relaxed);
     }
 
+    fn has_client_gone(&self, ticket: Ticket) -> bool {
+        self.requests.get(&ticket).is_none_or(|inspection| inspection.client_gone.is_cancelled())
+    }
+
     fn set_cut(&mut self, is_cut: bool) {
         self.is_cut.send_replace(is_cut);
     }

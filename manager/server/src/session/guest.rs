@@ -79,6 +79,9 @@ impl VmGuest {
                 Some(manifest) => done(wait_until_ready(helper, screen, manifest).await),
                 None => Report::Done,
             },
+            Task::Resolve(_) if screen.is_closed() => {
+                Report::Failed(Error::Guest("the VM is frozen or gone".into()))
+            }
             Task::Resolve(step) => self
                 .action_for(&step)
                 .await

@@ -13,6 +13,8 @@ pub struct Memory {
     pub answered: HashMap<String, (blake3::Hash, Acted)>,
     /// It refuses the agent's next action, which was planned for an earlier screen.
     pub hand_back_notice: Option<String>,
+    /// A request that was held stops the running job's input, even if it has been decided since.
+    pub held_during_job: Option<String>,
     pub files_put: Inputs,
     pub why_pass_ended: Option<String>,
     /// How many times the gateway has refused the guest something.

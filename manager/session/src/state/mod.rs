@@ -116,7 +116,10 @@ impl State {
         match self.driver() {
             _ if self.phase.is_frozen() => Some(Obstacle::Frozen),
             Some(by) if sender == Sender::Agent => Some(Obstacle::TakenOver { by: by.clone() }),
-            _ => oldest.map(|approval| Obstacle::Approval(approval.id.clone())),
+            _ => {
+                let earlier = self.memory.held_during_job.as_ref().filter(|_| sender != Sender::Manager);
+                oldest.map(|approval| &approval.id).or(earlier).cloned().map(Obstacle::Approval)
+            }
         }
     }
 

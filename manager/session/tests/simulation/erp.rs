@@ -98,6 +98,10 @@ impl Gateway for FakeGateway {
         });
     }
 
+    fn has_client_gone(&self, ticket: Ticket) -> bool {
+        self.world.facts().desktops[self.session].hung_up.contains(&ticket)
+    }
+
     /// This wire stays whole, so the session must refuse for itself.
     fn set_cut(&mut self, _: bool) {}
 }

@@ -105,14 +105,14 @@ impl Guest for FakeGuest {
             let left = &mut self.world.facts().desktops[self.session].silent_tasks;
             std::mem::replace(left, left.saturating_sub(1)) > 0
         };
-        take(if is_silent {
-            2000
-        } else if let Task::Settle(_) = task {
-            40
-        } else {
-            3
-        })
-        .await;
+        let is_slow = self.world.facts().desktops[self.session].has_slow_input;
+        let time = match task {
+            _ if is_silent => 2000,
+            Task::Deliver(_) if is_slow => 500,
+            Task::Settle(_) => 40,
+            _ => 3,
+        };
+        take(time).await;
         Ok(match task {
             _ if is_silent => Report::Failed(Error::Guest("the guest helper does not answer".into())),
             Task::Resolve(_) => Report::Action(click(0)),

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use deskgate_api::{NewSession, Session};
+use deskgate_api::{Action, ApprovalState, NewSession, Session};
 use deskgate_gate::profile::Profile;
 use deskgate_session::{Command, Ending, Shell, Terms};
 use proptest::prelude::*;
@@ -22,7 +22,7 @@ use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
 use crate::erp::FakeGateway;
-use crate::guest::{FakeGuest, SCREEN};
+use crate::guest::{FakeGuest, SCREEN, click};
 use crate::journal::FakeJournal;
 use crate::moves::{Move, Seat, any_move};
 use crate::world::{Call, World, take};
@@ -100,6 +100,32 @@ async fn simulate(moves: Vec<(usize, Move, u64)>) -> World {
     world
 }
 
+fn run(moves: Vec<(usize, Move, u64)>) -> World {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+    runtime.unwrap().block_on(simulate(moves))
+}
+
+fn approval_states(world: &World) -> Vec<ApprovalState> {
+    world.facts().store.approvals.values().map(|approval| approval.state).collect()
+}
+
+#[test]
+fn a_batch_stops_at_a_held_request_even_if_that_is_rejected_before_the_input_ends() {
+    let book_then_type = Move::Act { by_person: false, actions: vec![click(4), Action::type_text("1")] };
+    let reject = Move::Decide { reviewer: "rita", approve: false };
+    let world = run(vec![(0, Move::SlowInput, 0), (0, book_then_type, 750), (0, reject, 0)]);
+    assert_eq!(approval_states(&world), [ApprovalState::Rejected]);
+    assert_eq!(world.facts().desktops[0].quantity, 0);
+}
+
+#[test]
+fn a_request_whose_client_hangs_up_while_the_decision_is_recorded_is_not_sent() {
+    let approve = Move::Decide { reviewer: "rita", approve: true };
+    let world = run(vec![(0, Move::Send(Call::Post), 100), (0, approve, 1), (0, Move::HangUp, 0)]);
+    assert_eq!(approval_states(&world), [ApprovalState::Withdrawn]);
+    assert!(world.facts().posted.is_empty());
+}
+
 #[test]
 fn nothing_held_happens_without_its_approval_or_twice_or_before_its_record() {
     let config =
@@ -109,12 +135,7 @@ fn nothing_held_happens_without_its_approval_or_twice_or_before_its_record() {
     let seen = RefCell::new(BTreeMap::<String, u32>::new());
     let result =
         TestRunner::new(config).run(&prop::collection::vec((session, any_move(), pause), 1..50), |moves| {
-            let runtime = tokio::runtime::Builder::new_current_thread()
-                .enable_time()
-                .start_paused(true)
-                .build()
-                .unwrap();
-            let world = runtime.block_on(simulate(moves));
+            let world = run(moves);
             let facts = world.facts();
             for approval in facts.store.approvals.values() {
                 let subject = if approval.evidence.request.is_some() { "request" } else { "step" };

@@ -33,6 +33,7 @@ pub enum Move {
     HangUp,
     ChangeField(u8),
     SwapButtons,
+    SlowInput,
     FallSilent {
         tasks: u8,
     },
@@ -68,7 +69,7 @@ pub fn any_move() -> impl Strategy<Value = Move> {
     ]);
     let disturbance = prop_oneof![
         6 => select(&[Move::Resume, Move::HandBack]),
-        4 => select(&[Move::Freeze, Move::TakeOver, Move::HangUp, Move::SwapButtons, Move::WaitPastExpiry]),
+        4 => select(&[Move::Freeze, Move::TakeOver, Move::HangUp, Move::SwapButtons, Move::SlowInput, Move::WaitPastExpiry]),
         1 => (0..4u8).prop_map(Move::ChangeField),
         1 => (1..3u8).prop_map(|tasks| Move::FallSilent { tasks }),
     ];
@@ -147,12 +148,14 @@ impl Seat {
             Move::Send(call) => _ = tokio::spawn(erp::send(self.world.clone(), self.session, call)),
             Move::HangUp => {
                 if let Some((ticket, wire)) = desktop.waiting.keys().next().zip(desktop.traffic.as_ref()) {
+                    desktop.hung_up.insert(*ticket);
                     let _ = wire.send(Traffic::ClientGone(*ticket));
                 }
             }
             Move::ChangeField(_) | Move::SwapButtons if desktop.is_being_relied_on => {}
             Move::ChangeField(quantity) => desktop.quantity = quantity,
             Move::SwapButtons => desktop.has_swapped_buttons ^= true,
+            Move::SlowInput => desktop.has_slow_input ^= true,
             Move::FallSilent { tasks } => desktop.silent_tasks = tasks,
             Move::Meet { fate, after } => {
                 facts.fates.extend(vec![Fate::Done; after].into_iter().chain([fate]))

@@ -53,10 +53,12 @@ pub struct Desktop {
     pub has_swapped_buttons: bool,
     /// Between the last look and the input, no manager could notice a change.
     pub is_being_relied_on: bool,
+    pub has_slow_input: bool,
     pub silent_tasks: u8,
     pub traffic: Option<mpsc::UnboundedSender<Traffic>>,
     /// Each request that waits in the gateway. Its client goes on once the sender is dropped.
     pub waiting: BTreeMap<Ticket, (Call, oneshot::Sender<()>)>,
+    pub hung_up: HashSet<Ticket>,
     pub last_ticket: Ticket,
     /// Only the events that were synced.
     pub recording: Vec<EventKind>,

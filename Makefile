@@ -56,7 +56,7 @@ test: prepare-tests
 test-full: prepare-tests package
 	@scripts/setup.sh full
 	$(PYTEST)
-	cargo test $(CARGO_FLAGS) --tests -- --include-ignored
+	cargo test $(CARGO_FLAGS) --tests --no-fail-fast -- --include-ignored
 
 FUZZ = mkdir -p target/fuzz/$(1) && cargo fuzz run --fuzz-dir tests/fuzz --target-dir target/fuzz --features fuzzer \
 	--sanitizer none --debug-assertions --codegen-units 16 $(1) target/fuzz/$(1) $(2) -- \

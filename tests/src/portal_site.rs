@@ -32,7 +32,7 @@ impl PortalSite {
         };
         let order = async |State(books): State<Shared>, body: String| {
             books.lock().unwrap().orders.push(body);
-            "Ordered"
+            Html("<title>Ordered</title><a href=/>Order more</a>")
         };
         let (books, listener) =
             (Shared::default(), tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());

@@ -98,6 +98,8 @@ async fn the_portal_browser_reads_one_origin_downloads_to_the_outbox_and_is_held
     assert_eq!(site.orders(), ["quantity=40"]);
     assert_eq!(desktop.alerts().await, [""; 0]);
 
+    // When a page arrives, Chromium drops what has been typed into the address bar.
+    desktop.find("link", "Order more").await;
     desktop.run(vec![Action::key("ctrl+l"), Action::type_text("https://other.test/\n")]).await;
     assert!(eventually("an alert", async || desktop.alerts().await.pop()).await.contains("other.test"));
 

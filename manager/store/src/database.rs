@@ -5,6 +5,7 @@ use crate::{Error, Result, Store, migrations, pools};
 impl Store {
     /// Takes a `sqlite://` or `postgres://` address, and migrates the database.
     pub async fn open(url: &str) -> Result<Self> {
+        let _turn = pools::turn_to_migrate(url).await?;
         let (pool, readers) = pools::connect(url).await?;
         migrations::all().run(&pool).await.map_err(Error::Migration)?;
         let store = Self { pool, readers, is_sqlite: pools::is_sqlite(url), subscribers: [].into() };

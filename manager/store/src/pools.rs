@@ -1,6 +1,6 @@
 //! The database's connections. Each kind of work has its own, so that a slow kind holds up no other.
 
-use std::fs::OpenOptions;
+use std::fs::{File, OpenOptions};
 use std::io::ErrorKind;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::PathBuf;
@@ -54,6 +54,16 @@ pub fn create_sqlite_file(url: &str) -> Result<()> {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(Error::File(file, error.to_string())),
         _ => Ok(()),
     }
+}
+
+/// PostgreSQL makes programs that migrate it take turns. For SQLite, a lock on its folder does.
+/// If the folder cannot be opened, connecting will say why.
+pub async fn turn_to_migrate(url: &str) -> Result<Option<File>> {
+    if !is_sqlite(url) {
+        return Ok(None);
+    }
+    let folder = File::open(sqlite_file(url)?.with_file_name(".")).ok();
+    Ok(tokio::task::spawn_blocking(|| folder.filter(|folder| folder.lock().is_ok())).await.ok().flatten())
 }
 
 /// The connections that write, and those that read.

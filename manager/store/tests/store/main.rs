@@ -26,6 +26,16 @@ async fn sqlite() {
 }
 
 #[tokio::test]
+async fn programs_that_open_a_new_database_at_once_all_succeed() {
+    let folder = tempfile::tempdir().unwrap();
+    let url = Store::sqlite_url(&folder.path().join("db"));
+    let (first, second, third) = tokio::join!(Store::open(&url), Store::open(&url), Store::open(&url));
+    for store in [first, second, third] {
+        store.unwrap().ping().await.unwrap();
+    }
+}
+
+#[tokio::test]
 async fn a_database_of_the_first_schema_opens_with_its_keys_still_taken() {
     let folder = tempfile::tempdir().unwrap();
     let url = Store::sqlite_url(&folder.path().join("db"));

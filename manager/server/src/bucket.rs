@@ -14,6 +14,10 @@ use tokio::io::AsyncWriteExt;
 
 use crate::config::Config;
 
+/// S3's limit for one object.
+const MAX_PARTS: u64 = 10_000;
+const MIN_PART_BYTES: u64 = 10 << 20;
+
 #[derive(Clone)]
 pub struct Bucket(Arc<dyn ObjectStore>);
 
@@ -42,7 +46,9 @@ impl Bucket {
     }
 
     pub async fn put(&self, key: &str, file: &Path) -> Result<()> {
-        let mut writer = BufWriter::new(self.0.clone(), key.into()).with_max_concurrency(2);
+        let part_bytes = part_bytes(tokio::fs::metadata(file).await?.len());
+        let mut writer =
+            BufWriter::with_capacity(self.0.clone(), key.into(), part_bytes).with_max_concurrency(2);
         let mut file = tokio::io::BufReader::with_capacity(1 << 20, tokio::fs::File::open(file).await?);
         tokio::io::copy_buf(&mut file, &mut writer).await?;
         writer.shutdown().await.with_context(|| format!("cannot store {key}"))
@@ -102,4 +108,19 @@ impl Bucket {
 
 fn key_of(image: &str, digest: &str, file: &Path) -> String {
     format!("images/{image}/{digest}/{}", file.file_name().unwrap_or_default().display())
+}
+
+fn part_bytes(file_bytes: u64) -> usize {
+    file_bytes.div_ceil(MAX_PARTS).next_multiple_of(1 << 20).max(MIN_PART_BYTES) as usize
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn any_image_fits_in_the_parts_that_s3_takes() {
+        for bytes in [0, 1, 98 << 30, (2 << 40) + (1 << 30)] {
+            let part = super::part_bytes(bytes) as u64;
+            assert!(bytes.div_ceil(part) <= 10_000 && (5 << 20..=5 << 30).contains(&part), "{bytes}");
+        }
+    }
 }

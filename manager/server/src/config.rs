@@ -127,6 +127,15 @@ impl Config {
         Ok(Self { folder: std::path::absolute(path)?.with_file_name(""), ..config })
     }
 
+    /// The files that it names.
+    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let secrets = (self.oidc.iter().flat_map(|oidc| &oidc.client_secret))
+            .chain(self.store.iter().map(|store| &store.secret_access_key))
+            .chain(self.webhooks.iter().map(|webhook| &webhook.secret));
+        let tls = self.tls.iter().flat_map(|tls| [tls.certificate.clone(), tls.key.clone()]);
+        tls.chain(secrets.filter_map(Secret::file)).map(|file| self.folder.join(file))
+    }
+
     pub async fn secret(&self, secret: &Secret) -> Result<String> {
         let secret = if let Secret::File(file) = secret {
             Secret::File(self.folder.join(file))

@@ -4,6 +4,7 @@
 //! `openidconnect` checks the ID token. The requests are made here, because its device flow polls until
 //! the person is done, whereas each call of a client must get one answer.
 
+mod claims;
 mod id_token;
 
 use std::sync::Mutex;
@@ -13,17 +14,15 @@ use anyhow::{Context, Result, ensure};
 use deskgate_api::{DeviceGrant, visible};
 use deskgate_client::tls;
 use deskgate_gate::rate::Rate;
-use deskgate_store::{ALL_PROFILES, Identity};
+use deskgate_store::Identity;
 use openidconnect::IssuerUrl;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::config::{Config, Oidc};
-use crate::tokens::{DEFAULT_TEAM, name};
 
 const DEVICE_GRANT: &str = "urn:ietf:params:oauth:grant-type:device_code";
-const VERIFIED: &str = "email_verified";
 const ANSWER_LIMIT: Duration = Duration::from_secs(15);
 const MAX_ANSWER_BYTES: usize = 1 << 20;
 /// Anyone can call the sign-in routes, and each call is passed on to the provider.
@@ -36,6 +35,8 @@ struct Discovery {
     token_endpoint: String,
     jwks_uri: String,
     userinfo_endpoint: Option<String>,
+    #[serde(default)]
+    scopes_supported: Vec<String>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -74,11 +75,6 @@ async fn read<T: DeserializeOwned>(request: reqwest::RequestBuilder) -> Result<T
     serde_json::from_slice(&body).with_context(|| {
         format!("it answered {}, with {:.200}", answer.status(), visible(&String::from_utf8_lossy(&body)))
     })
-}
-
-/// Some providers never give the claim, and some give it as a string.
-fn is_verified(claims: &Value) -> bool {
-    claims.get(VERIFIED).is_none_or(|claim| *claim == true || *claim == "true")
 }
 
 impl Provider {
@@ -125,14 +121,11 @@ impl Provider {
     }
 
     pub async fn begin(&self) -> Result<DeviceGrant, SignInError> {
-        let url = self
-            .discover()
-            .await?
-            .device_authorization_endpoint
-            .as_ref()
-            .context("it has no device flow")
-            .map_err(SignInError::Provider)?;
-        let scope = self.settings.scope.as_ref().map_or("openid email groups", |scope| &scope.0);
+        let discovery = self.discover().await?;
+        let url = discovery.device_authorization_endpoint.as_ref();
+        let url = url.context("it has no device flow").map_err(SignInError::Provider)?;
+        let usual = claims::usual_scope(&discovery.scopes_supported);
+        let scope = self.settings.scope.as_ref().map_or(&usual, |scope| &scope.0);
         read(self.post(url, &[("scope", scope)])).await.map_err(SignInError::Provider)
     }
 
@@ -147,7 +140,7 @@ impl Provider {
             Some(error) => Err(SignInError::Declined(error.to_owned())),
             None => {
                 let claims = self.claims(discovery, &answer).await.map_err(SignInError::Provider)?;
-                self.identity(&claims).map(Polled::Done).map_err(SignInError::NoRole)
+                claims::identity(&self.settings, &claims).map(Polled::Done).map_err(SignInError::NoRole)
             }
         }
     }
@@ -157,10 +150,7 @@ impl Provider {
         let keys = read(self.http.get(&discovery.jwks_uri)).await?;
         let claims = id_token::verified_claims(token, &discovery.issuer, &self.settings.client_id.0, keys)
             .context("its ID token is refused")?;
-        let [name_claim, groups_claim] = self.claim_names();
-        let mut wanted =
-            [name_claim, groups_claim].into_iter().chain((name_claim == "email").then_some(VERIFIED));
-        let lacks_some = wanted.any(|name| claims[name].is_null());
+        let lacks_some = claims::lacks_some(&self.settings, &claims);
         let (Some(url), Some(access), true) =
             (&discovery.userinfo_endpoint, answer["access_token"].as_str(), lacks_some)
         else {
@@ -170,51 +160,5 @@ impl Provider {
         ensure!(more.get("sub") == claims.get("sub"), "it described someone else");
         more.extend(claims.as_object().cloned().unwrap_or_default());
         Ok(more.into())
-    }
-
-    fn claim_names(&self) -> [&str; 2] {
-        let Oidc { name_claim, groups_claim, .. } = &self.settings;
-        [
-            name_claim.as_ref().map_or("email", |name| &name.0),
-            groups_claim.as_ref().map_or("groups", |name| &name.0),
-        ]
-    }
-
-    /// The first listed group that the person is in decides.
-    fn identity(&self, claims: &Value) -> Result<Identity> {
-        let [name_claim, groups_claim] = self.claim_names();
-        let principal = name(
-            claims[name_claim].as_str().with_context(|| format!("the provider gave no `{name_claim}`"))?,
-        )?;
-        ensure!(name_claim != "email" || is_verified(claims), "the address {principal} is not verified");
-        let groups = &claims[groups_claim];
-        let groups = groups.as_array().map_or(std::slice::from_ref(groups), Vec::as_slice);
-        let group = self.settings.groups.iter().find(|group| groups.iter().any(|own| *own == group.name.0));
-        let group = group.with_context(|| format!("{principal} is in no group that has a role here"))?;
-        Ok(Identity {
-            role: group.role.0,
-            principal,
-            team: name(group.team.as_deref().unwrap_or(DEFAULT_TEAM))?,
-            profiles: group.profiles.clone().unwrap_or(vec![ALL_PROFILES.into()]),
-            session: None,
-        })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::is_verified;
-
-    #[test]
-    fn only_a_true_or_absent_claim_passes_for_verified() {
-        assert!(is_verified(&json!({})));
-        for claim in [json!(true), json!("true")] {
-            assert!(is_verified(&json!({"email_verified": claim})), "{claim}");
-        }
-        for claim in json!([false, "false", "False", "no", "", 0, 1, null, [true], {}]).as_array().unwrap() {
-            assert!(!is_verified(&json!({"email_verified": claim})), "{claim}");
-        }
     }
 }

@@ -1,6 +1,7 @@
 """Each vendor's calls and results, checked against the types in its own SDK."""
 
 import collections.abc
+import copy
 import json
 import types
 import typing
@@ -51,7 +52,10 @@ def check_result(result):
             "computer_call_output": ComputerCallOutput,
             "message": Message,
         }
-        assert fits(result, kinds[result["type"]]), result
+        typed = copy.deepcopy(result)
+        # OpenAI's guide asks for this key, which its SDK's type lacks.
+        assert typed.get("output", {}).pop("detail", "original") == "original"
+        assert fits(typed, kinds[result["type"]]), result
     return result
 
 

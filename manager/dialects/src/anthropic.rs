@@ -1,6 +1,6 @@
 //! `computer_20241022`, `computer_20250124`, `computer_20251124` and `computer_toolset_20260801`.
 
-use deskgate_api::{Action, ActionStatus, Button, ButtonChange, Point, Rect};
+use deskgate_api::{Action, ActionStatus, Button, ButtonChange, Point, Rect, Size};
 use serde_json::{Value, json};
 
 use crate::arguments::{Arguments, click, required, scroll};
@@ -10,6 +10,13 @@ const TOOL: &str = "computer";
 const MAX_REPEAT: f64 = 100.0;
 /// The API demands these very words.
 const SKIPPED: &str = "Not executed: an earlier computer action in this turn failed.";
+
+/// Whether every model gets a picture of this size as it is. It sees one as tiles of 28 pixels a side.
+pub fn is_seen_unscaled(Size { width, height }: Size) -> bool {
+    width.max(height) <= 1568
+        && width.div_ceil(28) * height.div_ceil(28) <= 1568
+        && width * height <= 1_150_000
+}
 
 pub fn read(block: Value, screen_state: &mut ScreenState) -> Result<Option<Call>, String> {
     let in_toolset = !block["toolset_name"].is_null();

@@ -8,10 +8,21 @@ mod gemini;
 mod openai;
 
 pub use call::{Answer, Call, ScreenState, Wants};
-use deskgate_api::Vendor;
+use deskgate_api::{ScreenshotSettings, Size, Vendor};
 use serde_json::Value;
 
 const MAX_CALLS: usize = 100;
+
+/// Anthropic shrinks a large picture unasked, and its model then aims at the smaller one. So its pictures
+/// are shrunk here, where the clicks can be scaled back, unless the session has chosen a size.
+pub fn screenshots_for(vendor: Vendor, settings: ScreenshotSettings, screen: Size) -> ScreenshotSettings {
+    if vendor != Vendor::Anthropic || settings.max_width.or(settings.max_height).is_some() {
+        return settings;
+    }
+    let mut narrower =
+        (1..=screen.width).rev().map(|width| ScreenshotSettings { max_width: Some(width), ..settings });
+    narrower.find(|settings| anthropic::is_seen_unscaled(settings.scale(screen).shown)).unwrap_or(settings)
+}
 
 /// What a model emitted: one call, or a list in which anything but computer calls is passed over.
 pub struct Turn {

@@ -100,6 +100,10 @@ pub fn write((call, answer): (&Call, &Answer)) -> Value {
         "call_id": call.emitted["call_id"],
         "output": {"type": "computer_screenshot", "image_url": url},
     });
+    // Or the picture may be shrunk on its way to the model. The preview tool has no such setting.
+    if call.emitted["actions"].as_array().is_some_and(|batch| !batch.is_empty()) {
+        output["output"]["detail"] = "original".into();
+    }
     if answer.acknowledged {
         output["acknowledged_safety_checks"] = call.flags.clone().into();
     }

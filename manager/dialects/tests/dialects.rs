@@ -168,3 +168,24 @@ fn gemini_functions_read_the_same_in_every_envelope() {
         }
     }
 }
+
+#[test]
+fn only_anthropic_gets_a_large_screen_shrunk_and_its_clicks_land_where_it_saw_the_target() {
+    use deskgate_api::{Action, Point, ScreenshotSettings, Size, Vendor};
+    let scale = |vendor, max_width, [width, height]: [u32; 2]| {
+        let (settings, screen) =
+            (ScreenshotSettings { max_width, ..Default::default() }, Size { width, height });
+        deskgate_dialects::screenshots_for(vendor, settings, screen).scale(screen)
+    };
+    let shown = |vendor, max_width, screen| scale(vendor, max_width, screen).shown.width;
+    assert_eq!(shown(Vendor::Anthropic, None, [1280, 800]), 1280);
+    assert_eq!(shown(Vendor::Openai, None, [1920, 1080]), 1920);
+    assert_eq!(shown(Vendor::Anthropic, Some(1920), [1920, 1080]), 1920);
+
+    let scale = scale(Vendor::Anthropic, None, [1920, 1080]);
+    assert_eq!(scale.shown, Size { width: 1430, height: 804 });
+    let click = json!({"type": "tool_use", "id": "a", "name": "computer", "input": {"action": "left_click", "coordinate": [715, 402]}});
+    let turn =
+        Turn::read(Vendor::Anthropic, click, ScreenState { scale, pointer: Point { x: 0, y: 0 } }).unwrap();
+    assert_eq!(turn.calls[0].actions, Ok(vec![Action::click(Point { x: 960, y: 540 }, 1)]));
+}

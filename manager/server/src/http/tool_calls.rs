@@ -8,7 +8,7 @@ use axum::extract::{Path, Query};
 use deskgate_api::{
     Action, ActionBatch, ActionResult, ActionStatus, Approval, PictureOptions, Unrest, Vendor,
 };
-use deskgate_dialects::{Answer, Call, ScreenState, Turn, Wants};
+use deskgate_dialects::{Answer, Call, ScreenState, Turn, Wants, screenshots_for};
 use deskgate_gate::screen::check_batch;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -22,7 +22,7 @@ use super::desktop::take_screenshot;
 use super::queues::{self, PARSING};
 use super::{Problem, Shared, calls};
 use crate::manager::Manager;
-use crate::session::{Batch, Command, Handle};
+use crate::session::{Batch, Command, Handle, View};
 
 type Result<T> = std::result::Result<T, Problem>;
 
@@ -49,7 +49,8 @@ pub async fn run(
     if wait > Some(MAX_WAIT_SECONDS) {
         return Err(Problem::invalid(format!("`wait` is limited to {MAX_WAIT_SECONDS} seconds")));
     }
-    let (view, emitted) = (session.view()?, emitted?.0);
+    let (mut view, emitted) = (session.view()?.clone(), emitted?.0);
+    view.settings = screenshots_for(vendor, view.settings, view.screen.size());
     let stage = ScreenState { scale: view.scale(), pointer: view.screen.pointer() };
     let read = move || {
         let idempotency = key.map(|key| (key, blake3::hash(emitted.to_string().as_bytes())));
@@ -67,6 +68,7 @@ pub async fn run(
             caller: &caller,
             request: &request,
             session: &session,
+            view: &view,
             deadline,
             idempotency,
             batches: 0,
@@ -99,6 +101,7 @@ struct Run<'a> {
     caller: &'a Caller,
     request: &'a calls::Call,
     session: &'a Handle,
+    view: &'a View,
     deadline: Instant,
     idempotency: Option<(String, blake3::Hash)>,
     batches: usize,
@@ -131,7 +134,7 @@ fn picture_options(call: &Call) -> PictureOptions {
 
 impl Run<'_> {
     async fn turn(&mut self, calls: &[Call]) -> Result<Vec<Answer>> {
-        let view = self.session.view()?;
+        let view = self.view;
         let mistake_in = |call: &Call| {
             let batch = batch_of(call, call.actions.as_ref().map_err(String::clone)?, true);
             check_batch(&batch, view.screen.size(), view.hardware).and(view.check(&picture_options(call)))

@@ -40,7 +40,8 @@ finish() {
 }
 
 begin manager deskgate
-put lib/systemd/system "$part/deskgate.service"
+put lib/systemd/system "$part"/*.service "$part"/*.socket
+install -Dm644 "$part/deskgate-vm.apparmor" "$root/etc/apparmor.d/deskgate-vm"
 put etc/deskgate "$part/deskgate.toml"
 put usr/share/doc/deskgate docs/*.md
 put usr/share/doc/deskgate/pictures docs/pictures/*
@@ -55,7 +56,7 @@ for place in bash:bash-completion/completions/deskgate zsh:zsh/vendor-completion
     "$linux/deskgate" completions "${place%:*}" | install -Dm644 /dev/stdin "$root/usr/share/${place#*:}"
 done
 install -t "$root/DEBIAN" "$part/postinst" "$part/prerm"
-echo /etc/deskgate/deskgate.toml >"$root/DEBIAN/conffiles"
+printf '%s\n' /etc/deskgate/deskgate.toml /etc/apparmor.d/deskgate-vm >"$root/DEBIAN/conffiles"
 finish
 
 begin console deskgate-console deskgate-verify

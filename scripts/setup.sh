@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs whatever this Debian or Ubuntu machine lacks. Usage: setup.sh demo|bench|test|full
+# Installs whatever this Debian or Ubuntu machine lacks. Usage: setup.sh demo|bench|test|full|host
 set -euo pipefail
 export PATH="$PATH:/usr/sbin:/sbin:$HOME/.cargo/bin"
 cd "$(dirname "$0")/.."
@@ -13,6 +13,7 @@ packages=(
 case ${1:-} in
     demo) ;;
     bench) packages+=(libvirt-clients scrot imagemagick xvfb iproute2) ;;
+    host) packages+=(openssh-client git) ;;
     full)
         packages+=(ovmf swtpm swtpm-tools xorriso fdisk mtools syslinux syslinux-common)
         command -v chromium chromium-browser google-chrome >/dev/null || packages+=(chromium)
@@ -22,7 +23,7 @@ case ${1:-} in
         command -v pg_config >/dev/null && [ -x "$(pg_config --bindir)/initdb" ] || packages+=(postgresql)
         command -v npm >/dev/null || packages+=(nodejs npm)
         ;;
-    *) echo "usage: $0 demo|bench|test|full" >&2 && exit 2 ;;
+    *) echo "usage: $0 demo|bench|test|full|host" >&2 && exit 2 ;;
 esac
 
 as_root() {
@@ -62,6 +63,10 @@ elif ! grep -q "^$(id -un):" /etc/subuid; then
     # Building an image as an ordinary user takes a range of ids that nobody else has.
     first=$(awk -F: 'BEGIN { top = 100000 } $2 + $3 > top { top = $2 + $3 } END { print top }' /etc/subuid /etc/subgid)
     as_root usermod --add-subuids "$first-$((first + 65535))" --add-subgids "$first-$((first + 65535))" "$(id -un)"
+fi
+if [ -e /dev/kvm ] && [ ! -w /dev/kvm ] && getent group kvm >/dev/null; then
+    as_root usermod -a -G kvm "$(id -un)"
+    echo "You are now in the group kvm. Guests are emulated, and slow, until you log in again." >&2
 fi
 
 needed=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)

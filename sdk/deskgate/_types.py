@@ -69,6 +69,7 @@ class SessionInfo:
     end_reason: str | None = None
     labels: dict[str, str] = field(default_factory=dict, hash=False)
     posting: Posting | None = None
+    accelerator: str | None = None
 
     @classmethod
     def parse(cls, json: Json) -> Self:

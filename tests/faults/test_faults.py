@@ -86,7 +86,7 @@ def test_two_hundred_sessions_with_random_kills_leak_nothing_and_lose_nothing(si
         sum(word in verdict for verdict in verdicts) for word in ("whole and", "interrupted")
     )
     assert whole and interrupted and whole + interrupted == len(sessions)
-    assert not list(manager.home.glob("run/*/sockets"))
+    assert not list(manager.home.glob("run/*/"))
     print(f"{len(sessions)} sessions, {rounds} faults: {whole} whole, {interrupted} interrupted")
 
 

@@ -1,7 +1,7 @@
 """What the Python tests share. `make test` builds the programs and the images first."""
 
 from .demo import Demo
-from .guest import as_root, find, output, start_as_root
+from .guest import as_root, find, in_terminal, output, start_as_root
 from .machine import DESKGATE, PATIENCE_SECONDS, ROOT, eventually, processes, run_unshared
 from .manager import FILES, PROFILE, Manager, make_certificate
 
@@ -16,6 +16,7 @@ __all__ = [
     "as_root",
     "eventually",
     "find",
+    "in_terminal",
     "make_certificate",
     "output",
     "processes",

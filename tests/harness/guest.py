@@ -2,7 +2,7 @@
 
 import uuid
 
-from deskgate import DeskgateError
+from deskgate import DeskgateError, actions
 
 from .machine import eventually
 
@@ -31,3 +31,11 @@ def output(desktop, name):
 
 def as_root(desktop, script):
     return output(desktop, start_as_root(desktop, script))
+
+
+def in_terminal(desktop, script):
+    """Runs a script in the workbench's terminal, and gives what it printed."""
+    name = uuid.uuid4().hex[:8]
+    desktop.put_file(name, f"{{\n{script}\n}} >/tmp/{name} 2>&1; mv /tmp/{name} outbox\n".encode())
+    assert desktop.act(actions.type_text(f"bash inbox/{name}\n"), settle_seconds=0).done
+    return output(desktop, name)

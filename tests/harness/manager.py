@@ -5,6 +5,7 @@ import ssl
 import subprocess
 from contextlib import ExitStack
 from functools import cached_property
+from glob import glob
 
 import httpx
 from websockets.sync.client import connect
@@ -136,8 +137,7 @@ class Manager:
         return said.stdout + said.stderr
 
     def leftovers(self, session):
-        links = self.home.glob("run/*/sockets")
-        sockets = [path for link in links for path in link.glob(f"{session}.*")]
+        sockets = glob(f"/tmp/deskgate-vm.*/{session}.*")
         return [*self.home.glob(f"run/*/{session}.*"), *sockets, *processes(f"guest={session}")]
 
     def stream(self, path, token):

@@ -32,6 +32,12 @@ pub fn child_of(parent: Pid, word: &str) -> Pid {
     id_of(&processes().find(is_it).unwrap())
 }
 
+/// The folder of a running session's sockets.
+pub fn sockets_of(session: &str) -> PathBuf {
+    let mut folders = std::fs::read_dir("/tmp").unwrap().flatten().map(|entry| entry.path());
+    folders.find(|folder| folder.join(format!("{session}.vnc")).exists()).unwrap()
+}
+
 pub fn overlay_of(session: &str) -> Option<PathBuf> {
     let runs = std::fs::read_dir(deskgate_recordings::installation_home().unwrap().join("run")).unwrap();
     runs.flatten().map(|run| run.path().join(format!("{session}.qcow2"))).find(|overlay| overlay.exists())

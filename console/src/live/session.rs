@@ -212,6 +212,11 @@ impl LiveSession {
             "Session",
             &format!("{}, {}, since {}", session.id, session.profile, text::when(session.created)),
         );
+        match session.accelerator.as_deref() {
+            Some("tcg") => ui.notice(icon::WAITING, "Emulated without KVM, so it is slow", colours.caution),
+            Some(other) => ui.fact("Runs under", &other.to_uppercase()),
+            None => {}
+        }
         ui.separator();
         ui.split(
             26.0,

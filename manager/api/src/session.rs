@@ -68,6 +68,9 @@ pub struct Session {
     #[schemars(with = "Option<crate::TimeSchema>")]
     pub ended: Option<Timestamp>,
     pub end_reason: Option<String>,
+    /// `kvm`, or `tcg` for slow software emulation. It is known once the session is ready.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub accelerator: Option<String>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
     /// Why its recording may not be deleted.
@@ -111,6 +114,7 @@ impl Session {
             created: Timestamp::now(),
             ended: None,
             end_reason: None,
+            accelerator: None,
             labels: new.labels,
             legal_hold: None,
             recording_deleted: false,

@@ -2,15 +2,36 @@
 
 use std::path::Path;
 
-use anyhow::{Result, ensure};
-use deskgate_server::home::Home;
+use anyhow::{Context, Result, ensure};
+use deskgate_gate::profile::Secret;
+use deskgate_server::config::Config;
+use deskgate_server::home::{Home, new_id};
+use deskgate_server::images::boot::switch_on;
 use deskgate_vm::process::find_program;
-use deskgate_vm::{Accelerator, Hypervisor, Image, QemuUser, daemon_program};
+use deskgate_vm::{Hypervisor, Image, daemon_program};
+
+use crate::options::ProfileFolder;
+use crate::service::Service;
 
 const GIB: u64 = 1 << 30;
 const BUILD_SPACE_GIB: u64 = 5;
 /// This is the first release with `-netdev stream`.
 const OLDEST_QEMU: (u32, u32, u32) = (7, 2, 0);
+
+const BLANK_PDF: &[u8] = b"%PDF-1.1
+1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj
+2 0 obj<</Type/Pages/Kids[3 0 R]/Count 1>>endobj
+3 0 obj<</Type/Page/Parent 2 0 R/MediaBox[0 0 2 200]>>endobj
+trailer<</Root 1 0 R>>";
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    profiles: ProfileFolder,
+    /// Only tries what the manager needs, and leaves the last word to the caller
+    #[arg(long, hide = true)]
+    as_service: bool,
+}
 
 #[derive(Default)]
 struct Findings {
@@ -31,13 +52,35 @@ impl Findings {
         self.problems += 1;
     }
 
+    fn report(&mut self, tried: Result<()>) {
+        tried.unwrap_or_else(|error| self.problem(format_args!("{error:#}")));
+    }
+
+    async fn try_manager(&mut self, home: &Home, profiles: &ProfileFolder) {
+        let checked = check_home(self, home);
+        self.report(checked);
+        let checked = check_settings(self, home, profiles).await;
+        self.report(checked.context("the manager cannot use its settings"));
+        if find_program("pdftoppm").is_some() {
+            self.report(
+                deskgate_server::pdf::pages(BLANK_PDF).await.map(drop).context("a PDF cannot be drawn"),
+            );
+        }
+        let checked = check_hypervisor(self, home).await;
+        self.report(checked);
+    }
+
     fn check(&mut self, is_good: bool, what: &str, remedy: &str) {
         if is_good { self.good(what) } else { self.problem(format_args!("{what}: missing; {remedy}")) }
     }
 }
 
-pub async fn run(home: &Home) -> Result<()> {
+pub async fn run(home: &Home, options: Options) -> Result<()> {
     let mut findings = Findings::default();
+    if options.as_service {
+        findings.try_manager(home, &options.profiles).await;
+        std::process::exit(i32::from(findings.problems > 0));
+    }
     findings.check(
         daemon_program().is_some(),
         "libvirtd",
@@ -71,12 +114,15 @@ pub async fn run(home: &Home) -> Result<()> {
         findings.note("machines with UEFI or a TPM need more; apt install ovmf swtpm swtpm-tools");
     }
 
-    match check_home(&mut findings, home).await {
-        Ok(user) if can_start => check_hypervisor(&mut findings, home, &user)
-            .await
-            .unwrap_or_else(|error| findings.problem(format_args!("{error:#}"))),
-        Ok(_) => {}
-        Err(error) => findings.problem(format_args!("{error:#}")),
+    match Service::using(home) {
+        _ if !can_start => {}
+        Some(service) => {
+            findings.note("what follows is tried with the service's user, settings and limits");
+            if !service.run(&["doctor", "--as-service"]).await? {
+                findings.problem("the service cannot run sessions");
+            }
+        }
+        None => findings.try_manager(home, &options.profiles).await,
     }
     ensure!(findings.problems == 0, "problems to mend: {}", findings.problems);
     Ok(())
@@ -107,11 +153,14 @@ fn check_image_tools(findings: &mut Findings) {
     }
 }
 
-async fn check_home(findings: &mut Findings, home: &Home) -> Result<QemuUser> {
-    let user = QemuUser::from_environment()?;
-    user.check_reach(home.path()).await?;
-    home.private_folder("keys")?;
-    findings.good(format_args!("data goes to {}; QEMU runs as {}", home.path().display(), user.name()));
+fn check_home(findings: &mut Findings, home: &Home) -> Result<()> {
+    for name in ["keys", "state", "recordings"] {
+        let folder = home.private_folder(name)?;
+        tempfile::tempfile_in(&folder).with_context(|| {
+            format!("cannot write to {}; a restart of the service takes back root's files", folder.display())
+        })?;
+    }
+    findings.good(format_args!("data goes to {}", home.path().display()));
     let disk = nix::sys::statvfs::statvfs(home.path())?;
     match disk.blocks_available() * disk.fragment_size() / GIB {
         free if free < BUILD_SPACE_GIB => findings.problem(format_args!(
@@ -119,42 +168,100 @@ async fn check_home(findings: &mut Findings, home: &Home) -> Result<QemuUser> {
         )),
         free => findings.good(format_args!("{free} GiB free")),
     }
-    Ok(user)
+    Ok(())
 }
 
-async fn check_hypervisor(findings: &mut Findings, home: &Home, user: &QemuUser) -> Result<()> {
-    let hypervisor = Hypervisor::start(home.path()).await?;
-    let checked = async {
-        let version @ (major, minor, micro) = hypervisor.qemu_version().await?;
-        ensure!(
-            version >= OLDEST_QEMU,
-            "QEMU {major}.{minor} is too old; use 7.2 or later, as in Debian 12 and Ubuntu 24.04"
-        );
-        findings.good(format_args!("libvirt starts, with QEMU {major}.{minor}.{micro}"));
+/// Reads the files that the manager will read. It runs no secret's command.
+async fn check_settings(findings: &mut Findings, home: &Home, profiles: &ProfileFolder) -> Result<()> {
+    let config = Config::load()?;
+    let mut files: Vec<_> = config.files().collect();
+    match profiles.load(home) {
+        Ok(profiles) => {
+            for profile in profiles.values() {
+                let passwords = profile.accounts.iter().flat_map(|accounts| &accounts.get_ref().pool);
+                let secrets = profile.secrets.values().chain(passwords.map(|account| &account.password));
+                files.extend(secrets.filter_map(Secret::file));
+                files.extend(profile.egress().and_then(|egress| egress.ca_file.clone()));
+            }
+        }
+        Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(is_forbidden) => return Err(error),
+        Err(error) => findings.note(format_args!("{error:#}")),
+    }
+    for file in files {
+        std::fs::File::open(&file).with_context(|| {
+            format!(
+                "cannot read {}; for the service, give it the group deskgate and the mode 640",
+                file.display()
+            )
+        })?;
+    }
+    Ok(())
+}
 
-        let images = Image::list(home.path());
-        for image in &images {
-            match image.check_helper() {
-                Ok(()) => findings.good(format_args!("image {}", image.name)),
-                Err(error) => findings.note(error),
-            }
-        }
-        if images.is_empty() {
-            findings.note("no image is built yet; run `deskgate image build goods-receipt`");
-        }
-        match (Accelerator::kvm_obstacle(user).await, images.first()) {
-            (Some(obstacle), _) => {
-                findings.note(format_args!("guests will run under slow software emulation (TCG): {obstacle}"))
-            }
-            (None, None) => findings.note("KVM looks usable, but only booting an image can prove it"),
-            (None, Some(image)) => match hypervisor.accelerator(image).await? {
-                Accelerator::Kvm => findings.good("KVM boots a kernel"),
-                Accelerator::Tcg => findings.note("guests will run under slow software emulation (TCG)"),
-            },
-        }
-        Ok(())
-    };
-    let checked = checked.await;
+fn is_forbidden(error: &std::io::Error) -> bool {
+    error.kind() == std::io::ErrorKind::PermissionDenied
+}
+
+async fn check_hypervisor(findings: &mut Findings, home: &Home) -> Result<()> {
+    let hypervisor = Hypervisor::start(home.path()).await?;
+    let checked = check_machines(findings, home, &hypervisor).await;
     hypervisor.shut_down().await;
-    checked
+    checked.map_err(with_cure)
+}
+
+async fn check_machines(findings: &mut Findings, home: &Home, hypervisor: &Hypervisor) -> Result<()> {
+    let version @ (major, minor, micro) = hypervisor.qemu_version().await?;
+    ensure!(
+        version >= OLDEST_QEMU,
+        "QEMU {major}.{minor} is too old; use 7.2 or later, as in Debian 12 and Ubuntu 24.04"
+    );
+    findings
+        .good(format_args!("libvirt starts, with QEMU {major}.{minor}.{micro} as {}", hypervisor.user.name));
+    let accelerator = hypervisor.accelerator(None).await?;
+    hypervisor.start_bare_machine(accelerator, None).await.context("no VM starts")?;
+    match hypervisor.cause_of_emulation() {
+        Some(cause) => {
+            findings.note(format_args!("a VM starts, but under slow software emulation (TCG): {cause}"))
+        }
+        None => findings.good("a VM starts under KVM"),
+    }
+
+    let images = Image::list(home.path());
+    if images.is_empty() {
+        findings.note("no image is built yet; run `deskgate image build goods-receipt`");
+    }
+    for image in images {
+        let name = image.name.clone();
+        match image.check_helper() {
+            Ok(()) => match start_machine(hypervisor, image).await {
+                Ok(()) => findings.good(format_args!("image {name}: its VM starts and shows its screen")),
+                Err(error) => findings.problem(format_args!("image {name}: {:#}", with_cure(error))),
+            },
+            Err(error) => findings.note(error),
+        }
+    }
+    Ok(())
+}
+
+async fn start_machine(hypervisor: &Hypervisor, image: Image) -> Result<()> {
+    let template = hypervisor.cold_template(image).await?;
+    let machine = hypervisor.clone_template(&template, &new_id()?).await?;
+    switch_on(&machine, &template.image).await.map(drop)
+}
+
+/// For libvirt's words on faults of the host that are known.
+fn with_cure(error: anyhow::Error) -> anyhow::Error {
+    let said = format!("{error:#}");
+    if said.contains("Operation not permitted") && said.contains("qemu-system") {
+        anyhow::anyhow!(
+            "{said}. AppArmor refuses to start QEMU unless libvirt runs under deskgate's profile: run \
+             `apparmor_parser -r /etc/apparmor.d/deskgate-vm`, and keep AppArmorProfile in deskgate-vm@.service"
+        )
+    } else if said.contains("Permission denied") {
+        anyhow::anyhow!(
+            "{said}. QEMU's user must be able to read the images; `journalctl -k -g apparmor` shows whether AppArmor refused"
+        )
+    } else {
+        error
+    }
 }

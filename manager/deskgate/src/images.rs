@@ -1,7 +1,9 @@
 //! The commands for golden images.
 
 mod check;
+mod check_windows;
 pub mod command;
 mod edit;
 mod scaffold;
+mod trial;
 mod upgrade;

@@ -13,6 +13,7 @@ mod profile;
 mod recovery;
 mod remote;
 mod serve;
+mod service;
 mod signals;
 mod token;
 
@@ -39,7 +40,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Checks this host, and says how to mend each problem
-    Doctor,
+    Doctor(doctor::Options),
     /// Builds, imports, edits and checks golden images
     #[command(subcommand)]
     Image(images::command::Command),
@@ -81,7 +82,24 @@ enum Command {
     #[command(hide = true)]
     Manual { folder: PathBuf },
     #[command(name = deskgate_vm::SUPERVISE, hide = true)]
-    Supervise { command: Vec<std::ffi::OsString> },
+    Supervise { shared_folder: Option<PathBuf> },
+    /// Draws the PDF on standard input, for the service
+    #[command(hide = true)]
+    DrawPdf,
+}
+
+impl Command {
+    /// The others' files are the caller's, even if the home is the service's.
+    fn writes_to_home(&self) -> bool {
+        use images::command::Command::{Helper, New};
+        match self {
+            Self::Image(command) => !matches!(command, New { .. } | Helper { .. }),
+            Self::Audit(command) => matches!(command, audit::Command::Key(_)),
+            Self::Doctor(_) | Self::Serve(_) | Self::Token(_) | Self::Host(_) => true,
+            Self::Restore(_) | Self::CatchUp(_) | Self::Demo(_) => true,
+            _ => false,
+        }
+    }
 }
 
 #[derive(Subcommand)]
@@ -113,13 +131,18 @@ enum EgressCommand {
     },
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
+fn main() -> ExitCode {
     let cli = Cli::parse();
     // For the libraries that make their own clients.
     let _ = std::sync::Arc::unwrap_or_clone(deskgate_client::tls::provider()).install_default();
     log::start();
-    match run(cli.command).await {
+    let run = || {
+        if cli.command.writes_to_home() {
+            Home::locate()?.create_files_as_its_owner()?;
+        }
+        tokio::runtime::Runtime::new()?.block_on(run(cli.command))
+    };
+    match run() {
         Ok(code) => code,
         Err(error) => {
             eprintln!("deskgate: {error:#}");
@@ -143,7 +166,7 @@ async fn run(command: Command) -> Result<ExitCode> {
             clap_complete::generate(shell, &mut Cli::command(), "deskgate", &mut script);
             output::write_out(&script)
         }
-        Command::Doctor => doctor::run(&Home::locate()?).await,
+        Command::Doctor(options) => doctor::run(&Home::locate()?, options).await,
         Command::Image(command) => images::command::run(command).await,
         Command::Profile(ProfileCommand::Check { files }) => profile::check(&files),
         Command::Profile(ProfileCommand::Suggest { recording }) => audit::rules::suggest(&recording),
@@ -153,7 +176,8 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Egress(EgressCommand::List { profiles, json }) => {
             profile::list_egress(&profiles.load(&Home::locate()?)?, json)
         }
-        Command::Supervise { command } => deskgate_vm::supervise(&command),
+        Command::Supervise { shared_folder } => deskgate_vm::supervise(shared_folder.as_deref()),
+        Command::DrawPdf => deskgate_server::pdf::serve_one().await,
         Command::Serve(options) => serve::run(options).await,
         Command::Token(options) => token::run(options).await,
         Command::Login { url } => remote::log_in(&url).await,

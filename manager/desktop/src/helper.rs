@@ -183,6 +183,10 @@ impl Helper {
         ask!(self, Request::Repeat { on }, Reply::Done => ())
     }
 
+    pub async fn open_test_window(&self) -> Result<()> {
+        ask!(self, Request::TestWindow, Reply::Done => ())
+    }
+
     pub async fn limit(&self, processes: u32) -> Result<()> {
         ask!(self, Request::Limit { processes }, Reply::Done => ())
     }

@@ -125,6 +125,10 @@ impl Key {
         !matches!(self.0, F13..=F24 | 0xffac | UNICODE..)
     }
 
+    pub fn is_page_key(self) -> bool {
+        matches!(self.0, 0xff55 | 0xff56)
+    }
+
     /// Arrows, Home, End, the page keys, Backspace, Delete and Insert.
     pub fn moves_or_edits(self) -> bool {
         matches!(self.0, 0xff50..=0xff57 | 0xff08 | 0xffff | 0xff63)

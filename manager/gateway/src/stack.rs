@@ -28,6 +28,8 @@ use crate::packets::{self, Denial, GATEWAY_MAC, Handling};
 use crate::upstream::Upstream;
 use crate::{HOST_ADDRESS, Report, Route, relay};
 
+/// An emulated card or its driver may drop a shorter one, as real cards do.
+const MIN_FRAME_BYTES: usize = 60;
 const MAX_FRAME_BYTES: usize = 1 << 16;
 const MAX_CONNECTIONS: usize = 64;
 const BUFFER_BYTES: usize = 128 << 10;
@@ -128,7 +130,8 @@ impl Stack {
                 self.reports.send(Report::SentTooMuch).await.ok()?;
             }
             self.poll();
-            while let Some(frame) = self.queues.to_guest.pop_front() {
+            while let Some(mut frame) = self.queues.to_guest.pop_front() {
+                frame.resize(frame.len().max(MIN_FRAME_BYTES), 0);
                 wire.feed(Bytes::from(frame)).await.ok()?;
             }
             SinkExt::<Bytes>::flush(wire).await.ok()?;

@@ -2,13 +2,14 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::Write;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use deskgate_gateway::Authority;
 use deskgate_recordings::ledger::Ledger;
 use deskgate_store::Store;
+use nix::unistd::{User, geteuid, setfsgid, setfsuid};
 
 #[derive(Clone)]
 pub struct Home(PathBuf);
@@ -22,6 +23,22 @@ impl Home {
 
     pub fn path(&self) -> &Path {
         &self.0
+    }
+
+    /// For root: who owns this home, if that is somebody else, such as the service's user.
+    pub fn other_owner(&self) -> Option<User> {
+        let owner = User::from_uid(self.0.metadata().ok()?.uid().into()).ok()??;
+        (geteuid().is_root() && !owner.uid.is_root()).then_some(owner)
+    }
+
+    /// Root keeps its rights, but its new files are the owner's, who could not use them otherwise.
+    /// It holds for this thread and those that it starts later, and not for other programs.
+    pub fn create_files_as_its_owner(&self) -> Result<()> {
+        let Some(owner) = self.other_owner() else { return Ok(()) };
+        let rights = rustix::thread::capabilities(None)?;
+        setfsgid(owner.gid);
+        setfsuid(owner.uid);
+        Ok(rustix::thread::set_capabilities(None, rights)?)
     }
 
     pub fn private_folder(&self, name: &str) -> Result<PathBuf> {
@@ -88,7 +105,7 @@ pub fn host_name() -> Result<String> {
 /// Whoever runs a command on this host, as the ledger names them.
 pub fn local_user() -> String {
     let id = nix::unistd::getuid();
-    let name = nix::unistd::User::from_uid(id).ok().flatten().map_or(id.to_string(), |user| user.name);
+    let name = User::from_uid(id).ok().flatten().map_or(id.to_string(), |user| user.name);
     let through = std::env::var("SUDO_USER").map(|user| format!(" (sudo by {user})")).unwrap_or_default();
     format!("local user {name}{through}")
 }

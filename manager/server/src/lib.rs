@@ -17,6 +17,7 @@ pub mod http;
 pub mod images;
 pub mod manager;
 mod metrics;
+pub mod pdf;
 mod pool;
 pub mod profiles;
 mod recorder;

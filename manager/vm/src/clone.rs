@@ -13,7 +13,7 @@ impl Hypervisor {
     /// A paused clone. `name` must be new, short, and fit for a file name. Do not cancel this:
     /// a domain that libvirt is still creating would then live until the manager exits.
     pub async fn clone_template(&self, template: &Template, name: &str) -> Result<Machine> {
-        let mut machine = self.empty_machine(name);
+        let mut machine = self.empty_machine(name).await?;
         let [mut disk, mut nvram] =
             ["qcow2", NVRAM].map(|ending| self.run_folder().join(format!("{name}.{ending}")));
         let mut purpose = if template.is_cold() { Purpose::Cold } else { Purpose::Clone };
@@ -22,6 +22,9 @@ impl Hypervisor {
             purpose = Purpose::Maintenance { cd: edit.cd.as_deref(), is_unattended: edit.is_unattended };
             // libvirt's log is read once the machine has gone.
             machine.files.clear();
+            for log in [&self.log_of(name).await, &machine.sockets.console_log] {
+                self.create_for_qemu(log)?;
+            }
         } else {
             machine.overlay = Some(disk.clone());
             self.create_overlay(&disk, &template.disk()).await?;

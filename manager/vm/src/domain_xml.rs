@@ -39,6 +39,8 @@ pub struct Definition<'a> {
     pub disk: &'a Path,
     pub nvram: &'a Path,
     pub memory_file: &'a Path,
+    pub is_memory_read_only: bool,
+    pub is_amd_host: bool,
     pub sockets: &'a Sockets,
 }
 
@@ -55,16 +57,34 @@ fn only_if(condition: bool, xml: &str) -> &str {
     if condition { xml } else { "" }
 }
 
+fn cpu(accelerator: Accelerator, is_windows: bool, is_amd_host: bool) -> String {
+    // A guest that can run guests of its own reaches much more of the host's kernel.
+    let mut withheld = vec!["vmx", "svm"];
+    let (mode, model) = match accelerator {
+        Accelerator::Kvm => {
+            // KVM emulates this Intel register on AMD too, where recent Windows stops at finding it.
+            withheld.extend((is_windows && is_amd_host).then_some("arch-capabilities"));
+            ("mode='host-model'", "")
+        }
+        // Windows 11 needs SSE 4.2 and POPCNT.
+        Accelerator::Tcg if is_windows => ("check='none'", "<model>Westmere</model>"),
+        Accelerator::Tcg => ("check='none'", "<model>qemu64</model>"),
+    };
+    let withheld: String =
+        withheld.iter().map(|name| format!("<feature policy='disable' name='{name}'/>")).collect();
+    format!("<cpu {mode}>{model}{withheld}</cpu>")
+}
+
+fn domain_type(accelerator: Accelerator) -> &'static str {
+    if accelerator == Accelerator::Kvm { "kvm" } else { "qemu" }
+}
+
 impl Definition<'_> {
     pub fn to_xml(&self) -> String {
         let Manifest { memory_mib, vcpus, machine, .. } = self.manifest;
         let (is_windows, is_kvm) =
             (machine.kind == MachineKind::Windows, self.accelerator == Accelerator::Kvm);
-        let cpu = match is_kvm {
-            true => "<cpu mode='host-model'/>",
-            // Windows 11 needs SSE 4.2 and POPCNT.
-            false => only_if(is_windows, "<cpu check='none'><model>Westmere</model></cpu>"),
-        };
+        let cpu = cpu(self.accelerator, is_windows, self.is_amd_host);
         let features = [
             only_if(!is_kvm, &format!("<tcg><tb-cache unit='MiB'>{TRANSLATION_CACHE_MIB}</tb-cache></tcg>")),
             only_if(is_windows, &format!("<hyperv>{HYPER_V}{}</hyperv>", only_if(is_kvm, HYPER_V_WITH_KVM))),
@@ -94,7 +114,7 @@ impl Definition<'_> {
   <devices>{devices}</devices>
   <qemu:commandline>{arguments}</qemu:commandline>
 </domain>",
-            kind = if is_kvm { "kvm" } else { "qemu" },
+            kind = domain_type(self.accelerator),
             name = escape(self.name),
             windows = only_if(is_windows, &windows),
             os = self.os(),
@@ -222,7 +242,8 @@ impl Definition<'_> {
         match self.purpose {
             Purpose::Template => arguments.extend(memory("on")),
             Purpose::Clone => {
-                arguments.extend(memory("off").into_iter().chain([("-incoming", "defer".to_owned())]))
+                let share = if self.is_memory_read_only { "off,readonly=on,rom=off" } else { "off" };
+                arguments.extend(memory(share).into_iter().chain([("-incoming", "defer".to_owned())]))
             }
             Purpose::Cold => {}
             Purpose::Maintenance { is_unattended, .. } => {
@@ -237,18 +258,28 @@ impl Definition<'_> {
     }
 }
 
-/// A machine with only a kernel, whose first words on `console_log` show that KVM runs it.
-pub fn kvm_probe(name: &str, kernel: &Path, console_log: &Path) -> String {
+/// A machine with no disk. A kernel's first words on `console_log` show that it runs.
+pub fn bare_machine(
+    name: &str,
+    accelerator: Accelerator,
+    kernel: Option<&Path>,
+    console_log: &Path,
+) -> String {
+    let boot = |kernel| {
+        format!("<kernel>{}</kernel><cmdline>console=ttyS0 earlyprintk=serial</cmdline>", text(kernel))
+    };
     format!(
-        "<domain type='kvm'>
+        "<domain type='{}'>
   <name>{}</name>
   <memory unit='MiB'>256</memory>
-  <cpu mode='host-model'/>
-  <os><type arch='x86_64' machine='pc'>hvm</type><kernel>{}</kernel><cmdline>console=ttyS0</cmdline></os>
+  {}
+  <os><type arch='x86_64' machine='pc'>hvm</type>{}</os>
   <devices><serial type='file'><source path='{}'/></serial></devices>
 </domain>",
+        domain_type(accelerator),
         escape(name),
-        text(kernel),
+        cpu(accelerator, false, false),
+        kernel.map(boot).unwrap_or_default(),
         text(console_log),
     )
 }
@@ -258,13 +289,22 @@ mod tests {
     use super::*;
 
     #[test]
+    fn only_windows_under_kvm_on_amd_loses_the_intel_register() {
+        let loses = |accelerator, is_windows, is_amd| {
+            cpu(accelerator, is_windows, is_amd).contains("arch-capabilities")
+        };
+        assert!(loses(Accelerator::Kvm, true, true));
+        assert!(!loses(Accelerator::Kvm, true, false) && !loses(Accelerator::Kvm, false, true));
+    }
+
+    #[test]
     fn a_path_stays_one_value_in_xml_and_in_qemu_options() {
         let manifest = Manifest::parse(
             "memory_mib = 256\nvcpus = 1\nscreen = { width = 640, height = 480 }\nmachine.boot = 'uefi'",
         )
         .unwrap();
         let odd = Path::new("/a'<b>,share=on");
-        let sockets = Sockets::under(Path::new("/s"), "x");
+        let sockets = Sockets::new(Path::new("/s"), Path::new("/r"), "x");
         let (purpose, accelerator) = (Purpose::Clone, Accelerator::Tcg);
         let xml = Definition {
             name: "x",
@@ -275,6 +315,8 @@ mod tests {
             disk: odd,
             nvram: odd,
             memory_file: odd,
+            is_memory_read_only: false,
+            is_amd_host: false,
             sockets: &sockets,
         }
         .to_xml();

@@ -1,27 +1,29 @@
 //! The manager's handle on libvirt.
 
-use std::os::unix::fs::PermissionsExt;
+use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::json;
-use tokio::sync::{Mutex, OnceCell};
+use tokio::sync::{Mutex, watch};
 use tokio_util::task::TaskTracker;
 
+use crate::accelerator::KvmState;
 use crate::daemon::Daemon;
-use crate::domain_xml;
+use crate::daemon_folder::LOGS;
 use crate::libvirt::{Connection, Domain};
 use crate::process::qemu_img;
-use crate::{Accelerator, Image, Machine, QemuUser, RunFolder, Sockets};
+use crate::{Accelerator, Machine, QemuUser, RunFolder, Sockets};
 
-const KVM_PROBE_LIMIT: Duration = Duration::from_secs(15);
 const MIGRATION_LIMIT: Duration = Duration::from_secs(60);
 
 pub struct Hypervisor {
-    home: PathBuf,
-    pub(crate) user: QemuUser,
-    accelerator: OnceCell<Accelerator>,
+    pub user: QemuUser,
+    pub(crate) home: PathBuf,
+    pub(crate) kvm: watch::Sender<KvmState>,
+    pub(crate) trying_kvm: Mutex<()>,
     daemon: Mutex<Daemon>,
     clean_ups: TaskTracker,
     run: RunFolder,
@@ -29,16 +31,13 @@ pub struct Hypervisor {
 
 impl Hypervisor {
     pub async fn start(home: &Path) -> Result<Self> {
-        let user = QemuUser::from_environment()?;
-        user.check_reach(home).await?;
-        let accelerator =
-            OnceCell::new_with(Accelerator::from_environment()?.filter(|forced| *forced == Accelerator::Tcg));
-        let run = RunFolder::create(home).await?;
-        let daemon = Daemon::start(home, &run, &user).await?;
+        Accelerator::from_environment()?;
+        let (run, daemon) = (RunFolder::create(home).await?, Daemon::start(home).await?);
         Ok(Self {
+            user: daemon.user.clone(),
             home: home.to_owned(),
-            user,
-            accelerator,
+            kvm: watch::Sender::default(),
+            trying_kvm: Mutex::default(),
             daemon: Mutex::new(daemon),
             clean_ups: TaskTracker::new(),
             run,
@@ -51,7 +50,7 @@ impl Hypervisor {
         if !daemon.connection.is_alive().await {
             tracing::warn!("the libvirt daemon has stopped; starting another");
             daemon.stop().await;
-            *daemon = Daemon::start(&self.home, &self.run, &self.user).await?;
+            *daemon = Daemon::start(&self.home).await?;
         }
         Ok(daemon.connection.clone())
     }
@@ -72,70 +71,32 @@ impl Hypervisor {
         Ok((version / 1_000_000, version / 1000 % 1000, version % 1000))
     }
 
-    /// KVM if it boots the kernel of `image`, and otherwise TCG. Decided once.
-    pub async fn accelerator(&self, image: &Image) -> Result<Accelerator> {
-        let decide = async || {
-            let insisted = Accelerator::from_environment()?.is_some();
-            let obstacle = match Accelerator::kvm_obstacle(&self.user).await.filter(|_| !insisted) {
-                None => self.boot_under_kvm(image).await.err().map(|error| format!("{error:#}")),
-                obstacle => obstacle,
-            };
-            let Some(obstacle) = obstacle else { return Ok(Accelerator::Kvm) };
-            ensure!(!insisted, "DESKGATE_ACCELERATOR is kvm, but {obstacle}");
-            tracing::warn!(
-                "guests run under software emulation (TCG), many times slower than KVM: {obstacle}"
-            );
-            Ok(Accelerator::Tcg)
-        };
-        self.accelerator.get_or_try_init(decide).await.copied()
+    pub(crate) async fn log_of(&self, name: &str) -> PathBuf {
+        self.daemon.lock().await.folder.join(LOGS).join(format!("{name}.log"))
     }
 
-    /// Some hosts open `/dev/kvm` and run firmware, yet never start a kernel.
-    async fn boot_under_kvm(&self, image: &Image) -> Result<()> {
-        let folders = std::iter::once(image.folder.clone())
-            .chain(Image::list(&self.home).into_iter().map(|other| other.folder));
-        // With only imported images there is no kernel to try, and the processor's flags have to do.
-        let Some(kernel) = folders.map(|folder| folder.join("vmlinuz")).find(|kernel| kernel.exists()) else {
-            return Ok(());
-        };
-        let mut machine = self.empty_machine("probe");
-        let log = machine.sockets.console_log.clone();
-        machine.domain = Some(
-            self.connection().await?.create_paused(domain_xml::kvm_probe("probe", &kernel, &log)).await?,
-        );
-        machine.resume().await?;
-        let has_spoken =
-            async || Ok(String::from_utf8_lossy(&tokio::fs::read(&log).await?).contains("Linux version"));
-        poll(KVM_PROBE_LIMIT, has_spoken).await.context("a kernel does not start under KVM")
+    pub(crate) async fn empty_machine(&self, name: &str) -> Result<Machine> {
+        // A new daemon has a new folder.
+        self.connection().await?;
+        let files = vec![self.log_of(name).await, self.log_of(&format!("{name}-swtpm")).await];
+        let sockets = Sockets::new(&self.daemon.lock().await.folder, self.run.path(), name);
+        Ok(Machine { domain: None, sockets, overlay: None, files, clean_ups: self.clean_ups.clone() })
     }
 
-    pub(crate) fn log_of(&self, name: &str) -> PathBuf {
-        self.run.sockets().join(format!("cache/libvirt/qemu/log/{name}.log"))
-    }
-
-    pub(crate) fn empty_machine(&self, name: &str) -> Machine {
-        Machine {
-            domain: None,
-            sockets: Sockets::under(self.run.sockets(), name),
-            overlay: None,
-            files: vec![self.log_of(name), self.log_of(&format!("{name}-swtpm"))],
-            clean_ups: self.clean_ups.clone(),
-        }
+    /// What libvirt or QEMU create, the manager may be unable to read.
+    pub(crate) fn create_for_qemu(&self, path: &Path) -> Result<File> {
+        let file = File::create_new(path).with_context(|| format!("cannot create {}", path.display()))?;
+        self.user.allow_writing(path).map(|()| file)
     }
 
     pub(crate) async fn create_overlay(&self, overlay: &Path, backing: &Path) -> Result<()> {
-        qemu_img(&["create", "-q", "-f", "qcow2", "-F", "qcow2", "-b"], &[backing, overlay]).await?;
-        self.hand_to_qemu(overlay)
+        self.create_for_qemu(overlay)?;
+        qemu_img(&["create", "-q", "-f", "qcow2", "-F", "qcow2", "-b"], &[backing, overlay]).await.map(drop)
     }
 
     pub(crate) fn copy_for_qemu(&self, from: &Path, to: &Path) -> Result<()> {
         std::fs::copy(from, to).with_context(|| format!("cannot copy {}", from.display()))?;
-        self.hand_to_qemu(to)
-    }
-
-    fn hand_to_qemu(&self, file: &Path) -> Result<()> {
-        std::fs::set_permissions(file, std::fs::Permissions::from_mode(0o600))?;
-        self.user.give(file)
+        self.user.allow_writing(to)
     }
 
     /// Waits until each dropped machine is gone, and has let go of its disk.
@@ -149,6 +110,12 @@ impl Hypervisor {
         self.finish_clean_ups().await;
         self.daemon.lock().await.stop().await;
     }
+}
+
+/// A machine that was given up may still be on its way out, under its name.
+pub(crate) fn unique_name(kind: &str) -> String {
+    static MACHINES: AtomicU32 = AtomicU32::new(0);
+    format!("{kind}-{}", MACHINES.fetch_add(1, Relaxed))
 }
 
 pub(crate) async fn leave_memory_out_of_migration(domain: &Domain) -> Result<()> {

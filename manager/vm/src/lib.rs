@@ -6,6 +6,7 @@
 mod accelerator;
 mod clone;
 mod daemon;
+mod daemon_folder;
 mod domain_xml;
 mod hypervisor;
 mod image;
@@ -13,17 +14,18 @@ mod libvirt;
 mod machine;
 mod manifest;
 pub mod process;
+mod qemu_user;
 mod run_folder;
 mod seal;
 mod supervisor;
 mod template;
 
 pub use accelerator::Accelerator;
-pub use daemon::{QemuUser, daemon_program};
 pub use hypervisor::Hypervisor;
 pub use image::{Candidate, Image, Maintenance, check_image_name};
 pub use machine::{Machine, Sockets};
 pub use manifest::{Boot, Devices, HelperKind, MachineKind, MachineSettings, Manifest, Ready};
+pub use qemu_user::QemuUser;
 pub use run_folder::{RunFolder, create_open_folder, lock_file};
-pub use supervisor::{SUPERVISE, supervise};
+pub use supervisor::{SUPERVISE, daemon_program, supervise};
 pub use template::{Template, TemplateBuild, TemplateState};

@@ -31,6 +31,16 @@ impl Connection {
         blocking(move || connection.hyp_version()).await
     }
 
+    pub async fn libvirt_version(&self) -> Result<u32> {
+        let connection = self.0.clone();
+        blocking(move || connection.lib_version()).await
+    }
+
+    pub async fn offers_kvm(&self) -> Result<bool> {
+        let connection = self.0.clone();
+        Ok(blocking(move || connection.capabilities()).await?.contains("<domain type='kvm'"))
+    }
+
     /// The domain is destroyed when this connection closes, however that happens.
     pub async fn create_paused(&self, xml: String) -> Result<Domain> {
         let connection = self.0.clone();
@@ -51,6 +61,11 @@ impl Domain {
     pub async fn suspend(&self) -> Result<()> {
         let domain = self.0.clone();
         blocking(move || domain.suspend()).await
+    }
+
+    pub async fn processor_time(&self) -> Result<std::time::Duration> {
+        let domain = self.0.clone();
+        Ok(std::time::Duration::from_nanos(blocking(move || domain.info()).await?.cpu_time))
     }
 
     /// A transient domain that has stopped is unknown to libvirt, which then gives an error.

@@ -19,14 +19,15 @@ pub struct Sockets {
 }
 
 impl Sockets {
-    pub(crate) fn under(folder: &Path, name: &str) -> Self {
+    /// The console's log is quoted in errors, so it lies where QEMU's user cannot put a link in its place.
+    pub(crate) fn new(folder: &Path, run_folder: &Path, name: &str) -> Self {
         let path = |ending| folder.join(format!("{name}.{ending}"));
         Self {
             vnc: path("vnc"),
             network: path("net"),
             helper: path("helper"),
             migration: path("state"),
-            console_log: path("log"),
+            console_log: run_folder.join(format!("{name}.log")),
         }
     }
 }

@@ -16,21 +16,8 @@ pub fn find_program(name: &str) -> Option<PathBuf> {
     folders.map(|folder| folder.join(name)).find(|program| program.is_file())
 }
 
-/// Root can, and so can the packaged service, by a capability.
-pub fn can_change_user() -> bool {
-    const CAP_SETUID: u64 = 1 << 7;
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let rights =
-        status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("CapAmb:")?.trim(), 16).ok());
-    // Capabilities in a user namespace of one's own reach no other user.
-    let has_other_users =
-        std::fs::read_to_string("/proc/self/uid_map").is_ok_and(|map| !map.trim_end().ends_with(" 1"));
-    nix::unistd::geteuid().is_root()
-        || (has_other_users && rights.is_some_and(|rights| rights & CAP_SETUID != 0))
-}
-
-pub(crate) fn command_as(user: u32, group: u32, groups: &str, program: &Path) -> Command {
-    let mut command = Command::new("setpriv");
+pub(crate) fn command_as(user: u32, group: u32, groups: &str, program: &Path) -> std::process::Command {
+    let mut command = std::process::Command::new("setpriv");
     command.args([format!("--reuid={user}"), format!("--regid={group}")]);
     command.args([groups, "--inh-caps=-all", "--ambient-caps=-all"]).arg(program);
     command
@@ -41,11 +28,11 @@ pub fn unprivileged(program: &str, files: &[&Path]) -> Result<Command> {
     const NOBODY: u32 = 65534;
     let program =
         find_program(program).with_context(|| format!("{program} is missing; see `deskgate doctor`"))?;
-    if !can_change_user() {
+    if !nix::unistd::geteuid().is_root() {
         return Ok(Command::new(program));
     }
     files.iter().try_for_each(|file| std::os::unix::fs::chown(file, Some(NOBODY), Some(NOBODY)))?;
-    Ok(command_as(NOBODY, NOBODY, "--clear-groups", &program))
+    Ok(command_as(NOBODY, NOBODY, "--clear-groups", &program).into())
 }
 
 /// A program in a process group of its own: Ctrl-C does not reach it, and dropping this ends it.

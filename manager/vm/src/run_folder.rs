@@ -1,12 +1,11 @@
 //! What one manager process keeps on disk while it runs. The next one sweeps up after a crash.
 
-use std::fs::{self, DirBuilder, File, Permissions};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt, symlink};
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-const SOCKETS_LINK: &str = "sockets";
 const LOCK: &str = "lock";
 
 /// Waits for the lock on `path`, which lasts until the file is dropped.
@@ -38,7 +37,6 @@ pub fn create_open_folder(path: &Path) -> Result<()> {
 
 pub struct RunFolder {
     path: PathBuf,
-    sockets: PathBuf,
     _lock: File,
 }
 
@@ -56,25 +54,11 @@ impl RunFolder {
 
         let path = tempfile::Builder::new().prefix("").rand_bytes(10).tempdir_in(&parent)?.keep();
         fs::set_permissions(&path, Permissions::from_mode(0o711))?;
-        // A socket's path is limited to 107 bytes, which a home or TMPDIR may use up.
-        let sockets =
-            PathBuf::from(format!("/tmp/deskgate-{}", path.file_name().unwrap_or_default().display()));
-        // The link comes first, so that no crash leaves a folder that nothing names.
-        symlink(&sockets, path.join(SOCKETS_LINK))?;
-        if let Err(error) = DirBuilder::new().mode(0o700).create(&sockets) {
-            fs::remove_dir_all(&path)?;
-            return Err(error).with_context(|| format!("cannot create {}", sockets.display()));
-        }
-        Ok(Self { _lock: lock_file(&path.join(LOCK)).await?, path, sockets })
+        Ok(Self { _lock: lock_file(&path.join(LOCK)).await?, path })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
-    }
-
-    /// Private to QEMU's user.
-    pub(crate) fn sockets(&self) -> &Path {
-        &self.sockets
     }
 }
 
@@ -85,11 +69,7 @@ impl Drop for RunFolder {
 }
 
 fn remove(folder: &Path) {
-    for path in fs::read_link(folder.join(SOCKETS_LINK)).into_iter().chain([folder.to_owned()]) {
-        if let Err(error) = fs::remove_dir_all(&path)
-            && error.kind() != std::io::ErrorKind::NotFound
-        {
-            tracing::warn!(path = %path.display(), %error, "cannot remove a run folder");
-        }
+    if let Err(error) = fs::remove_dir_all(folder) {
+        tracing::warn!(path = %folder.display(), %error, "cannot remove a run folder");
     }
 }

@@ -1,23 +1,23 @@
 //! Memory templates: an image booted once, with no route to any host, and stopped for good.
 
-use std::fs::{self, File, Permissions};
-use std::os::unix::fs::{PermissionsExt, lchown};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
+use crate::accelerator::processor;
 use crate::domain_xml::{Definition, Purpose};
-use crate::hypervisor::{leave_memory_out_of_migration, wait_for_migration};
+use crate::hypervisor::{leave_memory_out_of_migration, unique_name, wait_for_migration};
 use crate::image::{DISK, NVRAM};
-use crate::process::log_tail;
+use crate::process::{find_program, log_tail};
 use crate::run_folder::{create_open_folder, lock_file};
 use crate::{Accelerator, Hypervisor, Image, Machine, Manifest, Sockets, seal};
 
 const PARTS: [&str; 4] = [DISK, "memory", "state", NVRAM];
 /// Written last: a folder without it is an unfinished template.
 const DIGEST: &str = "digest";
+const FIRST_QEMU_WITH_READ_ONLY_MEMORY: (u32, u32, u32) = (8, 2, 0);
 
 pub struct Template {
     pub image: Image,
@@ -26,6 +26,8 @@ pub struct Template {
     pub digest: String,
     folder: PathBuf,
     memory_file: PathBuf,
+    /// Older versions of QEMU open the memory file for writing, even to map it privately.
+    is_memory_read_only: bool,
 }
 
 impl Template {
@@ -57,6 +59,8 @@ impl Template {
             disk: Path::new(""),
             nvram: Path::new(""),
             memory_file: &self.memory_file,
+            is_memory_read_only: self.is_memory_read_only,
+            is_amd_host: processor("vendor_id") == "AuthenticAMD",
             sockets,
         }
     }
@@ -86,18 +90,18 @@ impl Hypervisor {
             image.name,
             image.digest
         );
-        let accelerator = self.accelerator(&image).await?;
+        let accelerator = self.accelerator(Some(&image)).await?;
         Ok(Template {
             folder: image.folder.clone(),
             image,
             accelerator,
             digest: String::new(),
             memory_file: PathBuf::new(),
+            is_memory_read_only: self.qemu_version().await? >= FIRST_QEMU_WITH_READ_ONLY_MEMORY,
         })
     }
 
-    /// A template fits one image, one QEMU version, one machine definition and one kind of processor.
-    /// A changed one is made again.
+    /// A template fits one image, one machine definition and one state of the host. A changed one is made again.
     pub async fn template(&self, image: Image) -> Result<TemplateState<'_>> {
         let mut template = self.cold_template(image).await?;
         // Only a helper can give a clone its own clock and randomness.
@@ -134,14 +138,12 @@ impl Hypervisor {
         if template.image.manifest.machine.firmware().is_some() {
             self.copy_for_qemu(&template.image.folder.join(NVRAM), &nvram)?;
         }
-        File::create(&template.memory_file)?.set_len(u64::from(template.image.manifest.memory_mib) << 20)?;
-        fs::set_permissions(&template.memory_file, Permissions::from_mode(0o600))?;
-        self.user.give(&template.memory_file)?;
+        let memory_bytes = u64::from(template.image.manifest.memory_mib) << 20;
+        self.create_for_qemu(&template.memory_file)?.set_len(memory_bytes)?;
 
-        // The machine of a build that was given up may still be on its way out.
-        static BUILDS: AtomicU32 = AtomicU32::new(0);
-        let name = format!("template-{}", BUILDS.fetch_add(1, Relaxed));
-        let mut machine = self.empty_machine(&name);
+        let name = unique_name("template");
+        let mut machine = self.empty_machine(&name).await?;
+        self.create_for_qemu(&machine.sockets.console_log)?;
         let definition =
             Definition { name: &name, disk: &disk, nvram: &nvram, ..template.definition(&machine.sockets) };
         machine.domain = Some(self.connection().await?.create_paused(definition.to_xml()).await?);
@@ -150,18 +152,22 @@ impl Hypervisor {
 
     /// Names all that a template depends on, but for its memory and its processors.
     async fn family_of(&self, template: &Template) -> Result<String> {
-        let cpu = if template.accelerator == Accelerator::Kvm {
-            fs::read_to_string("/proc/cpuinfo")?
-        } else {
-            String::new()
-        };
-        let cpu = cpu.lines().find(|line| line.starts_with("flags"));
+        // Under KVM, the host's kernel and microcode decide which features and registers the guest gets.
+        let kvm = (template.accelerator == Accelerator::Kvm).then(|| {
+            let kernel = fs::read_to_string("/proc/sys/kernel/osrelease").ok();
+            (kernel, ["model name", "microcode", "flags"].map(processor))
+        });
+        // A package can bring another program or firmware under the same version.
+        let firmware = template.image.manifest.machine.firmware().map(|[code, _]| code);
+        let files = [find_program("qemu-system-x86_64"), firmware]
+            .map(|path| path?.metadata().ok().map(|file| (file.len(), file.modified().ok())));
+        let versions = (self.qemu_version().await?, self.connection().await?.libvirt_version().await?);
         let (manifest, sockets) = (
             Manifest { memory_mib: 0, vcpus: 0, ..template.image.manifest.clone() },
-            Sockets::under(Path::new(""), ""),
+            Sockets::new(Path::new(""), Path::new(""), ""),
         );
         let definition = Definition { manifest: &manifest, ..template.definition(&sockets) }.to_xml();
-        let key = blake3::hash(format!("{:?} {cpu:?} {definition}", self.qemu_version().await?).as_bytes());
+        let key = blake3::hash(format!("{versions:?} {files:?} {kvm:?} {definition}").as_bytes());
         Ok(key.to_hex()[..12].to_owned())
     }
 }
@@ -185,7 +191,7 @@ impl TemplateBuild<'_> {
 
         // An `exec:` target would be simpler, but libvirt's sandbox kills a QEMU that forks.
         let listener = tokio::net::UnixListener::bind(socket)?;
-        self.hypervisor.user.give(socket)?;
+        self.hypervisor.user.allow_writing(socket)?;
         domain.monitor("migrate", json!({"uri": format!("unix:{}", socket.display())})).await?;
         let receive = async {
             let mut file = tokio::fs::File::create(template.device_state()).await?;
@@ -195,10 +201,10 @@ impl TemplateBuild<'_> {
         tokio::try_join!(receive, wait_for_migration(domain)).context("cannot save the template")?;
         domain.destroy().await?;
 
-        // Clones only read the disk. QEMU 7.2 opens the memory file for writing even to map it privately.
-        for path in [template.disk(), template.nvram()].into_iter().filter(|path| path.exists()) {
-            lchown(&path, Some(nix::unistd::geteuid().as_raw()), None)?;
-            fs::set_permissions(path, Permissions::from_mode(0o444))?;
+        let memory = template.is_memory_read_only.then(|| template.memory_file.clone());
+        for path in [template.disk(), template.nvram()].into_iter().chain(memory).filter(|path| path.exists())
+        {
+            self.hypervisor.user.allow_only_reading(&path)?;
         }
         for path in [&template.disk(), &template.memory_file] {
             tokio::fs::File::open(path).await?.sync_all().await?;

@@ -44,6 +44,38 @@ async fn a_receipt_in_the_win32_program_costs_one_approval_and_replays() {
 
 #[tokio::test]
 #[ignore = "run by make test-full"]
+async fn an_ability_that_failed_has_its_steps_held_until_a_check_finds_that_it_works() {
+    allow_long_run();
+    build_stock("win32");
+    let (stock, copy) = (disk_of("win32"), disk_of("test-win32"));
+    let _ = deskgate(&["image", "remove", "test-win32"]).output();
+    let version = copy.parent().unwrap().with_file_name("copy");
+    std::fs::create_dir_all(&version).unwrap();
+    std::os::unix::fs::symlink("copy", version.with_file_name("current")).unwrap();
+    for part in ["disk.qcow2", "vmlinuz", "initrd"] {
+        std::fs::copy(stock.with_file_name(part), version.join(part)).unwrap();
+    }
+    let record = std::fs::read_to_string(stock.with_file_name("image.json")).unwrap();
+    std::fs::write(version.join("image.json"), record.replacen('{', r#"{"lacks": ["scaling"],"#, 1)).unwrap();
+
+    let manager = Manager::serve(&[("test.toml", "image = 'test-win32'\n[screen]")]);
+    let click_in_a_field = async || {
+        let desktop = Desktop::start(&manager, "test").await;
+        let result = desktop.attempt(desktop.on("text", "Supplier", 1).await).await;
+        desktop.end().await;
+        result.status
+    };
+    assert_eq!(click_in_a_field().await, ActionStatus::Held);
+    let check =
+        deskgate(&["image", "check", "test-win32", "--watch=0"]).current_dir(manager.folder()).output();
+    let said = String::from_utf8(check.unwrap().stdout).unwrap();
+    println!("{said}");
+    assert!(said.contains("the Windows helper: 7 of 7 abilities work"));
+    assert_eq!(click_in_a_field().await, ActionStatus::Done);
+}
+
+#[tokio::test]
+#[ignore = "run by make test-full"]
 async fn without_a_helper_an_entry_costs_one_approval_and_an_unknown_screen_holds_every_key() {
     build_stock("green-screen");
     let demo = Demo::start();
@@ -80,6 +112,7 @@ async fn the_offline_workbench_runs_code_and_has_no_host() {
 #[tokio::test]
 #[ignore = "run by make test-full"]
 async fn the_portal_browser_reads_one_origin_downloads_to_the_outbox_and_is_held_when_it_sends() {
+    allow_long_run();
     build_stock("portal");
     let site = PortalSite::start().await;
     let (port, pem) = crate::tls::tls_front("portal.test", &site.address).await;
@@ -87,6 +120,8 @@ async fn the_portal_browser_reads_one_origin_downloads_to_the_outbox_and_is_held
     let profile = stock_profile("portal", &[]).replace("\"https\" }]", &format!("\"https\", {to_site}"));
     let manager = Manager::serve(&[("portal.toml", &profile), ("site.pem", &pem)]);
     let desktop = Desktop::start(&manager, "portal").await;
+    // Looking for controls would take the guest's processor, and Chromium gives its TLS handshake only 30 s.
+    eventually("the first visit", async || (site.first_visits() == 1).then_some(())).await;
     desktop.click("link", "Invoice", 1).await;
     assert_eq!(desktop.output("invoice.csv").await, "total,96");
 
@@ -104,8 +139,11 @@ async fn the_portal_browser_reads_one_origin_downloads_to_the_outbox_and_is_held
     assert!(eventually("an alert", async || desktop.alerts().await.pop()).await.contains("other.test"));
 
     let next = Desktop::start(&manager, "portal").await;
+    eventually("a visit without the last session's cookie", async || {
+        (site.first_visits() == 2).then_some(())
+    })
+    .await;
     next.find("link", "Invoice").await;
-    assert_eq!(site.first_visits(), 2, "a cookie outlived its session");
 }
 
 /// The descriptions of the transactions in GnuCash's book.

@@ -73,12 +73,13 @@ async fn a_vm_dies_with_its_manager_and_a_restart_closes_its_books() {
     let desktop = Desktop::start(&manager, "test").await;
     let review = ActionBatch { actions: vec![Action::key("a")], review: true, ..Default::default() };
     let held = desktop.agent.act_batch(&desktop.id, &review).await.unwrap().remove(0).approval.unwrap();
-    let sockets = std::fs::read_link(overlay_of(&desktop.id).unwrap().with_file_name("sockets")).unwrap();
+    let sockets = sockets_of(&desktop.id);
     manager.process.stop(Signal::SIGKILL);
     eventually("the VM to go", async || qemu_of(&desktop.id).is_none().then_some(())).await;
 
     let manager = manager.crash_and_restart();
-    assert!(!overlay_exists(&desktop.id) && !sockets.exists());
+    assert!(!overlay_exists(&desktop.id));
+    eventually("its sockets to go", async || (!sockets.exists()).then_some(())).await;
     assert_eq!(manager.auditor.session(&desktop.id).await.unwrap().state, SessionState::Ended);
     assert_eq!(manager.auditor.approval(&held).await.unwrap().state, ApprovalState::Expired);
     assert!(desktop.verified().contains("interrupted"), "{}", desktop.verified());

@@ -113,6 +113,7 @@ fn answer(
             Request::Buttons { changes } => {
                 observer.display.change_buttons(&changes).map(|()| Reply::Done)?
             }
+            Request::TestWindow => bail!("only the Windows helper has a test window"),
             Request::Repeat { on } => observer.display.set_repeat(on).map(|()| Reply::Done)?,
             Request::Rest { limit_ms } => {
                 Reply::Activity(observer.display.rest(Duration::from_millis(limit_ms.into()))?)

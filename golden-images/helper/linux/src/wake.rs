@@ -24,17 +24,22 @@ pub fn wake(unix_ms: i64, entropy: [u8; 32]) -> Result<()> {
 }
 
 /// Adds to the bundle that OpenSSL, GnuTLS and curl read on Debian. The image's own script serves
-/// programs with a store of their own.
+/// programs with a store of their own. Without one, Java's store gets it too.
 pub fn trust(certificate_pem: &str) -> Result<()> {
     const SCRIPT: &str = "/etc/deskgate/on-trust";
+    const KEYTOOL: &str = "/usr/bin/keytool";
     const CERTIFICATE: &str = "/run/deskgate-authority.pem";
     std::fs::create_dir_all("/etc/ssl/certs")?;
     let mut bundle = File::options().append(true).create(true).open("/etc/ssl/certs/ca-certificates.crt")?;
     bundle.write_all(certificate_pem.as_bytes())?;
-    if std::fs::exists(SCRIPT)? {
-        std::fs::write(CERTIFICATE, certificate_pem)?;
-        let status = std::process::Command::new(SCRIPT).arg(CERTIFICATE).status()?;
-        anyhow::ensure!(status.success(), "{SCRIPT} failed: {status}");
-    }
+    let (program, flags) = match (std::fs::exists(SCRIPT)?, std::fs::exists(KEYTOOL)?) {
+        (true, _) => (SCRIPT, ""),
+        (_, true) => (KEYTOOL, "-importcert -cacerts -storepass changeit -noprompt -alias deskgate -file"),
+        _ => return Ok(()),
+    };
+    std::fs::write(CERTIFICATE, certificate_pem)?;
+    let status =
+        std::process::Command::new(program).args(flags.split_whitespace()).arg(CERTIFICATE).status()?;
+    anyhow::ensure!(status.success(), "{program} failed: {status}");
     Ok(())
 }

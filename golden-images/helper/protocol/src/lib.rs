@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 /// Raise it with each change to a helper, so that `deskgate image upgrade` installs that change.
 pub const VERSION: u32 = 5;
-/// The helper of the first release. It knows every request but [`Request::Version`].
+/// The helper of the first release. It knows neither [`Request::Version`] nor [`Request::TestWindow`].
 pub const OLDEST_VERSION: u32 = 4;
 /// How a helper's [`Reply::Failed`] begins when the request is newer than it is. Released helpers use these words.
 pub const UNKNOWN_REQUEST: &str = "this helper does not know the request";
@@ -104,6 +104,8 @@ pub enum Request {
     Keys {
         changes: Vec<(u8, bool)>,
     },
+    /// Opens the helper's own [`test_window`]. Windows only.
+    TestWindow,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -264,6 +266,29 @@ pub mod role {
         TEXT,
         WINDOW,
     ];
+}
+
+/// What is in the window that `deskgate image check` tries the Windows helper on.
+pub mod test_window {
+    pub const TITLE: &str = "deskgate check";
+    /// An empty field.
+    pub const NOTE: &str = "Note";
+    /// A field with the guest's time when the window opened, in seconds since 1970.
+    pub const CLOCK: &str = "Clock";
+    /// A field with the name of the button or menu item that was activated last.
+    pub const LAST_COMMAND: &str = "Last command";
+    pub const DEFAULT_BUTTON: &str = "Confirm";
+    /// The only item of the menu that Alt+M opens.
+    pub const MENU_ITEM: &str = "Mark";
+    /// A small check box, far from the screen's origin.
+    pub const CORNER: &str = "Corner";
+    /// The value of a field on a tab that does not show.
+    pub const HIDDEN_VALUE: &str = "out of sight";
+    pub const COLUMNS: [&str; 2] = ["Line", "Double"];
+    /// Each row has its number, from 1, and twice that.
+    pub const ROWS: usize = 2000;
+    /// The window copies this file from the inbox to the outbox.
+    pub const FILE: &str = "check ü.txt";
 }
 
 /// Whether `name` is one plain file name on every platform. Both ends check.

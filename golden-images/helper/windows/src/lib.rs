@@ -1,7 +1,12 @@
 //! A window as a tree of controls, whichever of Windows' three interfaces described it, and what
 //! the manager's questions mean for such a tree. Nothing here calls Windows.
 
-use deskgate_helper_protocol::{Bounds, Control, Field, Form, Table, Value, role};
+mod grid;
+mod top_level;
+
+use deskgate_helper_protocol::{Bounds, Control, Field, Form, Value, role};
+
+pub use crate::top_level::TopLevel;
 
 /// The role of a table's row, which is never reported.
 pub const ROW: &str = "row";
@@ -21,6 +26,8 @@ pub struct Node {
     /// The frontmost first.
     pub children: Vec<Node>,
     pub unread_rows: u32,
+    /// How many rows a grid says that it has, or 0.
+    pub row_count: usize,
 }
 
 pub fn contains(bounds: Bounds, x: i32, y: i32) -> bool {
@@ -106,6 +113,23 @@ impl Node {
         self.showing().into_iter().find(is_wanted).map(|node| node.control.clone())
     }
 
+    /// A menu bar of Windows Forms takes the keys after Alt, while the focus stays in a field.
+    pub fn has_chosen_menu_item(&self) -> bool {
+        self.showing().iter().any(|node| node.is_focused && node.is(&[role::MENU_ITEM, role::MENU]))
+    }
+
+    /// Whether it has tabs, and no fields in its `hidden_windows`, where their pages would be. Leaving a tab
+    /// then takes its edits out of the form.
+    pub fn lacks_other_tabs(&self, hidden_windows: &[Self]) -> bool {
+        self.all().iter().filter(|node| node.is(&[role::TAB])).count() > 1
+            && !hidden_windows.iter().any(Self::has_content)
+    }
+
+    /// Even an opaque window has a title bar with buttons, so only fields and tables count.
+    pub fn has_content(&self) -> bool {
+        self.all().iter().any(|node| node.is_field() || node.is(&[role::TABLE]))
+    }
+
     /// The values of the showing fields with these labels, if all are there.
     pub fn identity(&self, labels: &[String]) -> Option<Vec<String>> {
         let showing = self.showing();
@@ -126,39 +150,18 @@ impl Node {
             .sort_by_key(|field| field.value.bounds.map_or((i32::MAX, 0), |bounds| (bounds.y, bounds.x)));
     }
 
+    fn value(&self, shows: bool) -> Value {
+        let text = self.control.value.clone().unwrap_or_else(|| self.control.name.clone());
+        Value { text, unit: String::new(), bounds: (shows && !self.is_hidden).then_some(self.control.bounds) }
+    }
+
     fn gather(&self, form: &mut Form, section: &str, shows: bool) {
         let shows = shows && !self.is_hidden;
-        let value = |node: &Self, shows: bool| Value {
-            text: node.control.value.clone().unwrap_or_else(|| node.control.name.clone()),
-            unit: String::new(),
-            bounds: (shows && !node.is_hidden).then_some(node.control.bounds),
-        };
         if self.is_field() {
-            let text = self.control.value.clone().unwrap_or_default();
-            form.fields.push(Field {
-                section: section.into(),
-                label: self.control.name.clone(),
-                value: Value { text, ..value(self, shows) },
-            });
+            let value = Value { text: self.control.value.clone().unwrap_or_default(), ..self.value(shows) };
+            form.fields.push(Field { section: section.into(), label: self.control.name.clone(), value });
         } else if self.is(&[role::TABLE]) {
-            let is_header = |node: &&Self| node.is(&[role::COLUMN_HEADER]);
-            let mut columns: Vec<_> =
-                self.all().into_iter().filter(is_header).map(|header| header.control.name.clone()).collect();
-            let rows = self
-                .children
-                .iter()
-                .filter(|row| row.is(&[ROW]) && !row.children.iter().any(|cell| is_header(&cell)));
-            let mut rows: Vec<Vec<_>> = rows
-                .map(|row| match row.children.as_slice() {
-                    [] => vec![value(row, shows)],
-                    cells => cells.iter().map(|cell| value(cell, shows && !row.is_hidden)).collect(),
-                })
-                .collect();
-            let unread_rows = self.unread_rows + rows.len().saturating_sub(MAX_TABLE_ROWS) as u32;
-            rows.truncate(MAX_TABLE_ROWS);
-            let widest = rows.iter().map(Vec::len).max().unwrap_or(0);
-            columns.extend((columns.len()..widest).map(|index| format!("Column {}", index + 1)));
-            form.tables.push(Table { section: section.into(), columns, rows, unread_rows });
+            form.tables.push(grid::read(self, section, shows));
         } else {
             self.children.iter().for_each(|child| child.gather(form, section, shows));
         }
@@ -200,6 +203,27 @@ mod tests {
             vec![node(role::PANEL, "Frame", [0, 0, 50, 50], vec![]), hidden, button],
         );
         assert_eq!([15, 40].map(|at| window.at(at, at).name), ["Post", "Frame"]);
+    }
+
+    #[test]
+    fn a_chosen_menu_item_and_missing_tabs_are_noticed() {
+        let part = |role, name| node(role, name, [0, 0, 9, 9], vec![]);
+        let field = Node { is_focused: true, ..part(role::TEXT, "Quantity") };
+        let tabs = Node {
+            children: vec![part(role::TAB, "Lines"), part(role::TAB, "Notes")],
+            ..part(role::TAB_LIST, "")
+        };
+        let mut window =
+            Node { children: vec![part(role::MENU_ITEM, "Post"), field, tabs], ..part(role::WINDOW, "") };
+        assert!(!window.has_chosen_menu_item());
+        window.children[0].is_focused = true;
+        assert!(window.has_chosen_menu_item());
+
+        window.children.push(Node { is_hidden: true, ..part(role::TEXT, "Scrolled away") });
+        let page = Node { children: vec![part(role::TEXT, "Note")], ..part(role::PANEL, "") };
+        assert!(
+            window.lacks_other_tabs(&[part(role::BUTTON, "Hidden")]) && !window.lacks_other_tabs(&[page])
+        );
     }
 
     #[test]

@@ -5,16 +5,18 @@
 // Every call into Windows is unsafe. Each passes handles and local buffers with their own lengths.
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
+mod dialog;
+
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpStream;
 use std::sync::Mutex;
 
 use windows::Win32::Foundation::{HWND, LPARAM, WPARAM};
-use windows::Win32::Graphics::Gdi::{CreateFontIndirectW, LOGFONTW};
-use windows::Win32::UI::Controls::*;
-use windows::Win32::UI::Input::KeyboardAndMouse::SetFocus;
+use windows::Win32::UI::Controls::{LVM_GETNEXTITEM, LVNI_SELECTED};
 use windows::Win32::UI::WindowsAndMessaging::*;
-use windows::core::{HSTRING, PWSTR, w};
+use windows::core::{HSTRING, w};
+
+use crate::dialog::{Dialog, FIELD, LIST, Part, STOP};
 
 const SUPPLIER: i32 = 101;
 const REFERENCE: i32 = 102;
@@ -26,10 +28,7 @@ const REMOVE: i32 = 107;
 const POST: i32 = 108;
 const STATUS: i32 = 109;
 
-const STOP: u32 = WS_TABSTOP.0;
-const FIELD: u32 = STOP | WS_BORDER.0 | ES_AUTOHSCROLL as u32;
-/// The class, text, id, style and place of each, in the order of Tab.
-const CONTROLS: [(&str, &str, i32, u32, [i32; 4]); 13] = [
+const CONTROLS: [Part; 13] = [
     ("Static", "&Supplier:", 0, 0, [16, 20, 90, 20]),
     ("Edit", "", SUPPLIER, FIELD, [110, 16, 300, 24]),
     ("Static", "&Reference:", 0, 0, [16, 54, 90, 20]),
@@ -39,13 +38,7 @@ const CONTROLS: [(&str, &str, i32, u32, [i32; 4]); 13] = [
     ("Static", "&Quantity:", 0, 0, [430, 104, 76, 20]),
     ("Edit", "", QUANTITY, FIELD, [510, 100, 80, 24]),
     ("Button", "&Add line", ADD, STOP | BS_DEFPUSHBUTTON as u32, [604, 98, 110, 28]),
-    (
-        "SysListView32",
-        "",
-        GRID,
-        STOP | WS_BORDER.0 | LVS_REPORT | LVS_SINGLESEL | LVS_SHOWSELALWAYS,
-        [16, 140, 698, 240],
-    ),
+    ("SysListView32", "", GRID, LIST, [16, 140, 698, 240]),
     ("Button", "Re&move line", REMOVE, STOP, [16, 394, 120, 28]),
     ("Button", "&Post", POST, STOP, [604, 394, 110, 28]),
     ("Static", "Ready", STATUS, 0, [150, 399, 440, 20]),
@@ -53,94 +46,17 @@ const CONTROLS: [(&str, &str, i32, u32, [i32; 4]); 13] = [
 
 static LINES: Mutex<Vec<[String; 2]>> = Mutex::new(Vec::new());
 
-fn wide(text: &str) -> Vec<u16> {
-    text.encode_utf16().chain([0]).collect()
-}
-
-#[derive(Clone, Copy)]
-struct Dialog(HWND);
-
 impl Dialog {
-    fn send(self, id: i32, message: u32, first: usize, second: isize) -> isize {
-        unsafe { SendDlgItemMessageW(self.0, id, message, WPARAM(first), LPARAM(second)) }.0
-    }
-
     fn text(self, id: i32) -> String {
         let mut units = [0; 256];
         let length = unsafe { GetDlgItemTextW(self.0, id, &mut units) };
         String::from_utf16_lossy(&units[..length as usize]).trim().replace(char::is_control, " ")
     }
 
-    fn set(self, id: i32, text: &str) {
-        let _ = unsafe { SetDlgItemTextW(self.0, id, &HSTRING::from(text)) };
-    }
-
-    fn start_at(self, id: i32) {
-        let _ = unsafe { SetFocus(GetDlgItem(Some(self.0), id).ok()) };
-    }
-
-    fn lay_out(self) -> windows::core::Result<()> {
-        let mut face = LOGFONTW { lfHeight: -15, ..LOGFONTW::default() };
-        face.lfFaceName.iter_mut().zip(wide("Tahoma")).for_each(|(place, unit)| *place = unit);
-        unsafe {
-            let font = WPARAM(CreateFontIndirectW(&face).0 as usize);
-            SetWindowTextW(self.0, w!("Goods receipt"))?;
-            MoveWindow(self.0, 140, 80, 740, 468, false)?;
-            for (class, text, id, style, [x, y, width, height]) in CONTROLS {
-                let ([class, text], style) =
-                    ([class, text].map(HSTRING::from), WS_CHILD | WS_VISIBLE | WINDOW_STYLE(style));
-                let id = Some(HMENU(id as _));
-                let control = CreateWindowExW(
-                    Default::default(),
-                    &class,
-                    &text,
-                    style,
-                    x,
-                    y,
-                    width,
-                    height,
-                    Some(self.0),
-                    id,
-                    None,
-                    None,
-                )?;
-                SendMessageW(control, WM_SETFONT, Some(font), None);
-            }
-        }
-        for (index, (title, width)) in [("Item", 520), ("Quantity", 150)].into_iter().enumerate() {
-            let mut title = wide(title);
-            let column = LVCOLUMNW {
-                mask: LVCF_TEXT | LVCF_WIDTH,
-                cx: width,
-                pszText: PWSTR(title.as_mut_ptr()),
-                ..Default::default()
-            };
-            self.send(GRID, LVM_INSERTCOLUMNW, index, (&raw const column) as isize);
-        }
-        self.send(GRID, LVM_SETEXTENDEDLISTVIEWSTYLE, 0, (LVS_EX_FULLROWSELECT | LVS_EX_GRIDLINES) as isize);
-        unsafe { SendMessageW(self.0, DM_SETDEFID, Some(WPARAM(ADD as usize)), None) };
-        self.start_at(SUPPLIER);
-        Ok(())
-    }
-
     fn change_lines(self, change: impl FnOnce(&mut Vec<[String; 2]>)) {
         let mut lines = LINES.lock().expect("no holder panics");
         change(&mut lines);
-        self.send(GRID, LVM_DELETEALLITEMS, 0, 0);
-        for (row, line) in lines.iter().enumerate() {
-            for (column, (message, mut text)) in
-                (0..).zip([LVM_INSERTITEMW, LVM_SETITEMW].into_iter().zip(line.iter().map(|text| wide(text))))
-            {
-                let cell = LVITEMW {
-                    mask: LVIF_TEXT,
-                    iItem: row as i32,
-                    iSubItem: column,
-                    pszText: PWSTR(text.as_mut_ptr()),
-                    ..Default::default()
-                };
-                self.send(GRID, message, 0, (&raw const cell) as isize);
-            }
-        }
+        self.set_rows(GRID, &lines);
     }
 
     fn post(self) {
@@ -179,7 +95,13 @@ fn ask_server(request: &str) -> std::io::Result<String> {
 extern "system" fn on_message(window: HWND, message: u32, first: WPARAM, _: LPARAM) -> isize {
     let dialog = Dialog(window);
     match (message, first.0 as i32) {
-        (WM_INITDIALOG, _) => dialog.lay_out().expect("Windows has its own controls"),
+        (WM_INITDIALOG, _) => {
+            dialog
+                .lay_out("Goods receipt", [140, 80, 740, 468], &CONTROLS, ADD)
+                .expect("Windows has its own controls");
+            dialog.add_columns(GRID, [("Item", 520), ("Quantity", 150)]);
+            dialog.start_at(SUPPLIER);
+        }
         (WM_COMMAND, ADD) if !dialog.text(ITEM).is_empty() => {
             dialog.change_lines(|lines| lines.push([ITEM, QUANTITY].map(|id| dialog.text(id))));
             [ITEM, QUANTITY].into_iter().for_each(|id| dialog.set(id, ""));
@@ -198,11 +120,5 @@ extern "system" fn on_message(window: HWND, message: u32, first: WPARAM, _: LPAR
 }
 
 fn main() {
-    // A dialog's header with no controls, menu, class or title; the words keep it aligned.
-    let mut template = [0_u32; 6];
-    template[0] = (WS_POPUP | WS_CAPTION | WS_VISIBLE).0 | DS_MODALFRAME as u32;
-    unsafe {
-        InitCommonControls();
-        DialogBoxIndirectParamW(None, template.as_ptr().cast(), None, Some(on_message), LPARAM(0));
-    }
+    Dialog::run(Some(on_message));
 }

@@ -5,50 +5,27 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use deskgate_api::{Action, Point, visible};
-use deskgate_desktop::{Helper, InputDriver, Screen};
-use deskgate_gate::screen::ScreenGate;
-use deskgate_gateway::Gateway;
-use deskgate_server::home::{Home, new_id};
-use deskgate_server::images::boot::{Contacts, dead_end, switch_on, wait_until_ready};
-use deskgate_vm::{Hypervisor, Image, Machine, Template};
+use deskgate_server::home::Home;
+use deskgate_server::images::boot::{Contacts, wait_until_ready};
+use deskgate_vm::{HelperKind, Hypervisor, Image};
+
+use super::check_windows;
+use super::trial::Trial;
 
 const MAX_LISTED_CONTROLS: usize = 200;
 const REACTION_LIMIT: Duration = Duration::from_secs(10);
 
-struct Trial {
-    helper: Helper,
-    screen: Screen,
-    input: InputDriver,
-    _wire: Gateway,
-    _machine: Machine,
-}
-
 impl Trial {
-    async fn start(hypervisor: &Hypervisor, template: &Template, contacts: &Contacts) -> Result<Self> {
-        let machine = hypervisor.clone_template(template, &new_id()?).await?;
-        let wire = dead_end(&machine, &template.image.manifest, contacts).await?;
-        let (helper, screen, input) = switch_on(&machine, &template.image).await?;
-        Ok(Self { helper, screen, input, _wire: wire, _machine: machine })
-    }
-
-    async fn send(&mut self, image: &Image, action: Action) -> Result<()> {
-        let mut gate = ScreenGate::new(None).with_hardware(image.hardware());
-        for step in gate.plan(&action, self.screen.size()).map_err(anyhow::Error::msg)? {
-            self.input.deliver(gate.permit_setup(step).context("the set-up is over")?).await?;
-        }
-        Ok(self.input.confirm().await?)
-    }
-
-    async fn try_input(&mut self, image: &Image) -> Result<&'static str> {
+    async fn try_input(&mut self) -> Result<&'static str> {
         let Point { x, y } = Point { x: 200, y: 150 };
-        self.send(image, Action::Move { x, y, modifiers: Vec::new() }).await?;
+        self.send(Action::Move { x, y, modifiers: Vec::new() }).await?;
         if self.helper.is_present() {
-            self.send(image, Action::key("Tab")).await?;
+            self.send(Action::key("Tab")).await?;
             return Ok("the helper saw the pointer move and a key arrive");
         }
         self.screen.still(Duration::from_millis(500), Duration::from_secs(2)).await;
         let before = self.screen.frame();
-        self.send(image, Action::type_text("1\t")).await?;
+        self.send(Action::type_text("1\t")).await?;
         let change =
             async { while self.screen.frame() == before && self.screen.changed().await.is_some() {} };
         tokio::time::timeout(REACTION_LIMIT, change)
@@ -131,9 +108,13 @@ pub async fn run(
         println!("note     it has no helper, so each session boots it, and fields come from known screens");
     }
     if is_good {
-        is_good = report("takes input", trial.try_input(&cold.image).await);
+        is_good = report("takes input", trial.try_input().await);
         // A clock that has jumped can set off updates.
         tokio::time::sleep(watch).await;
+    }
+    if is_good && cold.image.manifest.helper == HelperKind::Windows {
+        let checked = check_windows::run(&mut trial, Image::current(home.path(), name)?).await;
+        is_good = report("the Windows helper", checked);
     }
     let contacts = contacts.lock().expect("no holder panics");
     if contacts.is_empty() {

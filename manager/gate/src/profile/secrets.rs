@@ -18,6 +18,12 @@ pub enum Secret {
     Command(Vec<String>),
 }
 
+impl Secret {
+    pub fn file(&self) -> Option<PathBuf> {
+        if let Self::File(file) = self { Some(file.clone()) } else { None }
+    }
+}
+
 /// A pool of ERP accounts, of which each session has one to itself.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -141,6 +141,8 @@ fn reach<'a>(
     let only_ctrl_or_shift =
         chord.modifiers.iter().all(|modifier| [Key::CTRL, Key::SHIFT].contains(modifier));
     match key {
+        // It changes the tab, from any control.
+        _ if key.is_page_key() && chord.modifiers.contains(&Key::CTRL) => Reach::Shortcut,
         _ if key.moves_or_edits() && takes_text && only_ctrl_or_shift => itself_if(true),
         _ if holds_commits && commits::is_field(control) && commits::is_text_command(chord) => {
             itself_if(true)
@@ -227,10 +229,18 @@ pub(super) fn judge(
     // A rule on the chord stands in for the default, but never overrides a rule on a control.
     let chord_rule = first_rule(focus, |rule| rule.keys.is_given());
     let by_window = || first_rule(None, |rule| !rule.keys.is_given() && rule.verdict != Verdict::Allow);
+    let is_unseen_button =
+        |control: &Control| control.role == role::OPAQUE && target.control.role != role::OPAQUE;
     let of_control = |control: &Control| match first_rule(Some(control), |rule| !rule.keys.is_given())
-        .or(chord_rule)
+        .filter(|rule| rule.verdict != Verdict::Allow || !is_unseen_button(control))
+        .or(chord_rule.filter(|_| !is_unseen_button(control) || control.name.is_empty()))
     {
         Some(rule) => Judgement::by_rule(rule, Some(control)),
+        None if is_unseen_button(control) => Judgement::possible_commit(
+            doubt,
+            "Enter may press a default button that the guest cannot see",
+            focus,
+        ),
         None if control.role == role::OPAQUE => {
             Judgement::without_rule(doubt, "the window exposes no controls", Some(control))
         }

@@ -47,7 +47,7 @@ impl Plan {
             let held = self.devices.keys.iter().filter(|key| key.is_modifier());
             let whole = Chord { modifiers: held.chain(&modifiers).copied().collect(), key: chord.key };
             intent = Intent::Keys(layout.canonical(&whole));
-            if let Some((key, level)) = layout.find(wanted) {
+            if let Some((key, level)) = self.devices.hardware.find(wanted) {
                 modifiers.extend(match level {
                     Level::Plain => None,
                     Level::Shift => Some(Key::SHIFT),
@@ -122,8 +122,7 @@ impl Plan {
 
     /// Under rules no key may: it would repeat into whatever has the focus later, unjudged.
     fn may_stay_down(&self, chord: &Chord, guarded: bool) -> bool {
-        !guarded
-            && chord.key.is_some_and(|key| !key.is_lock() && self.devices.hardware.layout.find(key).is_some())
+        !guarded && chord.key.is_some_and(|key| !key.is_lock() && self.devices.hardware.find(key).is_some())
     }
 
     pub(super) fn key_down(&mut self, chord: &Chord, guarded: bool) -> Result<(), String> {
@@ -161,6 +160,6 @@ impl Plan {
     }
 
     fn place_of(&self, chord: &Chord) -> Option<(Key, Level)> {
-        self.devices.hardware.layout.find(chord.key?)
+        self.devices.hardware.find(chord.key?)
     }
 }

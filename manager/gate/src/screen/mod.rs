@@ -2,6 +2,7 @@
 //! activate; and only the gate turns a step into the [`Permit`] that the input driver takes.
 
 mod basis;
+mod blind_spots;
 mod commits;
 mod edits;
 mod judge;
@@ -11,6 +12,7 @@ mod step;
 
 use std::collections::VecDeque;
 
+pub use self::blind_spots::{Ability, BlindSpots};
 pub use basis::{basis, recall, shown};
 use deskgate_api::{Action, Point, Size, Verdict};
 use deskgate_helper_protocol::{Control, Locks, Target};

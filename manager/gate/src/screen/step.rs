@@ -7,7 +7,7 @@ use deskgate_api::{Button, Point};
 use deskgate_helper_protocol::{Locks, Target, role};
 
 use crate::keys::{Chord, Key};
-use crate::layout::Layout;
+use crate::layout::{Layout, Level};
 use crate::profile::is_seen;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +41,17 @@ pub struct Hardware {
     pub layout: Layout,
     /// It has no helper to send taps, the sideways wheel and the side buttons.
     pub is_vnc_only: bool,
+    /// It has Windows' own version of the layout. Wine has X's.
+    pub is_windows: bool,
+}
+
+impl Hardware {
+    /// The key that gives `key`, and with which modifier.
+    pub fn find(self, key: Key) -> Option<(Key, Level)> {
+        let is_dead =
+            self.is_windows && self.layout == Layout::French && matches!(key.character(), Some('~' | '`'));
+        self.layout.find(key).filter(|_| !is_dead)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

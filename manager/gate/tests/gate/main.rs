@@ -1,4 +1,5 @@
 mod approval;
+mod blind_spots;
 mod broker;
 mod changes;
 mod commits;

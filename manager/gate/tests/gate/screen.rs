@@ -219,7 +219,7 @@ fn a_bad_action_anywhere_refuses_the_whole_batch() {
 #[test]
 fn a_rule_holds_its_keys_however_the_layout_spells_them() {
     let rules = "default = 'allow'\nrules = [{ name = 'a', verdict = 'deny', keys = ['ctrl+/', '@'] }]";
-    let german = || gate(rules).with_hardware(Hardware { layout: Layout::German, is_vnc_only: false });
+    let german = || gate(rules).with_hardware(Hardware { layout: Layout::German, ..Default::default() });
     let verdict = |action| run(&mut german(), action, Some(&target("text", "Reference"))).0;
     let typing = |text| json!({"type": "type", "text": text});
     assert_eq!([key("ctrl+shift+7"), key("Control_R+KP_Divide"), typing("a@")].map(verdict), [Deny; 3]);

@@ -37,6 +37,11 @@ pub async fn metrics(manager: Shared, caller: Caller) -> Result<Response, Proble
         ("approvals_waiting", "Their open approvals", waiting),
         ("warm_clones", "Clones that wait for a session", manager.pool.size()),
         (
+            "emulating",
+            "1 while guests start without KVM",
+            manager.hypervisor.cause_of_emulation().iter().count(),
+        ),
+        (
             "free_disk_bytes",
             "Where recordings go",
             crate::capacity::free_bytes(manager.archive.folder()) as usize,

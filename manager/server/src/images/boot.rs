@@ -10,7 +10,9 @@ use deskgate_gate::profile::Pattern;
 use deskgate_gateway::{Gateway, Report, Watch};
 use deskgate_helper_protocol::Control;
 use deskgate_recordings::Frame;
-use deskgate_vm::{HelperKind, Hypervisor, Image, Machine, Manifest, Ready, Template, TemplateState};
+use deskgate_vm::{
+    HelperKind, Hypervisor, Image, Machine, MachineKind, Manifest, Ready, Template, TemplateState,
+};
 use tokio::time::{Instant, sleep, timeout};
 
 /// The `tracing` target of the messages that tell a person how far a build has got.
@@ -19,6 +21,28 @@ const BOOT_LIMIT: Duration = Duration::from_secs(600);
 /// Where the manifest names nothing to wait for, the screen has to be still for this long.
 const STILL_WHEN_READY: Duration = Duration::from_secs(20);
 const MAX_CONTACTS: usize = 200;
+/// What any Windows tries once it has a network: the connectivity test, the time, proxies, and finding neighbours.
+const WINDOWS_NOISE: [&str; 19] = [
+    "dns www.msftconnecttest.com",
+    "dns ipv6.msftconnecttest.com",
+    "dns dns.msftncsi.com",
+    "dns www.msftncsi.com",
+    "dns time.windows.com",
+    "dns ctldl.windowsupdate.com",
+    "dns wpad",
+    "dns isatap",
+    "udp *.255:137",
+    "udp *.255:138",
+    "udp 224.0.0.251:5353",
+    "udp 224.0.0.252:5355",
+    "udp 239.255.255.250:1900",
+    "udp 239.255.255.250:3702",
+    "ip 224.0.0.22",
+    "ip 224.0.0.251",
+    "ip 224.0.0.252",
+    "ip 239.255.255.250",
+    "ipv6 any address",
+];
 
 /// Connects to a paused machine, and lets it run.
 pub async fn switch_on(machine: &Machine, image: &Image) -> Result<(Helper, Screen, InputDriver)> {
@@ -48,7 +72,8 @@ pub async fn switch_on_with(
 pub type Contacts = Arc<Mutex<std::collections::BTreeMap<String, bool>>>;
 
 pub fn noise(manifest: &Manifest) -> Vec<Pattern> {
-    manifest.known_noise.iter().flat_map(|pattern| pattern.trim().parse()).collect()
+    let usual = WINDOWS_NOISE.into_iter().filter(|_| manifest.machine.kind == MachineKind::Windows);
+    manifest.known_noise.iter().map(|pattern| pattern.trim()).chain(usual).flat_map(str::parse).collect()
 }
 
 /// A wire that leads nowhere.

@@ -110,6 +110,8 @@ pub async fn boot(
     recorder: &Recorder,
 ) -> Result<Booted> {
     let template = begin(services, handle, order, recorder).await?;
+    order.info.accelerator = Some(template.accelerator.to_string());
+    services.metrics.count("accelerator", template.accelerator.as_str());
     let (info, profile, image) = (&order.info, order.profile.clone(), &template.image);
     let (secrets, is_cut) = (crate::secrets::read_all(&profile).await?, watch::Sender::new(false));
     let route = match profile.egress() {
@@ -177,6 +179,7 @@ pub async fn boot(
     let guest = VmGuest {
         view,
         profile,
+        blind_spots: image.blind_spots(),
         secrets,
         booting,
         input: input.into(),

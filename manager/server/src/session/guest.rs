@@ -8,7 +8,8 @@ use anyhow::{Context, Result, ensure};
 use deskgate_api::{Action, Point, Size, Source};
 use deskgate_desktop::{HelperError, InputDriver};
 use deskgate_gate::broker::placeholder;
-use deskgate_gate::profile::{ControlPattern, Profile, SetupStep};
+use deskgate_gate::profile::{ControlPattern, Profile, SetupStep, is_seen};
+use deskgate_gate::screen::BlindSpots;
 use deskgate_gate::typing::is_password;
 use deskgate_helper_protocol::{Control, Target, role};
 use deskgate_session::guest::{Guest, Look, Purpose, Report, Sight, Task};
@@ -30,6 +31,7 @@ const FOCUS_LIMIT: Duration = Duration::from_secs(5);
 pub struct VmGuest {
     pub view: View,
     pub profile: Arc<Profile>,
+    pub blind_spots: BlindSpots,
     pub secrets: BTreeMap<String, String>,
     /// The manifest of an image that boots for this session, and so does not show its application yet.
     pub booting: Option<Manifest>,
@@ -115,7 +117,10 @@ impl VmGuest {
             }
             Task::Recheck { approval, point } => {
                 let has_same_fields = self.observer.lock().await.is_unchanged(&approval).await?;
-                Report::Recheck { has_same_fields, target: self.target(point).await.map(Box::new) }
+                Report::Recheck {
+                    has_same_fields,
+                    target: self.believed(self.target(point).await, point).map(Box::new),
+                }
             }
             Task::PutFile(permit) => done(helper.put_file(&permit).await),
             Task::GetFile { name, max_bytes } => {
@@ -143,7 +148,17 @@ impl VmGuest {
             Purpose::Input { last_posted } => self.observer.lock().await.note_baseline(last_posted).await?,
         }
         let controls = if lists_controls { self.view.controls().await.ok() } else { None };
-        Ok(Sight { controls, target: self.query(point).await })
+        Ok(Sight { controls, target: self.believed(self.query(point).await, point) })
+    }
+
+    /// For a verdict. What was recognised from the pixels owes nothing to the helper.
+    fn believed(&self, target: Option<Target>, point: Option<Point>) -> Option<Target> {
+        let target = target?;
+        if is_seen(&target.control) {
+            Some(target)
+        } else {
+            self.blind_spots.believe(target, point.is_none())
+        }
     }
 
     async fn target(&self, point: Option<Point>) -> Option<Target> {

@@ -1,32 +1,23 @@
 //! What the operator gives to check a session's work against.
 
-use std::fs::File;
-use std::io::{Cursor, Read};
+use std::io::Cursor;
 use std::ops::Deref;
-use std::path::Path;
-use std::process::{ExitStatus, Stdio};
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use deskgate_api::{Attachment, Document, Expected, visible};
+use deskgate_api::{Attachment, Document, Expected};
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::task::spawn_blocking;
 
-const MAX_DOCUMENT_BYTES: usize = 10 << 20;
-const MAX_PAGES: usize = 20;
-const PAGE_SIDE: u32 = 1800;
-const RENDER_LIMIT: Duration = Duration::from_secs(60);
+use crate::pdf::{self, MAX_DOCUMENT_BYTES, PAGE_SIDE};
+
 const MAX_PICTURE_SIDE: u32 = 65_535;
 const MAX_DECODED_PNG_MIB: u64 = 256;
 /// Decoding a progressive JPEG takes nearly three times as much again.
 const MAX_DECODED_JPEG_MIB: u64 = 160;
 /// For what a picture holds besides its pixels, such as a packed colour profile.
 const MAX_METADATA_BYTES: u64 = 32 << 20;
-const PDF_MEMORY_MIB: u64 = 640;
-/// Room for a page of noise. It also stops endless warnings.
-const MAX_WRITTEN_FILE_BYTES: u64 = 16 << 20;
 const MAX_UNSTORED_BYTES: usize = 256 << 20;
 
 /// One document is drawn at a time, so the limits above bound the memory of all.
@@ -66,7 +57,7 @@ impl Reference {
         let (file, picture) = decoded?;
         let mut all = match picture {
             Some(page) => vec![page],
-            None => pages_of_pdf(&file).await?,
+            None => pdf::pages(&file).await?,
         };
         let document = Document { name, blake3: blake3::hash(&file).to_string(), pages: all.len() as u32 };
         all.insert(0, file);
@@ -112,67 +103,4 @@ fn page_of_picture(file: &[u8], max_decoded_mib: u64) -> Result<Vec<u8>> {
     image::imageops::overlay(&mut page, &picture.into_rgba8(), 0, 0);
     DynamicImage::from(page).into_rgb8().write_to(&mut Cursor::new(&mut png), ImageFormat::Png)?;
     Ok(png)
-}
-
-/// A supplier made the file, so it is read in another process, which is never root.
-async fn pages_of_pdf(file: &[u8]) -> Result<Vec<Vec<u8>>> {
-    let folder = tempfile::tempdir()?;
-    let path = folder.path().join("document");
-    tokio::fs::write(&path, file).await?;
-    let program = deskgate_vm::process::find_program("pdftoppm");
-    let program = program.context("pdftoppm is missing; see `deskgate doctor`")?;
-    let mut command = deskgate_vm::process::unprivileged("prlimit", &[folder.path(), &path])?;
-    command.args([format!("--as={}", PDF_MEMORY_MIB << 20), format!("--fsize={MAX_WRITTEN_FILE_BYTES}")]);
-    command.arg("--core=0").arg(program);
-    let log = tempfile::NamedTempFile::new()?;
-    command.args([
-        "-png",
-        "-scale-to",
-        &PAGE_SIDE.to_string(),
-        "-l",
-        &(MAX_PAGES + 1).to_string(),
-        "document",
-        "page",
-    ]);
-    command
-        .current_dir(&folder)
-        .env_clear()
-        .env("PATH", "/usr/bin:/bin")
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .stderr(log.reopen()?)
-        .kill_on_drop(true);
-    let status =
-        tokio::time::timeout(RENDER_LIMIT, command.status()).await.context("it takes too long to draw")?;
-    let status = status.context("the manager cannot run pdftoppm")?;
-    spawn_blocking(move || {
-        check_drawing(status, log.reopen()?)?;
-        read_pages(folder.path())
-    })
-    .await?
-}
-
-fn check_drawing(status: ExitStatus, mut log: File) -> Result<()> {
-    let mut said = Vec::new();
-    log.read_to_end(&mut said)?;
-    let said = String::from_utf8_lossy(&said);
-    // It may leave out a picture that it has no memory for, and still succeed.
-    ensure!(
-        !said.contains("Out of memory") && !said.contains("bad_alloc"),
-        "drawing it takes more than {PDF_MEMORY_MIB} MiB of memory"
-    );
-    ensure!(status.success(), "it cannot be drawn ({status}): {}", visible(&format!("{:.200}", said.trim())));
-    Ok(())
-}
-
-fn read_pages(folder: &Path) -> Result<Vec<Vec<u8>>> {
-    let mut pages: Vec<_> = std::fs::read_dir(folder)?
-        .flatten()
-        .filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_file()))
-        .map(|entry| entry.path())
-        .collect();
-    pages.retain(|path| path.extension().is_some());
-    pages.sort();
-    ensure!((1..=MAX_PAGES).contains(&pages.len()), "a document has from 1 to {MAX_PAGES} pages");
-    Ok(pages.iter().map(std::fs::read).collect::<Result<_, _>>()?)
 }

@@ -17,8 +17,9 @@ pub(super) const EDIT: &str = "edit";
 impl Hypervisor {
     /// Whether a maintenance machine that has stopped was shut down. Only libvirt's log tells that from a crash.
     pub async fn switched_itself_off(&self, name: &str) -> bool {
-        let is_noted =
-            async || Ok(fs::read_to_string(self.log_of(name))?.contains("shutting down, reason=shutdown"));
+        let is_noted = async || {
+            Ok(fs::read_to_string(self.log_of(name).await)?.contains("shutting down, reason=shutdown"))
+        };
         poll(std::time::Duration::from_secs(10), is_noted).await.is_ok()
     }
 
@@ -49,7 +50,7 @@ impl Hypervisor {
         let cd = self.run_folder().join("files.iso");
         if let Some(files) = files {
             make_cd(files, &cd).await.with_context(|| format!("cannot put {} on a CD", files.display()))?;
-            self.user.give(&cd)?;
+            self.user.allow_only_reading(&cd)?;
         }
         let folder = image.folder.join(folder_name);
         let lock = fs::File::create(image.folder.join("edit.lock"))?;
@@ -147,7 +148,7 @@ impl Image {
                 fs::copy(from.join(part), folder.path().join(part))?;
             }
         }
-        write_record(folder.path(), record).await?;
+        write_record(folder.path(), Record { lacks: self.lacks.clone(), ..record }).await?;
         Ok(Candidate { image: Self::open(&versions.name, fs::canonicalize(&folder)?)?, folder, versions })
     }
 }

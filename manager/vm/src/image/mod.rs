@@ -7,18 +7,18 @@ mod transfer;
 mod upgrade;
 
 use std::fs::{self, File, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use deskgate_api::Timestamp;
-use deskgate_gate::screen::Hardware;
+use deskgate_gate::screen::{Ability, BlindSpots, Hardware};
 use deskgate_helper_protocol::{OLDEST_VERSION, VERSION};
 pub use maintenance::Candidate;
 use serde::{Deserialize, Serialize};
 
 use crate::run_folder::{create_open_folder, lock_file};
-use crate::{HelperKind, Manifest, seal};
+use crate::{HelperKind, MachineKind, Manifest, seal};
 
 const RECORD: &str = "image.json";
 const CURRENT: &str = "current";
@@ -44,6 +44,9 @@ struct Record {
     helper_version: Option<u32>,
     #[serde(default)]
     is_handmade: bool,
+    /// What failed in its latest check.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    lacks: Vec<Ability>,
 }
 
 /// Records from the time of the first helper have no such key.
@@ -60,6 +63,7 @@ impl Record {
             is_handmade: disk_sources.is_empty(),
             disk_sources,
             helper_version: None,
+            lacks: Vec::new(),
         }
     }
 
@@ -105,6 +109,7 @@ pub struct Image {
     /// `None` until its helper has been asked, which happens when its template is made.
     pub helper_version: Option<u32>,
     disk_sources: String,
+    lacks: Vec<Ability>,
     pub(crate) folder: PathBuf,
     /// A shared lock on the folder, which keeps a newer build from removing this one.
     _in_use: std::sync::Arc<File>,
@@ -141,7 +146,7 @@ impl Image {
     fn open(name: &str, folder: PathBuf) -> Result<Self> {
         let file = File::open(&folder)?;
         file.lock_shared()?;
-        let Record { manifest, digest, built, disk_sources, helper_version, is_handmade } =
+        let Record { manifest, digest, built, disk_sources, helper_version, is_handmade, lacks } =
             Record::read(&folder)?;
         let (name, maintenance) = (name.to_owned(), None);
         Ok(Self {
@@ -153,6 +158,7 @@ impl Image {
             maintenance,
             helper_version,
             disk_sources,
+            lacks,
             folder,
             _in_use: file.into(),
         })
@@ -206,8 +212,25 @@ impl Image {
         Record { helper_version: self.helper_version, ..Record::read(&self.folder)? }.save(&self.folder)
     }
 
+    /// Keeps the result of a check, in place of any earlier one.
+    pub fn record_lacks(&mut self, lacks: Vec<Ability>) -> Result<()> {
+        self.lacks = lacks.clone();
+        Record { lacks, ..Record::read(&self.folder)? }.save(&self.folder)
+    }
+
+    pub fn blind_spots(&self) -> BlindSpots {
+        let has_windows_helper = self.manifest.helper == HelperKind::Windows;
+        // The oldest does not notice a menu that the application draws itself.
+        let is_oldest = has_windows_helper && self.helper_version == Some(OLDEST_VERSION);
+        let lacks = self.lacks.iter().copied().chain(is_oldest.then_some(Ability::Menus)).collect();
+        BlindSpots { lacks, has_windows_helper }
+    }
+
+    /// Only a built image, with Wine, has a kernel of its own.
     pub fn hardware(&self) -> Hardware {
-        Hardware { layout: self.manifest.keyboard, is_vnc_only: !self.has_helper() }
+        let is_windows =
+            self.manifest.machine.kind == MachineKind::Windows && !self.folder.join("vmlinuz").exists();
+        Hardware { layout: self.manifest.keyboard, is_vnc_only: !self.has_helper(), is_windows }
     }
 }
 
@@ -253,7 +276,9 @@ async fn write_record(folder: &Path, record: Record) -> Result<()> {
     let parts = parts(&record.manifest);
     for path in parts.iter().map(|part| folder.join(part)).filter(|path| path.exists()) {
         tokio::fs::File::open(&path).await?.sync_all().await?;
-        fs::set_permissions(path, Permissions::from_mode(0o644))?;
+        fs::set_permissions(&path, Permissions::from_mode(0o644))?;
+        // A program that root ran has made it. A later change of owner would have it hashed again.
+        lchown(path, Some(folder.metadata()?.uid()), None)?;
     }
     Record { digest: seal::digest(folder, parts).await?, built: Timestamp::now(), ..record }.save(folder)
 }

@@ -5,6 +5,8 @@
 // Every call into Windows is unsafe. Each passes handles and local buffers with their own lengths.
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
+#[path = "../dialog.rs"]
+mod dialog;
 mod files;
 mod input;
 mod launcher;
@@ -13,6 +15,7 @@ mod lists;
 mod msaa;
 mod observer;
 mod system;
+mod test_window;
 mod uia;
 mod waiting;
 mod win32;
@@ -21,6 +24,7 @@ mod written;
 
 use std::io::{BufRead, BufReader, Read};
 use std::path::PathBuf;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -37,8 +41,13 @@ fn main() -> Result<()> {
         PathBuf::from(arguments.iter().skip_while(|argument| *argument != "--home").nth(1).context(USAGE)?);
     if has("--launch") {
         launcher::keep_running();
+    } else if has(test_window::FLAG) {
+        // Like most old programs it knows nothing of scale, so Windows stretches it.
+        test_window::run(&home);
+        return Ok(());
     }
     system::use_real_pixels();
+    system::hide_pointer();
     input::watch()?;
     let mut helper =
         Helper { observer: Observer::new(!has("--no-uia")), watcher: written::Watcher::default(), home };
@@ -86,6 +95,15 @@ impl Helper {
             Request::Repeat { on } => {
                 input::set_repeat(on);
                 Reply::Done
+            }
+            Request::TestWindow => {
+                let mut command = Command::new(std::env::current_exe()?);
+                command
+                    .args([test_window::FLAG, "--home"])
+                    .arg(home)
+                    .stdin(Stdio::null())
+                    .stdout(Stdio::null());
+                command.spawn().map(|_| Reply::Done)?
             }
             Request::Settle => waiting::settle().map(done)?,
             Request::Rest { limit_ms } => {

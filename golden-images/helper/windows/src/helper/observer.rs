@@ -1,6 +1,6 @@
 //! Answers about the desktop: from UI Automation where it knows, and otherwise from the older interfaces.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use deskgate_helper_protocol::{Control, Form, Target, role};
 use deskgate_windows::{Node, contains};
 use windows::Win32::System::Com::{COINIT_MULTITHREADED, CoInitializeEx};
@@ -18,6 +18,14 @@ fn is_telling(node: &Node) -> bool {
     !node.is(&[role::OPAQUE])
 }
 
+/// The frontmost first. It fails while something else stands in their place.
+fn application_windows() -> Result<Vec<Window>> {
+    crate::system::check_desktop()?;
+    let windows = Window::top_levels();
+    ensure!(windows.iter().all(|window| window.is_of_application()), "the application hangs");
+    Ok(windows)
+}
+
 impl Observer {
     pub fn new(uses_automation: bool) -> Self {
         let _ = unsafe { CoInitializeEx(None, COINIT_MULTITHREADED) };
@@ -25,17 +33,20 @@ impl Observer {
     }
 
     fn tree(&self, window: Window, reach: Reach) -> Result<Node> {
-        // Even an opaque window has a title bar with buttons, so only fields and tables count.
-        let has_content =
-            |tree: &Node| tree.all().iter().any(|node| node.is_field() || node.is(&[role::TABLE]));
         let automated = self.automation.as_ref().and_then(|automation| automation.window(window).ok());
         let mut tree = match automated {
-            Some(tree) if has_content(&tree) => tree,
+            Some(mut tree) if tree.has_content() => {
+                // UI Automation leaves out the windows of tabs that do not show.
+                if reach == Reach::Everything {
+                    tree.children.extend(win32::hidden_windows(window)?);
+                }
+                tree
+            }
             automated => {
                 let mut tree = win32::read(window, reach)?;
                 tree.children.extend(win32::menu_items(window)?);
                 automated
-                    .filter(|automated| !has_content(&tree) && !automated.children.is_empty())
+                    .filter(|automated| !tree.has_content() && !automated.children.is_empty())
                     .unwrap_or(tree)
             }
         };
@@ -45,14 +56,17 @@ impl Observer {
     }
 
     pub fn elements(&self) -> Result<Vec<Control>> {
-        let trees =
-            Window::top_levels().into_iter().map(|window| Ok(self.tree(window, Reach::Showing)?.controls()));
+        let trees = application_windows()?
+            .into_iter()
+            .map(|window| Ok(self.tree(window, Reach::Showing)?.controls()));
         Ok(trees.collect::<Result<Vec<_>>>()?.concat())
     }
 
     pub fn hit_test(&self) -> Result<Option<Target>> {
         let (x, y) = crate::input::aimed_at()?;
-        let Some(window) = Window::at(x, y).map(win32::whole_of) else { return Ok(None) };
+        crate::system::check_desktop()?;
+        let window = Window::at(x, y).filter(|window| window.is_of_application());
+        let Some(window) = window.map(win32::whole_of) else { return Ok(None) };
         let is_menu = window.classes().contains(POPUP_MENU);
         let title = Window::front().filter(|_| is_menu).unwrap_or(window.top()).title();
         let automated =
@@ -75,18 +89,34 @@ impl Observer {
             (_, HTCAPTION | HTMINBUTTON | HTMAXBUTTON | HTLEFT..=HTBORDER) => frame(role::WINDOW, &title),
             _ => Some(win32::read(window, Reach::Showing)?.at(x, y)),
         };
+        if control.as_ref().is_some_and(|control| control.role == role::TAB)
+            && self.loses_tabs(window.top())?
+        {
+            return Ok(None);
+        }
         Ok(control.map(|control| Target { window: title, control, default_button: None }))
+    }
+
+    /// The evidence could not show what was edited on a tab that has been left.
+    fn loses_tabs(&self, window: Window) -> Result<bool> {
+        Ok(self.automation.is_some()
+            && self.tree(window, Reach::Showing)?.lacks_other_tabs(&win32::hidden_windows(window)?))
     }
 
     pub fn focus(&self) -> Result<Option<Target>> {
         let mut keys = GUITHREADINFO { cbSize: size_of::<GUITHREADINFO>() as u32, ..Default::default() };
-        let Some(front) = Window::front() else { return Ok(None) };
+        let windows = application_windows()?;
+        let Some(front) = Window::front().filter(|front| front.is_of_application()) else { return Ok(None) };
         unsafe { GetGUIThreadInfo(front.owners().0, &mut keys) }?;
         let target = |control, default_button| Target { window: front.title(), control, default_button };
-        let menu = Window::top_levels().into_iter().find(|window| window.classes().contains(POPUP_MENU));
+        let menu = windows.iter().copied().find(|window| window.classes().contains(POPUP_MENU));
         if menu.is_some() || keys.flags.contains(GUI_INMENUMODE) {
             let chosen = win32::menu_items(menu.unwrap_or(front))?.into_iter().find(|item| item.is_focused);
             return Ok(chosen.map(|item| target(item.control, None)));
+        }
+        let mut in_front = windows.iter().take_while(|window| **window != front);
+        if in_front.any(|window| window.kind().may_be_menu_of(&front.kind())) {
+            return Ok(None);
         }
         let Some(window) = Window::new(keys.hwndFocus).map(win32::whole_of) else { return Ok(None) };
         let automated =
@@ -94,16 +124,22 @@ impl Observer {
         let is_automated = automated.is_some();
         let node = automated.map_or_else(|| win32::read(window, Reach::Itself), Ok)?;
         let control = node.focused().unwrap_or_else(|| node.control.clone());
-        let default_button = match win32::default_button(front)? {
-            _ if control.role == role::BUTTON => None,
-            None if is_automated => self.tree(front, Reach::Showing)?.default_button(),
-            found => found.or(node.default_button()),
-        };
+        let needs_tree = is_automated || front.classes().contains("windowsforms");
+        let tree = needs_tree.then(|| self.tree(front, Reach::Showing)).transpose()?.unwrap_or_default();
+        let is_in_menu = [role::MENU_ITEM, role::MENU].contains(&control.role.as_str());
+        if (!is_in_menu && tree.has_chosen_menu_item())
+            || (control.role == role::TAB && self.loses_tabs(front)?)
+        {
+            return Ok(None);
+        }
+        let default_button =
+            win32::default_button(front)?.or(tree.default_button()).or(node.default_button());
+        let default_button = default_button.filter(|_| control.role != role::BUTTON);
         Ok(Some(target(control, default_button)))
     }
 
     pub fn identify(&self, labels: &[String]) -> Result<Option<Vec<String>>> {
-        for window in Window::top_levels() {
+        for window in application_windows()? {
             if let Some(values) = self.tree(window, Reach::Showing)?.identity(labels) {
                 return Ok(Some(values));
             }
@@ -113,7 +149,7 @@ impl Observer {
 
     /// The form itself is the frontmost window with these fields or, without any, the rearmost that has a title.
     pub fn form(&self, labels: &[String]) -> Result<Form> {
-        let trees = Window::top_levels().into_iter().map(|window| self.tree(window, Reach::Everything));
+        let trees = application_windows()?.into_iter().map(|window| self.tree(window, Reach::Everything));
         let (trees, mut form) = (trees.collect::<Result<Vec<_>>>()?, Form::default());
         let main = trees.iter().position(|tree| tree.identity(labels).is_some());
         let main = main.or(trees.iter().rposition(|tree| !tree.control.name.is_empty()));

@@ -1,14 +1,15 @@
-//! The clock, the trusted authorities, and the scale of the screen.
+//! The clock, the trusted authorities, and the screen's scale and pointer.
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_STANDARD, Engine};
-use windows::Win32::Foundation::{FILETIME, HWND, SYSTEMTIME};
+use windows::Win32::Foundation::{FILETIME, HANDLE, HWND, SYSTEMTIME};
 use windows::Win32::Security::Cryptography::*;
 use windows::Win32::System::LibraryLoader::{GetModuleHandleW, GetProcAddress};
+use windows::Win32::System::StationsAndDesktops::*;
 use windows::Win32::System::SystemInformation::SetSystemTime;
 use windows::Win32::System::Time::FileTimeToSystemTime;
-use windows::Win32::UI::WindowsAndMessaging::{GetDesktopWindow, SetProcessDPIAware};
-use windows::core::{PCSTR, s, w};
+use windows::Win32::UI::WindowsAndMessaging::*;
+use windows::core::{Owned, PCSTR, s, w};
 
 const MS_FROM_1601_TO_1970: i64 = 11_644_473_600_000;
 const PER_MONITOR_AWARE: isize = -3;
@@ -69,4 +70,35 @@ pub fn use_real_pixels() {
 pub fn stretch_of(window: HWND) -> f64 {
     let dots = |window: HWND| call_if_there(s!("GetDpiForWindow"), window.0 as isize).map(f64::from);
     dots(unsafe { GetDesktopWindow() }).zip(dots(window)).map_or(1.0, |(screen, own)| screen / own)
+}
+
+/// With a basic display driver Windows draws the pointer into the frame, where it would count as a change.
+pub fn hide_pointer() {
+    const PLANE_BYTES: usize = 32 * 32 / 8;
+    let arrows = [OCR_SIZEALL, OCR_SIZENESW, OCR_SIZENS, OCR_SIZENWSE, OCR_SIZEWE, OCR_UP];
+    let others = [OCR_NORMAL, OCR_IBEAM, OCR_WAIT, OCR_APPSTARTING, OCR_CROSS, OCR_HAND, OCR_HELP, OCR_NO];
+    let (kept, inverted) = ([0xff_u8; PLANE_BYTES], [0_u8; PLANE_BYTES]);
+    for shape in arrows.into_iter().chain(others) {
+        let _ = unsafe {
+            CreateCursor(None, 0, 0, 32, 32, kept.as_ptr().cast(), inverted.as_ptr().cast())
+                .and_then(|blank| SetSystemCursor(blank, shape))
+        };
+    }
+}
+
+/// The log-on screen and a screen saver are desktops of their own, in front of the application's.
+pub fn check_desktop() -> Result<()> {
+    let mut name = [0_u16; 64];
+    unsafe {
+        let desktop = OpenInputDesktop(Default::default(), false, DESKTOP_READOBJECTS);
+        let desktop = Owned::new(desktop.context("Windows shows a secure screen")?);
+        let (place, bytes) = (Some(name.as_mut_ptr().cast()), size_of_val(&name) as u32);
+        GetUserObjectInformationW(HANDLE(desktop.0), UOI_NAME, place, bytes, None)?;
+    }
+    let name = crate::window::until_nul(&name).to_lowercase();
+    anyhow::ensure!(
+        !["winlogon", "screen-saver"].contains(&name.as_str()),
+        "Windows shows its log-on screen"
+    );
+    Ok(())
 }

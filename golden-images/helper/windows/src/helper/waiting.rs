@@ -26,11 +26,14 @@ pub fn rest(limit: Duration) -> Activity {
     while Instant::now() < deadline {
         let front = Window::front();
         let is_at_rest = front.is_none_or(|window| {
-            has_read_its_input(window, deadline) && window.answers_by(deadline) && {
-                let before = running_time(window);
-                std::thread::sleep(TICK);
-                running_time(window) == before
-            }
+            !window.kind().is_ghost()
+                && has_read_its_input(window, deadline)
+                && window.answers_by(deadline)
+                && {
+                    let before = running_time(window);
+                    std::thread::sleep(TICK);
+                    running_time(window) == before
+                }
         });
         // Between a dialog and its owner, no window is in front for a moment.
         if front.is_none() {

@@ -70,6 +70,19 @@ pub fn read(window: Window, reach: Reach) -> Result<Node> {
     read_below(window, reach, &mut None, 0)
 }
 
+/// The outermost windows inside this one that do not show, such as the pages of other tabs.
+pub fn hidden_windows(window: Window) -> Result<Vec<Node>> {
+    let (mut waiting, mut hidden) = (window.children(), Vec::new());
+    while let Some(child) = waiting.pop() {
+        if child.shows() {
+            waiting.extend(child.children())
+        } else {
+            hidden.push(read(child, Reach::Everything)?)
+        }
+    }
+    Ok(hidden)
+}
+
 /// `labels` are those among its siblings, once some field has needed them.
 fn read_below(window: Window, reach: Reach, labels: &mut Option<Vec<Control>>, depth: u32) -> Result<Node> {
     let role = role_of(window);

@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use deskgate_helper_protocol::Bounds;
+use deskgate_windows::TopLevel;
 use windows::Win32::Foundation::{HWND, LPARAM, POINT, RECT, WPARAM};
 use windows::Win32::UI::WindowsAndMessaging::*;
 
@@ -40,13 +41,32 @@ impl Window {
         Self::new(unsafe { WindowFromPoint(POINT { x, y }) })
     }
 
-    /// Those that show, the frontmost first.
+    /// Those that show, the frontmost first, without the shell's.
     pub fn top_levels() -> Vec<Self> {
         let all = Self(unsafe { GetDesktopWindow() }).children().into_iter();
         all.filter(|window| {
-            window.shows() && window.bounds().width > 1 && !unsafe { IsIconic(window.0) }.as_bool()
+            window.shows()
+                && window.bounds().width > 1
+                && !unsafe { IsIconic(window.0) }.as_bool()
+                && !window.kind().is_shell()
         })
         .collect()
+    }
+
+    pub fn kind(self) -> TopLevel {
+        let extended_style = unsafe { GetWindowLongW(self.0, GWL_EXSTYLE) } as u32;
+        TopLevel {
+            classes: self.classes(),
+            style: self.style() as u32,
+            extended_style,
+            process: self.owners().1,
+        }
+    }
+
+    /// False for the shell, and for the picture that stands in for a window that hangs.
+    pub fn is_of_application(self) -> bool {
+        let kind = self.top().kind();
+        !kind.is_ghost() && !kind.is_shell()
     }
 
     pub fn children(self) -> Vec<Self> {

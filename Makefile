@@ -27,7 +27,7 @@ ifneq ($(filter lint,$(MAKECMDGOALS)),)
 export RUSTC_WORKSPACE_WRAPPER := $(CURDIR)/scripts/clippy
 endif
 
-.PHONY: bench build demo package test test-full fuzz lint build-tests prepare-tests
+.PHONY: bench build demo package test test-full test-host fuzz lint build-tests prepare-tests
 
 build:
 	@scripts/setup.sh demo
@@ -50,13 +50,22 @@ prepare-tests: build-tests
 	$(PROGRAMS)/deskgate demo --prepare
 
 test: prepare-tests
-	$(PYTEST) -m "not full"
+	$(PYTEST) -m "not full and not host"
 	cargo test $(CARGO_FLAGS) --tests
 
 test-full: prepare-tests package
 	@scripts/setup.sh full
-	$(PYTEST)
+	$(PYTEST) -m "not host"
 	cargo test $(CARGO_FLAGS) --tests --no-fail-fast -- --include-ignored
+
+# SYSTEMS picks among Debian 13, Debian 12 and Ubuntu 24.04.
+SYSTEMS ?= trixie bookworm noble
+test-host: package
+	@scripts/setup.sh host
+	$(PROGRAMS)/deskgate image build workbench
+	for system in $(sort trixie $(SYSTEMS)); do tests/host/build_host.sh $$system target/host/$$system || exit; done
+	$(if $(filter bookworm,$(SYSTEMS)),tests/host/build_released.sh target/host/released)
+	$(PYTEST) -m host -k "$(subst $() ,$() or ,$(SYSTEMS))"
 
 FUZZ = mkdir -p target/fuzz/$(1) && cargo fuzz run --fuzz-dir tests/fuzz --target-dir target/fuzz --features fuzzer \
 	--sanitizer none --debug-assertions --codegen-units 16 $(1) target/fuzz/$(1) $(2) -- \

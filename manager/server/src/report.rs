@@ -95,6 +95,8 @@ pub async fn make(
             "The ERP's list",
             format!("{:.200}: {count} rows in the column {}, BLAKE3 {hash}", erp.name, list.column),
         ));
+        let lines: Vec<_> = list.passed_over.iter().map(u64::to_string).collect();
+        facts.extend((!lines.is_empty()).then(|| ("Its lines of titles and sums", lines.join(", "))));
     }
     let heading = Heading { facts, is_reconciled: erp.is_some(), discrepancies };
     let report =

@@ -1,20 +1,25 @@
-//! The ERP's list of postings, however a spreadsheet saved it.
+//! The ERP's list of postings: which column has the documents, and which rows are no postings.
 
 use std::collections::HashSet;
 
-use csv::StringRecord;
-use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use super::table::{self, MAX_DOCUMENTS, TableRow, too_long, unwrapped};
 
-const MAX_DOCUMENTS: usize = 100_000;
-/// Leaves room for a heading and the titles.
-const MAX_ROWS: usize = MAX_DOCUMENTS + 100;
-const MAX_COLUMNS: usize = 1000;
+/// The first cell of a DATEV batch, whose first line describes the file.
+const DATEV_MARKS: [&str; 2] = ["EXTF", "DTVF"];
+const DATEV_COLUMN: &str = "belegfeld 1";
+/// SAP marks a sum with stars.
+const WORDS_FOR_A_SUM: &str = "total totals subtotal sub-total grand sum summe gesamt gesamtsumme gesamtbetrag \
+    endsumme zwischensumme übertrag général sous-total somme totale totaal suma summa * ** ***";
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct ErpList {
     /// The title of the column that was read, or else its number.
     pub column: String,
     pub documents: Vec<String>,
+    /// The line and the text of each row that has no document number.
+    pub unnumbered: Vec<(u64, String)>,
+    /// The lines of the heading, the titles and the sums.
+    pub passed_over: Vec<u64>,
 }
 
 /// Spreadsheets drop leading zeros, and add decimals and separators, to what looks like a number.
@@ -32,58 +37,98 @@ pub(super) fn folded(document: &str) -> String {
     }
 }
 
-/// Strips the marks that keep a cell from being read as a number.
-fn unwrapped(cell: &str) -> &str {
-    cell.trim().trim_start_matches(['=', '\'']).trim_matches('"').trim()
+/// An amount or a date.
+fn is_figure(cell: &str) -> bool {
+    cell.contains(|c: char| c.is_ascii_digit()) && !cell.contains(char::is_alphabetic)
 }
 
-fn decode(bytes: &[u8]) -> Result<String, String> {
-    let encoding = match bytes {
-        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, ..] => {
-            return Err("it is a workbook; save it as CSV".into());
+fn is_date(cell: &str) -> bool {
+    let parts: Vec<_> = cell.split([' ', 'T']).next().unwrap_or_default().split(['.', '/', '-']).collect();
+    match parts[..] {
+        [digits] => is_figure(digits) && digits.len() == 8 && !digits.contains(','),
+        [first, middle, last] => {
+            is_figure(first) && is_figure(last) && (middle.len() <= 2 || !is_figure(middle))
         }
-        [_, 0, ..] => UTF_16LE,
-        [0, _, ..] => UTF_16BE,
-        _ if str::from_utf8(bytes).is_ok() => UTF_8,
-        _ => WINDOWS_1252,
-    };
-    // A byte-order mark overrides the guess. Old programs end a file with Ctrl+Z.
-    Ok(encoding.decode(bytes).0.trim_end_matches('\u{1a}').to_owned())
+        _ => false,
+    }
 }
 
-fn too_long() -> String {
-    format!("it is limited to {MAX_DOCUMENTS} rows; take a shorter period")
+struct Sheet<'a> {
+    rows: &'a [TableRow],
+    known: HashSet<String>,
 }
 
-/// The rows that hold anything, up to the first that is too many.
-fn rows(text: &str, delimiter: u8) -> impl Iterator<Item = StringRecord> {
-    let reader = csv::ReaderBuilder::new()
-        .delimiter(delimiter)
-        .has_headers(false)
-        .flexible(true)
-        .from_reader(text.as_bytes());
-    let rows = reader.into_records().flatten();
-    rows.filter(|row| row.iter().any(|cell| !unwrapped(cell).is_empty())).take(MAX_ROWS + 1)
+impl Sheet<'_> {
+    fn is_known(&self, cell: &str) -> bool {
+        self.known.contains(&folded(cell))
+    }
+
+    /// The row and the column of this title.
+    fn find_title(&self, title: &str) -> Option<(usize, usize)> {
+        let in_row = |row: &TableRow| row.cells().position(|cell| cell.to_lowercase() == title);
+        self.rows.iter().enumerate().find_map(|(number, row)| Some((number, in_row(row)?)))
+    }
+
+    fn column_with_most_known(&self) -> Option<usize> {
+        let mut found = vec![HashSet::new(); self.rows.iter().map(|row| row.cells().count()).max()?];
+        for row in self.rows {
+            for (found, cell) in found.iter_mut().zip(row.cells()).filter(|(_, cell)| !cell.is_empty()) {
+                found.extend(self.known.get(&folded(cell)));
+            }
+        }
+        let best = (0..found.len()).rev().max_by_key(|column| found[*column].len());
+        best.filter(|column| !found[*column].is_empty())
+    }
+
+    /// Titles stand above the first known document, and have words where its row has figures.
+    fn title_row(&self, column: usize) -> Option<usize> {
+        let first_known = self.rows.iter().position(|row| self.is_known(row.cell(column)));
+        let model = &self.rows[first_known.unwrap_or(0)];
+        let beside = |(place, cell): &(usize, &str)| *place != column && is_figure(cell);
+        let figures: Vec<_> = model.cells().enumerate().filter(beside).map(|(place, _)| place).collect();
+        let is_title = |row: &TableRow| {
+            let title = row.cell(column);
+            let is_word =
+                !title.contains(|c: char| c.is_ascii_digit()) || title.eq_ignore_ascii_case(DATEV_COLUMN);
+            let names_figures =
+                !figures.is_empty() && figures.iter().all(|place| !row.cell(*place).is_empty());
+            !title.is_empty()
+                && (is_word || names_figures)
+                && !row.filled().any(is_figure)
+                && 2 * row.filled().count() > model.filled().count()
+        };
+        self.rows[..first_known.unwrap_or(1)].iter().position(is_title)
+    }
+
+    fn titles(&self) -> String {
+        let widest = self.rows.iter().rev().max_by_key(|row| row.filled().count());
+        widest.map(TableRow::text).unwrap_or_default()
+    }
+
+    /// A supplier may be called Total too, but a posting has a date.
+    fn is_called_a_sum(&self, row: &TableRow, column: usize) -> bool {
+        let label = Some(row.cell(column)).filter(|cell| !cell.is_empty()).or(row.filled().next());
+        let label = label.unwrap_or_default().to_lowercase();
+        let is_sum = |word: &str| WORDS_FOR_A_SUM.split(' ').any(|known| known == word);
+        let mut words = label.split([' ', ':']).filter(|word| !word.is_empty());
+        words.next().is_some_and(is_sum)
+            && words.all(|word| is_sum(word) || is_figure(word))
+            && !self.is_known(row.cell(column))
+            && !row.filled().any(is_date)
+    }
 }
 
-fn table(text: &str) -> Result<Vec<StringRecord>, String> {
-    let declared = text
-        .get(..4)
-        .filter(|start| start.eq_ignore_ascii_case("sep="))
-        .and_then(|_| text.as_bytes().get(4).copied());
-    let text = if declared.is_some() { text.get(5..).unwrap_or_default() } else { text };
-    // The delimiter that splits the most rows wins. A comma loses a tie, since it can be a decimal mark.
-    let splits = |delimiter: &u8| match text.as_bytes().contains(delimiter) {
-        true => rows(text, *delimiter).filter(|row| row.len() > 1).count(),
-        false => 0,
+/// Whether each of the row's cells is the sum of those above it. An export gives all of a column the same decimals.
+fn adds_up(row: &TableRow, above: &[TableRow]) -> bool {
+    let in_cents = |cell: &str| {
+        let digits = cell.replace(|c: char| !c.is_ascii_digit(), "").parse::<i64>().map_or(0, i128::from);
+        if cell.contains('-') { -digits } else { digits }
     };
-    let delimiter = declared.or_else(|| b",|;\t".iter().copied().max_by_key(splits)).unwrap_or(b',');
-    let checked = |(number, row): (usize, StringRecord)| match row.len() {
-        _ if number == MAX_ROWS => Err(too_long()),
-        ..=MAX_COLUMNS => Ok(row.iter().map(unwrapped).collect()),
-        _ => Err(format!("it is limited to {MAX_COLUMNS} columns")),
-    };
-    rows(text, delimiter).enumerate().map(checked).collect()
+    above.len() > 1
+        && row.cells().enumerate().filter(|(_, cell)| !cell.is_empty()).all(|(place, cell)| {
+            is_figure(cell)
+                && in_cents(cell) == above.iter().map(|row| in_cents(row.cell(place))).sum::<i128>()
+        })
 }
 
 /// Without a `column`, it takes the one that holds the most of the `known` documents.
@@ -92,54 +137,43 @@ pub fn read_list<'a>(
     column: Option<&str>,
     known: impl Iterator<Item = &'a str>,
 ) -> Result<ErpList, String> {
-    let (rows, known) = (table(&decode(bytes)?)?, known.map(folded).collect::<HashSet<_>>());
-    let cell = |row: &StringRecord, index: usize| row.get(index).unwrap_or_default().to_owned();
-    let filled = |row: &StringRecord| row.iter().filter(|cell| !cell.is_empty()).count();
-    let width = rows.iter().map(filled).max().ok_or("it is empty")?;
-    // A heading may stand above the titles.
-    let first_full = rows.iter().position(|row| 2 * filled(row) > width).unwrap_or(0);
-    let titles = || format!("{:.300}", rows[first_full].iter().collect::<Vec<_>>().join(", "));
+    let all = table::read(bytes)?;
+    let is_datev = DATEV_MARKS.contains(&all.first().ok_or("it is empty")?.cell(0));
+    let sheet = Sheet { rows: &all[usize::from(is_datev)..], known: known.map(folded).collect() };
     let (title_row, index) = match column.map(|title| title.trim().to_lowercase()) {
         Some(title) => {
-            let place = |(number, row): (usize, &StringRecord)| {
-                Some((Some(number), row.iter().position(|cell| cell.to_lowercase() == title)?))
-            };
-            rows.iter()
-                .enumerate()
-                .find_map(place)
-                .ok_or_else(|| format!("it has no column {title:?}, only {}", titles()))?
+            let missing = || format!("it has no column {title:?}, only {}", sheet.titles());
+            sheet.find_title(&title).map(|(row, index)| (Some(row), index)).ok_or_else(missing)?
         }
         None => {
-            let mut found = vec![HashSet::new(); rows[first_full].len()];
-            for row in &rows {
-                for (found, cell) in found.iter_mut().zip(row) {
-                    found.extend(known.get(&folded(cell)));
-                }
-            }
-            let hits = |index: usize| found[index].len();
-            let best = (0..rows[first_full].len())
-                .rev()
-                .max_by_key(|index| hits(*index))
-                .filter(|index| width == 1 || hits(*index) > 0);
-            let index =
-                best.ok_or_else(|| format!("no column holds a known document; name one of {}", titles()))?;
-            let title = cell(&rows[first_full], index);
-            let is_title = !title.contains(|c: char| c.is_ascii_digit()) && !known.contains(&folded(&title));
-            (is_title.then_some(first_full), index)
+            let only = (!is_datev && all.iter().all(|row| row.filled().eq([row.cell(0)]))).then_some(0);
+            let in_datev = sheet.find_title(DATEV_COLUMN).map(|(_, index)| index);
+            let missing = || format!("no column holds a known document; name one of {}", sheet.titles());
+            let index = sheet.column_with_most_known().or(in_datev).or(only).ok_or_else(missing)?;
+            (if is_datev { Some(0) } else { sheet.title_row(index) }, index)
         }
     };
-    let column = title_row.map_or((index + 1).to_string(), |row| cell(&rows[row], index));
-    let below = rows[title_row.map_or(0, |row| row + 1)..].iter().map(|row| cell(row, index));
-    let documents: Vec<_> = below
-        .filter(|document| !document.is_empty() && (title_row.is_none() || *document != column))
-        .collect();
-    if documents.len() > MAX_DOCUMENTS {
-        return Err(too_long());
-    }
-    match documents.iter().find(|text| text.contains("E+") && text.replace(',', ".").parse::<f64>().is_ok()) {
-        Some(rounded) => {
-            Err(format!("a spreadsheet has rounded a number to {rounded}; save the column as text"))
+    let title = title_row.map(|row| sheet.rows[row].cell(index));
+    let (heading, body) = all.split_at(usize::from(is_datev) + title_row.map_or(0, |row| row + 1));
+    let mut list = ErpList {
+        column: title.map_or((index + 1).to_string(), str::to_owned),
+        passed_over: heading.iter().map(|row| row.line).collect(),
+        ..ErpList::default()
+    };
+    for (number, row) in body.iter().enumerate() {
+        let document = row.cell(index);
+        let is_bare_sum = document.is_empty() && number + 1 == body.len() && adds_up(row, &body[..number]);
+        let is_ruler = row.filled().all(|cell| cell.chars().all(|c| "-=_".contains(c)));
+        let is_sum = !is_datev && (is_bare_sum || sheet.is_called_a_sum(row, index));
+        if is_sum || is_ruler || Some(document) == title {
+            list.passed_over.push(row.line);
+        } else if document.is_empty() {
+            list.unnumbered.push((row.line, row.text()));
+        } else if document.contains("E+") && document.replace(',', ".").parse::<f64>().is_ok() {
+            return Err(format!("a spreadsheet has rounded a number to {document}; save the column as text"));
+        } else {
+            list.documents.push(document.to_owned());
         }
-        None => Ok(ErpList { column, documents }),
     }
+    if list.documents.len() + list.unnumbered.len() > MAX_DOCUMENTS { Err(too_long()) } else { Ok(list) }
 }

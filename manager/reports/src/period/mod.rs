@@ -2,6 +2,7 @@
 
 mod erp_list;
 mod proof;
+mod table;
 mod writing;
 
 use std::collections::{HashMap, HashSet};
@@ -223,6 +224,10 @@ pub fn reconcile(rows: &mut Vec<Row>, list: &ErpList) {
             };
             added.push(Row { document: document.clone(), detail, ..Row::new(Kind::Unapproved, None, None) });
         }
+    }
+    for (line, text) in &list.unnumbered {
+        let detail = format!("line {line} of the ERP's list has no document number: {text}");
+        added.push(Row { detail, ..Row::new(Kind::Unapproved, None, None) });
     }
     rows.extend(added);
 }

@@ -33,6 +33,56 @@ fn the_erps_list_is_read_however_it_was_saved() {
 }
 
 #[test]
+fn titles_and_sums_are_no_postings_and_no_other_row_is_dropped() {
+    let read = |text: &str| {
+        let bytes = encoding_rs::WINDOWS_1252.encode(text).0;
+        read_list(&bytes, None, ["GR-1", "GR-2"].into_iter())
+    };
+    let rows = "GR-1;10.03.2026;1.000,00\r\nGR-2;11.03.2026;1.200,00\r\n";
+    let datev = "\"EXTF\";700;21;\"Buchungsstapel\";13;20260331120000000;;\"RE\";;;1001;456;20260101;4\r\n\
+        Umsatz;Soll/Haben-Kennzeichen;WKZ;Kurs;Konto;Gegenkonto;BU-Schlüssel;Belegdatum;Belegfeld 1;Belegfeld 2\r\n\
+        1000,00;\"S\";;;3400;70000;;1003;\"GR-1\";\r\n1200,00;\"S\";;;3400;70000;;1103;\"GR-2\";\r\n";
+    for (text, passed_over) in [
+        (datev.to_owned(), &[1, 2][..]),
+        (format!("Belegfeld 1;Datum;Betrag\n{rows}"), &[1]),
+        (format!("Journal März;;\n\nNr. 2;Datum;Betrag\n---;---;---\n{rows}"), &[1, 3, 4]),
+        (format!("Number;Date;Amount\n{rows}Total;;2200.00"), &[1, 4]),
+        (format!("{rows}\r\n;Summe:;2.200,00"), &[4]),
+        (format!("{rows};;2.200,00"), &[3]),
+    ] {
+        let list = read(&text).unwrap();
+        assert_eq!(
+            (list.documents.join(" "), &list.passed_over[..]),
+            ("GR-1 GR-2".into(), passed_over),
+            "{text}"
+        );
+        assert_eq!(list.unnumbered, []);
+    }
+    assert_eq!(
+        read(&format!("{datev}5,00;\"S\";;;3400;70000;;1203;\"Summe 1\";")).unwrap().documents.len(),
+        3
+    );
+    assert_eq!(read(&format!("{rows}GR-3;\"two\nlines\";5")).unwrap().documents.len(), 3);
+    assert!(read(&format!("{rows}GR-3;\";5\nGR-9;\";640")).is_err());
+    assert_eq!(read_list(datev.as_bytes(), None, [].into_iter()).unwrap().documents, ["GR-1", "GR-2"]);
+    for stranger in ["GR-9", "MANUAL", "Total"] {
+        let row = format!("{stranger};12.03.2026;640,00\n");
+        assert_eq!(
+            read(&format!("{row}{rows}{row}")).unwrap().documents,
+            [stranger, "GR-1", "GR-2", stranger]
+        );
+    }
+    for row in [";12.03.2026;640.00", ";;640,00", ";Total Energies;640,00", "; Total;12-Mar-2026"] {
+        let (list, mut found) = (read(&format!("No;Date;Sum\n{rows}\n{row}")).unwrap(), Vec::new());
+        reconcile(&mut found, &list);
+        assert!(found[2].kind == Kind::Unapproved && found[2].detail.starts_with("line 5 "), "{found:?}");
+    }
+    assert!(
+        read(&format!("{rows}GR-3;\"12.03.2026;5\n{rows}")).unwrap_err().contains("line 3 opens a quotation")
+    );
+}
+
+#[test]
 fn a_report_names_what_only_one_side_has_keeps_text_as_text_and_is_signed() {
     let new = NewSession { key: Some("=<script>".into()), ..NewSession::default() };
     let session = Session::starting("s".into(), "robot".into(), new, Size { width: 1, height: 1 });

@@ -14,6 +14,12 @@ expected-statuses = ["2xx", "403", "404", "409", "422"]
 [checks.negative_data_rejection]
 expected-statuses = ["400", "403", "404", "405", "409", "422"]
 
+# These take a model's arguments as meant, such as a number in quotes.
+[[operations]]
+include-operation-id-regex = "^(desktop_act|approvals_ask)$"
+parameters = {{ "path.id" = "{session}" }}
+checks.negative_data_rejection.enabled = false
+
 [[operations]]
 include-path-regex = "^/v1/sessions/"
 parameters = {{ "path.id" = "{session}" }}

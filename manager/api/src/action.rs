@@ -65,7 +65,7 @@ pub enum Action {
         #[schemars(length(max = 10_000))]
         text: String,
     },
-    /// Modifiers and one other key, such as `ctrl+s`.
+    /// A key or a chord such as `ctrl+s`, or several with spaces between them.
     Key {
         keys: String,
     },

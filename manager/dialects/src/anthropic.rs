@@ -1,6 +1,6 @@
 //! `computer_20241022`, `computer_20250124`, `computer_20251124` and `computer_toolset_20260801`.
 
-use deskgate_api::{Action, ActionStatus, Button, ButtonChange, Point, Rect, Size};
+use deskgate_api::{Action, ActionStatus, Button, ButtonChange, Point, Rect, Size, unquoted};
 use serde_json::{Value, json};
 
 use crate::arguments::{Arguments, click, required, scroll};
@@ -25,7 +25,8 @@ pub fn read(block: Value, screen_state: &mut ScreenState) -> Result<Option<Call>
         return Ok(None);
     }
     Arguments(&block).text("id")?;
-    let input = Arguments(&block["input"]);
+    let input = unquoted(block["input"].clone());
+    let input = Arguments(&input);
     let name = if in_toolset { Arguments(&block).text("name") } else { input.text("action") };
     let mut wants = Wants::ScreenshotIfLast;
     let actions = name.and_then(|name| {
@@ -51,8 +52,8 @@ pub fn read(block: Value, screen_state: &mut ScreenState) -> Result<Option<Call>
 fn actions(name: &str, input: Arguments, screen_state: &mut ScreenState) -> Result<Vec<Action>, String> {
     // Anthropic's own demo sends a click's modifiers as `key`.
     let modifiers = || {
-        let chord = input.maybe_text(&["text", "key"])?.filter(|chord| !chord.is_empty());
-        Ok::<_, String>(chord.map(str::to_owned).into_iter().collect())
+        let names = input.keys(if input.get(&["text"]).is_some() { "text" } else { "key" })?;
+        Ok::<_, String>(names.into_iter().filter(|name| !name.is_empty()).collect())
     };
     let mut place = |name| input.numbers(name)?.map_or(Ok(screen_state.pointer), |at| screen_state.go_to(at));
     let button = |Point { x, y }| ButtonChange { x: Some(x), y: Some(y), button: Button::Left };
@@ -87,11 +88,9 @@ fn actions(name: &str, input: Arguments, screen_state: &mut ScreenState) -> Resu
             if !(1.0..=MAX_REPEAT).contains(&repeat) {
                 return Err(format!("`repeat` is from 1 to {MAX_REPEAT}"));
             }
-            return Ok(vec![Action::key(input.text("text")?); repeat as usize]);
+            return Ok(vec![Action::key(&input.chord("text")?); repeat as usize]);
         }
-        "hold_key" => {
-            Action::HoldKey { keys: input.text("text")?.to_owned(), seconds: input.number(&["duration"])? }
-        }
+        "hold_key" => Action::HoldKey { keys: input.chord("text")?, seconds: input.number(&["duration"])? },
         "wait" => Action::Wait { seconds: input.number(&["duration"])? },
         _ => return Err(format!("{name:?} is not an action of the computer tool")),
     }])

@@ -1,6 +1,6 @@
 //! Reading a model's arguments, with errors that it can act on. A null counts as absent.
 
-use deskgate_api::{Action, Button, Point};
+use deskgate_api::{Action, Button, Point, unquoted};
 use serde_json::Value;
 
 use crate::ScreenState;
@@ -36,7 +36,7 @@ impl<'a> Arguments<'a> {
     }
 
     pub fn maybe_number(self, names: &[&str]) -> Result<Option<f64>, String> {
-        self.typed(names, "a number", Value::as_f64)
+        self.typed(names, "a number", number)
     }
 
     pub fn number(self, names: &[&str]) -> Result<f64, String> {
@@ -44,7 +44,7 @@ impl<'a> Arguments<'a> {
     }
 
     pub fn flag(self, name: &str, default: bool) -> Result<bool, String> {
-        Ok(self.typed(&[name], "true or false", Value::as_bool)?.unwrap_or(default))
+        Ok(self.typed(&[name], "true or false", |flag| unquoted(flag.clone()).as_bool())?.unwrap_or(default))
     }
 
     pub fn numbers<const N: usize>(self, name: &str) -> Result<Option<[f64; N]>, String> {
@@ -55,9 +55,9 @@ impl<'a> Arguments<'a> {
     pub fn keys(self, name: &str) -> Result<Vec<String>, String> {
         let spelled =
             |key: &Value| Some(key.as_str().map(|key| if key == "+" { "plus" } else { key })?.to_owned());
-        let read = |keys: &Value| match keys {
-            Value::Array(keys) => keys.iter().map(spelled).collect(),
-            key => Some(vec![spelled(key)?]),
+        let read = |keys: &Value| match list(keys) {
+            Some(keys) => keys.iter().map(spelled).collect(),
+            None => Some(vec![spelled(keys)?]),
         };
         Ok(self.typed(&[name], "a list of key names", read)?.unwrap_or_default())
     }
@@ -71,8 +71,20 @@ pub fn required<T>(name: &str, value: Result<Option<T>, String>) -> Result<T, St
     value?.ok_or_else(|| format!("`{name}` is missing"))
 }
 
-pub fn numbers<const N: usize>(list: &Value) -> Option<[f64; N]> {
-    list.as_array()?.iter().map(Value::as_f64).collect::<Option<Vec<_>>>()?.try_into().ok()
+fn number(given: &Value) -> Option<f64> {
+    unquoted(given.clone()).as_f64()
+}
+
+/// A list, also if it was sent as a string.
+pub fn list(given: &Value) -> Option<Vec<Value>> {
+    if let Value::Array(items) = unquoted(given.clone()) { Some(items) } else { None }
+}
+
+pub fn numbers<const N: usize>(given: &Value) -> Option<[f64; N]> {
+    // Models also write a point as "(300, 200)" and "300,200".
+    let bare =
+        given.as_str().map(|text| format!("[{}]", text.trim().trim_matches(['(', ')', '[', ']'])).into());
+    list(bare.as_ref().unwrap_or(given))?.iter().map(number).collect::<Option<Vec<_>>>()?.try_into().ok()
 }
 
 /// Any distance at all is at least one click.

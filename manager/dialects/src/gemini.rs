@@ -1,6 +1,6 @@
 //! Both sets of functions, as steps of the Interactions API or as parts of generateContent.
 
-use deskgate_api::{Action, ActionStatus, Button, ButtonChange, Point, Rect};
+use deskgate_api::{Action, ActionStatus, Button, ButtonChange, Point, Rect, unquoted};
 use serde_json::{Value, json};
 
 use crate::arguments::{Arguments, click, scroll, wheel_clicks};
@@ -41,7 +41,8 @@ pub fn read(
     if is_step(&item) {
         function.text("id")?;
     }
-    let arguments = Arguments(function.get(&["arguments", "args"]).unwrap_or(&Value::Null));
+    let arguments = function.get(&["arguments", "args"]).cloned().map(unquoted).unwrap_or_default();
+    let arguments = Arguments(&arguments);
     Ok(Some(Call {
         actions: actions(name, arguments, screen_state),
         wants: Wants::Screenshot,

@@ -1,9 +1,9 @@
 //! The Responses API's `computer` tool, with `actions`, and `computer_use_preview`, with `action`.
 
-use deskgate_api::{Action, ActionStatus, Button, Point};
+use deskgate_api::{Action, ActionStatus, Button, Point, unquoted};
 use serde_json::{Value, json};
 
-use crate::arguments::{Arguments, click, numbers, wheel_clicks};
+use crate::arguments::{Arguments, click, list, numbers, wheel_clicks};
 use crate::{Answer, Call, ScreenState, Wants};
 
 /// The call names no time. This is what OpenAI's guide waits.
@@ -32,16 +32,17 @@ fn actions(item: &Value, screen_state: &mut ScreenState) -> Result<Vec<Action>, 
     if Arguments(item).get(&["status"]).is_some_and(|status| status != "completed") {
         return Err("the call is not completed".into());
     }
-    let batch = item["actions"].as_array().filter(|batch| !batch.is_empty());
+    let batch = list(&item["actions"]).filter(|batch| !batch.is_empty());
     let emitted = match (Arguments(item).get(&["action"]), batch) {
-        (Some(one), None) => std::slice::from_ref(one),
+        (Some(one), None) => vec![one.clone()],
         (None, Some(batch)) => batch,
         _ => return Err("a call needs either `action` or `actions`".into()),
     };
     let numbered = (1..).zip(emitted);
     numbered
         .map(|(number, one)| {
-            action(Arguments(one), screen_state).map_err(|error| format!("action {number}: {error}"))
+            action(Arguments(&unquoted(one)), screen_state)
+                .map_err(|error| format!("action {number}: {error}"))
         })
         .collect()
 }
@@ -52,7 +53,7 @@ fn position(point: &Value) -> Result<[f64; 2], String> {
 }
 
 fn action(fields: Arguments, screen_state: &mut ScreenState) -> Result<Action, String> {
-    let (mut place, modifiers) = (|point| screen_state.go_to(position(point)?), fields.keys("keys")?);
+    let (mut place, modifiers) = (|point: &Value| screen_state.go_to(position(point)?), fields.keys("keys")?);
     let distance =
         |names: &[&str]| fields.maybe_number(names).map(|pixels| wheel_clicks(pixels.unwrap_or(0.0)));
     Ok(match fields.text("type")? {
@@ -66,7 +67,7 @@ fn action(fields: Arguments, screen_state: &mut ScreenState) -> Result<Action, S
         "double_click" => click(place(fields.0)?, Button::Left, 2, modifiers),
         "move" => place(fields.0).map(|Point { x, y }| Action::Move { x, y, modifiers })?,
         "drag" => {
-            let path = fields.0["path"].as_array().ok_or("`path` must be a list of points")?;
+            let path = list(&fields.0["path"]).ok_or("`path` must be a list of points")?;
             Action::Drag {
                 path: path.iter().map(place).collect::<Result<_, _>>()?,
                 button: Button::Left,
@@ -101,7 +102,7 @@ pub fn write((call, answer): (&Call, &Answer)) -> Value {
         "output": {"type": "computer_screenshot", "image_url": url},
     });
     // Or the picture may be shrunk on its way to the model. The preview tool has no such setting.
-    if call.emitted["actions"].as_array().is_some_and(|batch| !batch.is_empty()) {
+    if list(&call.emitted["actions"]).is_some_and(|batch| !batch.is_empty()) {
         output["output"]["detail"] = "original".into();
     }
     if answer.acknowledged {

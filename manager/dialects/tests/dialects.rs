@@ -41,6 +41,12 @@ fn anthropic_actions_read_the_same_from_the_tool_and_the_toolset() {
         ["double_click", {}, [{"type": "click", "x": 5, "y": 6, "count": 2}]],
         ["triple_click", {}, [{"type": "click", "x": 5, "y": 6, "count": 3}]],
         ["mouse_move", {"coordinate": [10, 20]}, [{"type": "move", "x": 21, "y": 41}]],
+        ["mouse_move", {"coordinate": "[10, 20]"}, [{"type": "move", "x": 21, "y": 41}]],
+        ["mouse_move", {"coordinate": "(10.0, 20.4)"}, [{"type": "move", "x": 21, "y": 41}]],
+        ["left_click", {"text": "[\"ctrl\"]"}, [{"type": "click", "x": 5, "y": 6, "modifiers": ["ctrl"]}]],
+        ["wait", {"duration": "2"}, [{"type": "wait", "seconds": 2}]],
+        ["type", {"text": "[1]"}, [{"type": "type", "text": "[1]"}]],
+        ["key", {"text": "["}, [{"type": "key", "keys": "["}]],
         ["left_click_drag", {"coordinate": [10, 20]}, [{"type": "drag", "path": [{"x": 5, "y": 6}, {"x": 21, "y": 41}]}]],
         ["left_click_drag", {"start_coordinate": [0, 0], "coordinate": [10, 20]}, [{"type": "drag", "path": [{"x": 1, "y": 1}, {"x": 21, "y": 41}]}]],
         ["left_mouse_down", {}, [{"type": "mouse_down", "x": 5, "y": 6}]],
@@ -104,7 +110,7 @@ fn openai_actions_read_the_same_alone_and_in_a_batch() {
         [{"type": "type", "text": "a"}, [{"type": "type", "text": "a"}]],
         [{"type": "wait"}, [{"type": "wait", "seconds": 2}]],
         [{"type": "screenshot"}, [{"type": "wait", "seconds": 0}]],
-        [{"type": "click", "x": "10", "y": 20}, "action 1: `x` must be a number"],
+        [{"type": "click", "x": "ten", "y": 20}, "action 1: `x` must be a number"],
         [{"type": "keypress", "keys": []}, "`keys` is missing"],
     ]);
     for case in cases.as_array().unwrap() {

@@ -56,6 +56,7 @@ const PUNCTUATION_NAMES: &str = "exclam quotedbl numbersign dollar percent amper
     parenright asterisk plus comma minus period slash colon semicolon less equal greater question at \
     bracketleft backslash bracketright asciicircum underscore grave braceleft bar braceright asciitilde";
 const PUNCTUATION_ALIASES: [(&str, char); 3] = [("quote", '\''), ("backquote", '`'), ("equals", '=')];
+const MAX_SEQUENCE_BYTES: usize = 1000;
 const F1: u32 = 0xffbe;
 const F13: u32 = F1 + 12;
 const F24: u32 = F1 + 23;
@@ -201,6 +202,41 @@ pub struct Chord {
 }
 
 impl Chord {
+    /// Reads `Down Down ctrl+s` as three chords. `page down` and `ctrl + a` are one each.
+    pub fn sequence(text: &str) -> Result<Vec<Self>, String> {
+        if text.len() > MAX_SEQUENCE_BYTES {
+            return Err(format!("a row of keys is limited to {MAX_SEQUENCE_BYTES} bytes"));
+        }
+        let joined = text.split('+').map(str::trim).collect::<Vec<_>>().join("+");
+        let words: Vec<_> = joined.split_whitespace().collect();
+        if words.len() < 2 {
+            return Ok(vec![text.parse()?]);
+        }
+        let read = |word: &str| {
+            word.parse::<Self>().or_else(|error| word.trim_end_matches(',').parse().or(Err(error)))
+        };
+        let (mut chords, mut rest) = (Vec::new(), words.as_slice());
+        while let [word, later @ ..] = rest {
+            let is_half_a_name = |next: &&&str| read(word).is_err() || read(next).is_err();
+            let pair =
+                later.first().filter(is_half_a_name).and_then(|next| read(&format!("{word} {next}")).ok());
+            rest = &later[usize::from(pair.is_some())..];
+            match pair.map_or_else(|| read(word), Ok) {
+                Ok(chord) if chord.key.is_some() || (rest.is_empty() && chords.is_empty()) => {
+                    chords.push(chord)
+                }
+                Ok(_) => return Err(format!("{text:?} has a modifier by itself; join it to its key with +")),
+                Err(error) => return text.parse().map(|whole| vec![whole]).or(Err(error)),
+            }
+        }
+        Ok(chords)
+    }
+
+    /// The character that it enters into a field.
+    pub fn character(&self) -> Option<char> {
+        self.key.filter(|_| self.is_character())?.twin().character()
+    }
+
     /// Whether it enters a character into a field.
     pub fn is_character(&self) -> bool {
         self.key.is_some_and(|key| key.is_printable() || key.twin().is_printable())
@@ -274,6 +310,28 @@ mod tests {
         ] {
             spellings.iter().for_each(|spelling| assert_eq!(shown(spelling), expected, "{spelling:?}"));
         }
+    }
+
+    #[test]
+    fn keys_with_spaces_between_them_are_pressed_in_turn() {
+        let row = |text| {
+            Chord::sequence(text).map(|row| row.iter().map(Chord::to_string).collect::<Vec<_>>().join(" "))
+        };
+        for (text, expected) in [
+            ("Down Down Return", "Down Down Enter"),
+            ("Down, Down, ctrl + s", "Down Down ctrl+s"),
+            ("page down", "PageDown"),
+            ("ctrl+page down page down Down", "ctrl+PageDown PageDown Down"),
+            ("print screen", "Print"),
+            ("num pad enter", "KP_Enter"),
+            ("ctrl + a", "ctrl+a"),
+            ("u p", "u p"),
+            (" ", "Space"),
+        ] {
+            assert_eq!(row(text).as_deref(), Ok(expected));
+        }
+        assert!(row("Down bogus Enter").unwrap_err().contains("\"bogus\""));
+        assert!(row("ctrl a").unwrap_err().contains("join it"));
     }
 
     #[test]

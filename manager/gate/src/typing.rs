@@ -19,6 +19,11 @@ pub fn runs(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
+/// Likewise for keys: each is some characters, and the other keys that follow them and may move the focus.
+pub fn key_runs(chords: &[Chord]) -> impl Iterator<Item = &[Chord]> {
+    chords.chunk_by(|earlier, later| earlier.is_character() || !later.is_character())
+}
+
 /// A focus that is not known may be a password field.
 pub fn is_secret(focus: Option<&Control>) -> bool {
     focus.is_none_or(is_password)
@@ -50,10 +55,22 @@ pub fn first_characters(action: &Action) -> Option<String> {
         | Action::KeyDown { keys }
         | Action::KeyUp { keys }
         | Action::HoldKey { keys, .. } => {
-            let chord = keys.parse().ok().filter(Chord::is_character)?;
-            Some(chord.key.and_then(|key| key.twin().character()).into_iter().collect())
+            let chords =
+                Chord::sequence(keys).ok().filter(|chords| chords.iter().any(Chord::is_character))?;
+            Some(chords.iter().map_while(Chord::character).collect())
         }
         _ => None,
+    }
+}
+
+/// Whether other keys follow an action's first characters.
+pub fn leaves_field(action: &Action) -> bool {
+    match action {
+        Action::Type { text } => characters_of(text) != text,
+        Action::Key { keys } => {
+            Chord::sequence(keys).is_ok_and(|chords| !chords.iter().all(Chord::is_character))
+        }
+        _ => false,
     }
 }
 
@@ -73,10 +90,22 @@ pub fn recordable(action: &Action, focus: Option<&Control>) -> (Action, bool) {
         Action::Key { keys }
         | Action::KeyDown { keys }
         | Action::KeyUp { keys }
-        | Action::HoldKey { keys, .. }
-            if is_secret(focus) =>
-        {
-            *keys = MASK.to_owned()
+        | Action::HoldKey { keys, .. } => {
+            let (chords, mut words) = (Chord::sequence(keys).unwrap_or_default(), Vec::new());
+            for (index, run) in key_runs(&chords).enumerate() {
+                let stand_in = if index > 0 { Some("…") } else { is_secret(focus).then_some(MASK) };
+                let stand_in = stand_in.filter(|_| run[0].is_character());
+                words.extend(stand_in.map(str::to_owned));
+                words.extend(
+                    run.iter()
+                        .filter(|chord| stand_in.is_none() || !chord.is_character())
+                        .map(Chord::to_string),
+                );
+                continues = index > 0;
+            }
+            if continues || is_secret(focus) {
+                *keys = words.join(" ");
+            }
         }
         _ => {}
     }
@@ -100,6 +129,9 @@ mod tests {
             (&Action::key("shift+x"), focus(role::PASSWORD), Action::key(MASK), false),
             (&Action::key("KP_7"), focus(role::PASSWORD), Action::key(MASK), false),
             (&Action::key("x"), focus(role::TEXT), Action::key("x"), false),
+            (&Action::key("a Tab s e c F5"), focus(role::TEXT), Action::key("a Tab … F5"), true),
+            (&Action::key("s e c Enter"), focus(role::PASSWORD), Action::key("•••••• Enter"), false),
+            (&Action::key("Down Down Enter"), None, Action::key("Down Down Enter"), false),
             (&Action::key("ctrl+a"), None, Action::key("ctrl+a"), false),
         ] {
             assert_eq!(recordable(action, focus.as_ref()), (shown, continues));

@@ -1,8 +1,37 @@
 //! The tools' arguments. Their comments are what the model reads.
 
-use deskgate_api::{Action, Button, Point, Rect, ScreenshotSettings};
-use schemars::JsonSchema;
+use std::borrow::Cow;
+
+use deskgate_api::{Action, Button, Point, Rect, ScreenshotSettings, as_meant, plain_schema};
+use rmcp::ErrorData;
+use rmcp::handler::server::common::FromContextPart;
+use rmcp::handler::server::tool::ToolCallContext;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+/// Stands in for rmcp's type, which `#[tool]` finds by this name. It lists a schema that strict clients
+/// load, and takes the arguments as they were meant.
+pub struct Parameters<T>(pub T);
+
+impl<T: JsonSchema> JsonSchema for Parameters<T> {
+    fn schema_name() -> Cow<'static, str> {
+        T::schema_name()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        plain_schema::<T>().try_into().unwrap_or_default()
+    }
+}
+
+impl<S, T: JsonSchema + DeserializeOwned> FromContextPart<ToolCallContext<'_, S>> for Parameters<T> {
+    fn from_context_part(context: &mut ToolCallContext<S>) -> Result<Self, ErrorData> {
+        let given = as_meant(context.arguments.take().unwrap_or_default().into(), &plain_schema::<T>());
+        let mistake =
+            |error| ErrorData::invalid_params(format!("failed to deserialize parameters: {error}"), None);
+        serde_json::from_value(given).map(Self).map_err(mistake)
+    }
+}
 
 macro_rules! for_a_session {
     ($($name:ident { $($fields:tt)* })*) => {
@@ -25,8 +54,11 @@ for_a_session! {
         pub pointer: Option<bool>,
     }
     Click {
+        /// Pixels from the screenshot's left edge.
         pub x: i32,
+        /// Pixels from its top.
         pub y: i32,
+        /// The left one, unless given.
         pub button: Option<Button>,
         /// 2 for a double click, 3 for a triple one.
         pub count: Option<u8>,
@@ -39,11 +71,13 @@ for_a_session! {
         pub text: String,
     }
     Key {
-        /// One key or chord, such as `Enter`, `F5` or `ctrl+s`.
+        /// A key or a chord, such as `F5` or `ctrl+s`, or several in a row, such as `Down Down Enter`.
         pub keys: String,
     }
     Scroll {
+        /// Pixels from the screenshot's left edge.
         pub x: i32,
+        /// Pixels from its top.
         pub y: i32,
         /// Wheel clicks to the right; negative is left.
         #[serde(default)]
@@ -57,6 +91,7 @@ for_a_session! {
         pub path: Vec<Point>,
     }
     Act {
+        /// Each has a `type`, whose description lists the arguments that go with it.
         pub actions: Vec<Action>,
         /// Shown to the reviewer if a step is held.
         pub note: Option<String>,
@@ -69,6 +104,7 @@ for_a_session! {
         pub hand_over: bool,
     }
     PutFile {
+        /// The file's name, without a folder.
         pub name: String,
         /// The content, if it is text.
         pub text: Option<String>,
@@ -76,6 +112,7 @@ for_a_session! {
         pub base64: Option<String>,
     }
     GetFile {
+        /// The file's name, without a folder.
         pub name: String,
     }
 }
@@ -93,13 +130,16 @@ pub struct Wait {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Start {
+    /// The name of the profile, which decides the application and its rules.
     pub profile: String,
+    /// What is to be done, for the reviewer to read.
     pub task: String,
     /// A business key, such as a delivery note's number, which cannot be used twice.
     pub key: Option<String>,
+    /// The size and format of the session's screenshots.
     #[serde(default)]
     pub screenshots: ScreenshotSettings,
-    /// Names and values to find the session by.
+    /// Names and values to find the session by, such as {"supplier": "Acme"}.
     #[serde(default)]
     pub labels: std::collections::BTreeMap<String, String>,
 }

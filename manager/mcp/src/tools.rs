@@ -10,7 +10,7 @@ use deskgate_api::{
     WantedPicture,
 };
 use deskgate_client::Client;
-use rmcp::handler::server::wrapper::Parameters;
+use rmcp::handler::server::tool::ToolRouter;
 use rmcp::model::{
     CallToolResult, ContentBlock, Extensions, Implementation, IntoContents, ServerCapabilities, ServerConfig,
 };
@@ -271,11 +271,46 @@ impl Tools {
     }
 }
 
-#[tool_handler]
+/// `$schema` is one more word that some model APIs refuse.
+fn listed_tools() -> ToolRouter<Tools> {
+    let mut router = Tools::tool_router();
+    for route in router.map.values_mut() {
+        Arc::make_mut(&mut route.attr.input_schema).remove("$schema");
+    }
+    router
+}
+
+#[tool_handler(router = listed_tools())]
 impl ServerHandler for Tools {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
             .with_server_info(Implementation::new("deskgate", env!("CARGO_PKG_VERSION")))
             .with_instructions(INSTRUCTIONS)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    fn check(schema: &Value) {
+        const WORDS: &str =
+            "type description enum items properties required minimum maximum minItems maxItems";
+        let unknown =
+            schema.as_object().unwrap().keys().find(|key| !WORDS.split(' ').any(|word| word == *key));
+        assert!(unknown.is_none() && schema["type"].is_string(), "{schema}");
+        assert_eq!(schema["type"] == "array", schema["items"].is_object(), "{schema}");
+        let members = schema["properties"].as_object().into_iter().flat_map(|members| members.values());
+        members.chain(schema.get("items")).for_each(check);
+    }
+
+    #[test]
+    fn each_schema_has_only_words_that_strict_clients_know_and_describes_every_argument() {
+        for tool in super::listed_tools().list_all() {
+            check(&tool.schema_as_json_value());
+            for (name, argument) in tool.input_schema["properties"].as_object().unwrap() {
+                assert!(argument["description"].is_string(), "{name} of {}", tool.name);
+            }
+        }
     }
 }

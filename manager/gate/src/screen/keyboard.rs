@@ -96,8 +96,16 @@ impl Plan {
         Ok(())
     }
 
-    pub(super) fn key(&mut self, chord: &Chord) -> Result<(), String> {
-        self.one_step(chord, |stroke| stroke.around(&[], &[]))
+    pub(super) fn keys_in_turn(&mut self, chords: &[Chord]) -> Result<(), String> {
+        for (index, run) in crate::typing::key_runs(chords).enumerate() {
+            let (start, text) = (self.steps.len(), run.iter().filter_map(Chord::character).collect());
+            run.iter().try_for_each(|chord| self.one_step(chord, |stroke| stroke.around(&[], &[])))?;
+            let first_press = self.steps.iter_mut().skip(start).find(|step| step.intent != Intent::Inert);
+            if let Some(step) = first_press.filter(|_| index > 0) {
+                step.text = Some(text);
+            }
+        }
+        Ok(())
     }
 
     /// One step, so that nothing can come between the press and the release.

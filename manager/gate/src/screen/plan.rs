@@ -86,7 +86,7 @@ pub(super) fn plan(
             plan.scroll(on_screen(*x, *y)?, *dx, *dy, modifier_keys(modifiers)?)?
         }
         Action::Type { text } => plan.type_text(text)?,
-        Action::Key { keys } => plan.key(&keys.parse()?)?,
+        Action::Key { keys } => plan.keys_in_turn(&Chord::sequence(keys)?)?,
         Action::KeyDown { keys } => plan.key_down(&keys.parse()?, guarded)?,
         Action::KeyUp { keys } => plan.key_up(&keys.parse()?),
         Action::HoldKey { keys, seconds } => plan.hold_key(&keys.parse()?, duration(*seconds)?, guarded)?,

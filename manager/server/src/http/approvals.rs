@@ -11,7 +11,7 @@ use serde::Deserialize;
 use tokio::time::{Instant, timeout_at};
 
 use super::access::{Caller, Right, is_id};
-use super::bodies::{Created, Download, IdempotencyKey, Image, JsonBody, check_text};
+use super::bodies::{AgentBody, Created, Download, IdempotencyKey, Image, JsonBody, check_text};
 use super::recordings::{play, readable_recording};
 use super::{Problem, Shared};
 use crate::manager::Manager;
@@ -56,7 +56,7 @@ pub async fn ask(
     manager: Shared,
     caller: Caller,
     Path(id): Path<String>,
-    question: Result<JsonBody<Question>>,
+    question: Result<AgentBody<Question>>,
 ) -> Result<Created<Approval>> {
     let (session, question) = (caller.live_session(&manager, Right::Drive, &id).await?, question?.0);
     check_text("text", &question.text, 2000)?;

@@ -8,9 +8,10 @@ use axum::extract::{FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use deskgate_api::Format;
+use deskgate_api::{Format, as_meant, plain_schema};
 use encoding_rs::{Encoding, UTF_8};
 use mime::{APPLICATION_JSON, APPLICATION_OCTET_STREAM};
+use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use super::Problem;
@@ -36,25 +37,48 @@ impl<S: Sync, T: DeserializeOwned + Send + 'static> FromRequest<S> for JsonBody<
     type Rejection = Problem;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
-        let (call, bytes) =
-            (request.extensions().get::<Call>().cloned(), bytes_of(request.into_body()).await?);
-        let call = call.filter(|_| bytes.len() > SMALL_BODY_BYTES);
-        let start = match Encoding::for_bom(&bytes) {
-            Some((encoding, length)) if encoding == UTF_8 => length,
-            _ => 0,
-        };
-        let parse = move || serde_json::from_slice(&bytes[start..]);
-        let parsed = match call {
-            Some(call) => queues::compute(&PARSING, &call, parse).await?,
-            None => parse(),
-        };
-        parsed.map(Self).map_err(|error| {
-            Problem::new(
-                if error.is_data() { StatusCode::UNPROCESSABLE_ENTITY } else { StatusCode::BAD_REQUEST },
-                format!("the body: {error}"),
-            )
-        })
+        parse(request, |bytes| serde_json::from_slice(bytes)).await.map(Self)
     }
+}
+
+/// A JSON body that a model may have written, taken as it was meant.
+pub struct AgentBody<T>(pub T);
+
+impl<S: Sync, T: DeserializeOwned + JsonSchema + Send + 'static> FromRequest<S> for AgentBody<T> {
+    type Rejection = Problem;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self, Problem> {
+        // Making the schema takes longer than reading a body that needs no mending.
+        let read = |bytes: &[u8]| {
+            serde_json::from_slice(bytes).or_else(|_| {
+                serde_json::from_value(as_meant(serde_json::from_slice(bytes)?, &plain_schema::<T>()))
+            })
+        };
+        parse(request, read).await.map(Self)
+    }
+}
+
+async fn parse<T: Send + 'static>(
+    request: Request,
+    read: fn(&[u8]) -> serde_json::Result<T>,
+) -> Result<T, Problem> {
+    let (call, bytes) = (request.extensions().get::<Call>().cloned(), bytes_of(request.into_body()).await?);
+    let call = call.filter(|_| bytes.len() > SMALL_BODY_BYTES);
+    let start = match Encoding::for_bom(&bytes) {
+        Some((encoding, length)) if encoding == UTF_8 => length,
+        _ => 0,
+    };
+    let parse = move || read(&bytes[start..]);
+    let parsed = match call {
+        Some(call) => queues::compute(&PARSING, &call, parse).await?,
+        None => parse(),
+    };
+    parsed.map_err(|error| {
+        Problem::new(
+            if error.is_data() { StatusCode::UNPROCESSABLE_ENTITY } else { StatusCode::BAD_REQUEST },
+            format!("the body: {error}"),
+        )
+    })
 }
 
 /// A body as it is. axum's `Bytes` would apply a limit of its own.

@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::access::{Caller, Right};
-use super::bodies::{IdempotencyKey, Image, JsonBody, WithHeaders};
+use super::bodies::{AgentBody, IdempotencyKey, Image, WithHeaders};
 use super::calls::Call;
 use super::queues::{self, SCREENSHOTS};
 use super::{Problem, Shared};
@@ -82,7 +82,7 @@ pub async fn act(
     call: Call,
     Path(id): Path<String>,
     IdempotencyKey(key): IdempotencyKey,
-    batch: Result<JsonBody<ActionBatch>>,
+    batch: Result<AgentBody<ActionBatch>>,
 ) -> Result<Json<ActionResults>> {
     let session = caller.live_session(&manager, Right::Drive, &id).await?;
     let (view, mut batch) = (session.view()?, batch?.0);

@@ -15,7 +15,9 @@ use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, json_schema};
 
 use super::access::Caller;
-use super::bodies::{Created, Download, IdempotencyKey, Image, JsonBody, JsonFile, RawBody, WithHeaders};
+use super::bodies::{
+    AgentBody, Created, Download, IdempotencyKey, Image, JsonBody, JsonFile, RawBody, WithHeaders,
+};
 use super::calls::Call;
 use super::problem::{self, Problem};
 
@@ -87,6 +89,12 @@ impl OperationInput for IdempotencyKey {
 }
 
 impl<T: JsonSchema> OperationInput for JsonBody<T> {
+    fn operation_input(context: &mut GenContext, operation: &mut Operation) {
+        Json::<T>::operation_input(context, operation);
+    }
+}
+
+impl<T: JsonSchema> OperationInput for AgentBody<T> {
     fn operation_input(context: &mut GenContext, operation: &mut Operation) {
         Json::<T>::operation_input(context, operation);
     }

@@ -215,9 +215,11 @@ impl BatchJob {
         match (typing::first_characters(&origin.action), &origin.action) {
             (Some(_), Action::KeyUp { .. }) | (None, Action::Wait { .. }) => {}
             (characters, action) => {
-                let leaves_field =
-                    matches!(action, Action::Type { text } if typing::characters_of(text) != text);
-                state.secrets.note_input(&characters.unwrap_or_default(), leaves_field, focus);
+                state.secrets.note_input(
+                    &characters.unwrap_or_default(),
+                    typing::leaves_field(action),
+                    focus,
+                );
             }
         }
         let continues;

@@ -130,7 +130,9 @@ impl Steps {
     fn record_text(&mut self, state: &mut State, text: String, focus: Option<&Target>) {
         let (characters, is_secret) =
             (typing::characters_of(&text), typing::is_secret(focus.map(|focus| &focus.control)));
-        state.secrets.note_input(characters, characters != text, focus);
+        let leaves_field =
+            characters != text || matches!(self.origin.action, deskgate_api::Action::Key { .. });
+        state.secrets.note_input(characters, leaves_field, focus);
         self.origin.is_masked |= is_secret;
         state.books.commit(EventKind::Typed { text: if is_secret { typing::masked(&text) } else { text } });
     }

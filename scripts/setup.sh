@@ -5,7 +5,7 @@ export PATH="$PATH:/usr/sbin:/sbin:$HOME/.cargo/bin"
 cd "$(dirname "$0")/.."
 
 packages=(
-    build-essential pkg-config ca-certificates curl libvirt-dev
+    build-essential pkg-config ca-certificates curl libssl-dev libvirt-dev
     libvirt-daemon libvirt-daemon-driver-qemu qemu-system-x86 qemu-utils
     mmdebstrap debian-archive-keyring gpg uidmap e2fsprogs tesseract-ocr poppler-utils tzdata ffmpeg gcc-mingw-w64-x86-64-win32
     libgl1 libegl1 libgl1-mesa-dri libxkbcommon-x11-0 libxcursor1 libxi6 libx11-xcb1
@@ -15,7 +15,8 @@ case ${1:-} in
     bench) packages+=(libvirt-clients scrot imagemagick xvfb iproute2) ;;
     host) packages+=(openssh-client git) ;;
     full)
-        packages+=(ovmf swtpm swtpm-tools xorriso fdisk mtools syslinux syslinux-common)
+        packages+=(ovmf swtpm swtpm-tools xorriso fdisk mtools syslinux syslinux-common apache2-bin)
+        command -v javac >/dev/null || packages+=(default-jdk-headless)
         command -v chromium chromium-browser google-chrome >/dev/null || packages+=(chromium)
         ;;
     test)
@@ -92,6 +93,12 @@ if [ ! -d "$sysroot/lib/rustlib/src/rust/library" ]; then
 fi
 
 case $1 in demo | bench) exit ;; esac
+
+# Only unpacked, since installing it would start a web server.
+if [ "$1" = full ] && [ ! -x target/nginx/usr/sbin/nginx ]; then
+    mkdir -p target/nginx
+    (cd target/nginx && apt-get download -qq nginx && dpkg -x nginx_*.deb .)
+fi
 
 # The last release with an open licence. It has the QEMU builder inside.
 packer=1.9.5

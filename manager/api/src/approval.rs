@@ -305,6 +305,25 @@ pub struct WireRequest {
     /// A body that is not RPC or could not be read. Of a request that was denied, perhaps only its start.
     pub body: Option<String>,
     pub body_blake3: String,
+    /// Left out for JSON, XML-RPC and bodies that were not read.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub format: Option<BodyFormat>,
+    /// The action that a SOAP call names beside its element.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub action: Option<String>,
+    /// It asks to open a WebSocket.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub websocket: bool,
+}
+
+named_enum! {
+    /// A kind of body that is named fields throughout.
+    BodyFormat {
+        Soap = "soap",
+        Xml = "xml",
+        Form = "form",
+        Multipart = "multipart",
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -123,6 +123,25 @@ pub enum EventKind {
         rule: String,
         request: WireRequest,
     },
+    /// The gateway itself sent a request, or sent an earlier one again.
+    GatewayRequest {
+        request: String,
+        why: String,
+    },
+    /// The gateway answered 502, since it could not get the host's answer.
+    RequestFailed {
+        request: String,
+        error: String,
+    },
+    /// A message on a WebSocket that a rule allowed.
+    WebsocketMessage {
+        path: String,
+        from_guest: bool,
+        /// Its start, unless it is binary.
+        text: Option<String>,
+        bytes: u64,
+        blake3: String,
+    },
     /// Exactly this frame was handed out.
     Screenshot {
         actor: String,
@@ -239,6 +258,7 @@ impl EventKind {
             Self::EgressDenied { noise, .. } => *noise,
             Self::EgressAllowed { .. } | Self::EgressClosed { .. } | Self::Screenshot { .. } => true,
             Self::SecretPut { .. } | Self::CredentialKept { .. } | Self::FilesWritten { .. } => true,
+            Self::GatewayRequest { .. } | Self::WebsocketMessage { .. } => true,
             _ => false,
         }
     }
@@ -272,6 +292,12 @@ impl EventKind {
             Self::ActionResult(result) => format!("Action {}{}", result.status, because(&result.error)),
             Self::Request { verdict, rule, request } => {
                 format!("Wire gate: {verdict} {} ({rule})", request.headline())
+            }
+            Self::GatewayRequest { request, why } => format!("The gateway sent {request}, {why}"),
+            Self::RequestFailed { request, error } => format!("No answer to {request}: {error}"),
+            Self::WebsocketMessage { path, from_guest, text, bytes, .. } => {
+                let content = text.as_ref().map_or(format!("{bytes} bytes"), |text| format!("{text:.200}"));
+                format!("WebSocket message {} {path}: {content}", if *from_guest { "to" } else { "from" })
             }
             Self::Screenshot { actor, frame, .. } => format!("{actor} was given frame {frame}"),
             Self::ApprovalRequested { evidence, .. } => format!("Held: {}", evidence.summary),

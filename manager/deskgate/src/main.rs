@@ -108,6 +108,9 @@ enum ProfileCommand {
     Check {
         #[arg(required = true)]
         files: Vec<PathBuf>,
+        /// Also connects to each port of the host, with TLS where the gateway speaks it
+        #[arg(long)]
+        connect: bool,
     },
     /// Prints a profile with rules drafted from the controls and requests in a recording
     Suggest { recording: PathBuf },
@@ -168,7 +171,7 @@ async fn run(command: Command) -> Result<ExitCode> {
         }
         Command::Doctor(options) => doctor::run(&Home::locate()?, options).await,
         Command::Image(command) => images::command::run(command).await,
-        Command::Profile(ProfileCommand::Check { files }) => profile::check(&files),
+        Command::Profile(ProfileCommand::Check { files, connect }) => profile::check(&files, connect).await,
         Command::Profile(ProfileCommand::Suggest { recording }) => audit::rules::suggest(&recording),
         Command::Profile(ProfileCommand::Test { profile, recording, json }) => {
             audit::rules::test(&profile, &recording, json)

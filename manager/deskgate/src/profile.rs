@@ -2,15 +2,22 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
-use deskgate_server::profiles::{Profiles, load, today};
+use anyhow::{Context, Result, ensure};
+use deskgate_server::profiles::{Profiles, load, today, try_host};
 
 use crate::output::write_out;
 
-pub fn check(files: &[PathBuf]) -> Result<()> {
+pub async fn check(files: &[PathBuf], connects: bool) -> Result<()> {
     let mut wrong = 0;
     for path in files {
-        match load(path) {
+        let checked = async {
+            let profile = load(path)?;
+            if connects {
+                try_host(&profile).await.with_context(|| path.display().to_string())?;
+            }
+            anyhow::Ok(profile)
+        };
+        match checked.await {
             Ok(profile) => {
                 let screen = profile.screen.as_ref().map_or(0, |screen| screen.all_rules().count());
                 let wire = profile.wire.as_ref().map_or(0, |wire| wire.rules.len());

@@ -16,6 +16,7 @@ pub mod outcome;
 pub mod pass;
 pub mod profile;
 pub mod rate;
+pub mod read_back;
 pub mod records;
 pub mod rehearsal;
 pub mod screen;

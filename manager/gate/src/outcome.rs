@@ -14,6 +14,10 @@ impl Sign {
         texts.iter().find_map(|text| self.text.0.iter().find_map(|pattern| pattern.capture(text)))
     }
 
+    pub(crate) fn is_in(&self, answer: &Answer) -> bool {
+        self.in_answer(&answer.json(), &texts_of(answer), false).is_some()
+    }
+
     fn in_answer(&self, json: &Value, texts: &[String], null_counts: bool) -> Option<String> {
         let Some(pointer) = &self.at else { return self.in_texts(texts) };
         let is_empty =
@@ -23,6 +27,10 @@ impl Sign {
         let text = words(value).join(" ");
         if self.text.is_given() { self.in_texts(&[text]) } else { Some(text) }
     }
+}
+
+fn texts_of(answer: &Answer) -> Vec<String> {
+    String::from_utf8_lossy(answer.body).split(['<', '>', '\n']).map(str::to_owned).collect()
 }
 
 fn words(value: &Value) -> Vec<String> {
@@ -43,9 +51,7 @@ impl OutcomeRule {
     }
 
     pub fn in_answer(&self, answer: &Answer) -> Posting {
-        let (status, json) = (answer.status, answer.json());
-        let texts: Vec<_> =
-            String::from_utf8_lossy(answer.body).split(['<', '>', '\n']).map(str::to_owned).collect();
+        let (status, json, texts) = (answer.status, answer.json(), texts_of(answer));
         let failed = self.failed.as_ref().and_then(|sign| sign.in_answer(&json, &texts, false));
         if answer.may_be_a_proxys() {
             let said = failed.map(|message| format!(" ({message:.200})")).unwrap_or_default();
@@ -55,6 +61,7 @@ impl OutcomeRule {
                 ..Posting::new(PostingState::Unknown, Some(message))
             };
         }
+        let failed = failed.or((status == 401).then(|| "the ERP asked for a login".into()));
         // Some servers give a result of null beside their error.
         let posted = self.posted.in_answer(&json, &texts, failed.is_none()).filter(|_| status < 400);
         let posted = posted.map(|text| if text == "true" { String::new() } else { text });

@@ -22,6 +22,28 @@ pub struct Row {
     pub lists: Vec<(String, Vec<String>)>,
 }
 
+impl Row {
+    /// Each of the wanted fields that is not as it was first read.
+    pub(crate) fn differences(
+        &self,
+        known: Option<&Values>,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> impl Iterator<Item = String> {
+        self.values.iter().filter(move |(field, _)| is_wanted(field)).filter_map(move |(field, now)| {
+            let first = &known?.get(field)?.first;
+            (*first != bounded(now.clone())).then(|| format!("{field} was {first}, and is {now:.200}"))
+        })
+    }
+}
+
+/// A long text's hash matches nothing on a screen, but still shows that the value changed.
+fn bounded(text: String) -> String {
+    match text.len() > MAX_VALUE_BYTES {
+        true => format!("(a long text, {:.16})", blake3::hash(text.as_bytes()).to_hex().as_str()),
+        false => text,
+    }
+}
+
 /// One field, as the ERP's answers have given it.
 pub(crate) struct Observed {
     pub first: String,
@@ -54,11 +76,8 @@ pub struct Records {
 /// Gives the bytes that it added.
 fn observe(values: &mut Values, read: Vec<(String, String)>, asked: Timestamp, has_room: bool) -> usize {
     let mut added = 0;
-    for (field, mut text) in read.into_iter().filter(|(field, _)| field.len() <= MAX_VALUE_BYTES) {
-        if text.len() > MAX_VALUE_BYTES {
-            // The hash matches nothing on a screen, but still shows that the value changed.
-            text = format!("(a long text, {:.16})", blake3::hash(text.as_bytes()).to_hex().as_str());
-        }
+    for (field, text) in read.into_iter().filter(|(field, _)| field.len() <= MAX_VALUE_BYTES) {
+        let text = bounded(text);
         match values.get_mut(&field) {
             Some(known) if asked >= known.asked => (known.latest, known.asked) = (text, asked),
             None if has_room => {
@@ -102,6 +121,23 @@ impl Records {
         if has_room || self.lines.contains_key(&id) {
             self.bytes += observe(self.lines.entry(id).or_default(), row.values, asked, has_room);
         }
+    }
+
+    /// How `row` differs from what is known of the record, in its lines and in the wanted fields.
+    pub(crate) fn differences(
+        &self,
+        id: &RecordId,
+        row: &Row,
+        is_wanted: impl Fn(&str) -> bool,
+    ) -> Vec<String> {
+        let Some(record) = self.records.get(id) else { return Vec::new() };
+        let has_other_lines = |(list, keys): &&(String, Vec<String>)| {
+            let had = record.lines.iter().filter(|line| line.kind == *list).map(|line| &line.id);
+            record.lists.contains_key(list) && had.collect::<BTreeSet<_>>() != keys.iter().collect()
+        };
+        let lists =
+            row.lists.iter().filter(has_other_lines).map(|(list, _)| format!("{list} has other lines"));
+        row.differences(Some(&record.values), is_wanted).chain(lists).collect()
     }
 
     /// Every line that the ERP has listed under one of `records`.

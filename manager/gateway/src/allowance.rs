@@ -12,7 +12,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 const MAX_ANSWER_BYTES: usize = 64 << 20;
 const MAX_HELD_BYTES: usize = 2 * MAX_ANSWER_BYTES;
 /// Request bodies may take this much memory, unpacked. Further requests wait their turn.
-const MAX_REQUEST_BYTES: usize = 16 << 20;
+const MAX_REQUEST_BYTES: usize = 80 << 20;
 
 /// For all of a guest's connections together.
 pub struct Allowance {
@@ -63,6 +63,12 @@ impl Allowance {
 
     pub fn hold(&self, bytes: Vec<u8>) -> Result<Held> {
         Ok(Held { room: self.room_for_answer(bytes.len())?, bytes })
+    }
+
+    /// For an answer that may have grown since it was read.
+    pub fn resize(&self, mut held: Held) -> Result<Held> {
+        held.room.merge(self.room_for_answer(held.bytes.len().saturating_sub(held.room.num_permits()))?);
+        Ok(held)
     }
 
     fn room_for_answer(&self, bytes: usize) -> Result<OwnedSemaphorePermit> {

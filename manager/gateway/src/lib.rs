@@ -5,7 +5,7 @@
 mod addresses;
 mod allowance;
 mod authority;
-mod brokering;
+mod challenges;
 mod denials;
 mod http;
 mod packets;
@@ -14,6 +14,8 @@ mod report;
 mod route;
 mod services;
 mod stack;
+mod stream;
+mod tls;
 mod traffic;
 mod upstream;
 
@@ -24,6 +26,7 @@ pub use authority::Authority;
 pub use report::{ANSWER_LIMIT, Inspection, Report, Ruling, Ticket};
 pub use route::Route;
 pub use stack::Watch;
+pub use tls::read_certificates;
 use tokio::net::UnixStream;
 use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};

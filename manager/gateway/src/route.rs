@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use deskgate_gate::broker::Broker;
-use deskgate_gate::profile::{Egress, Port, Protocol};
-use tokio::io::{AsyncRead, AsyncWrite};
+use deskgate_gate::profile::{Egress, Port, Protocol, WireRules};
 use tokio::net::TcpStream;
 
-use crate::{Authority, Traffic, authority};
+use crate::stream::Stream;
+use crate::tls::Tls;
+use crate::{Authority, Traffic};
 
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 /// The metadata services of Alibaba, Oracle and Azure, which lie outside the link-local range.
@@ -18,19 +19,22 @@ const METADATA: [[u8; 4]; 3] = [[100, 100, 100, 200], [192, 0, 0, 192], [168, 63
 /// The IPv6 metadata services of AWS, Google and Oracle.
 const METADATA_PREFIXES: [[u16; 2]; 3] = [[0xfd00, 0xec2], [0xfd20, 0xce], [0xfd00, 0xc1]];
 
-pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
-impl<T: AsyncRead + AsyncWrite + Unpin + Send> Stream for T {}
-
 pub struct Route {
     pub(crate) egress: Egress,
-    pub(crate) tls: Option<authority::Tls>,
+    pub(crate) tls: Option<Tls>,
+    pub(crate) wire_rules: Option<WireRules>,
     pub(crate) traffic: Traffic,
     pub(crate) broker: Mutex<Broker>,
     address: IpAddr,
 }
 
 impl Route {
-    pub async fn pin(egress: &Egress, authority: &Authority, broker: Broker) -> Result<Self> {
+    pub async fn pin(
+        egress: &Egress,
+        wire_rules: Option<&WireRules>,
+        authority: &Authority,
+        broker: Broker,
+    ) -> Result<Self> {
         let address = match egress.address {
             Some(address) => address.0,
             None => {
@@ -43,7 +47,8 @@ impl Route {
         };
         let needs_tls = egress.ports.iter().any(Port::gateway_speaks_tls);
         Ok(Self {
-            tls: needs_tls.then(|| authority.tls_for(egress)).transpose()?,
+            tls: needs_tls.then(|| Tls::new(egress, authority)).transpose()?,
+            wire_rules: wire_rules.cloned(),
             egress: egress.clone(),
             traffic: Traffic::default(),
             broker: Mutex::new(broker),
@@ -64,15 +69,17 @@ impl Route {
         (self.address, port.upstream_port.unwrap_or(port.port).get()).into()
     }
 
+    /// Connects as a session would, and sends nothing.
+    pub async fn try_port(&self, port: Port) -> Result<()> {
+        self.connect(port).await.map(drop)
+    }
+
     pub(crate) async fn connect(&self, port: Port) -> Result<Box<dyn Stream>> {
         let connect = async {
             let stream = TcpStream::connect(self.address_of(port)).await?;
             stream.set_nodelay(true)?;
             anyhow::Ok(match self.tls.as_ref().filter(|_| port.gateway_speaks_tls()) {
-                Some(tls) => {
-                    Box::new(tls.connector.connect(self.egress.host.clone().try_into()?, stream).await?)
-                        as Box<dyn Stream>
-                }
+                Some(tls) => Box::new(tls.connect(&self.egress, stream).await?) as Box<dyn Stream>,
                 None => Box::new(stream),
             })
         };

@@ -23,6 +23,7 @@ use tokio_util::codec::{Framed, LengthDelimitedCodec};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::allowance::Allowance;
+use crate::challenges::Challenges;
 use crate::denials::{self, Denials};
 use crate::packets::{self, Denial, GATEWAY_MAC, Handling};
 use crate::upstream::Upstream;
@@ -75,6 +76,7 @@ struct Stack {
     denials: Denials,
     relay_denials: (mpsc::Sender<Denial>, mpsc::Receiver<Denial>),
     allowance: Arc<Allowance>,
+    challenges: Arc<Challenges>,
     is_overdrawn: bool,
     /// Ends every connection's task when the wire goes.
     tasks: DropGuard,
@@ -96,6 +98,7 @@ impl Stack {
             denials: Denials::new(watch.noise),
             relay_denials: mpsc::channel(MAX_CONNECTIONS),
             allowance: Allowance::new(watch.max_sent_bytes).into(),
+            challenges: Arc::default(),
             is_overdrawn: false,
             tasks: CancellationToken::new().drop_guard(),
             is_cut: watch.is_cut,
@@ -200,7 +203,9 @@ impl Stack {
             reports: self.reports.clone(),
             denials: self.relay_denials.0.clone(),
             allowance: self.allowance.clone(),
+            challenges: self.challenges.clone(),
             guest_closed: guest_closed.clone(),
+            wire_gone: self.tasks.token().clone(),
         };
         tokio::spawn(relay::serve(far_end, upstream, cut.clone(), broken.clone()));
         let (socket, ports) = (self.sockets.add(socket), (guest_port, port.port.get()));

@@ -9,8 +9,9 @@ use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use crate::allowance::Allowance;
+use crate::challenges::Challenges;
 use crate::packets::Denial;
-use crate::route::Stream;
+use crate::stream::Stream;
 use crate::{Report, Route};
 
 #[derive(Clone)]
@@ -20,7 +21,10 @@ pub struct Upstream {
     pub reports: mpsc::Sender<Report>,
     pub denials: mpsc::Sender<Denial>,
     pub allowance: Arc<Allowance>,
+    pub challenges: Arc<Challenges>,
     pub guest_closed: CancellationToken,
+    /// Cancelled when the guest's wire goes.
+    pub wire_gone: CancellationToken,
 }
 
 impl Upstream {
@@ -31,7 +35,7 @@ impl Upstream {
     pub async fn record(&self, event: EventKind) -> Result<()> {
         let (recorded, is_recorded) = oneshot::channel();
         let _ = self.reports.send(Report::Intent { event, recorded }).await;
-        is_recorded.await.context("the session is ending")
+        is_recorded.await.context("the session is frozen or ending")
     }
 
     /// Other sites may share the host's address, so only its own name may be asked for there.

@@ -6,7 +6,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use deskgate_gate::broker::Broker;
 use deskgate_gate::profile::{Anchor, MAX_PROFILE_BYTES, Profile, Secret};
+use deskgate_gateway::{Authority, Route};
 
 const MAX_PICTURE_BYTES: usize = 4 << 20;
 
@@ -39,6 +41,10 @@ pub fn load(path: &Path) -> Result<Profile> {
     {
         *file = folder.join(&file);
     }
+    if let Some(file) = profile.egress().and_then(|egress| egress.ca_file.as_ref()) {
+        deskgate_gateway::read_certificates(file)
+            .with_context(|| format!("{}: cannot use `ca_file`", path.display()))?;
+    }
     let screens = profile.screen.iter_mut().flat_map(|screen| screen.known.values_mut());
     for anchor in screens.flat_map(|screen| &mut screen.get_mut().anchors) {
         if let Anchor::Picture { picture, png, .. } = anchor {
@@ -54,6 +60,18 @@ pub fn load(path: &Path) -> Result<Profile> {
     }
     profile.folder = folder;
     Ok(profile)
+}
+
+/// Connects to each port of the profile's host as a session would, and sends nothing.
+pub async fn try_host(profile: &Profile) -> Result<()> {
+    let Some(egress) = profile.egress() else { return Ok(()) };
+    let authority = Authority::from_key_pem(&Authority::new_key_pem()?)?;
+    let route =
+        Route::pin(egress, None, &authority, Broker::new(Default::default(), &BTreeMap::new())).await?;
+    for port in &egress.ports {
+        route.try_port(*port).await.with_context(|| format!("{}:{}", egress.host, port.port))?;
+    }
+    Ok(())
 }
 
 pub fn load_folder(folder: &Path) -> Result<Profiles> {

@@ -45,7 +45,7 @@ pub fn writes_to_show(state: &State, history: &History) -> Vec<Write> {
     writes
 }
 
-pub fn of_request(state: &State, Request { decoded, judgement, .. }: &Request) -> Evidence {
+pub fn of_request(state: &State, Request { decoded, judgement, warning, .. }: &Request) -> Evidence {
     let redactor = state.secrets.redactor();
     let field = |section: &str, label: &str, before, after| FieldChange {
         section: section.to_owned(),
@@ -77,7 +77,17 @@ pub fn of_request(state: &State, Request { decoded, judgement, .. }: &Request) -
         rule: judgement.reason.clone(),
         fields,
         request: Some(shown),
-        warnings: decoded.doubt.iter().map(doubt).collect(),
+        warnings: decoded
+            .doubt
+            .iter()
+            .chain(&decoded.unread)
+            .map(doubt)
+            .chain(
+                warning.iter().map(|why| {
+                    format!("The ERP may hold other values than are shown: {}", redactor.text(why))
+                }),
+            )
+            .collect(),
         ..Evidence::default()
     }
 }

@@ -43,7 +43,7 @@ impl Event {
     pub fn may_take_long(&self) -> bool {
         matches!(
             self,
-            Self::Traffic(Traffic::Request(..) | Traffic::Answer(..))
+            Self::Traffic(Traffic::Request(..) | Traffic::ReadBack(..) | Traffic::Answer(..))
                 | Self::Guest(Report::Observation(_) | Report::File(_))
                 | Self::History(_)
         )
@@ -128,7 +128,7 @@ impl Machine {
                     .erp
                     .unanswered()
                     .into_iter()
-                    .for_each(|ticket| requests::take_answer(&mut self.state, ticket, None));
+                    .for_each(|ticket| requests::take_answer(&mut self.state, ticket, None, None));
                 self.state.postings.give_up(&mut self.state.books, &self.state.secrets);
             }
         }

@@ -1,11 +1,11 @@
 //! The guest's traffic: requests are judged, and the host's answers say what became of them.
 
-use bytes::Bytes;
 use deskgate_api::{AlertCause, ApprovalState, EventKind, Outcome, PostingState, Verdict, WriteOutcome};
 use deskgate_gate::profile::OnDenial;
+use deskgate_gate::read_back::ReadBack;
 use deskgate_gate::wire::{Answer, Decoded};
 
-use crate::gateway::{Ruling, Ticket, Traffic};
+use crate::gateway::{HostAnswer, Ruling, Ticket, Traffic};
 use crate::journal::{Entry, History, Query};
 use crate::state::State;
 use crate::state::erp::{Approved, Leave, Sent, free_writes, records_of, without_payload};
@@ -16,6 +16,7 @@ use crate::{Ending, evidence};
 
 pub const BEING_POSTED: &str = "an approved request for the same record is on its way";
 pub const CLIENT_GONE: &str = "the request's client has gone";
+const FROZEN: &str = "the session is frozen";
 const NO_ANSWER: &str = "the ERP's answer did not arrive";
 /// The recording has the rest.
 const MAX_DENIAL_ALERTS: usize = 20;
@@ -25,11 +26,20 @@ const MAX_SEARCHED_DENIALS: usize = 1000;
 pub fn take_traffic(state: &mut State, traffic: Traffic) -> Option<(Query, Box<Request>)> {
     match traffic {
         Traffic::Request(ticket, decoded) => return judge(state, ticket, *decoded),
-        Traffic::Answer(ticket, answer) => take_answer(state, ticket, answer),
+        Traffic::ReadBack(ticket, answer) => return take_read_back(state, ticket, answer),
+        Traffic::Answer(ticket, answer, is_posted) => take_answer(state, ticket, answer, is_posted),
         Traffic::Event(event) => note(state, event),
         Traffic::Intent(ticket, event) => {
-            state.books.commit(event);
-            state.books.rule(ticket, Ruling::Forward { reports_answer: false, is_long_poll: false });
+            // A connection that was opened just before a freeze can carry nothing, but a request could.
+            if state.phase.is_wire_cut() && matches!(event, EventKind::GatewayRequest { .. }) {
+                state.books.rule(ticket, Ruling::Refuse(FROZEN.into()));
+                return None;
+            }
+            state.books.commit(state.secrets.redact_event(event));
+            state.books.rule(
+                ticket,
+                Ruling::Forward { reports_answer: false, is_long_poll: false, read_back: None },
+            );
         }
         Traffic::ClientGone(ticket) => {
             let held = state
@@ -49,16 +59,48 @@ pub fn take_traffic(state: &mut State, traffic: Traffic) -> Option<(Query, Box<R
 
 fn judge(state: &mut State, ticket: Ticket, decoded: Decoded) -> Option<(Query, Box<Request>)> {
     let profile = state.profile.clone();
-    let mut judgement = state.erp.judge(profile.wire.as_ref(), &state.secrets, &decoded);
-    if state.phase.is_frozen() {
-        (judgement.verdict, judgement.reason) = (Verdict::Deny, "the session is frozen".into());
+    let judgement = state.erp.judge(profile.wire.as_ref(), &state.secrets, &decoded);
+    let request = Box::new(Request { ticket, decoded, judgement, read_back: None, warning: None });
+    let wire = profile
+        .wire
+        .as_ref()
+        .filter(|_| request.judgement.verdict == Verdict::Hold && !state.phase.is_wire_cut());
+    let Some(read_back) = wire.and_then(|wire| ReadBack::of(wire, &request.judgement)) else {
+        return rule_on(state, request);
+    };
+    let (request_line, why) = (read_back.request.headline(), format!("to read {} back", read_back.record));
+    state.books.commit(EventKind::GatewayRequest { request: request_line, why });
+    state.books.rule(ticket, Ruling::ReadBack(read_back.into()));
+    state.erp.awaiting_read_back.insert(ticket, (request, state.books.now));
+    None
+}
+
+fn take_read_back(state: &mut State, ticket: Ticket, answer: HostAnswer) -> Option<(Query, Box<Request>)> {
+    let (mut request, asked) = state.erp.awaiting_read_back.remove(&ticket)?;
+    let (profile, answer) =
+        (state.profile.clone(), answer.as_ref().map(|(status, body)| Answer { status: *status, body }));
+    let wire = profile.wire.as_ref()?;
+    let read_back = ReadBack::of(wire, &request.judgement)?;
+    request.warning =
+        state.erp.records.learn_read_back(wire, &read_back.record, answer.as_ref(), asked).err();
+    request.warning.iter().for_each(|why| state.end_pass(why.clone()));
+    let is_posted = answer.and_then(|answer| read_back.shows_posted(&answer));
+    request.read_back = (is_posted == Some(false)).then(|| read_back.into());
+    rule_on(state, request)
+}
+
+fn rule_on(state: &mut State, mut request: Box<Request>) -> Option<(Query, Box<Request>)> {
+    if state.phase.is_wire_cut() {
+        (request.judgement.verdict, request.judgement.reason) = (Verdict::Deny, FROZEN.into());
     }
-    let (records, request) = (records_of(&judgement), Box::new(Request { ticket, decoded, judgement }));
+    let (profile, ticket, records) = (state.profile.clone(), request.ticket, records_of(&request.judgement));
     let judgement = &request.judgement;
     // A request that differs from the pass ends it.
     if let Some((pass, wire)) = state.phase.pass().zip(profile.wire.as_ref()) {
         let checked = match judgement.verdict {
             Verdict::Allow => free_writes(judgement).try_for_each(|write| pass.admits(wire, write)),
+            // Clients try to open one again and again, whatever the person does.
+            Verdict::Deny if request.decoded.shown.websocket => Ok(()),
             Verdict::Deny => Err("a request was denied".into()),
             Verdict::Hold if records.len() > 1 => Err("a request is for several records".into()),
             Verdict::Hold => return Some((evidence::writes_query(state, &records, Some(ticket)), request)),
@@ -134,7 +176,7 @@ pub fn hold(state: &mut State, request: Box<Request>) -> Option<String> {
 }
 
 /// What is known of a record changes only by what the host confirms here.
-pub fn take_answer(state: &mut State, ticket: Ticket, answer: Option<(u16, Bytes)>) {
+pub fn take_answer(state: &mut State, ticket: Ticket, answer: HostAnswer, is_posted: Option<bool>) {
     let Some(Sent { time, leave, calls, read }) = state.erp.take_sent(ticket) else { return };
     let answer = answer.as_ref().map(|(status, body)| Answer { status: *status, body });
     if let (Some(wire), Some(method), Some(answer)) = (&state.profile.wire, &read, &answer) {
@@ -148,6 +190,7 @@ pub fn take_answer(state: &mut State, ticket: Ticket, answer: Option<(u16, Bytes
     let rule = approved.as_ref().and_then(|approved| approved.rule.as_ref());
     let posting =
         rule.map(|rule| answer.as_ref().map_or_else(|| unknown(NO_ANSWER), |answer| rule.in_answer(answer)));
+    let posting = posting.map(|said| ReadBack::correct(said, is_posted));
     let outcome = match (posting.as_ref().map(|posting| posting.state), &answer) {
         (Some(PostingState::Posted), _) => WriteOutcome::Confirmed,
         (Some(PostingState::Failed), _) => WriteOutcome::Refused,
@@ -181,20 +224,16 @@ pub fn take_answer(state: &mut State, ticket: Ticket, answer: Option<(u16, Bytes
         (None, None) => alert(NO_ANSWER),
     }
     if was_held {
-        let outcome = if answer.is_some() { Outcome::Done } else { Outcome::Unknown };
+        let outcome =
+            if answer.is_some() || is_posted == Some(true) { Outcome::Done } else { Outcome::Unknown };
         state.postings.finish_step(&mut state.books, &approval, outcome, None);
     }
 }
 
-fn note(state: &mut State, mut event: EventKind) {
-    match &mut event {
-        EventKind::EgressDenied { destination, .. } => {
-            *destination = state.secrets.redact_destination(destination)
-        }
-        EventKind::LoggedOut { error: Some(_), .. } => {
-            state.books.alert(AlertCause::LogoutFailed, event.describe())
-        }
-        _ => {}
+fn note(state: &mut State, event: EventKind) {
+    let event = state.secrets.redact_event(event);
+    if let EventKind::LoggedOut { error: Some(_), .. } = event {
+        state.books.alert(AlertCause::LogoutFailed, event.describe());
     }
     state.books.note(event.clone());
     if let EventKind::EgressDenied { protocol, destination, count, noise: false } = event {

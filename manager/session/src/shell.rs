@@ -167,7 +167,7 @@ impl<W: Gateway, J: Journal> Shell<W, J> {
         let deadline = tokio::time::Instant::now() + DRAIN_LIMIT;
         while let Ok(Some(traffic)) = tokio::time::timeout_at(deadline, self.gateway.next()).await {
             match traffic {
-                Traffic::Request(ticket, _) | Traffic::Intent(ticket, _) => {
+                Traffic::Request(ticket, _) | Traffic::ReadBack(ticket, _) | Traffic::Intent(ticket, _) => {
                     self.gateway.rule(ticket, Ruling::Refuse("the session has ended".into()))
                 }
                 traffic => closed = closed.and(self.write_down(Event::Traffic(traffic)).await),

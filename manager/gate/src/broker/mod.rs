@@ -1,16 +1,18 @@
 //! The secret broker. The guest holds placeholders; the real values exist only between the gateway
 //! and the host.
 
+mod hiding;
 mod message;
 mod places;
 
 use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+pub use hiding::Hider;
 pub use message::Message;
 use serde_json::Value;
 
-use crate::profile::{AnyOf, BrokerRules, Credential, Logout, Pattern, Place, RequestPattern};
+use crate::profile::{AnyOf, BrokerRules, Credential, OwnRequest, Pattern, Place, Put, RequestPattern};
 use crate::wire::{Decoded, is_exactly_at};
 
 const MAX_CREDENTIALS: usize = 1000;
@@ -42,6 +44,8 @@ pub struct Exchange {
     /// Each thing that was sent, and what the guest gets if it comes back.
     hidden: Vec<(String, String)>,
     expected_credentials: Vec<String>,
+    /// A credential is expected in the answer's body, which therefore cannot be a stream.
+    pub needs_body: bool,
 }
 
 impl Exchange {
@@ -81,10 +85,20 @@ impl Broker {
     /// it must not be sent.
     pub fn put(&self, port: u16, request: &Decoded, message: &mut Message) -> Result<Exchange, String> {
         let expected_credentials = self.expected_credentials(port, request)?;
-        let mut exchange = Exchange { port, expected_credentials, ..Exchange::default() };
+        let needs_body = expected_credentials
+            .iter()
+            .any(|name| matches!(self.rules.credentials[name].get_ref().at, Place::Json(_)));
+        let mut exchange = Exchange { port, expected_credentials, needs_body, ..Exchange::default() };
         // The host might take a request that is in doubt for another one.
         let puts = self.rules.put.iter().map(toml::Spanned::get_ref).filter(|_| request.doubt.is_none());
-        for put in puts.filter(|put| matches(&put.request, port, request, Strictness::Surely)) {
+        let is_as_read = |put: &&Put| match put.at {
+            Place::Json(_) => request.unread.is_none() && request.shown.format.is_none(),
+            Place::Form(_) => request.unread.is_none(),
+            Place::Header(_) | Place::Base64Header(_) | Place::Cookie(_) => true,
+        };
+        for put in
+            puts.filter(is_as_read).filter(|put| matches(&put.request, port, request, Strictness::Surely))
+        {
             let mut swaps = self
                 .secrets
                 .iter()
@@ -119,13 +133,13 @@ impl Broker {
     }
 
     /// Swaps what the guest must not have for placeholders, and names the new credentials. After an
-    /// error the guest must not get the answer.
+    /// error the guest must not get the answer. The hider is for whatever of it is still to come.
     pub fn take(
         &mut self,
         mut exchange: Exchange,
         is_success: bool,
         answer: &mut Message,
-    ) -> Result<Vec<String>, String> {
+    ) -> Result<(Vec<String>, Hider), String> {
         let (mut kept, original) = (Vec::new(), serde_json::from_slice(&answer.body).unwrap_or_default());
         for name in exchange.expected_credentials {
             let rule = self.rules.credentials[&name].get_ref().clone();
@@ -162,8 +176,11 @@ impl Broker {
         let known = secrets.chain(self.credentials.iter().rev().take(RECENT_CREDENTIALS));
         let known = known.filter(|swap| swap.real.len() >= MIN_HIDDEN_CREDENTIAL_BYTES);
         exchange.hidden.extend(known.map(|swap| (swap.real.clone(), swap.placeholder.clone())));
-        places::hide(&exchange.hidden, answer);
-        Ok(kept)
+        let hider = Hider::new(&exchange.hidden);
+        for bytes in answer.headers.iter_mut().map(|(_, value)| value).chain([&mut answer.body]) {
+            *bytes = hider.hide(bytes);
+        }
+        Ok((kept, hider))
     }
 
     pub fn take_logouts(&mut self) -> Vec<LogoutRequest> {
@@ -192,7 +209,8 @@ fn matches(pattern: &RequestPattern, port: u16, request: &Decoded, strictness: S
     let mut calls =
         request.shown.calls.iter().map(|call| fits(&pattern.method, &call.method) && holds(&call.params));
     let has_the_calls = match strictness {
-        Strictness::Perhaps if request.doubt.is_some() => true,
+        Strictness::Perhaps if request.doubt.is_some() || request.unread.is_some() => true,
+        Strictness::Surely if request.unread.is_some() && !pattern.when.is_empty() => false,
         _ if request.shown.calls.is_empty() => !pattern.method.is_given() && holds(&request.content),
         Strictness::Surely => calls.all(|fits| fits),
         Strictness::Perhaps => calls.any(|fits| fits),
@@ -217,14 +235,14 @@ fn scalar(value: &Value) -> Option<String> {
     }
 }
 
-fn fill(logout: &Logout, name: &str, port: u16, value: &str, answer: &Value) -> LogoutRequest {
+fn fill(logout: &OwnRequest, name: &str, port: u16, value: &str, answer: &Value) -> LogoutRequest {
     let expanded = |mut template: &str| expand(&mut template, value, answer, false);
     let headers =
         logout.headers.iter().map(|(name, text)| (name.to_lowercase(), expanded(text).into_bytes()));
     LogoutRequest {
         name: name.to_owned(),
         port,
-        method: logout.http_method.as_ref().map_or("POST".to_owned(), |method| method.0.to_uppercase()),
+        method: logout.method(),
         path: expanded(&logout.path),
         message: Message { headers: headers.collect(), body: expanded(&logout.body).into_bytes() },
     }

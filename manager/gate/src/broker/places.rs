@@ -1,6 +1,5 @@
 //! Finding one place in a message, and changing nothing else.
 
-use aho_corasick::{AhoCorasick, MatchKind};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde_json::Value;
@@ -11,7 +10,9 @@ use crate::wire::{json, media_type};
 
 /// A body is parsed again for each copy of the placeholder in it, so only the first few are tried.
 const MAX_JSON_CANDIDATES: usize = 4;
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+/// All of it becomes a pattern to hide in the answer.
+const MAX_LOGIN_BYTES: usize = 1024;
+pub const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 /// `None` unless the header stands exactly once, as text.
 fn only_header<'a>(message: &'a mut Message, name: &str) -> Option<(&'a mut Vec<u8>, String)> {
@@ -20,7 +21,7 @@ fn only_header<'a>(message: &'a mut Message, name: &str) -> Option<(&'a mut Vec<
     String::from_utf8(value.clone()).ok().map(|text| (value, text))
 }
 
-fn in_json(text: &str) -> String {
+pub fn in_json(text: &str) -> String {
     let quoted = Value::from(text).to_string();
     quoted[1..quoted.len() - 1].to_owned()
 }
@@ -53,7 +54,7 @@ pub fn put(at: &Place, placeholder: &str, real: &str, message: &mut Message) -> 
         }
         Place::Base64Header(name) => {
             let (value, text) = only_header(message, &name.0)?;
-            let encoded = text.rsplit(' ').next()?;
+            let encoded = text.rsplit(' ').next().filter(|encoded| encoded.len() <= MAX_LOGIN_BYTES)?;
             let plain = String::from_utf8(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
             plain.strip_suffix(placeholder)?.strip_suffix(':')?;
             spelled = (BASE64_STANDARD.encode(swapped(&plain)?), encoded.to_owned());
@@ -121,41 +122,4 @@ pub fn take(
         }
     }
     Ok(())
-}
-
-/// A host may quote what it was sent, in an error for one. This catches the usual spellings.
-pub fn hide(swaps: &[(String, String)], answer: &mut Message) {
-    let spellings = |real: &str| {
-        let in_url = utf8_percent_encode(real, RESERVED).to_string();
-        let ascii = |unit: u16| {
-            if unit < 0x80 { char::from(unit as u8).to_string() } else { format!("\\u{unit:04x}") }
-        };
-        let in_html = real.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-        [
-            in_json(real).encode_utf16().map(ascii).collect(),
-            in_json(real).replace('/', "\\/"),
-            in_json(real),
-            in_url.replace("%20", "+"),
-            in_url,
-            in_html.replace('"', "&quot;").replace('\'', "&#39;"),
-            in_html.replace('"', "&quot;").replace('\'', "&#x27;"),
-            in_html.replace('"', "&#34;").replace('\'', "&#39;"),
-            in_json(real).replace('&', "\\u0026").replace('<', "\\u003c").replace('>', "\\u003e"),
-            in_html,
-            real.to_owned(),
-        ]
-    };
-    let mut all: Vec<_> =
-        swaps.iter().flat_map(|(real, shown)| spellings(real).map(|real| (real, shown))).collect();
-    all.sort();
-    all.dedup();
-    let finder = AhoCorasick::builder()
-        .match_kind(MatchKind::LeftmostLongest)
-        .ascii_case_insensitive(true)
-        .build(all.iter().map(|(real, _)| real));
-    let (finder, shown) =
-        (finder.expect("a few short patterns"), all.iter().map(|(_, shown)| shown).collect::<Vec<_>>());
-    for bytes in answer.headers.iter_mut().map(|(_, value)| value).chain([&mut answer.body]) {
-        *bytes = finder.replace_all_bytes(bytes, &shown);
-    }
 }

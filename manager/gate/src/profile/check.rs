@@ -277,14 +277,22 @@ fn wire_rule_mistakes(rule: &WireRule, profile: &Profile) -> Vec<String> {
         last.matches("write") || last.matches("create")
     };
     let allows = rule.verdict == Verdict::Allow;
+    let kind = rule.record.as_ref().and_then(|kind| profile.wire.as_ref()?.records.get(&kind.0));
+    let can_read_back = kind.is_some_and(|kind| kind.read_back.is_some());
     let kinds = profile.wire.iter().flat_map(|wire| wire.records.keys());
     let mut mistakes = messages([
         (
-            !(rule.method.is_given()
+            !(rule.names_calls()
                 || rule.path.is_given()
                 || rule.http_method.is_given()
                 || rule.sets.is_given()),
-            "give the rule a `method`, `path`, `http_method` or `sets`",
+            "give the rule a `method`, `element`, `action`, `path`, `http_method` or `sets`",
+        ),
+        (rule.method.is_given() && rule.element.is_given(), "`method` and `element` go into two rules"),
+        (rule.websocket && !allows, "only a rule that allows has `websocket`; without one, it is refused"),
+        (
+            rule.outcome.as_ref().is_some_and(|outcome| outcome.read_back.is_some()) && !can_read_back,
+            "`outcome.read_back` needs a `record` whose kind has a `read_back`",
         ),
         (profile.egress.is_none(), "wire rules need an [egress] host"),
         (

@@ -21,8 +21,11 @@ pub struct Egress {
     /// Where it really is. Without this, the manager resolves `host` once per session.
     pub address: Option<Parsed<IpAddr>>,
     pub ports: Vec<Port>,
-    /// The authority that signed the host's certificate, if the system does not trust it.
+    /// The host's certificate or the authority that signed it, if the system does not trust it.
     pub ca_file: Option<PathBuf>,
+    /// The host has only TLS 1.0 or 1.1, or keys and ciphers that count as weak.
+    #[serde(default)]
+    pub old_tls: bool,
     /// Who answers for this way out.
     pub owner: Option<Parsed<String>>,
     /// The last day, in UTC, on which sessions start.

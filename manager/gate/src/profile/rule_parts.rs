@@ -58,6 +58,8 @@ impl Reviewers {
 pub struct OutcomeRule {
     pub posted: Sign,
     pub failed: Option<Sign>,
+    /// What shows that it is posted, when the record is read back.
+    pub read_back: Option<Sign>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -72,6 +74,6 @@ pub struct Sign {
 
 impl OutcomeRule {
     pub fn signs(&self) -> impl Iterator<Item = &Sign> {
-        self.failed.iter().chain([&self.posted])
+        self.failed.iter().chain([&self.posted]).chain(&self.read_back)
     }
 }

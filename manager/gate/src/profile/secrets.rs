@@ -95,7 +95,8 @@ pub struct Put {
 pub struct Credential {
     pub request: RequestPattern,
     pub at: Place,
-    pub logout: Option<Logout>,
+    /// Its texts may hold `${value}`, `${/pointer}` into the answer that gave the credential, and `${base64:…}`.
+    pub logout: Option<OwnRequest>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -123,14 +124,24 @@ pub enum Place {
     Json(Parsed<String>),
 }
 
-/// Its texts may hold `${value}`, `${/pointer}` into the answer that gave the credential, and `${base64:…}`.
+/// A request that the gateway sends by itself.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Logout {
+pub struct OwnRequest {
     pub http_method: Option<Parsed<String>>,
     pub path: String,
     #[serde(default)]
     pub headers: BTreeMap<String, String>,
     #[serde(default)]
     pub body: String,
+}
+
+impl OwnRequest {
+    pub fn method(&self) -> String {
+        self.http_method.as_ref().map_or("POST".to_owned(), |method| method.0.to_uppercase())
+    }
+
+    pub fn headline(&self) -> String {
+        format!("{} {}", self.method(), self.path)
+    }
 }

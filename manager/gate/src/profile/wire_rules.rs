@@ -7,6 +7,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::rule_parts::{OutcomeRule, Reviewers, rule_name};
+use super::secrets::OwnRequest;
 use super::values::{AnyOf, Parsed, Pattern, parsed};
 
 #[derive(Clone, Debug, Deserialize)]
@@ -50,6 +51,8 @@ pub struct RecordKind {
     /// The methods that answer with a list of its lines. Their values tell the lines apart.
     #[serde(default)]
     pub lines_read_by: AnyOf<Pattern>,
+    /// How the gateway asks for one such record itself. `${id}` stands for its key.
+    pub read_back: Option<OwnRequest>,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -67,6 +70,15 @@ pub struct WireRule {
     /// The JSON-RPC or XML-RPC method.
     #[serde(default)]
     pub method: AnyOf<Pattern>,
+    /// The element that names a call in SOAP or plain XML.
+    #[serde(default)]
+    pub element: AnyOf<Pattern>,
+    /// The SOAP action.
+    #[serde(default)]
+    pub action: AnyOf<Pattern>,
+    /// It matches only a GET that asks for a WebSocket.
+    #[serde(default)]
+    pub websocket: bool,
     /// JSON pointers into the parameters, and what must be there.
     #[serde(default)]
     pub when: BTreeMap<String, AnyOf<Pattern>>,
@@ -82,4 +94,14 @@ pub struct WireRule {
     #[serde(default)]
     pub long_poll: bool,
     pub outcome: Option<OutcomeRule>,
+}
+
+impl WireRule {
+    pub fn names_calls(&self) -> bool {
+        self.method.is_given() || self.element.is_given() || self.action.is_given()
+    }
+
+    pub fn looks_at_values(&self) -> bool {
+        !self.when.is_empty() || self.sets.is_given() || self.only_sets.is_some()
+    }
 }

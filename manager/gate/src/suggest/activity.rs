@@ -40,21 +40,29 @@ pub fn is_literal(name: &str) -> bool {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Call {
     pub path: String,
-    pub is_rpc: bool,
+    /// The key by which a rule names it.
+    pub key: &'static str,
     pub method: String,
 }
 
 impl Call {
     fn all_of(request: &WireRequest) -> Vec<Self> {
         let path = request.path.split_once('?').map_or(request.path.clone(), |(path, _)| format!("{path}?"));
-        let call = |is_rpc, method: &String| Self { path: path.clone(), is_rpc, method: method.clone() };
-        let named = request.calls.iter().map(|named| call(true, &named.method));
-        named.chain(request.calls.is_empty().then(|| call(false, &request.method))).collect()
+        let call = |key, method: &String| Self { path: path.clone(), key, method: method.clone() };
+        let named = request
+            .calls
+            .iter()
+            .map(|named| call(if request.format.is_some() { "element" } else { "method" }, &named.method));
+        named.chain(request.calls.is_empty().then(|| call("http_method", &request.method))).collect()
+    }
+
+    pub fn is_named(&self) -> bool {
+        self.key != "http_method"
     }
 
     fn seems_harmless(&self) -> bool {
         let verb = self.method.rsplit(['.', '/']).next().unwrap_or_default();
-        let reads = match self.is_rpc {
+        let reads = match self.is_named() {
             true => {
                 !has_word(verb, CHANGING_WORDS)
                     && (has_word(verb, READING_WORDS)

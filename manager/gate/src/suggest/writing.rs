@@ -98,10 +98,9 @@ impl Activity {
         let mut rule = |comment: &str,
                         name: &str,
                         verdict,
-                        Call { path, is_rpc, .. }: &Call,
+                        Call { path, key, .. }: &Call,
                         methods: Vec<&String>| {
-            let (key, path) =
-                (if *is_rpc { "method" } else { "http_method" }, quoted(&path.replace('?', "?*")));
+            let path = quoted(&path.replace('?', "?*"));
             let (name, methods) = (quoted(name), list(methods));
             writeln!(
                 toml,
@@ -124,12 +123,10 @@ impl Activity {
                 vec![&call.method],
             )?;
         }
-        for group in
-            calls(true).collect::<Vec<_>>().chunk_by(|a, b| (&a.path, a.is_rpc) == (&b.path, b.is_rpc))
-        {
+        for group in calls(true).collect::<Vec<_>>().chunk_by(|a, b| (&a.path, a.key) == (&b.path, b.key)) {
             let name = format!(
                 "{} at {}",
-                if group[0].is_rpc { "reading calls" } else { "plain requests" },
+                if group[0].is_named() { "reading calls" } else { "plain requests" },
                 group[0].path
             );
             let methods = group.iter().map(|call| &call.method).collect();

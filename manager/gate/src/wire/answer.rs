@@ -1,8 +1,9 @@
 //! What a host's answer says of the request: done, refused, or neither.
 
-use deskgate_api::WriteOutcome;
-use serde_json::Value;
+use deskgate_api::{BodyFormat, WriteOutcome};
+use serde_json::{Value, json};
 
+use super::documents::{soap, xml};
 use super::json::{self, is_given};
 use super::rpc::{results, xml_rpc};
 
@@ -13,19 +14,39 @@ pub struct Answer<'a> {
 }
 
 impl Answer<'_> {
-    /// A JSON answer as it is, and an XML-RPC one as `{"result": …}` or `{"error": …}`.
+    /// JSON as it is; XML-RPC and SOAP as `{"result": …}` or `{"error": …}`; other XML under its root's name.
     pub fn json(&self) -> Value {
-        json::parse(self.body).or_else(|_| xml_rpc::parse_answer(self.body)).unwrap_or_default()
+        self.read().map(|(value, _)| value).unwrap_or_default()
+    }
+
+    pub(super) fn read(&self) -> Option<(Value, Option<BodyFormat>)> {
+        if let Ok(value) = json::parse(self.body) {
+            return Some((value, None));
+        }
+        let source = xml::decode_text(None, self.body).ok()?;
+        let document = xml::parse(&source).ok()?;
+        match document.root_element().tag_name().name() {
+            "methodResponse" => Some((xml_rpc::parse_answer(&document).ok()?, None)),
+            "Envelope" => Some((soap::answer(&document)?, Some(BodyFormat::Soap))),
+            root => Some((json!({root: xml::value(document.root_element()).ok()?}), Some(BodyFormat::Xml))),
+        }
     }
 
     /// A proxy or a load balancer gives these when it stops waiting, whatever the ERP goes on to do.
     pub fn may_be_a_proxys(&self) -> bool {
-        self.status >= 500 || [408, 499].contains(&self.status)
+        // SOAP sends every fault with 500.
+        let is_refusal = || {
+            self.read().is_some_and(|(answer, format)| {
+                format == Some(BodyFormat::Soap) && soap::blames_the_sender(&answer["error"])
+            })
+        };
+        (self.status >= 500 && !(self.status == 500 && is_refusal())) || [408, 499].contains(&self.status)
     }
 
     /// Whether the host confirmed the request's changes. `calls` is the number of RPC calls in the request.
     pub fn outcome(&self, calls: usize) -> WriteOutcome {
-        let json = self.json();
+        // Plain XML has no agreed way to say yes.
+        let json = self.read().filter(|(_, format)| *format != Some(BodyFormat::Xml)).unwrap_or_default().0;
         let confirmed_if = |is_so| if is_so { WriteOutcome::Confirmed } else { WriteOutcome::Unknown };
         match (self.status, calls) {
             _ if self.may_be_a_proxys() => WriteOutcome::Unknown,

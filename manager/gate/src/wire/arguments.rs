@@ -32,6 +32,8 @@ pub struct Arguments {
     pub has_stray_value: bool,
     /// It is not plain which value goes to which key.
     pub is_ambiguous: bool,
+    /// The record's key is among the values, in the field that its kind names.
+    pub has_key_in_a_field: bool,
 }
 
 /// Whether a form's `name` sets `field` or something below it. Forms write `order.state` as `order[state]`.
@@ -59,8 +61,20 @@ impl Arguments {
     }
 
     /// The changes are paid for out of `bytes_left`. A call that has too many is not understood.
-    pub fn into_effect(self, wire: &WireRules, rule: Option<&WireRule>, bytes_left: &mut usize) -> Effect {
+    pub fn into_effect(
+        mut self,
+        wire: &WireRules,
+        rule: Option<&WireRule>,
+        bytes_left: &mut usize,
+    ) -> Effect {
         let kind = rule.and_then(|rule| rule.record.as_ref());
+        if let Some(kind) =
+            kind.and_then(|kind| wire.records.get(&kind.0)).filter(|_| self.has_key_in_a_field)
+        {
+            let keys = self.values.extract_if(.., |value| value.path.last() == Some(&kind.id.0));
+            self.keys = keys.map(|key| key.text).collect();
+            self.is_ambiguous |= self.keys.len() > 1;
+        }
         let is_read_as_line = |own: &RecordKind| {
             let of_lines = || wire.records.values().flat_map(|other| &other.lines_read_by.0);
             own.read_by.0.iter().any(|method| of_lines().any(|other| other.as_str() == method.as_str()))

@@ -1,17 +1,18 @@
 //! From an HTTP request to the calls in it, or to the reason why that is in doubt.
 
-use std::io::Read;
+use deskgate_api::{BodyFormat, RpcCall, WireRequest};
+use serde_json::Value;
 
-use deskgate_api::WireRequest;
-use mime::Mime;
-use percent_encoding::percent_decode_str;
-use serde_json::{Map, Value};
-
-use super::json;
+use super::content_encoding::unpack;
+use super::documents::{Body, form, multipart, soap, xml};
+use super::media_type::media_type;
 use super::rpc::{json_rpc, xml_rpc};
+use super::{json, target};
 
-/// The limit on a request's body, before and after gzip.
-pub const MAX_BODY_BYTES: usize = 4 << 20;
+/// The limit on a request's body, packed and unpacked.
+pub const MAX_BODY_BYTES: usize = 32 << 20;
+/// The limit on what is parsed, which leaves out uploaded files.
+pub const MAX_PARSED_BYTES: usize = 4 << 20;
 const MAX_BATCH_CALLS: usize = 100;
 /// Each value is listed under the keys above it, so long keys would multiply a request's size.
 const MAX_KEY_PATH_BYTES: usize = 1000;
@@ -20,6 +21,9 @@ const SHOWN_BODY_BYTES: usize = 256 << 10;
 /// Headers that make a server act on another method or path than the request line gives.
 const OVERRIDES: [&str; 5] =
     ["x-http-method-override", "x-http-method", "x-method-override", "x-original-url", "x-rewrite-url"];
+/// The other headers that decide how a request is read.
+const READ_HEADERS: [&str; 5] =
+    ["content-type", "content-length", "content-encoding", "transfer-encoding", "soapaction"];
 
 pub struct RawRequest<'a> {
     pub method: &'a str,
@@ -33,26 +37,27 @@ pub struct RawRequest<'a> {
 #[derive(Clone, Debug, Default)]
 pub struct Decoded {
     pub shown: WireRequest,
-    /// A JSON or form body that is not RPC.
+    /// The fields of a body that has no calls.
     pub content: Value,
     /// Why the server might read it otherwise. Such a request never passes freely.
     pub doubt: Option<String>,
-    /// What to send on: the bytes that were judged, so no longer gzipped if `was_inflated`.
+    /// Why rules cannot tell its values. That is a doubt too, unless a rule decides without them.
+    pub unread: Option<String>,
+    /// The bytes that were judged, unpacked.
     pub body: Vec<u8>,
-    pub was_inflated: bool,
+    pub packing: Packing,
+    /// Only the start of its body is shown.
+    pub is_cut_short: bool,
 }
 
-impl Decoded {
-    pub fn is_cut_short(&self) -> bool {
-        self.shown.body.is_some() && self.body.len() > SHOWN_BODY_BYTES
-    }
-}
-
-pub fn inflate(gzipped: &[u8]) -> Result<Vec<u8>, String> {
-    let mut plain = Vec::new();
-    let mut decoder = flate2::read::MultiGzDecoder::new(gzipped).take(MAX_BODY_BYTES as u64 + 1);
-    decoder.read_to_end(&mut plain).map_err(|error| format!("gzip: {error}"))?;
-    if plain.len() > MAX_BODY_BYTES { Err("gzip that unpacks to more than 4 MiB".into()) } else { Ok(plain) }
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Packing {
+    #[default]
+    AsSent,
+    /// The host unpacks the guest's bytes to the same body.
+    Packed,
+    /// It might not, so it must get the body unpacked.
+    Ambiguous,
 }
 
 pub fn decode(mut raw: RawRequest) -> Decoded {
@@ -63,70 +68,40 @@ pub fn decode(mut raw: RawRequest) -> Decoded {
     request.doubt = body.and(head).err();
     request.shown.body_blake3 = blake3::hash(&request.body).to_string();
     if request.shown.calls.is_empty() && !request.body.is_empty() {
-        let start = &request.body[..request.body.len().min(SHOWN_BODY_BYTES)];
-        request.shown.body = Some(spelled_out(start, "\\x"));
+        let fields =
+            (request.shown.format == Some(BodyFormat::Multipart)).then(|| request.content.to_string());
+        let whole = fields.as_ref().map_or(&request.body[..], String::as_bytes);
+        request.is_cut_short = whole.len() > SHOWN_BODY_BYTES;
+        request.shown.body = Some(target::spelled_out(&whole[..whole.len().min(SHOWN_BODY_BYTES)], "\\x"));
     }
     request
 }
 
-/// Text as it is, and each other byte as `prefix` with two hexadecimal digits, so that nothing is lost.
-fn spelled_out(bytes: &[u8], prefix: &str) -> String {
-    let mut text = String::new();
-    for chunk in bytes.utf8_chunks() {
-        text += chunk.valid();
-        text.extend(chunk.invalid().iter().map(|byte| format!("{prefix}{byte:02X}")));
-    }
-    text
-}
-
-/// Decodes a query, but for what would then look like the query's own punctuation.
-fn plain_query(query: &str) -> String {
-    let plain = |part: &str| {
-        let bytes = percent_decode_str(part).flat_map(|byte| match byte {
-            b'%' | b'&' | b'=' => format!("%{byte:02X}").into_bytes(),
-            _ => vec![byte],
-        });
-        spelled_out(&bytes.collect::<Vec<_>>(), "%")
-    };
-    let pair = |pair: &str| pair.split('=').map(plain).collect::<Vec<_>>().join("=");
-    query.split('&').map(pair).collect::<Vec<_>>().join("&")
-}
-
 fn header(raw: &RawRequest, name: &str) -> Result<String, String> {
-    let mut values = raw.headers.iter().filter(|(known, _)| known.replace('_', "-") == name);
+    let mut values = raw.headers.iter().filter(|(known, _)| *known == name);
     match (values.next(), values.next()) {
-        (first, None) => Ok(first
-            .map(|(_, value)| String::from_utf8_lossy(value).trim().to_lowercase())
-            .unwrap_or_default()),
+        (first, None) => {
+            Ok(first.map(|(_, value)| String::from_utf8_lossy(value).trim().to_owned()).unwrap_or_default())
+        }
         _ => Err(format!("the header {name} stands twice")),
     }
 }
 
-/// HTTP allows a space before a semicolon, which `mime` does not.
-pub(crate) fn media_type(content_type: &str) -> Option<Mime> {
-    content_type.replace(' ', "").parse().ok()
-}
-
 fn read_head(raw: &RawRequest, request: &mut Decoded) -> Result<(), String> {
-    // WSGI and CGI servers read `_` in a header's name as `-`.
-    if let Some((name, _)) =
-        raw.headers.iter().find(|(name, _)| OVERRIDES.contains(name) || name.contains('_'))
-    {
+    let upgrade = header(raw, "upgrade").unwrap_or_default();
+    request.shown.websocket = raw.method == "GET"
+        && request.body.is_empty()
+        && upgrade.split(',').any(|offer| offer.trim().eq_ignore_ascii_case("websocket"));
+    let is_misleading = |name: &str| {
+        // WSGI and CGI servers read `_` in a header's name as `-`.
+        let dashed = name.replace('_', "-");
+        OVERRIDES.contains(&&*dashed) || (dashed != name && READ_HEADERS.contains(&&*dashed))
+    };
+    if let Some((name, _)) = raw.headers.iter().find(|(name, _)| is_misleading(name)) {
         return Err(format!("the header {name}"));
     }
-    let (path, query) = raw.target.split_at(raw.target.find('?').unwrap_or(raw.target.len()));
-    let plain = percent_decode_str(path).decode_utf8().map_err(|_| "a path that is not UTF-8")?;
-    let is_odd = |c: char| c.is_control() || "%;\\?#".contains(c);
-    if !plain.starts_with('/')
-        || plain.contains(is_odd)
-        || plain.contains("//")
-        || plain.matches('/').count() != path.matches('/').count()
-        || plain.split('/').any(|segment| segment == "." || segment == "..")
-    {
-        return Err("a path that servers resolve in different ways".into());
-    }
-    let query = plain_query(query);
-    request.shown.path = format!("{plain}{query}");
+    request.shown.path = target::plain(raw.target)?;
+    let query = request.shown.path.split_once('?').unwrap_or_default().1;
     let fields =
         request.content.as_object().into_iter().flat_map(|members| members.keys().map(String::as_str));
     let names = query.split(['?', '&', ';']).map(|pair| pair.split('=').next().unwrap_or_default());
@@ -140,40 +115,21 @@ fn read_head(raw: &RawRequest, request: &mut Decoded) -> Result<(), String> {
 }
 
 fn read_body(raw: &RawRequest, request: &mut Decoded) -> Result<(), String> {
-    if !["", "chunked"].contains(&header(raw, "transfer-encoding")?.as_str()) {
+    if !["", "chunked"].contains(&header(raw, "transfer-encoding")?.to_lowercase().as_str()) {
         return Err("an unknown transfer encoding".into());
     }
-    match header(raw, "content-encoding")?.as_str() {
-        "" | "identity" => {}
-        "gzip" => (request.body, request.was_inflated) = (inflate(&request.body)?, true),
-        other => return Err(format!("the content encoding {other:.50}")),
+    if let Some(unpacked) = unpack(&header(raw, "content-encoding")?, &request.body, MAX_BODY_BYTES)? {
+        request.packing = if unpacked.has_one_reading { Packing::Packed } else { Packing::Ambiguous };
+        request.body = unpacked.bytes;
     }
+    let action =
+        Some(header(raw, "soapaction")?.trim_matches('"').to_owned()).filter(|action| !action.is_empty());
+    request.shown.action = action.clone();
     if request.body.is_empty() {
         return Ok(());
     }
-    let content_type = header(raw, "content-type")?;
-    let is_utf8 = |media: &Mime| media.params().all(|param| param == (mime::CHARSET, mime::UTF_8));
-    let (calls, content) = match media_type(&content_type)
-        .filter(is_utf8)
-        .as_ref()
-        .map_or("", Mime::essence_str)
-    {
-        "application/json" | "application/json-rpc" | "text/json" => {
-            json_rpc::calls(json::parse(&request.body)?)?
-        }
-        "text/xml" | "application/xml" => (vec![xml_rpc::parse_call(&request.body)?], Value::Null),
-        "application/x-www-form-urlencoded" => (Vec::new(), form(&request.body)?),
-        _ => {
-            return Err(format!("a body of type {:?}", content_type.chars().take(50).collect::<String>()));
-        }
-    };
-    let calls: Vec<_> = calls
-        .into_iter()
-        .map(json_rpc::unbundle)
-        .collect::<Result<Vec<_>, _>>()?
-        .into_iter()
-        .flatten()
-        .collect();
+    let Body { calls, content, format, action, unread } =
+        parse(&header(raw, "content-type")?, action, &request.body)?;
     if calls.len() > MAX_BATCH_CALLS {
         return Err(format!("a batch of more than {MAX_BATCH_CALLS} calls"));
     }
@@ -183,8 +139,55 @@ fn read_body(raw: &RawRequest, request: &mut Decoded) -> Result<(), String> {
         .map(|call| &call.params)
         .chain([&content])
         .try_for_each(|value| check_size(value, 0, &mut values_left))?;
-    (request.shown.calls, request.content) = (calls, content);
+    (request.shown.calls, request.shown.format) = (calls, format);
+    request.shown.action = action.or(request.shown.action.take());
+    (request.content, request.unread) = (content, unread);
     Ok(())
+}
+
+fn parse(content_type: &str, action: Option<String>, body: &[u8]) -> Result<Body, String> {
+    let described = format!("a body of type {:?}", content_type.chars().take(50).collect::<String>());
+    if content_type.is_empty() {
+        // Some servers take it for a form.
+        return form::unread(body, "a body of no type".into());
+    }
+    let media = media_type(content_type).ok_or(&described)?;
+    let is = |name: &str| media.subtype() == name || media.suffix().is_some_and(|suffix| suffix == name);
+    let is_form = media.subtype() == mime::WWW_FORM_URLENCODED;
+    let is_json = is("json") || media.subtype() == "json-rpc";
+    // Some servers look for these words anywhere in the header.
+    let names_other = |word: &str| content_type.to_lowercase().contains(word);
+    match () {
+        () if media.type_() == mime::MULTIPART => multipart::read(&media, action, body),
+        () if !(is_form || is_json || is("xml")) => Ok(Body::unread(described)),
+        () if (is_json && names_other("xml")) || (is("xml") && names_other("json") && !is("soap")) => {
+            Err(described)
+        }
+        () if body.len() > MAX_PARSED_BYTES => Err("more than 4 MiB to parse".into()),
+        () if is_form => form::read(&media, body),
+        () if is_json => {
+            if xml::charset(&media)?.is_some_and(|charset| {
+                charset != encoding_rs::UTF_8 && !(charset.is_ascii_compatible() && body.is_ascii())
+            }) {
+                return Err(described);
+            }
+            let (calls, content) = json_rpc::calls(json::parse(body)?)?;
+            Ok(Body { calls: unbundled(calls)?, content, ..Body::default() })
+        }
+        () => {
+            let source = xml::decode_text(xml::charset(&media)?, body)?;
+            match xml::parse(&source)? {
+                document if document.root_element().tag_name().name() == "methodCall" => {
+                    Ok(Body { calls: unbundled(vec![xml_rpc::parse_call(&document)?])?, ..Body::default() })
+                }
+                document => soap::read(&document, &media, action),
+            }
+        }
+    }
+}
+
+fn unbundled(calls: Vec<RpcCall>) -> Result<Vec<RpcCall>, String> {
+    Ok(calls.into_iter().map(json_rpc::unbundle).collect::<Result<Vec<_>, _>>()?.concat())
 }
 
 fn check_size(value: &Value, path_bytes: usize, values_left: &mut usize) -> Result<(), String> {
@@ -205,22 +208,4 @@ fn check_size(value: &Value, path_bytes: usize, values_left: &mut usize) -> Resu
         }
         _ => Ok(()),
     }
-}
-
-fn form(body: &[u8]) -> Result<Value, String> {
-    let odd = || "a form that is not plain UTF-8 pairs with distinct names".to_owned();
-    let text = str::from_utf8(body)
-        .ok()
-        .filter(|text| !text.contains([';', '{', '<']))
-        .ok_or_else(odd)?
-        .replace('+', " ");
-    let plain = |part| percent_decode_str(part).decode_utf8().map(String::from).map_err(|_| odd());
-    let mut members = Map::new();
-    for pair in text.split('&') {
-        let (name, value) = pair.split_once('=').ok_or_else(odd)?;
-        if members.insert(plain(name)?, plain(value)?.into()).is_some() {
-            return Err(odd());
-        }
-    }
-    Ok(members.into())
 }

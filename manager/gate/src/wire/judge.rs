@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::Decoded;
 use super::arguments::Arguments;
+use super::documents::fields;
 use super::matching::Call;
 use super::rpc::params;
 use crate::change::Effect;
@@ -16,6 +17,7 @@ const MAX_CHANGE_BYTES: usize = 24 << 20;
 
 pub(crate) const NO_RULES: &str = "no wire rules apply";
 pub(crate) const UNLISTED_REQUEST: &str = "no rule lists this request";
+const UNLISTED_WEBSOCKET: &str = "no rule with `websocket = true` allows this WebSocket";
 pub(crate) const IN_DOUBT: &str = "it cannot be read in one way only: ";
 
 #[derive(Clone, Debug)]
@@ -54,9 +56,15 @@ pub fn judge(rules: Option<&WireRules>, request: &Decoded) -> WireJudgement {
     let calls = if request.shown.calls.is_empty() { whole.as_slice() } else { &request.shown.calls };
 
     let (mut judgement, mut bytes_left) = (plain(Verdict::Allow, ""), MAX_CHANGE_BYTES);
+    let mut doubt = request.doubt.as_ref();
     for (index, call) in calls.iter().enumerate() {
-        let arguments = params::read(&call.params, wire, !request.shown.calls.is_empty());
+        let mut arguments = match request.shown.format {
+            Some(_) => fields::read(&call.params),
+            None => params::read(&call.params, wire, !request.shown.calls.is_empty()),
+        };
+        arguments.is_ambiguous |= request.unread.is_some();
         let call = Call { request, call, arguments: &arguments };
+        doubt = doubt.or(request.unread.as_ref().filter(|_| !call.is_decided_without_values(wire)));
         let rule = call.rule(wire);
         let is_as_named = rule.is_some_and(|rule| call.fits_exactly(rule));
         let (verdict, reason) =
@@ -67,7 +75,7 @@ pub fn judge(rules: Option<&WireRules>, request: &Decoded) -> WireJudgement {
         judgement.effects.push(Effect { is_as_named, ..arguments.into_effect(wire, rule, &mut bytes_left) });
         judgement.rules.extend(rule.cloned());
     }
-    if let Some(doubt) = &request.doubt
+    if let Some(doubt) = doubt
         && judgement.verdict != Verdict::Deny
     {
         // It might be a call that the profile denies.
@@ -76,7 +84,10 @@ pub fn judge(rules: Option<&WireRules>, request: &Decoded) -> WireJudgement {
         judgement =
             plain(if may_be_denied { Verdict::Deny } else { Verdict::Hold }, &format!("{IN_DOUBT}{doubt}"));
     }
-    if judgement.verdict == Verdict::Hold && request.is_cut_short() {
+    // Its messages are not judged, so neither a default nor a reviewer can let it open.
+    if request.shown.websocket && (judgement.verdict != Verdict::Allow || judgement.rules.is_empty()) {
+        judgement = plain(Verdict::Deny, UNLISTED_WEBSOCKET);
+    } else if judgement.verdict == Verdict::Hold && request.is_cut_short {
         judgement.verdict = Verdict::Deny;
         judgement.reason += "; a body of more than 256 KiB cannot be shown whole, so nobody can approve it";
     }
@@ -103,6 +114,6 @@ pub(crate) fn turns_on_arguments(wire: &WireRules, request: &Decoded) -> bool {
             Call { request, call, arguments: &Arguments::default() }.rule(&alone).is_some()
         };
         let rule = wire.rules.iter().map(toml::Spanned::get_ref).find(by_name);
-        rule.is_some_and(|rule| !rule.when.is_empty() || rule.sets.is_given() || rule.only_sets.is_some())
+        rule.is_some_and(WireRule::looks_at_values)
     })
 }

@@ -5,6 +5,7 @@ use deskgate_api::{RpcCall, Verdict};
 use serde_json::Value;
 
 use super::arguments::{Arguments, is_set_by};
+use super::documents::{TEXT_KEY, fields, soap};
 use super::{Decoded, json};
 use crate::profile::{AnyOf, Pattern, WireRule, WireRules};
 
@@ -74,18 +75,23 @@ fn may_be_at(pattern: &Pattern, target: &str) -> Option<usize> {
 /// Every plain value at or below a pointer, whatever the letter case of its keys.
 fn values_at<'a>(value: &'a Value, steps: &[String], found: &mut Vec<&'a Value>) {
     match (value, steps.split_first()) {
-        (Value::Object(members), Some((step, rest))) => members
-            .iter()
-            .filter(|(name, _)| name.trim_end_matches("[]").eq_ignore_ascii_case(step))
-            .for_each(|(_, member)| values_at(member, rest, found)),
-        (Value::Array(items), Some((step, rest))) => step
-            .parse()
-            .ok()
-            .and_then(|index: usize| items.get(index))
-            .into_iter()
-            .for_each(|item| values_at(item, rest, found)),
+        (Value::Object(members), Some((step, rest))) => {
+            let named =
+                members.iter().filter(|(name, _)| name.trim_end_matches("[]").eq_ignore_ascii_case(step));
+            named.for_each(|(_, member)| values_at(member, rest, found));
+            // In XML a list of one is no list.
+            if step == "0" {
+                values_at(value, rest, found);
+            }
+        }
+        (Value::Array(items), Some((step, rest))) => match step.parse::<usize>() {
+            Ok(index) => items.get(index).into_iter().for_each(|item| values_at(item, rest, found)),
+            Err(_) => items.iter().for_each(|item| values_at(item, steps, found)),
+        },
         (Value::Array(items), None) => items.iter().for_each(|item| values_at(item, &[], found)),
-        (Value::Object(_), None) | (_, Some(_)) => {}
+        (file, None) if fields::is_file(file) => found.push(file),
+        (Value::Object(members), None) => found.extend(members.get(TEXT_KEY)),
+        (_, Some(_)) => {}
         (scalar, None) => found.push(scalar),
     }
 }
@@ -93,6 +99,63 @@ fn values_at<'a>(value: &'a Value, steps: &[String], found: &mut Vec<&'a Value>)
 impl Call<'_> {
     fn is_rpc(&self) -> bool {
         !self.request.shown.calls.is_empty()
+    }
+
+    /// Where the action and the element name different operations, a rule that names one must name both.
+    fn has_exactly_the_names(&self, rule: &WireRule) -> bool {
+        let action = self.request.shown.action.as_deref();
+        let is_one_name = action.is_none_or(|action| soap::names_the_same(action, &self.call.method));
+        let is_xml = self.request.shown.format.is_some();
+        let is_named = |name: &Pattern| self.is_rpc() && name.matches_exactly(&self.call.method);
+        (is_one_name || rule.element.is_given() == rule.action.is_given())
+            && rule.method.admits(|method| !is_xml && is_named(method))
+            && rule.element.admits(|element| is_xml && is_named(element))
+            && rule.action.admits(|pattern| action.is_some_and(|action| pattern.matches_exactly(action)))
+    }
+
+    /// A server may go by either the action or the element.
+    fn may_have_the_names(&self, rule: &WireRule) -> bool {
+        let action = self.request.shown.action.as_deref();
+        let by_method = |method: &Pattern| {
+            (self.is_rpc() && method.matches(&self.call.method))
+                || action.is_some_and(|action| {
+                    method.matches(soap::operation(action)) || soap::names_the_same(action, method.as_str())
+                })
+        };
+        let by_action = |pattern: &Pattern| {
+            action.is_some_and(|action| pattern.matches(action))
+                || (self.is_rpc() && soap::names_the_same(pattern.as_str(), &self.call.method))
+        };
+        !rule.names_calls()
+            || rule.method.0.iter().chain(&rule.element.0).any(by_method)
+            || rule.action.0.iter().any(by_action)
+    }
+
+    fn may_have_the_http_method(&self, rule: &WireRule) -> bool {
+        // Servers answer HEAD by running what serves GET.
+        let own = &self.request.shown.method;
+        rule.http_method.admits(|method| {
+            method.matches(own) || (own.eq_ignore_ascii_case("HEAD") && method.matches("GET"))
+        })
+    }
+
+    /// Whether a rule decides it, and would whatever its body holds.
+    pub fn is_decided_without_values(&self, wire: &WireRules) -> bool {
+        let Some(deciding) = self.rule(wire) else { return false };
+        let could_matter = |rule: &WireRule| {
+            let needs_body = if self.is_rpc() {
+                rule.looks_at_values() && self.may_have_the_names(rule)
+            } else {
+                rule.looks_at_values() || rule.names_calls()
+            };
+            needs_body
+                && self.may_have_the_http_method(rule)
+                && rule.path.admits(|path| may_be_at(path, &self.request.shown.path).is_some())
+        };
+        let earlier =
+            wire.rules.iter().map(toml::Spanned::get_ref).take_while(|rule| rule.name != deciding.name);
+        let mut stricter = earlier.filter(|rule| rule.verdict != Verdict::Allow || rule.only_sets.is_some());
+        !could_matter(deciding) && !stricter.any(could_matter)
     }
 
     pub fn fits_exactly(&self, rule: &WireRule) -> bool {
@@ -105,7 +168,8 @@ impl Call<'_> {
         };
         rule.http_method.admits(|method| method.matches(&self.request.shown.method))
             && rule.path.admits(|path| is_exactly_at(path, &self.request.shown.path))
-            && (!rule.method.is_given() || (self.is_rpc() && fits(&rule.method, &self.call.method)))
+            && rule.websocket == self.request.shown.websocket
+            && self.has_exactly_the_names(rule)
             && rule.when.iter().all(holds)
             && rule.sets.admits(|field| self.arguments.sets(field))
             && rule.only_sets.as_ref().is_none_or(|listed| self.arguments.sets_only(listed.keys()))
@@ -122,19 +186,21 @@ impl Call<'_> {
                 pointer.split('/').skip(1).map(|step| step.replace("~1", "/").replace("~0", "~")).collect();
             let mut found = Vec::new();
             values_at(&self.call.params, &steps, &mut found);
+            // Some servers give a file's content for the field's value.
+            let has_file = found.iter().any(|value| value.is_object());
             let in_query =
                 query.iter().filter(|(name, _)| steps.len() == 1 && name.eq_ignore_ascii_case(&steps[0]));
             let mut texts =
                 found.into_iter().map(json::text).chain(in_query.map(|(_, value)| value.replace('+', " ")));
             let is_same_number = |a: &str, b: &str| a.parse::<f64>().is_ok_and(|a| b.trim().parse() == Ok(a));
-            texts.any(|text| {
-                patterns.admits(|pattern| pattern.matches(&text) || is_same_number(pattern.as_str(), &text))
-            })
+            has_file
+                || texts.any(|text| {
+                    patterns
+                        .admits(|pattern| pattern.matches(&text) || is_same_number(pattern.as_str(), &text))
+                })
         };
-        // Servers answer HEAD by running what serves GET.
-        let is_head = shown.method.eq_ignore_ascii_case("HEAD");
-        rule.http_method.admits(|method| method.matches(&shown.method) || (is_head && method.matches("GET")))
-            && rule.method.admits(|method| self.is_rpc() && method.matches(&self.call.method))
+        self.may_have_the_http_method(rule)
+            && self.may_have_the_names(rule)
             && rule.when.iter().all(holds)
             && rule.sets.admits(|field| {
                 self.arguments.sets(field) || query.iter().any(|(name, _)| is_set_by(field, name))

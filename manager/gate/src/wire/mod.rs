@@ -4,24 +4,29 @@
 //! request ─▶ decode ─▶ a protocol's Arguments ─▶ the first rule that fits ─▶ Effect: records and changes
 //! answer  ─▶ whether the host confirmed those changes, and the rows that it listed
 //! ```
-//! Only `rpc` knows how JSON-RPC and XML-RPC spell records, lines and success.
+//! Only `rpc` and `documents` know how a protocol spells records, lines and success.
 
 mod answer;
 mod arguments;
+mod content_encoding;
 mod decode;
+mod documents;
 pub(crate) mod json;
 mod judge;
 mod learning;
 mod matching;
+mod media_type;
 mod redact;
 mod rpc;
+mod target;
 
 pub use answer::Answer;
-pub(crate) use decode::media_type;
-pub use decode::{Decoded, MAX_BODY_BYTES, RawRequest, decode, inflate};
+pub use content_encoding::unpack;
+pub use decode::{Decoded, MAX_BODY_BYTES, MAX_PARSED_BYTES, Packing, RawRequest, decode};
 pub(crate) use judge::{IN_DOUBT, NO_RULES, UNLISTED_REQUEST, turns_on_arguments};
 pub use judge::{WireJudgement, judge};
 pub(crate) use matching::is_exactly_at;
+pub(crate) use media_type::media_type;
 pub use redact::Redactor;
 
 pub use crate::change::{Effect, RecordId};

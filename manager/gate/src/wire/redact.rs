@@ -5,6 +5,7 @@ use deskgate_helper_protocol::MASK;
 use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
+use super::documents::TEXT_KEY;
 use super::json;
 
 const WITHHELD: &str = "(not shown, because it seems to hold a password)";
@@ -17,6 +18,15 @@ pub struct Redactor<'a> {
 
 fn names_password(name: &str) -> bool {
     name.to_lowercase().contains("password")
+}
+
+fn mask(value: &mut Value) {
+    match value {
+        Value::String(text) => *text = MASK.into(),
+        Value::Array(items) => items.iter_mut().for_each(mask),
+        Value::Object(members) => members.get_mut(TEXT_KEY).into_iter().for_each(mask),
+        _ => {}
+    }
 }
 
 /// What is left of a text under any escaping of its punctuation.
@@ -63,9 +73,15 @@ impl<'a> Redactor<'a> {
             }
             None => self.text(&request.path),
         };
+        request.action = request.action.map(|action| self.text(&action));
         request.calls.iter_mut().for_each(|call| self.json(&mut call.params));
-        request.body = request.body.map(|body| self.body(&body).unwrap_or_else(|| WITHHELD.to_owned()));
+        request.body = request.body.map(|body| self.message(&body));
         request
+    }
+
+    /// A body or a WebSocket's message.
+    pub fn message(&self, text: &str) -> String {
+        self.body(text).unwrap_or_else(|| WITHHELD.to_owned())
     }
 
     /// Whether [`Self::request`] leaves out nothing but secrets.
@@ -81,11 +97,10 @@ impl<'a> Redactor<'a> {
             Value::Object(members) => {
                 for (name, member) in members {
                     // Only a plain value is masked, or the word could be used to hide fields below it.
-                    if names_password(name) && member.is_string() {
-                        *member = MASK.into()
-                    } else {
-                        self.json(member)
+                    if names_password(name) {
+                        mask(member);
                     }
+                    self.json(member)
                 }
             }
             _ => {}

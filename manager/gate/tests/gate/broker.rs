@@ -83,7 +83,7 @@ fn a_session_key_stays_in_the_gateway_is_put_back_and_is_logged_out() {
         message(&[("x-debug", "0123456789abcdef")], r#"{"result": [2, "0123456789abcdef"]}"#),
         log_in(&broker),
     );
-    assert_eq!(broker.take(exchange, true, &mut answer).unwrap(), ["session-key"]);
+    assert_eq!(broker.take(exchange, true, &mut answer).unwrap().0, ["session-key"]);
     let held = "deskgate-session-key-1-placeholder";
     assert_eq!(text(&answer), format!(r#"{held}|{{"result":[2,"{held}"]}}"#));
 
@@ -150,6 +150,21 @@ fn forms_headers_and_cookies_are_brokered_and_a_quoted_secret_is_hidden() {
     let sent =
         send(&broker, "/api", message(&[("x-key", &format!("Key {HELD}")), ("cookie", cookies)], "")).0;
     assert_eq!(sent, format!("Key {SECRET}|a=deskgate-sid-1-placeholder; sid=abcdefgh12|"));
+}
+
+#[test]
+fn a_stream_is_hidden_the_same_wherever_it_is_cut() {
+    let swaps = [("abab".to_owned(), "1".to_owned()), ("ababcd".to_owned(), "2".to_owned())];
+    let text = b"xabababcd abABcd ababc aba";
+    for size in 1..text.len() {
+        let mut hider = deskgate_gate::broker::Hider::new(&swaps);
+        let (whole, mut pieces) = (
+            hider.hide(text),
+            text.chunks(size).flat_map(|piece| hider.hide_more(piece)).collect::<Vec<_>>(),
+        );
+        pieces.extend(hider.finish());
+        assert_eq!(pieces, whole, "{size}");
+    }
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod broker;
 mod changes;
 mod commits;
 mod diff;
+mod documents;
 mod pass;
 mod postings;
 mod profile;

@@ -94,6 +94,15 @@ fn gzip_batches_and_xml_rpc_are_read() {
 }
 
 #[test]
+fn other_xml_does_not_pass_for_an_rpc_method() {
+    let wrapped =
+        xml_call("model.stock.shipment.in.receive", "<value/>").replace("methodCall", "model.a.read");
+    for body in [wrapped, "<model.a.read/>".into()] {
+        assert_eq!(verdict(&request("/demo/", &[XML], body)), Hold);
+    }
+}
+
+#[test]
 fn a_content_type_is_read_in_any_case_and_spacing() {
     for spelling in ["Application/JSON;charset=UTF-8", "application/json ; charset=\"utf-8\"", "text/json"] {
         assert_eq!(verdict(&request("/demo/", &[("content-type", spelling)], READ)), Allow, "{spelling}");

@@ -116,7 +116,13 @@ pub async fn boot(
     let (secrets, is_cut) = (crate::secrets::read_all(&profile).await?, watch::Sender::new(false));
     let route = match profile.egress() {
         Some(egress) => Some(Arc::new(
-            Route::pin(egress, &services.authority, Broker::new(profile.broker.clone(), &secrets)).await?,
+            Route::pin(
+                egress,
+                profile.wire.as_ref(),
+                &services.authority,
+                Broker::new(profile.broker.clone(), &secrets),
+            )
+            .await?,
         )),
         None => None,
     };

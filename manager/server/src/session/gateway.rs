@@ -48,7 +48,11 @@ impl GatewayLink {
                 self.requests.insert(self.last_ticket, inspection);
                 Traffic::Request(self.last_ticket, request.into())
             }
-            Report::Answer { ticket, answer } => Traffic::Answer(ticket, answer),
+            // A request that has not been forwarded yet can have had only its record read.
+            Report::Answer { ticket, answer, .. } if self.requests.contains_key(&ticket) => {
+                Traffic::ReadBack(ticket, answer)
+            }
+            Report::Answer { ticket, answer, is_posted } => Traffic::Answer(ticket, answer, is_posted),
             Report::SentTooMuch => Traffic::SentTooMuch,
         }
     }
@@ -74,14 +78,21 @@ impl Gateway for GatewayLink {
                 self.requests.insert(ticket, inspection);
                 self.held.push(ticket);
             }
-            (Ruling::Forward { reports_answer, is_long_poll }, Some(inspection), _) => {
+            (Ruling::ReadBack(read_back), Some(inspection), _) => {
+                let _ = inspection.ruling.send(deskgate_gateway::Ruling::ReadBack {
+                    ticket: inspection.ticket(ticket),
+                    read_back,
+                });
+                self.requests.insert(ticket, inspection);
+            }
+            (Ruling::Forward { reports_answer, is_long_poll, read_back }, Some(inspection), _) => {
                 if is_long_poll {
                     inspection.flight.stop_counting()
                 } else {
                     inspection.flight.start_counting()
                 }
                 let ticket = reports_answer.then(|| inspection.ticket(ticket));
-                let _ = inspection.ruling.send(deskgate_gateway::Ruling::Forward { ticket });
+                let _ = inspection.ruling.send(deskgate_gateway::Ruling::Forward { ticket, read_back });
             }
             (Ruling::Refuse(why), Some(inspection), _) => {
                 _ = inspection.ruling.send(deskgate_gateway::Ruling::Refuse(why))

@@ -47,6 +47,8 @@ pub struct Sent {
 pub struct Erp {
     pub records: Records,
     unanswered: BTreeMap<Ticket, Sent>,
+    /// The requests whose records are being read back, and since when.
+    pub awaiting_read_back: BTreeMap<Ticket, (Box<Request>, Timestamp)>,
     /// The size of the free writes that this session has put in the store.
     filed_bytes: usize,
 }
@@ -63,8 +65,9 @@ pub fn records_of(judgement: &WireJudgement) -> Vec<RecordId> {
 /// Reads are many, and a login is one of them, so the recording leaves out their arguments.
 pub fn without_payload(request: &WireRequest) -> WireRequest {
     let bare = |call: &RpcCall| RpcCall { method: call.method.clone(), params: serde_json::Value::Null };
-    let (method, path) = (request.method.clone(), request.path.clone());
-    WireRequest { method, path, calls: request.calls.iter().map(bare).collect(), ..WireRequest::default() }
+    let (method, path, action) = (request.method.clone(), request.path.clone(), request.action.clone());
+    let calls = request.calls.iter().map(bare).collect();
+    WireRequest { method, path, calls, action, body: None, body_blake3: String::new(), ..*request }
 }
 
 /// At most how many rows a call is filed in, and about how many bytes they take.
@@ -93,7 +96,7 @@ impl Erp {
                 (Verdict::Hold, "it writes more than can be listed".into());
         }
         let is_held = judgement.verdict == Verdict::Hold;
-        if is_held && (request.is_cut_short() || !secrets.redactor().shows_whole(&request.shown)) {
+        if is_held && (request.is_cut_short || !secrets.redactor().shows_whole(&request.shown)) {
             judgement.verdict = Verdict::Deny;
             judgement.reason += "; it cannot be shown whole, so nobody can approve it";
         } else if (is_held || rows > 0) && secrets.has_typed_password(&request.shown) {
@@ -110,7 +113,7 @@ impl Erp {
 
     /// Puts a request's writes in the store, before it is sent. One that the rules hold has been approved.
     pub fn file_writes(&mut self, books: &mut Books, secrets: &Secrets, request: &Request) {
-        let Request { ticket, decoded, judgement } = request;
+        let Request { ticket, decoded, judgement, .. } = request;
         let (is_free, redactor, unlisted) =
             (judgement.verdict == Verdict::Allow, secrets.redactor(), Effect::default());
         let mut effects: Vec<_> =
@@ -133,7 +136,7 @@ impl Erp {
     }
 
     pub fn forward(&mut self, books: &mut Books, rules: Option<&WireRules>, request: &Request, leave: Leave) {
-        let Request { ticket, decoded, judgement } = request;
+        let Request { ticket, decoded, judgement, .. } = request;
         let read = rules.and_then(|rules| Records::worth_learning(rules, decoded)).map(str::to_owned);
         let reports_answer = read.is_some() || !matches!(leave, Leave::Read);
         if reports_answer {
@@ -141,7 +144,10 @@ impl Erp {
                 .insert(*ticket, Sent { time: books.now, leave, calls: decoded.shown.calls.len(), read });
         }
         let is_long_poll = judgement.rules.iter().any(|rule| rule.long_poll);
-        books.rule(*ticket, Ruling::Forward { reports_answer, is_long_poll });
+        books.rule(
+            *ticket,
+            Ruling::Forward { reports_answer, is_long_poll, read_back: request.read_back.clone() },
+        );
     }
 
     pub fn take_sent(&mut self, ticket: Ticket) -> Option<Sent> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use deskgate_api::{Action, Approval, ApprovalState, Evidence, Timestamp};
 use deskgate_gate::approval::{OpenApproval, Tally};
+use deskgate_gate::read_back::ReadBack;
 use deskgate_gate::screen::{Judgement, Step};
 use deskgate_gate::wire::{Decoded, RecordId, WireJudgement};
 use deskgate_helper_protocol::Target;
@@ -48,6 +49,10 @@ pub struct Request {
     pub ticket: Ticket,
     pub decoded: Decoded,
     pub judgement: WireJudgement,
+    /// Its record was read back and is not posted yet, so that reading it again tells the outcome.
+    pub read_back: Option<Box<ReadBack>>,
+    /// What reading its record back gave reason to doubt.
+    pub warning: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

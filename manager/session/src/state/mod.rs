@@ -278,7 +278,10 @@ impl State {
             Phase::Running { .. } => TearDown::Due,
             Phase::Frozen { .. } => TearDown::Impossible,
         };
-        self.change_phase(Phase::Ending { cause, tear_down }, "the session ended");
+        self.change_phase(
+            Phase::Ending { cause, tear_down, was_frozen: self.phase.is_frozen() },
+            "the session ended",
+        );
         self.save_session();
         self.stop_awaiting("the session ended");
     }

@@ -23,6 +23,7 @@ pub enum Phase {
     Ending {
         cause: Ending,
         tear_down: TearDown,
+        was_frozen: bool,
     },
 }
 
@@ -49,6 +50,11 @@ impl Phase {
 
     pub fn is_frozen(&self) -> bool {
         matches!(self, Self::Frozen { .. })
+    }
+
+    /// A session that ends while it is frozen stays cut off.
+    pub fn is_wire_cut(&self) -> bool {
+        matches!(self, Self::Frozen { .. } | Self::Ending { was_frozen: true, .. })
     }
 
     pub fn inbox(&mut self) -> Option<&mut Inbox> {

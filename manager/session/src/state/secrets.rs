@@ -1,10 +1,11 @@
 //! The texts that must stay out of the recording and the evidence.
 
-use deskgate_api::WireRequest;
+use deskgate_api::{EventKind, WireRequest};
 use deskgate_gate::typing;
 use deskgate_gate::wire::Redactor;
 use deskgate_helper_protocol::Target;
 
+const MAX_MESSAGE_CHARACTERS: usize = 16 << 10;
 const MAX_PASSWORDS: usize = 50;
 const MAX_PASSWORD_BYTES: usize = 1000;
 /// A shorter text would also mask quantities and ids that happen to hold it.
@@ -46,9 +47,29 @@ impl Secrets {
     }
 
     /// A guest that was typed a secret can put it in a host's name, which DNS gives in lower case.
-    pub fn redact_destination(&self, destination: &str) -> String {
+    fn redact_destination(&self, destination: &str) -> String {
         let lowered: Vec<_> = self.of_profile.iter().map(|secret| secret.to_lowercase()).collect();
         Redactor::new(self.of_profile.iter().chain(&lowered)).text(destination)
+    }
+
+    /// An event of the gateway's, as it may be recorded.
+    pub fn redact_event(&self, mut event: EventKind) -> EventKind {
+        match &mut event {
+            EventKind::EgressDenied { destination, .. } => {
+                *destination = self.redact_destination(destination)
+            }
+            EventKind::GatewayRequest { request, .. } | EventKind::RequestFailed { request, .. } => {
+                *request = self.redactor().text(request)
+            }
+            EventKind::WebsocketMessage { path, text, .. } => {
+                *path = self.redactor().text(path);
+                *text = text
+                    .as_ref()
+                    .map(|text| format!("{:.MAX_MESSAGE_CHARACTERS$}", self.redactor().message(text)));
+            }
+            _ => {}
+        }
+        event
     }
 
     pub fn has_typed_password(&self, request: &WireRequest) -> bool {

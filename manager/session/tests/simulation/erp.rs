@@ -50,7 +50,7 @@ fn carry_out(world: &World, call: Call, approval: Option<(String, Evidence)>) ->
     let mut facts = world.facts();
     match call {
         Call::Read => {
-            return json!({"result": [{"id": 1, "number": "PO-1", "quantity": facts.stored_quantity}]})
+            return json!({"result": [{"id": 1, "number": "PO-1", "quantity": facts.stored_quantity, "supplier": facts.supplier}]})
                 .to_string();
         }
         Call::Write(quantity) => facts.stored_quantity = quantity,
@@ -66,9 +66,22 @@ impl Gateway for FakeGateway {
 
     fn rule(&mut self, ticket: Ticket, ruling: Ruling) {
         let (world, session, mut facts) = (self.world.clone(), self.session, self.world.facts());
-        let waiting =
-            (ruling != Ruling::Hold).then(|| facts.desktops[session].waiting.remove(&ticket)).flatten();
-        let (Ruling::Forward { reports_answer, .. }, Some((call, client))) = (ruling, waiting) else {
+        if let Ruling::ReadBack(_) = ruling {
+            facts.stored_quantity = facts.outside_write.take().unwrap_or(facts.stored_quantity);
+            let is_lost = facts.fates.front() == Some(&Fate::Lost);
+            tokio::spawn(async move {
+                take(5).await;
+                let answer = (!is_lost).then(|| (200, carry_out(&world, Call::Read, None).into()));
+                take(5).await;
+                report(&world, session, Traffic::ReadBack(ticket, answer));
+            });
+            return;
+        }
+        let waiting = (!matches!(ruling, Ruling::Hold))
+            .then(|| facts.desktops[session].waiting.remove(&ticket))
+            .flatten();
+        let (Ruling::Forward { reports_answer, read_back, .. }, Some((call, client))) = (ruling, waiting)
+        else {
             return;
         };
         let approval = facts.check_forward((session, ticket), call);
@@ -83,11 +96,15 @@ impl Gateway for FakeGateway {
                 Fate::GatewayTimeout => Some((504, String::new())),
             };
             take(5).await;
+            // Now and then the record cannot be read either.
+            let can_be_read = read_back.is_some() && ticket % 2 == 0;
+            let is_posted =
+                approval.as_ref().filter(|_| can_be_read).map(|(id, _)| world.facts().posted.contains(id));
             if reports_answer {
                 report(
                     &world,
                     session,
-                    Traffic::Answer(ticket, answer.map(|(status, body)| (status, body.into()))),
+                    Traffic::Answer(ticket, answer.map(|(status, body)| (status, body.into())), is_posted),
                 );
             }
             drop(client);

@@ -127,6 +127,23 @@ fn a_request_whose_client_hangs_up_while_the_decision_is_recorded_is_not_sent() 
 }
 
 #[test]
+fn a_pass_does_not_cover_a_record_that_someone_else_has_changed() {
+    for change in [None, Some(Some(7)), Some(None)] {
+        let post = Move::Act { by_person: false, actions: vec![click(2)] };
+        let approve = Move::Decide { reviewer: "rita", approve: true };
+        let meanwhile = change.map(|change| (0, Move::ChangeBehindItsBack(change), 0));
+        let world = run([(0, post, 1000)].into_iter().chain(meanwhile).chain([(0, approve, 1000)]).collect());
+        let facts = world.facts();
+        assert_eq!(
+            (facts.posted.len(), facts.store.approvals.len()),
+            if change.is_none() { (1, 1) } else { (0, 2) },
+            "{change:?}"
+        );
+        assert_eq!(facts.violations, [""; 0]);
+    }
+}
+
+#[test]
 fn nothing_held_happens_without_its_approval_or_twice_or_before_its_record() {
     let config =
         Config { cases: CASES, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };

@@ -32,6 +32,8 @@ pub enum Move {
     Send(Call),
     HangUp,
     ChangeField(u8),
+    /// Someone outside deskgate sets the quantity or, with `None`, changes the supplier.
+    ChangeBehindItsBack(Option<u8>),
     SwapButtons,
     SlowInput,
     FallSilent {
@@ -155,6 +157,8 @@ impl Seat {
             Move::ChangeField(_) | Move::SwapButtons if desktop.is_being_relied_on => {}
             Move::ChangeField(quantity) => desktop.quantity = quantity,
             Move::SwapButtons => desktop.has_swapped_buttons ^= true,
+            Move::ChangeBehindItsBack(quantity @ Some(_)) => facts.outside_write = quantity,
+            Move::ChangeBehindItsBack(None) => facts.supplier += 1,
             Move::SlowInput => desktop.has_slow_input ^= true,
             Move::FallSilent { tasks } => desktop.silent_tasks = tasks,
             Move::Meet { fate, after } => {

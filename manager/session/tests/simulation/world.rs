@@ -70,6 +70,10 @@ pub struct Desktop {
 #[derive(Default)]
 pub struct Facts {
     pub stored_quantity: u8,
+    /// No rule lets a session write this field.
+    pub supplier: u8,
+    /// Someone outside sets this quantity just before the next posting.
+    pub outside_write: Option<u8>,
     pub fates: VecDeque<Fate>,
     pub store: Store,
     pub desktops: [Desktop; 2],

@@ -33,18 +33,29 @@ pub fn outcome(answer: &Value, calls: usize) -> WriteOutcome {
 /// Each listed object that has a whole number under `id_field`, with that number as its key.
 pub fn rows<'a>(answer: &'a Value, id_field: &'a str) -> impl Iterator<Item = (String, Row)> + 'a {
     let objects = answer["result"].as_array().into_iter().flatten().filter_map(Value::as_object);
-    objects.filter_map(move |members| Some((key(members.get(id_field)?)?, row(members))))
+    objects.filter_map(move |members| Some((key(members.get(id_field)?)?, row(members, id_field))))
+}
+
+/// The lines that the listed objects hold themselves.
+pub fn nested_rows<'a>(answer: &'a Value, id_field: &'a str) -> impl Iterator<Item = (String, Row)> + 'a {
+    let objects = answer["result"].as_array().into_iter().flatten().filter_map(Value::as_object);
+    let lines =
+        objects.flat_map(Map::values).filter_map(Value::as_array).flatten().filter_map(Value::as_object);
+    lines.filter_map(move |members| Some((key(members.get(id_field)?)?, row(members, id_field))))
 }
 
 fn key(id: &Value) -> Option<String> {
     id.as_i64().map(|id| id.to_string())
 }
 
-fn row(members: &Map<String, Value>) -> Row {
+fn row(members: &Map<String, Value>, id_field: &str) -> Row {
     let mut row = Row::default();
     for (field, value) in members {
         match value {
-            Value::Array(ids) => row.lists.push((field.clone(), ids.iter().filter_map(key).collect())),
+            Value::Array(lines) => {
+                let keys = lines.iter().filter_map(|line| key(line.get(id_field).unwrap_or(line)));
+                row.lists.push((field.trim_end_matches('.').to_owned(), keys.collect()))
+            }
             // Tryton describes what `product` refers to in an object under `product.`.
             Value::Object(inner) => row.values.extend(inner.iter().filter_map(|(name, value)| {
                 let is_plain = !value.is_array() && !value.is_object();

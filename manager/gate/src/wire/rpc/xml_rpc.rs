@@ -5,10 +5,8 @@ use deskgate_api::RpcCall;
 use roxmltree::{Document, Node};
 use serde_json::{Map, Value};
 
-const MAX_DEPTH: i32 = 100;
-
-pub fn parse_call(bytes: &[u8]) -> Result<RpcCall, String> {
-    let document = document(bytes)?;
+pub fn parse_call(document: &Document) -> Result<RpcCall, String> {
+    check_plain(document)?;
     let root = expect(document.root_element(), "methodCall")?;
     let (name, params) = match *elements(root)?.as_slice() {
         [name] => (name, Vec::new()),
@@ -19,8 +17,8 @@ pub fn parse_call(bytes: &[u8]) -> Result<RpcCall, String> {
 }
 
 /// Gives the answer in JSON-RPC's form: `{"result": …}` or `{"error": …}`.
-pub fn parse_answer(bytes: &[u8]) -> Result<Value, String> {
-    let document = document(bytes)?;
+pub fn parse_answer(document: &Document) -> Result<Value, String> {
+    check_plain(document)?;
     let content = only_child(expect(document.root_element(), "methodResponse")?)?;
     Ok(match content.has_tag_name("fault") {
         true => serde_json::json!({"error": value(only_child(content)?)?}),
@@ -28,29 +26,14 @@ pub fn parse_answer(bytes: &[u8]) -> Result<Value, String> {
     })
 }
 
-fn document(bytes: &[u8]) -> Result<Document<'_>, String> {
-    let source = str::from_utf8(bytes).map_err(|_| "XML that is not UTF-8")?;
-    let body = match source.strip_prefix("<?xml").and_then(|rest| rest.split_once("?>")) {
-        Some((declaration, body)) => {
-            let declaration = declaration.to_lowercase().replace([' ', '"', '\''], "");
-            if !["version=1.0", "version=1.0encoding=utf-8"].contains(&declaration.as_str()) {
-                return Err("an XML declaration other than version 1.0 in UTF-8".into());
-            }
-            body
-        }
-        None => source,
+fn check_plain(document: &Document) -> Result<(), String> {
+    let is_extra = |node: Node| {
+        node.is_comment() || node.is_pi() || node.attributes().len() + node.namespaces().len() > 0
     };
-    // The depth is checked first, since the parser recurses.
-    let mut depth = 0;
-    for tag in body.split('<').skip(1).map(|rest| rest.split('>').next().unwrap_or_default()) {
-        depth += if tag.starts_with('/') { -1 } else { i32::from(!tag.ends_with('/')) };
-        if tag.starts_with(['!', '?']) || tag.contains('=') {
-            return Err("XML with a comment, attribute, CDATA section or instruction".into());
-        } else if depth > MAX_DEPTH {
-            return Err(format!("XML nested more than {MAX_DEPTH} deep"));
-        }
+    match document.descendants().any(is_extra) || document.input_text().contains("<![CDATA[") {
+        true => Err("XML-RPC with a comment, attribute, CDATA section or instruction".into()),
+        false => Ok(()),
     }
-    Document::parse(source).map_err(|error| format!("XML: {error}"))
 }
 
 fn unexpected(node: Node) -> String {

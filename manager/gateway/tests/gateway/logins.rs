@@ -1,0 +1,75 @@
+//! A challenge does not use up an approval.
+
+use std::io::Write;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+
+use crate::rig::{Rig, curl};
+use crate::transcript::{Host, Message, answer};
+
+const JSON: &str = "Content-Type: application/json\r\n";
+
+/// The number of the NTLM message that a request carries.
+fn ntlm_step(request: &Message) -> Option<u8> {
+    BASE64_STANDARD.decode(request.header("authorization")?.split_once(' ')?.1).ok()?.get(8).copied()
+}
+
+/// As IIS does, it wants the three messages on one connection. Only a request that is logged in gets 200.
+fn ntlm_host() -> Host {
+    Host::start(|requests, stream| {
+        let second = [&b"NTLMSSP\0\x02\0\0\0"[..], &[0; 8], &[1, 2, 0, 0], b"12345678", &[0; 16]].concat();
+        let challenge =
+            |token: &str| answer("401 Unauthorized", &format!("WWW-Authenticate: NTLM{token}\r\n"), "log in");
+        let said = match requests.iter().map(ntlm_step).collect::<Vec<_>>()[..] {
+            [.., Some(1)] => challenge(&format!(" {}", BASE64_STANDARD.encode(second))),
+            [.., Some(1), Some(3)] => answer("200 OK", "", "posted"),
+            _ => challenge(""),
+        };
+        stream.write_all(&said).unwrap();
+    })
+}
+
+#[test]
+fn curl_logs_in_with_ntlm_on_one_approval() {
+    for way in ["--ntlm", "--anyauth"] {
+        let host = ntlm_host();
+        let rig = Rig::http(host.port);
+        let post =
+            || curl(&[way, "-u", "ann:secret", "-d", "amount=96"], &format!("localhost:{}/post", rig.port));
+        assert_eq!(post(), "posted");
+        rig.until(|seen| seen.answers.len() == 1);
+        assert_eq!(rig.seen().answers[0].0, Some(200));
+        assert_eq!(
+            rig.seen().held.iter().map(|held| held.body.as_deref()).collect::<Vec<_>>(),
+            [Some("amount=96")],
+            "{way}"
+        );
+        assert_eq!(post(), "posted");
+        assert_eq!(rig.seen().held.len(), 2, "a repeat after success is held again");
+    }
+}
+
+#[test]
+fn another_body_after_a_challenge_is_held_again_and_repeats_are_limited() {
+    let rig = Rig::http(Host::saying(answer("401 No", "WWW-Authenticate: Negotiate\r\n", "")).port);
+    for (body, held) in
+        [("1", 1), ("1", 1), ("2", 2), ("1", 3), ("1", 3), ("1", 3), ("1", 3), ("1", 3), ("1", 4)]
+    {
+        rig.send("POST /post", JSON, body);
+        assert_eq!(rig.seen().held.len(), held);
+    }
+    // The last is reported once no repeat has come.
+    rig.until(|seen| seen.answers.len() == 4);
+    assert!(rig.seen().answers.iter().all(|answer| answer.0 == Some(401)));
+}
+
+#[test]
+fn the_opening_of_a_login_takes_nothing_past_the_gate() {
+    let host = Host::saying(answer("200 OK", "", ""));
+    let rig = Rig::start("http", host.port, "[wire]\ndefault = 'deny'");
+    let opening =
+        format!("Authorization: NTLM {}\r\nCookie: s=1\r\n", BASE64_STANDARD.encode(b"NTLMSSP\0\x01\0\0\0"));
+    assert!(rig.send("POST /orders/7/post", &opening, "").starts_with("HTTP/1.1 403"));
+    let [only] = &host.received()[..] else { panic!("{:?}", host.received()) };
+    assert_eq!((&*only.lines[0], only.header("cookie")), ("GET / HTTP/1.1", None));
+}

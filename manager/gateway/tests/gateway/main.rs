@@ -1,0 +1,10 @@
+//! The gateway between programs and servers on loopback, with no VM.
+
+mod encryption;
+mod exchanges;
+mod guest_network;
+mod logins;
+mod rig;
+mod servers;
+mod transcript;
+mod transparency;

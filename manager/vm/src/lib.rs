@@ -10,6 +10,7 @@ mod daemon_folder;
 mod domain_xml;
 mod hypervisor;
 mod image;
+mod kvm_probe;
 mod libvirt;
 mod machine;
 mod manifest;

@@ -64,7 +64,8 @@ impl Machine {
         self.domain().resume().await
     }
 
-    pub(crate) async fn until_stopped(&self) {
+    /// Returns once libvirt has seen QEMU go, and has noted why.
+    pub async fn until_stopped(&self) {
         while self.domain().is_active().await {
             tokio::time::sleep(std::time::Duration::from_millis(200)).await;
         }

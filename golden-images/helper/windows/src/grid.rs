@@ -3,7 +3,7 @@
 
 use deskgate_helper_protocol::{Table, Value, role};
 
-use crate::{MAX_TABLE_ROWS, Node, ROW};
+use crate::node::{MAX_TABLE_ROWS, Node, ROW};
 
 /// UI Automation makes a header an item in WPF, and an empty group in Windows Forms.
 fn is_header(node: &Node) -> bool {
@@ -18,7 +18,7 @@ fn is_row_of_headers(row: &Node) -> bool {
 
 fn is_under(cell: &Node, header: &Node) -> bool {
     let (cell, header) = (cell.control.bounds, header.control.bounds);
-    cell.width > 0 && crate::contains(header, cell.x.saturating_add(cell.width / 2), header.y)
+    cell.width > 0 && crate::node::contains(header, cell.x.saturating_add(cell.width / 2), header.y)
 }
 
 pub fn read(grid: &Node, section: &str, shows: bool) -> Table {
@@ -40,6 +40,7 @@ pub fn read(grid: &Node, section: &str, shows: bool) -> Table {
     let read_row = |row: &&Node| {
         let cells: Vec<_> = row.children.iter().filter(|cell| !is_header(cell)).collect();
         let mut values = vec![Value::default(); if cells.is_empty() { 0 } else { headers.len() }];
+        let mut is_taken = vec![false; values.len()];
         for (index, cell) in cells.iter().enumerate() {
             let value = cell.value(shows && !row.is_hidden);
             // With some cells or headers missing, only its place says which column a cell is in.
@@ -47,7 +48,8 @@ pub fn read(grid: &Node, section: &str, shows: bool) -> Table {
                 true => Some(index),
                 false => headers.iter().position(|header| is_under(cell, header)),
             };
-            match column {
+            // No cell may take the place of another.
+            match column.filter(|column| !std::mem::replace(&mut is_taken[*column], true)) {
                 Some(column) => values[column] = value,
                 None => values.push(value),
             }

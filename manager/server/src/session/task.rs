@@ -21,6 +21,7 @@ use crate::recorder::Recorder;
 use crate::services::Services;
 
 pub const VM_STOPPED: &str = "the VM stopped";
+const EXIT_PATIENCE: Duration = Duration::from_secs(30);
 
 /// It is sent the session once that is ready, or the reason why it never was.
 type Caller = oneshot::Sender<Result<StartedSession>>;
@@ -144,6 +145,10 @@ impl Task {
         // The guest gets a moment for its last report, but no network during it.
         let may_ask = ran.is_ok() && !guest.view.is_frozen() && !screen.is_closed();
         shell.gateway.set_cut(true);
+        if screen.is_closed() {
+            // Destroying it before libvirt has seen it go would hide that the guest switched itself off.
+            let _ = tokio::time::timeout(EXIT_PATIENCE, guest.machine.until_stopped()).await;
+        }
         // The ERP has counted the attempt, also if the caller gave up first.
         if let Some(alert) = shell.journal.count_failed_login(profile).await.map_err(ending)? {
             shell.alert(AlertCause::ProfileStopped, alert).await?;

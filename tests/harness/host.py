@@ -60,7 +60,9 @@ class Host:
     def booted(cls, suite, fill):
         """`fill` is given a folder, which the host then has as /mnt."""
         with ExitStack() as stack:
-            host = cls(suite, Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp"))))
+            host = cls(
+                suite, Path(stack.enter_context(tempfile.TemporaryDirectory(dir="/var/tmp")))
+            )
             (host.folder / "parcel").mkdir()
             fill(host.folder / "parcel")
             stack.enter_context(running(host.prepare_machine(), cwd=host.folder))
@@ -110,7 +112,9 @@ class Host:
 
     def print_journal(self):
         if (self.folder / "ssh").exists():
-            print(self.attempt("journalctl -n 60 -u 'deskgate*'; journalctl -kn 20 -g DENIED").stdout)
+            print(
+                self.attempt("journalctl -n 60 -u 'deskgate*'; journalctl -kn 20 -g DENIED").stdout
+            )
         else:
             print((self.folder / "console").read_text(errors="replace")[-5000:])
 
@@ -142,7 +146,7 @@ class Host:
 
     def await_manager(self):
         def answers():
-            assert self.run("systemctl show -P SubState deskgate") != "failed"
+            assert self.run("systemctl show -P SubState deskgate") not in ("failed", "auto-restart")
             try:
                 return self.get("/healthz?ready").is_success
             except httpx.TransportError:

@@ -105,7 +105,9 @@ def decide(host, approval, approve):
 
 
 def metric(host, name):
-    found = re.search(rf"^deskgate_{re.escape(name)} (\d+)", host.get("/metrics").text, re.M)
+    found = re.search(
+        rf"^deskgate_{re.escape(name)} (\d+)", host.get("/metrics").text, re.MULTILINE
+    )
     return int(found[1]) if found else 0
 
 
@@ -148,7 +150,9 @@ def test_the_service_has_no_rights_and_qemu_cannot_read_its_secrets(host):
             command = f"for f in {' '.join(files)}; do test {flag} $f && echo $f; done; true"
             return host.run(f"runuser -u deskgate-qemu -- sh -c '{command}'").split()
 
-        secrets = f"{HOME}/keys/* {HOME}/state/* {HOME}/recordings/* {PROFILES}/* /run/deskgate-*.socket"
+        secrets = (
+            f"{HOME}/keys/* {HOME}/state/* {HOME}/recordings/* {PROFILES}/* /run/deskgate-*.socket"
+        )
         assert may("-r", secrets) == may("-w", secrets) == []
         template = f"{HOME}/images/workbench/current/template-*/"
         assert may("-r", f"{template}disk.qcow2") and not may("-w", f"{template}disk.qcow2")
@@ -215,7 +219,9 @@ def test_a_guest_that_is_killed_for_memory_takes_nothing_else_with_it(host):
     with host.admin.session("erp") as other:
         unit = host.run(f"ps -o unit= -p {host.qemu_of(greedy.id)}")
         group = "/sys/fs/cgroup" + host.run(f"systemctl show -P ControlGroup '{unit}'")
-        used = int(re.search(r"^anon (\d+)", host.run(f"cat '{group}/memory.stat'"), re.M)[1])
+        used = int(
+            re.search(r"^anon (\d+)", host.run(f"cat '{group}/memory.stat'"), re.MULTILINE)[1]
+        )
         host.run(f"systemctl set-property --runtime '{unit}' MemoryMax={used + (120 << 20)}")
         with suppress(DeskgateError):
             fill = "head -c 300M /dev/zero | tail\n"
@@ -258,7 +264,9 @@ def test_doctor_names_what_keeps_the_service_from_working(host):
 @on("trixie")
 def test_emulation_shows_and_ends_without_a_restart_once_kvm_works(host):
     """The image is a bare boot sector, so that no template is made. Its sessions never get ready."""
-    host.run(r"{ head -c 510 /dev/zero; printf '\125\252'; } >/root/sector; truncate -s 1M /root/sector")
+    host.run(
+        r"{ head -c 510 /dev/zero; printf '\125\252'; } >/root/sector; truncate -s 1M /root/sector"
+    )
     manifest = "memory_mib = 256\nvcpus = 1\nscreen = { width = 640, height = 480 }\n"
     host.write("/root/bare/image.toml", f"{manifest}helper = 'none'\nmachine.boot = 'bios'")
     host.write(f"{PROFILES}/bare.toml", "image = 'bare'")

@@ -56,7 +56,7 @@ async fn neither_a_refused_write_nor_one_through_another_record_is_covered_by_a_
         ["Incoming Moves, 1 · Flat washer M8"]
     );
     assert!(click.evidence.warnings.concat().contains("the ERP refused its last write"), "{click:?}");
-    assert_eq!((quantities(&request), erp.postings().await), (vec!["1000", "250.0"], 0));
+    assert_eq!((quantities(&request), erp.postings().await), (vec!["1000.0", "250.0"], 0));
     desktop.end().await;
 
     let desktop = Desktop::start(&manager, "goods-receipt").await;
@@ -66,11 +66,28 @@ async fn neither_a_refused_write_nor_one_through_another_record_is_covered_by_a_
     let [click, request] = receive(&desktop).await;
     assert_eq!(
         (quantities(&click), quantities(&request), erp.postings().await),
-        (vec!["40"], vec!["1000"], 0)
+        (vec!["40"], vec!["1000.0"], 0)
     );
     desktop.approve(&request).await;
     let posted = erp.shipment("IN-1042").await;
     assert_eq!((posted.state.as_str(), posted.quantities), ("received", vec![1000.0]));
+}
+
+#[tokio::test]
+async fn a_change_from_outside_deskgate_is_caught_by_reading_the_record_back() {
+    let Demo { manager, erp, .. } = Demo::start();
+    let (desktop, shipment) =
+        (Desktop::start(&manager, "goods-receipt").await, erp.shipment("IN-1042").await);
+    desktop.open_shipment("IN-1042").await;
+    desktop.find("cell", "40 u").await;
+    erp.result("stock.move.write", json!([[shipment.lines[0]], {"quantity": 1000}])).await;
+    let [click, request] = receive(&desktop).await;
+    assert_eq!(
+        (quantities(&click), quantities(&request), erp.postings().await),
+        (vec!["40"], vec!["1000.0"], 0)
+    );
+    desktop.approve(&request).await;
+    assert_eq!(desktop.posting().await, "Posted as IN-1042");
 }
 
 #[tokio::test]

@@ -60,6 +60,7 @@ fn read_frame(mut wire: &UnixStream) -> Option<Vec<u8>> {
     let mut length = [0; 4];
     wire.read_exact(&mut length).ok()?;
     let mut frame = vec![0; u32::from_be_bytes(length) as usize];
+    assert!(frame.len() >= 60, "a real card drops a shorter frame");
     wire.read_exact(&mut frame).ok().map(|()| frame)
 }
 

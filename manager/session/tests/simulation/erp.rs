@@ -97,7 +97,7 @@ impl Gateway for FakeGateway {
             };
             take(5).await;
             // Now and then the record cannot be read either.
-            let can_be_read = read_back.is_some() && ticket % 2 == 0;
+            let can_be_read = read_back.is_some() && ticket.is_multiple_of(2);
             let is_posted =
                 approval.as_ref().filter(|_| can_be_read).map(|(id, _)| world.facts().posted.contains(id));
             if reports_answer {

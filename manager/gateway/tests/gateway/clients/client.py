@@ -12,7 +12,9 @@ with requests.Session() as session:
     print(len(listed.text), listed.headers["X-ERP-DocNo"], sorted(session.cookies.items()))
     print(session.get(site + "list.txt", headers={"If-None-Match": "*"}).status_code)
     print(session.post(site + "ok.txt").text, session.put(site + "ok.txt").status_code)
-    print(session.post(site + "ok.txt", {"amount": 96}, files={"scan": ("ü.pdf", bytes(20480))}).text)
+    print(
+        session.post(site + "ok.txt", {"amount": 96}, files={"scan": ("ü.pdf", bytes(20480))}).text
+    )
     print(session.post(site + "ok.txt", json={"amount": 96}).text)
 
     offer = session.get(site + "private/other").headers["WWW-Authenticate"]

@@ -95,5 +95,5 @@ lint: build-tests
 	git grep -lE '^#!/bin/(ba)?sh' | xargs shellcheck
 	$(PYTHON)/ruff check
 	$(PYTHON)/ruff format --check
-	MYPYPATH=sdk $(PYTHON)/mypy --strict --ignore-missing-imports $$(git ls-files "*.py" ":!tests")
+	MYPYPATH=sdk $(PYTHON)/mypy --strict --ignore-missing-imports $$(git ls-files "*.py" ":!tests" ":!*/tests/*")
 	tests/agents/node_modules/.bin/biome lint --error-on-warnings $$(git ls-files "*.js")

@@ -14,12 +14,6 @@ expected-statuses = ["2xx", "403", "404", "409", "422"]
 [checks.negative_data_rejection]
 expected-statuses = ["400", "403", "404", "405", "409", "422"]
 
-# These take a model's arguments as meant, such as a number in quotes.
-[[operations]]
-include-operation-id-regex = "^(desktop_act|approvals_ask)$"
-parameters = {{ "path.id" = "{session}" }}
-checks.negative_data_rejection.enabled = false
-
 [[operations]]
 include-path-regex = "^/v1/sessions/"
 parameters = {{ "path.id" = "{session}" }}
@@ -63,8 +57,12 @@ def test_the_manager_answers_as_its_document_says(demo, workbench, tmp_path):
         assert run.returncode == 0, run.stdout + run.stderr
 
     # A WebSocket is past what it can test.
-    apart = "--exclude-operation-id-regex=^(streams_.*|takeover_take|sessions_(start|freeze|end))$"
-    check("operator", apart)
+    apart = "streams_.*|takeover_take|sessions_(start|freeze|end)"
+    # These take a model's arguments as meant, such as a number in quotes.
+    lenient = "desktop_act|approvals_ask"
+    check("operator", f"--exclude-operation-id-regex=^({apart}|{lenient})$")
+    only_lenient = f"--include-operation-id-regex=^({lenient})$"
+    check("operator", only_lenient, "--exclude-checks=negative_data_rejection")
     # Alone, so that it cannot learn a profile's name from a listing and fill the host with VMs.
     check("operator", "--include-operation-id=sessions_start")
     check("reviewer", "--include-path-regex=/(decision|file|freeze|resume)$")

@@ -55,10 +55,7 @@ async fn main() -> std::process::ExitCode {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
     match arguments.first().map(String::as_str) {
         Some(deskgate_vm::SUPERVISE) => {
-            return u8::from(
-                deskgate_vm::supervise(&std::env::args_os().skip(3).collect::<Vec<_>>()).is_err(),
-            )
-            .into();
+            return u8::from(deskgate_vm::supervise(None).is_err()).into();
         }
         Some("--isolated") => deskgate_tests::allow_long_run(),
         _ => {

@@ -112,9 +112,7 @@ class Host:
 
     def print_journal(self):
         if (self.folder / "ssh").exists():
-            print(
-                self.attempt("journalctl -n 60 -u 'deskgate*'; journalctl -kn 20 -g DENIED").stdout
-            )
+            print(self.attempt("journalctl -n 60 -u 'deskgate*'; journalctl -kn 20").stdout)
         else:
             print((self.folder / "console").read_text(errors="replace")[-5000:])
 
@@ -148,7 +146,9 @@ class Host:
         def answers():
             assert self.run("systemctl show -P SubState deskgate") not in ("failed", "auto-restart")
             try:
-                return self.get("/healthz?ready").is_success
+                return httpx.get(
+                    f"{self.url}/healthz?ready", trust_env=False, timeout=None
+                ).is_success
             except httpx.TransportError:
                 return False
 

@@ -42,17 +42,17 @@ pub fn prepare_request(headers: &mut HeaderMap, body_bytes: usize, is_websocket:
     if is_websocket && !text(headers, header::UPGRADE).eq_ignore_ascii_case("websocket") {
         headers.insert(header::UPGRADE, HeaderValue::from_static("websocket"));
     }
-    let framing = text(headers, header::TRANSFER_ENCODING);
-    let stays_chunked = framing.eq_ignore_ascii_case("chunked") && body_bytes > 0;
+    let was_chunked = headers.contains_key(header::TRANSFER_ENCODING);
     remove(headers, |name| match name {
         "expect" | "trailer" | "http2-settings" | "sec-websocket-extensions" => true,
         "connection" => options.is_empty(),
         "te" => !wants_trailers,
         "upgrade" => !is_websocket,
-        "transfer-encoding" => !stays_chunked,
+        // Every host takes a length, and many take no chunks.
+        "transfer-encoding" => true,
         _ => false,
     });
-    if !framing.is_empty() && !stays_chunked {
+    if was_chunked {
         headers.insert(header::CONTENT_LENGTH, body_bytes.into());
     }
     set_length(headers, body_bytes);

@@ -20,7 +20,13 @@ fn comparable(tap: &Tap) -> Vec<[(Vec<String>, String); 2]> {
                 .iter()
                 .any(|start| line.starts_with(start))
         };
-        let lines = message.lines.iter().filter(|line| !is_offer(line));
+        let is_upload = !message.lines[0].starts_with("HTTP/") && !message.body.is_empty();
+        let is_framing = |line: &str| {
+            ["content-length:", "transfer-encoding:"]
+                .iter()
+                .any(|start| line.to_lowercase().starts_with(start))
+        };
+        let lines = message.lines.iter().filter(|line| !(is_offer(line) || (is_upload && is_framing(line))));
         let lines =
             lines.map(|line| if is_old { line.replace("HTTP/1.1 ", "HTTP/1.0 ") } else { line.clone() });
         (lines.collect(), blake3::hash(&message.body).to_string())

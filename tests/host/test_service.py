@@ -43,7 +43,7 @@ def install(host):
     """As the manual says. With no mirror in reach, the image is brought along, and only its template is built."""
     host.run("apt-get install -y --no-install-recommends /mnt/deskgate_*.deb")
     host.run(f"cp -r /mnt/images {HOME}; chown -R deskgate: {HOME}/images")
-    host.run("deskgate image build workbench")
+    host.run("DESKGATE_LOG=warn,deskgate_desktop=debug deskgate image build workbench")
     host.run(f"cp /usr/share/deskgate/profiles/offline.toml {PROFILES}")
     host.write(f"{PROFILES}/erp.toml", ERP)
     host.run("systemctl enable --now deskgate")

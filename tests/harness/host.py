@@ -98,7 +98,9 @@ class Host:
         ports += [f"-R127.0.0.1:7000:127.0.0.1:{self.erp_port}"]
         quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
         self.until(lambda: self.ssh("-MNf", *ports, **quiet).returncode == 0)
-        self.run("mount -o ro /dev/vdb /mnt; systemctl is-system-running --wait; test -e /dev/kvm")
+        self.run("mount -o ro /dev/vdb /mnt; systemctl is-system-running --wait; true")
+        # udev may load the module after systemd has finished.
+        self.until(lambda: self.attempt("test -e /dev/kvm").returncode == 0)
 
     def disconnect(self):
         self.ssh("-Oexit", capture_output=True)

@@ -316,7 +316,8 @@ def test_an_upgrade_from_the_last_release_keeps_its_tokens_recordings_and_image(
         host.run("apt-get install -y --reinstall --allow-downgrades /mnt/new.deb")
         host.run("systemctl restart deskgate")
         host.await_manager()
-        assert host.verdict(old.id).startswith("whole") and old.info().state == "ended"
+        assert host.verdict(old.id).startswith("whole")
+        assert host.admin.attach(old.id).info().state == "ended"
         with host.admin.session("erp") as new:
             assert in_terminal(new, "echo new") == "new" and new.info().accelerator == "kvm"
         assert "whole" in host.run(f"deskgate ledger verify {HOME}/recordings/ledger.txt")

@@ -43,7 +43,10 @@ def test_the_debian_packages_run_the_demo_and_verify_a_recording(tmp_path):
 
 def test_cargo_install_brings_the_images_and_the_helper(tmp_path):
     source = ["--git", ROOT.as_uri(), "deskgate", "--locked", "--debug"]
-    run("cargo", "install", *source, "--root", tmp_path, "--target-dir", ROOT / "target/install")
+    built = ["--target-dir", ROOT / "target/install"]
+    # Cargo takes its own checkouts for unchanging, and would reuse an older commit's crates.
+    run("cargo", "clean", "--workspace", *built, cwd=ROOT)
+    run("cargo", "install", *source, "--root", tmp_path, *built)
     assert posts_a_receipt(tmp_path / "bin/deskgate", tmp_path)
 
 

@@ -94,6 +94,16 @@ pub fn judge(rules: Option<&WireRules>, request: &Decoded) -> WireJudgement {
     judgement
 }
 
+/// Whether a request to this address would be denied whatever its body held.
+pub fn denies_every_body(wire: &WireRules, request: &Decoded) -> bool {
+    let whole = RpcCall { method: String::new(), params: Value::Null };
+    let call = Call { request, call: &whole, arguments: &Arguments::default() };
+    let rules = wire.rules.iter().map(toml::Spanned::get_ref).filter(|rule| call.may_be_addressed_to(rule));
+    let mut deciding =
+        rules.filter(|rule| rule.verdict != Verdict::Deny || !(rule.looks_at_values() || rule.names_calls()));
+    deciding.next().map_or(wire.default, |rule| rule.verdict) == Verdict::Deny
+}
+
 /// Whether the first rule for one of its calls looks at more than the call's name and address.
 pub(crate) fn turns_on_arguments(wire: &WireRules, request: &Decoded) -> bool {
     let whole = [RpcCall { method: String::new(), params: Value::Null }];

@@ -139,6 +139,12 @@ impl Call<'_> {
         })
     }
 
+    /// Whether all that is known before the body fits the rule.
+    pub fn may_be_addressed_to(&self, rule: &WireRule) -> bool {
+        self.may_have_the_http_method(rule)
+            && rule.path.admits(|path| may_be_at(path, &self.request.shown.path).is_some())
+    }
+
     /// Whether a rule decides it, and would whatever its body holds.
     pub fn is_decided_without_values(&self, wire: &WireRules) -> bool {
         let Some(deciding) = self.rule(wire) else { return false };
@@ -148,9 +154,7 @@ impl Call<'_> {
             } else {
                 rule.looks_at_values() || rule.names_calls()
             };
-            needs_body
-                && self.may_have_the_http_method(rule)
-                && rule.path.admits(|path| may_be_at(path, &self.request.shown.path).is_some())
+            needs_body && self.may_be_addressed_to(rule)
         };
         let earlier =
             wire.rules.iter().map(toml::Spanned::get_ref).take_while(|rule| rule.name != deciding.name);

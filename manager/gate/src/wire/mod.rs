@@ -24,7 +24,7 @@ pub use answer::Answer;
 pub use content_encoding::unpack;
 pub use decode::{Decoded, MAX_BODY_BYTES, MAX_PARSED_BYTES, Packing, RawRequest, decode};
 pub(crate) use judge::{IN_DOUBT, NO_RULES, UNLISTED_REQUEST, turns_on_arguments};
-pub use judge::{WireJudgement, judge};
+pub use judge::{WireJudgement, denies_every_body, judge};
 pub(crate) use matching::is_exactly_at;
 pub(crate) use media_type::media_type;
 pub use redact::Redactor;

@@ -139,8 +139,8 @@ impl Proxy {
     async fn clear_way_for(&self, request: &Decoded, outgoing: &Outgoing) -> Option<Answer> {
         let (Outgoing { head, identity, .. }, upstream) = (outgoing, &self.upstream);
         let opens_login = request.body.is_empty() && opens_ntlm(&head.headers);
-        let is_allowed =
-            || wire::judge(upstream.route.wire_rules.as_ref(), request).verdict == Verdict::Allow;
+        let rules = upstream.route.wire_rules.as_ref()?;
+        let is_allowed = || wire::judge(Some(rules), request).verdict == Verdict::Allow;
         if !(opens_login || upstream.challenges.awaits_any()) || is_allowed() {
             return None;
         } else if !opens_login {
@@ -151,6 +151,8 @@ impl Proxy {
                 let challenge = leave.ticket.last_answer.take();
                 leave.ticket.report(challenge, None).await;
             }
+            return None;
+        } else if wire::denies_every_body(rules, request) {
             return None;
         }
         let is_protected = upstream.challenges.is_protected(identity.address) && head.method != Method::HEAD;

@@ -65,11 +65,27 @@ fn another_body_after_a_challenge_is_held_again_and_repeats_are_limited() {
 
 #[test]
 fn the_opening_of_a_login_takes_nothing_past_the_gate() {
-    let host = Host::saying(answer("200 OK", "", ""));
-    let rig = Rig::start("http", host.port, "[wire]\ndefault = 'deny'");
     let opening =
         format!("Authorization: NTLM {}\r\nCookie: s=1\r\n", BASE64_STANDARD.encode(b"NTLMSSP\0\x01\0\0\0"));
-    assert!(rig.send("POST /orders/7/post", &opening, "").starts_with("HTTP/1.1 403"));
-    let [only] = &host.received()[..] else { panic!("{:?}", host.received()) };
-    assert_eq!((&*only.lines[0], only.header("cookie")), ("GET / HTTP/1.1", None));
+    let allows_a_call =
+        "default = 'deny'\nrules = [{ name = 'a', verdict = 'allow', path = '/soap', element = 'Get' }]";
+    let denies_the_path = "default = 'hold'\nrules = [{ name = 'a', verdict = 'deny', path = '/soap' }]";
+    for (rules, line, may_log_in) in [
+        (allows_a_call, "POST /soap", true),
+        (allows_a_call, "POST /orders/7/post", false),
+        (denies_the_path, "POST /soap", false),
+        ("default = 'deny'", "POST /soap", false),
+    ] {
+        let host = Host::saying(answer("200 OK", "", ""));
+        let rig = Rig::start("http", host.port, &format!("[wire]\n{rules}"));
+        assert!(rig.send(line, &opening, "").starts_with("HTTP/1.1 403"));
+        let received = host.received();
+        let seen: Vec<_> =
+            received.iter().map(|request| (&*request.lines[0], request.header("cookie"))).collect();
+        assert_eq!(
+            seen,
+            Vec::from_iter(may_log_in.then_some(("GET / HTTP/1.1", None))),
+            "{line} under {rules}"
+        );
+    }
 }

@@ -82,10 +82,14 @@ pub async fn run_logged(command: &mut Command, log: &Path, progress: impl Fn(&st
 }
 
 pub fn log_tail(log: &Path) -> String {
-    let text = String::from_utf8_lossy(&std::fs::read(log).unwrap_or_default()).into_owned();
-    let mut lines: Vec<_> = text.lines().rev().take(12).map(deskgate_api::visible).collect();
+    format!("the end of {}:\n{}", log.display(), last_lines(&std::fs::read(log).unwrap_or_default(), 12))
+}
+
+pub(crate) fn last_lines(log: &[u8], count: usize) -> String {
+    let mut lines: Vec<_> =
+        String::from_utf8_lossy(log).lines().rev().take(count).map(deskgate_api::visible).collect();
     lines.reverse();
-    format!("the end of {}:\n{}", log.display(), lines.join("\n"))
+    lines.join("\n")
 }
 
 /// Gives what it prints.

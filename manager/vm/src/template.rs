@@ -1,7 +1,9 @@
 //! Memory templates: an image booted once, with no route to any host, and stopped for good.
 
 use std::fs::{self, File};
+use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
@@ -10,7 +12,7 @@ use crate::accelerator::processor;
 use crate::domain_xml::{Definition, Purpose};
 use crate::hypervisor::{leave_memory_out_of_migration, unique_name, wait_for_migration};
 use crate::image::{DISK, NVRAM};
-use crate::process::{find_program, log_tail};
+use crate::process::{find_program, last_lines, log_tail};
 use crate::run_folder::{create_open_folder, lock_file};
 use crate::{Accelerator, Hypervisor, Image, Machine, Manifest, Sockets, seal};
 
@@ -76,6 +78,8 @@ pub struct TemplateBuild<'a> {
     pub machine: Machine,
     template: Template,
     hypervisor: &'a Hypervisor,
+    /// Kept open, since QEMU's user could put another file in its place.
+    qemu_log: File,
     _building: File,
 }
 
@@ -144,10 +148,17 @@ impl Hypervisor {
         let name = unique_name("template");
         let mut machine = self.empty_machine(&name).await?;
         self.create_for_qemu(&machine.sockets.console_log)?;
+        let qemu_log = self.create_for_qemu(&self.log_of(&name).await)?;
         let definition =
             Definition { name: &name, disk: &disk, nvram: &nvram, ..template.definition(&machine.sockets) };
         machine.domain = Some(self.connection().await?.create_paused(definition.to_xml()).await?);
-        Ok(TemplateState::Missing(TemplateBuild { machine, template, hypervisor: self, _building: building }))
+        Ok(TemplateState::Missing(TemplateBuild {
+            machine,
+            template,
+            hypervisor: self,
+            qemu_log,
+            _building: building,
+        }))
     }
 
     /// Names all that a template depends on, but for its memory and its processors.
@@ -177,8 +188,14 @@ impl TemplateBuild<'_> {
         &self.template.image
     }
 
-    pub fn console_tail(&self) -> String {
-        log_tail(&self.machine.sockets.console_log)
+    /// What the guest said last and, if it has stopped, what QEMU and libvirt did.
+    pub async fn last_words(&self) -> String {
+        let (console, mut log) = (log_tail(&self.machine.sockets.console_log), Vec::new());
+        if tokio::time::timeout(Duration::from_secs(10), self.machine.until_stopped()).await.is_err() {
+            return console;
+        }
+        let _ = (&self.qemu_log).take(1 << 20).read_to_end(&mut log);
+        format!("{console}\nthe end of QEMU's log:\n{}", last_lines(&log, 3))
     }
 
     /// `helper_version` is what the helper in this machine has said of itself.

@@ -110,8 +110,12 @@ pub async fn template(hypervisor: &Hypervisor, image: Image) -> Result<Template>
     {
         tracing::warn!("the image {} uses the network by itself: {contact}", image.name);
     }
-    let advice = format!("`deskgate image check {}` saves its screen", image.name);
-    ready.with_context(|| format!("{} did not come up ({advice}); {}", image.name, build.console_tail()))?;
+    if let Err(error) = ready {
+        let (name, last_words) = (&image.name, build.last_words().await);
+        bail!(
+            "{name} did not come up: {error:#} (`deskgate image check {name}` saves its screen); {last_words}"
+        );
+    }
     let version = helper.version().await.with_context(|| format!("cannot use the image {}", image.name))?;
     build.save(version).await
 }

@@ -20,6 +20,7 @@ pub const PROGRESS: &str = "progress";
 const BOOT_LIMIT: Duration = Duration::from_secs(600);
 /// Where the manifest names nothing to wait for, the screen has to be still for this long.
 const STILL_WHEN_READY: Duration = Duration::from_secs(20);
+const MAX_POINTER_PIXELS: usize = 333;
 const MAX_CONTACTS: usize = 200;
 /// What any Windows tries once it has a network: the connectivity test, the time, proxies, and finding neighbours.
 const WINDOWS_NOISE: [&str; 19] = [
@@ -171,14 +172,15 @@ impl Sight {
                 showing.join(", ")
             ))));
         } else if names_control && ready.text.is_none() {
-            return Ok(None);
+            // A window has its title long before it is drawn, and takes no keys until then.
+            return Ok(is_blank(screen.frame().rgb()).then(|| "the screen is blank".to_owned()));
         }
         let still = if ready.text.is_some() { Duration::from_secs(1) } else { STILL_WHEN_READY };
         let is_still = timeout(still * 3, Motion::default().quiet(screen, still)).await.is_ok();
         let frame = screen.frame();
         let Some(wanted) = &ready.text else {
-            let is_blank = frame.rgb().iter().filter(|colour| **colour != frame.rgb()[0]).nth(1000).is_none();
-            return Ok((!is_still || is_blank).then(|| "the screen is blank, or keeps changing".to_owned()));
+            let is_unready = !is_still || is_blank(frame.rgb());
+            return Ok(is_unready.then(|| "the screen is blank, or keeps changing".to_owned()));
         };
         if self.read.as_ref().is_none_or(|(read, _)| !Arc::ptr_eq(read, &frame)) {
             let text = ocr::text_in(&frame, Rect { x: 0, y: 0, width: 8192, height: 8192 }).await?;
@@ -187,5 +189,19 @@ impl Sight {
         let words = wanted.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ");
         let shows = self.read.as_ref().is_some_and(|(_, text)| text.contains(&words));
         Ok((!shows).then(|| format!("the text {wanted:?} has not appeared")))
+    }
+}
+
+/// All of one colour, but for the pointer.
+fn is_blank(rgb: &[u8]) -> bool {
+    rgb.chunks_exact(3).filter(|pixel| *pixel != &rgb[..3]).nth(MAX_POINTER_PIXELS).is_none()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_screen_of_any_one_colour_is_blank_even_with_a_pointer() {
+        let with_marks = |marks| [[245, 244, 240].repeat(100_000), [0, 0, 0].repeat(marks)].concat();
+        assert_eq!([0, 200, 2000].map(|marks| super::is_blank(&with_marks(marks))), [true, true, false]);
     }
 }

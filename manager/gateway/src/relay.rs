@@ -21,6 +21,7 @@ pub async fn serve(
     upstream: Upstream,
     cut: CancellationToken,
     broken: CancellationToken,
+    mut is_cut: tokio::sync::watch::Receiver<bool>,
 ) {
     let Upstream { route, port, reports, .. } = upstream.clone();
     let (destination, address) =
@@ -30,8 +31,13 @@ pub async fn serve(
         destination: destination.clone(),
         address: Some(address),
     };
-    if upstream.record(event).await.is_err() {
-        return;
+    // A connection that was opened just before a freeze waits for its end, with whatever has been sent on it.
+    while upstream.record(event.clone()).await.is_err() {
+        let is_frozen = *is_cut.borrow();
+        let resumed = async { is_cut.wait_for(|is_cut| !is_cut).await.is_ok() };
+        if !is_frozen || cut.run_until_cancelled(resumed).await != Some(true) {
+            return;
+        }
     }
 
     let (sent, received) = (Arc::new(AtomicU64::new(0)), Arc::new(AtomicU64::new(0)));

@@ -207,7 +207,7 @@ impl Stack {
             guest_closed: guest_closed.clone(),
             wire_gone: self.tasks.token().clone(),
         };
-        tokio::spawn(relay::serve(far_end, upstream, cut.clone(), broken.clone()));
+        tokio::spawn(relay::serve(far_end, upstream, cut.clone(), broken.clone(), self.is_cut.subscribe()));
         let (socket, ports) = (self.sockets.add(socket), (guest_port, port.port.get()));
         self.connections.push(Connection {
             socket,

@@ -30,8 +30,10 @@ pub fn take_traffic(state: &mut State, traffic: Traffic) -> Option<(Query, Box<R
         Traffic::Answer(ticket, answer, is_posted) => take_answer(state, ticket, answer, is_posted),
         Traffic::Event(event) => note(state, event),
         Traffic::Intent(ticket, event) => {
-            // A connection that was opened just before a freeze can carry nothing, but a request could.
-            if state.phase.is_wire_cut() && matches!(event, EventKind::GatewayRequest { .. }) {
+            // The guest may have sent it just before a freeze.
+            let reaches_host =
+                matches!(event, EventKind::EgressAllowed { .. } | EventKind::GatewayRequest { .. });
+            if state.phase.is_wire_cut() && reaches_host {
                 state.books.rule(ticket, Ruling::Refuse(FROZEN.into()));
                 return None;
             }

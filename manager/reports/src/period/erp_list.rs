@@ -53,6 +53,11 @@ fn is_date(cell: &str) -> bool {
     }
 }
 
+/// Empty, a line of dashes, or the fence of a list that was copied from a chat.
+fn is_decoration(cell: &str) -> bool {
+    cell.chars().all(|c| "-=_".contains(c)) || cell.starts_with("```")
+}
+
 struct Sheet<'a> {
     rows: &'a [TableRow],
     known: HashSet<String>,
@@ -92,7 +97,7 @@ impl Sheet<'_> {
                 !title.contains(|c: char| c.is_ascii_digit()) || title.eq_ignore_ascii_case(DATEV_COLUMN);
             let names_figures =
                 !figures.is_empty() && figures.iter().all(|place| !row.cell(*place).is_empty());
-            !title.is_empty()
+            !is_decoration(title)
                 && (is_word || names_figures)
                 && !row.filled().any(is_figure)
                 && 2 * row.filled().count() > model.filled().count()
@@ -163,9 +168,13 @@ pub fn read_list<'a>(
     for (number, row) in body.iter().enumerate() {
         let document = row.cell(index);
         let is_bare_sum = document.is_empty() && number + 1 == body.len() && adds_up(row, &body[..number]);
-        let is_ruler = row.filled().all(|cell| cell.chars().all(|c| "-=_".contains(c)));
+        let is_ruler = row.filled().all(is_decoration);
+        let is_units = number == 0
+            && title.is_some()
+            && is_decoration(document)
+            && !row.filled().any(|cell| cell.contains(|c: char| c.is_ascii_digit()));
         let is_sum = !is_datev && (is_bare_sum || sheet.is_called_a_sum(row, index));
-        if is_sum || is_ruler || Some(document) == title {
+        if is_sum || is_ruler || is_units || Some(document) == title {
             list.passed_over.push(row.line);
         } else if document.is_empty() {
             list.unnumbered.push((row.line, row.text()));

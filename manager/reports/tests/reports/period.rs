@@ -49,6 +49,10 @@ fn titles_and_sums_are_no_postings_and_no_other_row_is_dropped() {
         (format!("Number;Date;Amount\n{rows}Total;;2200.00"), &[1, 4]),
         (format!("{rows}\r\n;Summe:;2.200,00"), &[4]),
         (format!("{rows};;2.200,00"), &[3]),
+        (format!("Number;Date;Amount\n-;-;EUR\n{rows}"), &[1, 2]),
+        (format!("Number;Date;Amount\n;;[€]\n{rows}"), &[1, 2]),
+        (format!("```csv\nNumber;Date;Amount\n{rows}```"), &[1, 2, 5]),
+        ("```csv\nNumber\nGR-1\nGR-2\n```".to_owned(), &[1, 2, 5]),
     ] {
         let list = read(&text).unwrap();
         assert_eq!(

@@ -35,7 +35,7 @@ use crate::keys::Chord;
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Profile {
-    #[serde(deserialize_with = "parsed")]
+    #[serde(deserialize_with = "image_name")]
     pub image: String,
     /// Without it, every team has the profile.
     #[serde(default)]
@@ -91,6 +91,18 @@ impl Profile {
     pub fn egress(&self) -> Option<&Egress> {
         self.egress.as_ref().map(Spanned::get_ref)
     }
+}
+
+/// An image's name becomes that of a folder.
+pub fn image_name_mistake(name: &str) -> Option<String> {
+    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
+    (!is_plain || !(1..=64).contains(&name.len()))
+        .then(|| format!("{name:?} is not an image name: use up to 64 letters, digits, - and _"))
+}
+
+fn image_name<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    let name: String = parsed(deserializer)?;
+    image_name_mistake(&name).map_or(Ok(name), |mistake| Err(serde::de::Error::custom(mistake)))
 }
 
 /// Paused clones that wait for a session.

@@ -19,6 +19,10 @@ fn an_unknown_key_or_value_is_refused_with_its_line() {
         let found = mistakes(&format!("{rule}{line}"));
         assert!(found[0].starts_with("line 7: ") && found[0].contains(expected), "{found:?}");
     }
+    for name in ["erp.", "", "../erp"] {
+        let found = mistakes(&format!("\nimage = '{name}'"));
+        assert!(found[0].starts_with("line 2: ") && found[0].contains("not an image name"), "{found:?}");
+    }
 }
 
 #[test]

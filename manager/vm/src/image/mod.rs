@@ -116,12 +116,7 @@ pub struct Image {
 }
 
 pub fn check_image_name(name: &str) -> Result<()> {
-    let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte));
-    ensure!(
-        is_plain && (1..=64).contains(&name.len()),
-        "{name:?} is not an image name: use up to 64 letters, digits, - and _"
-    );
-    Ok(())
+    deskgate_gate::profile::image_name_mistake(name).map_or(Ok(()), |mistake| Err(anyhow::anyhow!(mistake)))
 }
 
 impl Image {

@@ -110,11 +110,15 @@ impl Challenges {
     }
 }
 
-pub fn asks_for_ntlm(challenge: &HeaderMap) -> bool {
+pub fn asks_for(wanted: &str, challenge: &HeaderMap) -> bool {
     let offers = challenge.get_all(WWW_AUTHENTICATE).iter().filter_map(|value| value.to_str().ok());
     let mut schemes =
         offers.flat_map(|offer| offer.split(',')).filter_map(|offer| offer.split_whitespace().next());
-    schemes.any(|scheme| scheme.eq_ignore_ascii_case("ntlm") || scheme.eq_ignore_ascii_case("negotiate"))
+    schemes.any(|scheme| scheme.eq_ignore_ascii_case(wanted))
+}
+
+pub fn asks_for_ntlm(challenge: &HeaderMap) -> bool {
+    asks_for("ntlm", challenge) || asks_for("negotiate", challenge)
 }
 
 /// Whether it has NTLM's first message, bare or inside Negotiate. That message proves nothing.

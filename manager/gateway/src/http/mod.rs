@@ -6,6 +6,7 @@ mod brokering;
 mod headers;
 mod host;
 mod intake;
+mod logins;
 mod own_requests;
 mod websocket;
 
@@ -13,14 +14,14 @@ use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
-use deskgate_api::{EventKind, Verdict};
+use deskgate_api::EventKind;
 use deskgate_gate::read_back::ReadBack;
-use deskgate_gate::wire::{self, Decoded};
+use deskgate_gate::wire::Decoded;
 use hyper::body::{Body as _, Incoming};
-use hyper::header::{AUTHORIZATION, CONTENT_LENGTH, HOST, HeaderMap, WWW_AUTHENTICATE};
+use hyper::header::{HeaderMap, WWW_AUTHENTICATE};
 use hyper::http::request::Parts;
 use hyper::upgrade::OnUpgrade;
-use hyper::{Method, Request, StatusCode};
+use hyper::{Request, StatusCode};
 use hyper_util::rt::TokioIo;
 use tokio::sync::mpsc;
 
@@ -28,7 +29,7 @@ use self::answers::{Answer, Passed, Refusal};
 use self::brokering::Brokered;
 use self::host::{HostConnection, MAX_HEADERS};
 use self::websocket::Socket;
-use crate::challenges::{Identity, Leave, asks_for_ntlm, opens_ntlm};
+use crate::challenges::{Identity, Leave};
 use crate::report::HostAnswer;
 use crate::stream::Stream;
 use crate::traffic::REQUEST_PATIENCE;
@@ -132,50 +133,6 @@ impl Proxy {
                 Err(Refusal(StatusCode::BAD_GATEWAY, error))
             }
         }
-    }
-
-    /// Windows opens an NTLM login with an empty copy of its request, which no reviewer could judge. Unless
-    /// rules allow that, this gives the host's challenge to a request that is known to do nothing.
-    async fn clear_way_for(&self, request: &Decoded, outgoing: &Outgoing) -> Option<Answer> {
-        let (Outgoing { head, identity, .. }, upstream) = (outgoing, &self.upstream);
-        let opens_login = request.body.is_empty() && opens_ntlm(&head.headers);
-        let rules = upstream.route.wire_rules.as_ref()?;
-        let is_allowed = || wire::judge(Some(rules), request).verdict == Verdict::Allow;
-        if !(opens_login || upstream.challenges.awaits_any()) || is_allowed() {
-            return None;
-        } else if !opens_login {
-            // The client has gone on to something else, so the challenge was the answer.
-            while let Some(mut leave) =
-                upstream.challenges.take(|waiting| waiting.address == identity.address)
-            {
-                let challenge = leave.ticket.last_answer.take();
-                leave.ticket.report(challenge, None).await;
-            }
-            return None;
-        } else if wire::denies_every_body(rules, request) {
-            return None;
-        }
-        let is_protected = upstream.challenges.is_protected(identity.address) && head.method != Method::HEAD;
-        let (method, target) =
-            if is_protected { (head.method.clone(), head.uri.clone()) } else { Default::default() };
-        let line = if is_protected { outgoing.headline() } else { "GET /".into() };
-        upstream
-            .record(EventKind::GatewayRequest { request: line, why: "empty, to begin a login".into() })
-            .await
-            .ok()?;
-        let bare = Request::builder().method(method).uri(target).header(HOST, &head.headers[HOST]);
-        let bare = bare.header(AUTHORIZATION, &head.headers[AUTHORIZATION]).header(CONTENT_LENGTH, 0);
-        // The old connection may be logged in.
-        self.host.close().await;
-        let answer = self.host.send(bare.body(Default::default()).ok()?, false).await.ok()?;
-        if answer.status() != StatusCode::UNAUTHORIZED || !asks_for_ntlm(answer.headers()) {
-            self.host.close().await;
-            return None;
-        }
-        answers::pass_on(upstream, answer, Default::default(), true, outgoing.flight.clone())
-            .await
-            .ok()
-            .map(|passed| passed.answer)
     }
 
     async fn ask_session(&self, request: Decoded, outgoing: &Outgoing) -> Result<Option<Leave>, Refusal> {

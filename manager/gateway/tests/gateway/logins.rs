@@ -5,6 +5,7 @@ use std::io::Write;
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use crate::rig::{Rig, curl};
+use crate::servers::Server;
 use crate::transcript::{Host, Message, answer};
 
 const JSON: &str = "Content-Type: application/json\r\n";
@@ -46,6 +47,33 @@ fn curl_logs_in_with_ntlm_on_one_approval() {
         );
         assert_eq!(post(), "posted");
         assert_eq!(rig.seen().held.len(), 2, "a repeat after success is held again");
+    }
+}
+
+#[test]
+#[ignore = "run by make test-full"]
+fn curl_logs_in_to_apache_with_digest_on_one_approval() {
+    let apache = Server::apache();
+    let rules =
+        "[wire]\ndefault = 'hold'\nrules = [{ name = 'reads', verdict = 'allow', http_method = 'GET' }]";
+    let rig = Rig::start("http", apache.port, rules);
+    let address = format!("localhost:{}/app/private/post", rig.port);
+    assert_eq!(curl(&["--digest", "-u", "ann:secret", "-d", "amount=96"], &address), "posted");
+    let held: Vec<_> = rig.seen().held.iter().map(|held| held.body.clone()).collect();
+    assert_eq!(held, [Some("amount=96".to_owned())]);
+}
+
+#[test]
+fn an_empty_request_that_opens_no_login_is_held() {
+    let reads = "rules = [{ name = 'reads', verdict = 'allow', http_method = 'GET' }]";
+    for (rules, expected) in
+        [(reads, &["GET /post HTTP/1.1", "POST /post HTTP/1.1"][..]), ("", &["POST /post HTTP/1.1"])]
+    {
+        let host = Host::saying(answer("200 OK", "", ""));
+        let rig = Rig::start("http", host.port, &format!("[wire]\ndefault = 'hold'\n{rules}"));
+        assert!(rig.send("POST /post", JSON, "").starts_with("HTTP/1.1 200"));
+        assert_eq!(rig.seen().held.len(), 1);
+        assert_eq!(host.received().iter().map(|request| &request.lines[0]).collect::<Vec<_>>(), expected);
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod encryption;
 mod exchanges;
+mod freezes;
 mod guest_network;
 mod logins;
 mod rig;

@@ -30,6 +30,8 @@ pub struct Seen {
     /// What was reported for each held request: the status, the body, and what reading back showed.
     pub answers: Vec<(Option<u16>, String, Option<bool>)>,
     pub events: Vec<EventKind>,
+    /// While it is set, a new connection finds that the session has just been frozen.
+    pub freezes: bool,
 }
 
 pub struct Rig {
@@ -37,6 +39,7 @@ pub struct Rig {
     pub authority_pem: String,
     pub route: Arc<Route>,
     pub runtime: Runtime,
+    pub is_cut: tokio::sync::watch::Sender<bool>,
     seen: Arc<Mutex<Seen>>,
     _gateway: Gateway,
 }
@@ -73,8 +76,9 @@ impl Rig {
 
         let ((own, guests), inside) = (std::os::unix::net::UnixStream::pair().unwrap(), runtime.enter());
         own.set_nonblocking(true).unwrap();
-        let (gateway, mut reports) =
-            Gateway::attach(own.try_into().unwrap(), Some(route.clone()), Watch::default());
+        let watch = Watch::default();
+        let (is_cut, wire_cut) = (watch.is_cut.clone(), watch.is_cut.clone());
+        let (gateway, mut reports) = Gateway::attach(own.try_into().unwrap(), Some(route.clone()), watch);
         drop(inside);
         let seen = Arc::<Mutex<Seen>>::default();
         let noted = seen.clone();
@@ -83,6 +87,7 @@ impl Rig {
                 let mut seen = noted.lock().unwrap();
                 match report {
                     Report::Event(event) => seen.events.push(event),
+                    Report::Intent { .. } if seen.freezes => _ = wire_cut.send_replace(true),
                     Report::Intent { event, recorded } => {
                         seen.events.push(event);
                         let _ = recorded.send(());
@@ -103,7 +108,7 @@ impl Rig {
             }
         });
         let (port, authority_pem) = (guest_network::start(guests, 80), authority.certificate_pem().into());
-        Self { port, authority_pem, route, runtime, seen, _gateway: gateway }
+        Self { port, authority_pem, route, runtime, is_cut, seen, _gateway: gateway }
     }
 
     pub fn seen(&self) -> MutexGuard<'_, Seen> {

@@ -58,7 +58,11 @@ impl Proxy {
     async fn digest_challenge(&self, rules: &WireRules, outgoing: &Outgoing) -> Option<Answer> {
         let target = outgoing.head.uri.to_string();
         let read = RawRequest { method: "GET", target: &target, headers: Vec::new(), body: Vec::new() };
-        if !is_allowed(rules, &wire::decode(read)) {
+        let judgement = wire::judge(Some(rules), &wire::decode(read));
+        // An allowed write must pass the session, which files it and checks it against locks and passes.
+        if judgement.verdict != Verdict::Allow
+            || judgement.effects.iter().any(|effect| effect.is_listed_write)
+        {
             return None;
         }
         let (bare, line) = (

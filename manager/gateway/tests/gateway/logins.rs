@@ -66,12 +66,12 @@ fn curl_logs_in_to_apache_with_digest_on_one_approval() {
 #[test]
 fn an_empty_request_that_opens_no_login_is_held() {
     let reads = "rules = [{ name = 'reads', verdict = 'allow', http_method = 'GET' }]";
-    for (rules, expected) in
-        [(reads, &["GET /post HTTP/1.1", "POST /post HTTP/1.1"][..]), ("", &["POST /post HTTP/1.1"])]
-    {
+    let writes = "rules = [{ name = 'w', verdict = 'allow', http_method = 'GET', only_sets.note = '' }]";
+    let both = ["GET /post?note=1 HTTP/1.1", "POST /post?note=1 HTTP/1.1"];
+    for (rules, expected) in [(reads, &both[..]), (writes, &both[1..]), ("", &both[1..])] {
         let host = Host::saying(answer("200 OK", "", ""));
         let rig = Rig::start("http", host.port, &format!("[wire]\ndefault = 'hold'\n{rules}"));
-        assert!(rig.send("POST /post", JSON, "").starts_with("HTTP/1.1 200"));
+        assert!(rig.send("POST /post?note=1", JSON, "").starts_with("HTTP/1.1 200"));
         assert_eq!(rig.seen().held.len(), 1);
         assert_eq!(host.received().iter().map(|request| &request.lines[0]).collect::<Vec<_>>(), expected);
     }

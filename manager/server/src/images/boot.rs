@@ -172,14 +172,15 @@ impl Sight {
                 showing.join(", ")
             ))));
         } else if names_control && ready.text.is_none() {
-            // A window has its title long before it is drawn, and takes no keys until then.
-            return Ok(is_blank(screen.frame().rgb()).then(|| "the screen is blank".to_owned()));
+            // A window has its title long before it is drawn, and takes no keys until then. Once drawn, it
+            // may show less than a pointer does, such as a short prompt.
+            return Ok(is_blank(screen.frame().rgb(), 0).then(|| "the screen is blank".to_owned()));
         }
         let still = if ready.text.is_some() { Duration::from_secs(1) } else { STILL_WHEN_READY };
         let is_still = timeout(still * 3, Motion::default().quiet(screen, still)).await.is_ok();
         let frame = screen.frame();
         let Some(wanted) = &ready.text else {
-            let is_unready = !is_still || is_blank(frame.rgb());
+            let is_unready = !is_still || is_blank(frame.rgb(), MAX_POINTER_PIXELS);
             return Ok(is_unready.then(|| "the screen is blank, or keeps changing".to_owned()));
         };
         if self.read.as_ref().is_none_or(|(read, _)| !Arc::ptr_eq(read, &frame)) {
@@ -192,16 +193,17 @@ impl Sight {
     }
 }
 
-/// All of one colour, but for the pointer.
-fn is_blank(rgb: &[u8]) -> bool {
-    rgb.chunks_exact(3).filter(|pixel| *pixel != &rgb[..3]).nth(MAX_POINTER_PIXELS).is_none()
+/// All of one colour, but for so many pixels.
+fn is_blank(rgb: &[u8], stray_pixels: usize) -> bool {
+    rgb.chunks_exact(3).filter(|pixel| *pixel != &rgb[..3]).nth(stray_pixels).is_none()
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
-    fn a_screen_of_any_one_colour_is_blank_even_with_a_pointer() {
+    fn a_screen_of_any_one_colour_is_blank_up_to_its_stray_pixels() {
         let with_marks = |marks| [[245, 244, 240].repeat(100_000), [0, 0, 0].repeat(marks)].concat();
-        assert_eq!([0, 200, 2000].map(|marks| super::is_blank(&with_marks(marks))), [true, true, false]);
+        assert_eq!([0, 200, 2000].map(|marks| super::is_blank(&with_marks(marks), 333)), [true, true, false]);
+        assert_eq!([0, 200].map(|marks| super::is_blank(&with_marks(marks), 0)), [true, false]);
     }
 }

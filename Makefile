@@ -2,6 +2,8 @@
 PROFILE ?= $(if $(filter bench package,$(MAKECMDGOALS)),release,dev)
 # approve or reject, for a machine with no display and no terminal.
 DECISION ?=
+# The demo's application: tryton or gnucash.
+APP ?= tryton
 # How long `make fuzz` searches.
 SECONDS ?= 600
 
@@ -34,7 +36,8 @@ build:
 	cargo build $(CARGO_FLAGS)
 
 demo: build
-	@exec $(PROGRAMS)/deskgate demo $(if $(DECISION),--decision $(DECISION))
+	@$(if $(filter gnucash,$(APP)),scripts/setup.sh gnucash)
+	@exec $(PROGRAMS)/deskgate demo --app $(APP) $(if $(DECISION),--decision $(DECISION))
 
 package:
 	@scripts/setup.sh test
@@ -48,6 +51,7 @@ build-tests:
 
 prepare-tests: build-tests
 	$(PROGRAMS)/deskgate demo --prepare
+	$(PROGRAMS)/deskgate demo --prepare --app gnucash
 
 test: prepare-tests
 	$(PYTEST) -m "not full and not host"
@@ -86,7 +90,7 @@ bench:
 	cargo build $(CARGO_FLAGS) --bins --bench '*'
 	$(PROGRAMS)/deskgate demo --prepare
 	cargo bench $(CARGO_FLAGS) --bench desktops -- $(ONLY)
-	$(if $(ONLY),,cargo bench $(CARGO_FLAGS) --bench console --bench load --bench recordings -- $(abspath $(RECORDING)))
+	$(if $(ONLY),,cargo bench $(CARGO_FLAGS) --bench builds --bench console --bench load --bench recordings -- $(abspath $(RECORDING)))
 
 # Under `make -j2 test lint` it runs beside the image builds and the Python tests, which leave a core free.
 lint: build-tests

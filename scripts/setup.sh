@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs whatever this Debian or Ubuntu machine lacks. Usage: setup.sh demo|bench|test|full|host
+# Installs whatever this Debian or Ubuntu machine lacks. Usage: setup.sh demo|gnucash|bench|test|full|host
 set -euo pipefail
 export PATH="$PATH:/usr/sbin:/sbin:$HOME/.cargo/bin"
 cd "$(dirname "$0")/.."
@@ -11,7 +11,7 @@ packages=(
     libgl1 libegl1 libgl1-mesa-dri libxkbcommon-x11-0 libxcursor1 libxi6 libx11-xcb1
 )
 case ${1:-} in
-    demo) ;;
+    demo | gnucash) ;;
     bench) packages+=(libvirt-clients scrot imagemagick xvfb iproute2) ;;
     host) packages+=(openssh-client git) ;;
     full)
@@ -21,11 +21,11 @@ case ${1:-} in
         ;;
     test)
         packages+=(shellcheck python3-venv openssl iproute2 xvfb xdotool wine wine64)
-        command -v pg_config >/dev/null && [ -x "$(pg_config --bindir)/initdb" ] || packages+=(postgresql)
         command -v npm >/dev/null || packages+=(nodejs npm)
         ;;
-    *) echo "usage: $0 demo|bench|test|full|host" >&2 && exit 2 ;;
+    *) echo "usage: $0 demo|gnucash|bench|test|full|host" >&2 && exit 2 ;;
 esac
+case $1 in gnucash | test) compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || packages+=(postgresql) ;; esac
 
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
@@ -92,7 +92,7 @@ if [ ! -d "$sysroot/lib/rustlib/src/rust/library" ]; then
     touch manager/server/build.rs
 fi
 
-case $1 in demo | bench) exit ;; esac
+case $1 in demo | gnucash | bench) exit ;; esac
 
 # Only unpacked, since installing it would start a web server.
 if [ "$1" = full ] && [ ! -x target/nginx/usr/sbin/nginx ]; then

@@ -3,6 +3,7 @@
 # Usage: build.sh IMAGE_FOLDER HELPERS OUT [PACKAGE...]
 # HELPERS is a folder with `helper`, with `helper.exe` too for an application under Wine, or empty.
 # BOOT=disk makes a disk that boots by itself, with the layout KEYBOARD. SCREEN is the size of Wine's desktop.
+# LAYERS is a folder in which the base system and the packages are kept for the next build.
 set -euo pipefail
 export PATH="$PATH:/usr/sbin:/sbin"
 # mmdebstrap fails unless it gets a descriptor below 10, and callers such as Packer leave theirs open.
@@ -12,11 +13,12 @@ base=$(dirname "$(readlink -f "$0")")
 image=$1 helpers=$2 out=$3
 shift 3
 
-packages=(
+system=(
     linux-image-amd64 tiny-initramfs kmod mount iproute2 udhcpc
     xserver-xorg-core xserver-xorg-input-evdev x11-xkb-utils
-    openbox dbus dbus-x11 at-spi2-core fonts-dejavu-core xterm "$@"
+    openbox dbus dbus-x11 at-spi2-core fonts-dejavu-core xterm
 )
+packages=("$@")
 if [ -f "$helpers/helper.exe" ]; then packages+=(wine wine64 fonts-wine); fi
 if [ "${BOOT:-}" = disk ]; then packages+=(shim-signed grub-efi-amd64-signed); fi
 export ASKED_PACKAGES=" $* "
@@ -47,14 +49,55 @@ done
 cp -r "$helpers" "$work/input/helpers"
 chmod -R a+rX "$work/input"
 
+# A slip in a script should not have to wait for the packages.
+(
+    cd "$work/input/image"
+    for script in provision.sh files/etc/deskgate/{application,on-trust}; do
+        [ -f "$script" ] || continue
+        sed -i '1s/^\xef\xbb\xbf//; s/\r$//' "$script"
+        if [ "$script" = provision.sh ] || head -n 1 "$script" | grep -qE '^#!.*\b(ba)?sh\b'; then
+            bash -O extglob -n "$script"
+        fi
+    done
+)
+
+# Usage: bootstrap TARGET OPTION...
+bootstrap() {
+    # A tar that stops before the end of a layer's padding would break mmdebstrap's pipe.
+    TAR_OPTIONS=--ignore-zeros TMPDIR=/var/tmp mmdebstrap --mode="$mode" --architectures=amd64 "${@:2}" \
+        bookworm "$1" ${DESKGATE_DEBIAN_MIRROR:+"$DESKGATE_DEBIAN_MIRROR"}
+}
+
+# Sets `layer` to an archive of the last layer with these options applied, and makes it unless it is there.
+add_layer() {
+    local below=$layer lock
+    layer=$layers/$(echo "$recipe ${below##*/} $*" | sed "s|$work||g" | sha256sum | cut -c-16).tar
+    exec {lock}>"$layer.lock"
+    flock "$lock"
+    if [ ! -f "$layer" ]; then
+        bootstrap "$layer.part" --format=tar --skip=cleanup/apt/lists ${below:+"--setup-hook=tar-in ${below@Q} /"} "$@"
+        mv "$layer.part" "$layer"
+    fi
+    touch "$layer"
+    exec {lock}>&-
+}
+
+layers=${LAYERS:-$work/layers} layer=
+mkdir -p "$layers"
+# With the week in it, an image gets Debian's security updates.
+recipe="$(date +%G-%V) ${DESKGATE_DEBIAN_MIRROR:-} $(cat "$base/dpkg.cfg")"
+add_layer --variant=minbase --include="${system[*]}" --dpkgopt="$work/input/base/dpkg.cfg"
+if [ ${#packages[@]} -gt 0 ]; then
+    recipe=$(cat "$base/packages.sh")
+    add_layer --variant=custom --customize-hook="bash $work/input/base/packages.sh \"\$1\" ${packages[*]@Q}"
+fi
+
 # shellcheck disable=SC2016 # mmdebstrap gives its hooks the new root as $1
-TMPDIR=/var/tmp mmdebstrap --mode="$mode" --variant=minbase --architectures=amd64 \
-    --include="${packages[*]}" \
-    --dpkgopt="$work/input/base/dpkg.cfg" \
+bootstrap "$work/root" --variant=custom --skip=update --setup-hook="tar-in ${layer@Q} /" \
     --customize-hook="cp -r $work/input \"\$1/provision\"" \
     --customize-hook='chroot "$1" bash /provision/base/provision.sh' \
-    --customize-hook='rm -r "$1/provision"' \
-    bookworm "$work/root" ${DESKGATE_DEBIAN_MIRROR:+"$DESKGATE_DEBIAN_MIRROR"}
+    --customize-hook='rm -r "$1/provision"'
+find "$layers" -name '*.tar*' -mtime +6 -delete
 
 # mmdebstrap copies these from the host.
 # shellcheck disable=SC2016

@@ -5,11 +5,8 @@ umask 022
 
 cp -r --no-preserve=mode /provision/base/files/. /provision/image/files/. /
 cp -r /provision/helpers/. /usr/lib/deskgate
-for script in /etc/deskgate/{application,on-trust} /provision/image/provision.sh; do
-    if [ -f "$script" ]; then
-        sed -i '1s/^\xef\xbb\xbf//; s/\r$//' "$script"
-        chmod 755 "$script"
-    fi
+for script in /etc/deskgate/{application,on-trust}; do
+    if [ -f "$script" ]; then chmod 755 "$script"; fi
 done
 chmod 755 /usr/lib/deskgate/*
 
@@ -34,8 +31,18 @@ if [ -f /usr/lib/deskgate/helper.exe ]; then
 fi
 
 if [ -f /provision/image/provision.sh ]; then
-    bash /provision/image/provision.sh
+    # shellcheck disable=SC2016 # the inner shell expands these
+    bash -eEc 'trap '\''[[ $- != *e* ]] || echo "provision.sh, line $LINENO: $BASH_COMMAND failed" >&2'\'' ERR; . "$0"' \
+        /provision/image/provision.sh
 fi
+
+# Or the slip would show only after a boot, as an application that does not come up.
+while IFS=: read -r line program; do
+    if [[ $program =~ ^[[:alnum:]/][[:alnum:]/_.+-]*$ ]] && ! /usr/lib/deskgate/as-desktop which "$program" >/dev/null; then
+        echo "files/etc/deskgate/application, line $line: the image has no program $program" >&2
+        exit 1
+    fi
+done < <(awk '$1 == "exec" { print NR ":" $2 }' /etc/deskgate/application)
 
 kernel=$(ls /lib/modules)
 modules=virtio_pci,virtio_blk,crc32c_generic,ext4

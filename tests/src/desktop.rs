@@ -95,7 +95,12 @@ impl Desktop {
     }
 
     pub async fn run(&self, actions: Vec<Action>) {
-        assert_eq!(self.attempt(actions.clone()).await, ActionStatus::Done.into(), "{actions:?}");
+        let result = self.attempt(actions.clone()).await;
+        if let Some(id) = &result.approval {
+            let Evidence { summary, rule, target, .. } = self.approval(id).await.evidence;
+            panic!("{actions:?} was held at {summary:?} on {target:?}: {rule}");
+        }
+        assert_eq!(result, ActionStatus::Done.into(), "{actions:?}");
     }
 
     /// Gives the approval, once it has its evidence.

@@ -22,7 +22,7 @@ pub use erp::{Erp, Shipment};
 pub use host::*;
 pub use listener::Listener;
 pub use portal_site::PortalSite;
-pub use site::{Demo, Manager, Process, deskgate, program, stock_profile};
+pub use site::{BooksDemo, Demo, Manager, Process, deskgate, program, stock_profile};
 pub use stand_in::{SAMPLE, StandIn};
 pub use usage::{attachment, blank_png, report_on};
 pub use watchdog::allow_long_run;

@@ -195,6 +195,49 @@ impl Demo {
     }
 }
 
+/// `deskgate demo --app gnucash --serve --json`: a new book in PostgreSQL, and a manager with GnuCash's profile.
+pub struct BooksDemo {
+    pub manager: Manager,
+    account: Value,
+}
+
+impl BooksDemo {
+    pub fn start() -> Self {
+        let (process, line) =
+            Process::start(&mut deskgate(&["demo", "--app", "gnucash", "--serve", "--json"]));
+        let started: Value = serde_json::from_str(&line).unwrap();
+        let manager = Manager::new(
+            process,
+            started["url"].as_str().unwrap().to_owned(),
+            started["tokens"].clone(),
+            None,
+        );
+        Self { manager, account: started["erp"].clone() }
+    }
+
+    fn setting(&self, name: &str) -> &str {
+        self.account[name].as_str().unwrap()
+    }
+
+    /// A line for each row, with `|` between its columns.
+    pub fn query(&self, sql: &str) -> String {
+        let mut psql = Command::new("psql");
+        psql.args(["-XAt", "-U", self.setting("user"), "-c", sql])
+            .env("PGPASSWORD", self.setting("password"));
+        let output =
+            psql.arg(format!("{}/{}", self.setting("url"), self.setting("database"))).output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        String::from_utf8(output.stdout).unwrap().trim().to_owned()
+    }
+
+    /// Another manager in front of the same book, whose one profile is named `test`.
+    pub fn serve(&self, profile: &str) -> Manager {
+        let port = self.setting("url").rsplit(':').next().unwrap();
+        let profile = profile.replace("upstream_port = 5432", &format!("upstream_port = {port}"));
+        Manager::serve(&[("test.toml", &profile), ("books-password", self.setting("password"))])
+    }
+}
+
 /// A stock profile without the named tables and the tables below them.
 pub fn stock_profile(name: &str, without: &[&str]) -> String {
     let path = PathBuf::from(env!("CARGO_MANIFEST_DIR"))

@@ -43,8 +43,9 @@ pub struct FieldList {
 
 impl FieldList {
     pub fn new(evidence: &Evidence) -> Self {
-        let (changed, unchanged): (Vec<_>, Vec<_>) =
-            (0..evidence.fields.len()).partition(|index| evidence.fields[*index].is_changed());
+        let (changed, unchanged): (Vec<_>, Vec<_>) = (0..evidence.fields.len()).partition(|index| {
+            evidence.fields[*index].is_changed() || evidence.fields[*index].doubt.is_some()
+        });
         let mut rows = mismatch_rows(evidence);
         if let (Some(_), Some(words)) = (evidence.asks, &evidence.agent_note) {
             let rows = [Row::Title("The agent's own words, unverified".into()), Row::Remark(words.clone())];
@@ -230,6 +231,9 @@ fn row_ui(ui: &mut Ui, row: &Row, evidence: &Evidence, pictures: &Pictures, is_p
             });
             ui.add(Label::new(change(ui, field)).wrap());
             ui.say(&origin(field), 11.5, colours.quiet);
+            if let Some(doubt) = &field.doubt {
+                ui.notice(icon::WARNING, doubt, colours.caution);
+            }
         } else {
             ui.columns_const(|[left, right]| {
                 left.say_briefly(&name, 12.5, colours.quiet)
@@ -241,7 +245,7 @@ fn row_ui(ui: &mut Ui, row: &Row, evidence: &Evidence, pictures: &Pictures, is_p
                 );
             });
         }
-        if let Some(area) = field.bounds.filter(|_| field.source == Source::Pixels) {
+        if let Some(area) = field.bounds.filter(|_| field.source == Source::Pixels || field.doubt.is_some()) {
             [pictures.before.as_ref().filter(|_| number.is_some()), pictures.now.as_ref()]
                 .into_iter()
                 .flatten()

@@ -265,6 +265,9 @@ pub struct FieldChange {
     /// An expected field that is not there has this, and no value.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub check: Option<Check>,
+    /// Why the value cannot be trusted. Show it with its crops. No pass covers evidence that has such a field.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub doubt: Option<String>,
 }
 
 impl FieldChange {
@@ -278,6 +281,7 @@ impl FieldChange {
             row: None,
             bounds: None,
             check: None,
+            doubt: None,
         }
     }
 

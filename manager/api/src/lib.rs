@@ -32,7 +32,7 @@ pub use posting::*;
 pub use search::*;
 pub use session::*;
 pub use source::*;
-pub use text::visible;
+pub use text::{drop_idle_marks, visible};
 pub use write::*;
 
 use schemars::JsonSchema;

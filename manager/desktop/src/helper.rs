@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use deskgate_api::Point;
+use deskgate_api::{Point, drop_idle_marks};
 use deskgate_gate::files::PutPermit;
 use deskgate_helper_protocol::{
     Activity, Control, Envelope, FILE_CHUNK_BYTES, Form, Locks, MAX_LINE_BYTES, MAX_LISTED_FILES,
@@ -29,6 +29,7 @@ const LARGE_REPLY_BYTES: usize = 64 << 10;
 const MAX_REASON_CHARACTERS: usize = 300;
 const MAX_NAME_BYTES: usize = 1000;
 const MAX_FORM_PARTS: usize = 2000;
+const MAX_UNREPORTED_PARTS: usize = 200;
 const MAX_FORM_CELLS: usize = 20_000;
 const MAX_FORM_BYTES: usize = 1 << 20;
 const MAX_TARGET_BYTES: usize = 4096;
@@ -217,15 +218,15 @@ impl Helper {
     }
 
     pub async fn elements(&self) -> Result<Vec<Control>> {
-        ask!(self, Request::Elements, Reply::Elements(controls) => controls)
+        ask!(self, Request::Elements, Reply::Elements(controls) => controls.into_iter().map(plain_control).collect())
     }
 
     pub async fn hit_test(&self) -> Result<Option<Target>> {
-        ask!(self, Request::HitTest, Reply::Target(target) => target.filter(is_plausible))
+        ask!(self, Request::HitTest, Reply::Target(target) => target.filter(is_plausible).map(plain_target))
     }
 
     pub async fn focus(&self) -> Result<Option<Target>> {
-        ask!(self, Request::Focus, Reply::Target(target) => target.filter(is_plausible))
+        ask!(self, Request::Focus, Reply::Target(target) => target.filter(is_plausible).map(plain_target))
     }
 
     pub async fn identify(&self, labels: Vec<String>) -> Result<Option<Vec<String>>> {
@@ -237,8 +238,11 @@ impl Helper {
     }
 
     pub async fn form(&self, labels: Vec<String>) -> Result<Form> {
-        ask!(self, Request::Form { labels }, Reply::Form(form) => form)
-            .and_then(|form| Some(form).filter(fits_in_evidence).ok_or(HelperError::FormTooLarge))
+        ask!(self, Request::Form { labels }, Reply::Form(form) => form).and_then(plain_form)
+    }
+
+    pub async fn active_form(&self) -> Result<Form> {
+        ask!(self, Request::ActiveForm, Reply::Form(form) => form).and_then(plain_form)
     }
 
     pub async fn put_file(&self, file: &PutPermit) -> Result<()> {
@@ -288,6 +292,22 @@ async fn without_helper(request: Request) -> Result<Reply> {
     })
 }
 
+fn plain_control(mut control: Control) -> Control {
+    control.value.iter_mut().chain([&mut control.name]).for_each(drop_idle_marks);
+    control
+}
+
+fn plain_target(target: Target) -> Target {
+    Target { control: plain_control(target.control), ..target }
+}
+
+fn plain_form(mut form: Form) -> Result<Form> {
+    let cells = form.tables.iter_mut().flat_map(|table| table.rows.iter_mut().flatten());
+    let values = form.fields.iter_mut().map(|field| &mut field.value).chain(cells);
+    values.flat_map(|value| [&mut value.text, &mut value.unit]).for_each(drop_idle_marks);
+    Some(form).filter(fits_in_evidence).ok_or(HelperError::FormTooLarge)
+}
+
 /// A target goes into the recording at every step, so a huge one counts as unknown.
 fn is_plausible(target: &Target) -> bool {
     let controls = target.default_button.iter().chain([&target.control]);
@@ -301,11 +321,15 @@ fn fits_in_evidence(form: &Form) -> bool {
     let mut names = fields
         .clone()
         .flat_map(|field| [&field.section, &field.label])
-        .chain(tables.clone().flat_map(|table| table.columns.iter().chain([&table.section])));
+        .chain(tables.clone().flat_map(|table| table.columns.iter().chain([&table.section])))
+        .chain(form.drawn_parts.iter().flat_map(|part| [&part.window, &part.section, &part.label]))
+        .chain(form.drawn_parts.iter().filter_map(|part| Some(&part.editor.as_ref()?.text)))
+        .chain(&form.unseen);
     let values =
         fields.map(|field| &field.value).chain(tables.clone().flat_map(|table| table.rows.iter().flatten()));
     form.fields.len() + tables.clone().map(|table| 1 + table.rows.len()).sum::<usize>() <= MAX_FORM_PARTS
         && tables.map(|table| (1 + table.rows.len()) * table.columns.len()).sum::<usize>() <= MAX_FORM_CELLS
+        && form.drawn_parts.len() + form.unseen.len() <= MAX_UNREPORTED_PARTS
         && names.all(|name| name.len() <= MAX_NAME_BYTES)
         && values.map(|value| 1 + value.text.len() + value.unit.len()).sum::<usize>() <= MAX_FORM_BYTES
 }

@@ -1,8 +1,10 @@
 //! A guest's desktop as the manager sees it: pixels and input over QEMU's VNC server, and the
 //! helper's reports over virtio-serial.
 
+pub mod drawn;
 mod grace;
 mod helper;
+pub mod ink;
 mod input;
 mod motion;
 pub mod ocr;

@@ -1,5 +1,6 @@
 //! Text from the pixels, by Tesseract. It misreads, so never present it as exact.
 
+use std::collections::HashMap;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -8,7 +9,13 @@ use deskgate_api::Rect;
 use deskgate_recordings::Frame;
 use image::{GrayImage, Luma, imageops};
 use tokio::io::AsyncWriteExt;
+use tokio::sync::Mutex;
 
+use crate::ink::Piece;
+
+const TEXT_BLOCK: &str = "6";
+const TEXT_LINE: &str = "7";
+const MAX_KNOWN_PIECES: usize = 5000;
 const CROP_LIMIT: Duration = Duration::from_secs(30);
 /// Tesseract reads screen-sized letters badly, and those at the edge not at all.
 const ENLARGEMENT: u32 = 3;
@@ -21,17 +28,63 @@ pub async fn text_in(frame: &Frame, area: Rect) -> Result<Option<String>> {
     let Some(area) = frame.clip(area) else { return Ok(None) };
     let Some(picture) = dark_on_white(frame, area) else { return Ok(Some(String::new())) };
     let picture = tokio::task::spawn_blocking(move || enlarged_pgm(&picture)).await?;
+    Ok(Some(words(&tesseract(&picture, TEXT_BLOCK).await?)))
+}
+
+/// Reads pieces of text, each only once.
+#[derive(Default)]
+pub struct Reader(Mutex<HashMap<blake3::Hash, String>>);
+
+impl Reader {
+    /// One text for each piece. They are read in one run, since Tesseract takes longer to start than to read a line.
+    pub async fn read(&self, pieces: &[Piece]) -> Result<Vec<String>> {
+        let key = |Piece { picture, .. }: &Piece| {
+            blake3::Hasher::new().update(&picture.width().to_le_bytes()).update(picture.as_raw()).finalize()
+        };
+        let mut known = self.0.lock().await;
+        if known.len() > MAX_KNOWN_PIECES {
+            known.clear();
+        }
+        let unread: HashMap<_, _> = pieces.iter().map(|piece| (key(piece), piece)).collect();
+        let unread: Vec<_> = unread.into_iter().filter(|(key, _)| !known.contains_key(key)).collect();
+        if !unread.is_empty() {
+            let (folder, mut list) = (tempfile::tempdir()?, String::new());
+            for (key, piece) in &unread {
+                let path = folder.path().join(key.to_string());
+                tokio::fs::write(&path, enlarged_pgm(&piece.picture)).await?;
+                list += &format!("{}\n", path.display());
+            }
+            let pages = tesseract(list.as_bytes(), TEXT_LINE).await?;
+            let texts: Vec<_> = pages.split('\x0c').map(words).collect();
+            ensure!(texts.len() >= unread.len(), "tesseract left out a picture");
+            known.extend(unread.into_iter().map(|(key, _)| key).zip(texts));
+        }
+        Ok(pieces.iter().map(|piece| known[&key(piece)].clone()).collect())
+    }
+
+    /// All pieces as one text.
+    pub async fn text(&self, pieces: &[Piece]) -> Result<String> {
+        Ok(words(&self.read(pieces).await?.join(" ")))
+    }
+}
+
+fn words(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// `input` is a picture, or a list of pictures' paths.
+async fn tesseract(input: &[u8], layout: &str) -> Result<String> {
     let mut command = tokio::process::Command::new("tesseract");
-    command.args(["stdin", "stdout", "--psm", "6"]).env("OMP_THREAD_LIMIT", "1").kill_on_drop(true);
+    command.args(["stdin", "stdout", "--psm", layout]).env("OMP_THREAD_LIMIT", "1").kill_on_drop(true);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut child = command.spawn().context("cannot run tesseract")?;
     let run = async {
-        child.stdin.take().context("no pipe")?.write_all(&picture).await?;
+        child.stdin.take().context("no pipe")?.write_all(input).await?;
         anyhow::Ok(child.wait_with_output().await?)
     };
     let output = tokio::time::timeout(CROP_LIMIT, run).await.context("tesseract took too long")??;
     ensure!(output.status.success(), "tesseract failed: {}", output.status);
-    Ok(Some(String::from_utf8_lossy(&output.stdout).split_whitespace().collect::<Vec<_>>().join(" ")))
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }
 
 /// `None` if it is blank.

@@ -7,20 +7,32 @@ use deskgate_helper_protocol::{Field, Form, Table, Value};
 
 use crate::rect;
 
+/// A change, and the values before and after that it came from.
+pub type Compared<'a> = (FieldChange, [Option<&'a Value>; 2]);
+
 /// Every field and cell of both readings, changed or not.
 pub fn diff(before: &Form, after: &Form) -> Vec<FieldChange> {
+    diff_values(before, after).into_iter().map(|(change, _)| change).collect()
+}
+
+pub fn diff_values<'a>(before: &'a Form, after: &'a Form) -> Vec<Compared<'a>> {
     let mut changes = Vec::new();
+    // A window's title, and so the section, can change with what is typed.
+    let same_control = |a: &Field, b: &Field| a.value.id != 0 && a.value.id == b.value.id;
     let same_field = |a: &Field, b: &Field| a.section == b.section && a.label == b.label;
-    for (old, new) in pair(&before.fields, &after.fields, &[&same_field]) {
+    for (old, new) in pair(&before.fields, &after.fields, &[&same_control, &same_field]) {
         let Some(field) = new.or(old) else { continue };
         let values = [old, new].map(|field| field.map(|field| &field.value));
-        // Search boxes and the like.
-        if !field.label.is_empty() || values.iter().flatten().any(|value| !value.text.is_empty()) {
+        if values.iter().flatten().any(|value| !value.text.is_empty()) {
             push(&mut changes, &field.section, None, &field.label, values);
+        } else if new.is_some() && !field.label.is_empty() {
+            // An empty field is no change, even if it is new. Without a label, it is a search box or the like.
+            push(&mut changes, &field.section, None, &field.label, [values[0].or(values[1]), values[1]]);
         }
     }
     let same_table = |a: &Table, b: &Table| a.section == b.section && a.columns == b.columns;
-    for (old, new) in pair(&before.tables, &after.tables, &[&same_table]) {
+    let same_grid = |a: &Table, b: &Table| a.id != 0 && a.id == b.id && a.columns == b.columns;
+    for (old, new) in pair(&before.tables, &after.tables, &[&same_grid, &same_table]) {
         diff_table(&mut changes, old, new);
     }
     changes
@@ -55,7 +67,7 @@ pub fn merge_later(changes: &mut Vec<FieldChange>, later: Vec<FieldChange>) {
     }
 }
 
-fn diff_table(changes: &mut Vec<FieldChange>, old: Option<&Table>, new: Option<&Table>) {
+fn diff_table<'a>(changes: &mut Vec<Compared<'a>>, old: Option<&'a Table>, new: Option<&'a Table>) {
     type Row = Vec<Value>;
     let Some(table) = new.or(old) else { return };
     let equal_cells =
@@ -80,28 +92,22 @@ fn diff_table(changes: &mut Vec<FieldChange>, old: Option<&Table>, new: Option<&
     }
 }
 
-fn push(
-    changes: &mut Vec<FieldChange>,
+fn push<'a>(
+    changes: &mut Vec<Compared<'a>>,
     section: &str,
     row: Option<&str>,
     label: &str,
-    [old, new]: [Option<&Value>; 2],
+    [old, new]: [Option<&'a Value>; 2],
 ) {
-    let mut add = |label: String, part: fn(&Value) -> &String| {
-        changes.push(FieldChange {
-            label,
-            before: old.map(part).cloned(),
-            after: new.map(part).cloned(),
-            source: Source::Guest,
-            section: section.to_owned(),
-            row: row.map(str::to_owned),
-            bounds: new.and_then(|value| value.bounds).map(rect),
-            check: None,
-        });
+    let change = |label: &str, part: fn(&Value) -> &String| FieldChange {
+        section: section.to_owned(),
+        row: row.map(str::to_owned),
+        bounds: new.and_then(|value| value.bounds).map(rect),
+        ..FieldChange::new(label, old.map(part).cloned(), new.map(part).cloned(), Source::Guest)
     };
-    add(label.to_owned(), |value| &value.text);
+    changes.push((change(label, |value| &value.text), [old, new]));
     if [old, new].iter().flatten().any(|value| !value.unit.is_empty()) {
-        add("Unit".to_owned(), |value| &value.unit);
+        changes.push((change("Unit", |value| &value.unit), [None, None]));
     }
 }
 

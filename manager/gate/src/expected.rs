@@ -14,6 +14,9 @@ fn is_same_text(a: &str, b: &str) -> bool {
 }
 
 fn has_value(field: &FieldChange, wanted: &ExpectedValue, locale: Locale) -> bool {
+    if field.doubt.is_some() {
+        return false;
+    }
     let shown = field.after.as_deref().unwrap_or_default();
     let own = if field.source == Source::Wire { Locale::PLAIN } else { locale };
     match wanted {
@@ -83,7 +86,13 @@ fn mark_further_rows(fields: &mut [FieldChange]) {
         || fields.iter().filter(|cell| cell.row.is_some() && cell.after.is_some() && cell.check.is_some());
     let columns: HashSet<_> = checked().map(|cell| (cell.section.clone(), cell.label.clone())).collect();
     let mut is_further: HashMap<_, _> = checked().filter_map(row_of).map(|row| (row, false)).collect();
-    for cell in fields.iter().filter(|cell| cell.after.as_ref().is_some_and(|text| !text.trim().is_empty())) {
+    // A grid that is read from the pixels also shows its older rows, and an empty one with defaults.
+    let counts = |cell: &&FieldChange| cell.source != Source::Pixels || cell.is_changed();
+    for cell in fields
+        .iter()
+        .filter(counts)
+        .filter(|cell| cell.after.as_ref().is_some_and(|text| !text.trim().is_empty()))
+    {
         row_of(cell).map(|row| is_further.entry(row).or_insert(true));
     }
     for cell in fields.iter_mut().filter(|cell| cell.after.is_some()) {
@@ -106,5 +115,16 @@ fn named_by(fields: &[FieldChange], expected: &Expected) -> Vec<usize> {
             && (expected.row.is_none() || rows.contains(&(&field.section, &field.row)))
             && is_same_text(&field.label, &expected.label)
     };
-    (0..fields.len()).filter(|index| is_named(&fields[*index])).collect()
+    // Another tab, or an older row of a register, may have the same label by chance.
+    let edited: HashSet<_> = fields
+        .iter()
+        .filter(|field| is_named(field) && field.is_changed())
+        .map(|field| &field.section)
+        .collect();
+    let is_meant = |field: &FieldChange| {
+        edited.is_empty()
+            || field.is_changed()
+            || (edited.contains(&field.section) && field.source != Source::Pixels)
+    };
+    (0..fields.len()).filter(|index| is_named(&fields[*index]) && is_meant(&fields[*index])).collect()
 }

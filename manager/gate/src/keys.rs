@@ -74,6 +74,7 @@ impl Key {
     pub const SUPER: Self = Self(0xffeb);
     pub const ENTER: Self = Self(0xff0d);
     pub const ESCAPE: Self = Self(0xff1b);
+    pub const BACKSPACE: Self = Self(0xff08);
     pub const TAB: Self = Self(0xff09);
     pub const SPACE: Self = Self(0x20);
     pub const ALT_GR: Self = Self(0xffea);

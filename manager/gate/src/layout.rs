@@ -86,6 +86,13 @@ impl Layout {
         }
         chord
     }
+
+    /// The character that a [canonical](Self::canonical) chord enters.
+    pub fn character(self, chord: &Chord) -> Option<char> {
+        let plain = chord.character()?;
+        let place = self.place(plain).filter(|_| chord.modifiers.contains(&Key::SHIFT));
+        place.and_then(|(index, _)| self.levels()[1].chars().nth(index)).or(Some(plain))
+    }
 }
 
 #[cfg(test)]

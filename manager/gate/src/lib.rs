@@ -1,6 +1,7 @@
 //! deskgate's policy, as plain code without I/O: profiles, the screen gate, the wire gate, passes, the
 //! secret broker, field diffs and the life of an approval.
 
+pub mod agreement;
 pub mod approval;
 pub mod broker;
 pub mod change;

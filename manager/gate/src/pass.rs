@@ -27,9 +27,9 @@ pub struct Pass {
 }
 
 impl Pass {
-    /// `records` are those that the evidence shows. Gives `None` if the rule names no follow-up.
+    /// `records` are those that the evidence shows. Gives `None` if the rule names no follow-up, or a value is in doubt.
     pub fn grant(rule: &ScreenRule, evidence: &Evidence, records: Vec<RecordId>) -> Option<Self> {
-        (!rule.then.is_empty()).then(|| Self {
+        (!rule.then.is_empty() && evidence.fields.iter().all(|field| field.doubt.is_none())).then(|| Self {
             remaining: rule.then.iter().cloned().collect(),
             window: evidence.target.as_ref().map(|target| target.window.clone()),
             records,

@@ -107,6 +107,10 @@ pub fn add_observation(state: &mut State, id: &str, seen: Observation) {
     let Evidence { before, now, changed_regions, fields, warnings, .. } = seen.evidence;
     let mut evidence =
         Evidence { before, now, changed_regions, fields, warnings, ..held.approval.evidence.clone() };
+    if !seen.stray_texts.is_empty() {
+        let texts = state.secrets.redactor().text(&seen.stray_texts.join("”, “"));
+        evidence.warnings.push(format!("This was typed, and is in no field here: “{texts}”"));
+    }
     if let Some(reviewer) = state.memory.who_rejected(&evidence) {
         evidence.warnings.push(format!("{reviewer} rejected a step with these same changes"));
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use deskgate_api::{Action, Evidence, Point, Size, Source, Unrest};
 use deskgate_gate::files::PutPermit;
 use deskgate_gate::profile::SetupStep;
-use deskgate_gate::screen::Permit;
+use deskgate_gate::screen::{Permit, TypedText};
 use deskgate_helper_protocol::{Control, Locks, Target};
 
 use crate::{Ending, Error};
@@ -48,6 +48,7 @@ pub enum Task {
         approval: String,
         last_posted: Option<String>,
         checks_for_password: bool,
+        typed: Vec<TypedText>,
     },
     /// Compares the screen with this approval's observation. Gives [`Report::Recheck`].
     Recheck {
@@ -103,6 +104,8 @@ pub struct Observation {
     /// The values that identify the open record, for the summary.
     pub record_title: Option<String>,
     pub unread_rows: u64,
+    /// What was typed since the last approval, and is in none of the fields.
+    pub stray_texts: Vec<String>,
     /// True only if that was checked.
     pub shows_no_password: bool,
 }

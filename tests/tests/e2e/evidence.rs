@@ -81,7 +81,7 @@ async fn a_default_button_and_a_dialog_under_the_pointer_are_judged() {
             ("OK", reviewers)
         );
         assert!(
-            changes(&approval).contains(&format!("Quantity: - → {quantity}")),
+            changes(&approval).contains(&format!("Quantity: 100 → {quantity}")),
             "{:?}",
             changes(&approval)
         );

@@ -84,6 +84,24 @@ fn a_scaffold_has_a_valid_profile_and_overwrites_nothing() {
     assert!(image(folder.path(), "new my-wine").unwrap_err().contains("already"));
 }
 
+#[test]
+#[ignore = "run by make test-full"]
+fn a_slip_in_a_script_is_named_by_its_line_and_no_package_is_installed_again() {
+    let folder = tempfile::tempdir().unwrap();
+    image(folder.path(), "new test-slips").unwrap();
+    let source = folder.path().join("test-slips");
+    for (script, said) in [
+        ("\u{feff}true\r\nif true; then\r\ndone\r\n", "provision.sh: line 3: syntax error"),
+        ("true\ncp /nothing /opt\ntrue\n", "provision.sh, line 2: cp /nothing /opt failed"),
+        ("true\n", "application, line 2: the image has no program your-application"),
+    ] {
+        std::fs::write(source.join("provision.sh"), script).unwrap();
+        let error = image(&source, "build test-slips --from .").unwrap_err();
+        assert!(error.contains(said), "{error}");
+        assert!(script != "true\n" || !error.contains("installing remaining packages"), "{error}");
+    }
+}
+
 /// Gives two clones, once each has taken input.
 async fn clones_of(name: &str, machine: &str) -> (Manager, [Desktop; 2]) {
     build_workbench_as(name, &format!("machine = {{ kind = 'windows', {machine} }}"));

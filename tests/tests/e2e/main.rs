@@ -8,6 +8,7 @@ mod decisions;
 mod egress;
 mod evidence;
 mod files;
+mod gnucash;
 mod goods_receipt;
 mod images;
 mod input;
@@ -24,6 +25,7 @@ mod screens;
 mod secrets;
 mod takeover;
 mod tls;
+mod toolkits;
 mod unclear_answers;
 mod what_is_posted;
 mod working_day;
@@ -69,4 +71,12 @@ fn curl(erp: &deskgate_tests::Erp, method: &str, params: serde_json::Value) -> S
         "curl -sS -w ' %{{http_code}}' -u {}:{} -H Content-Type:application/json -d '{body}' http://erp.test:8000/demo/",
         erp.user, erp.password
     )
+}
+
+/// The value under this label, in a changed field if there is one.
+fn shown(approval: &Approval, label: &str) -> String {
+    let fields = &approval.evidence.fields;
+    let named = fields.iter().filter(|field| field.label == label && field.after.is_some());
+    let field = named.min_by_key(|field| !field.is_changed());
+    field.and_then(|field| field.after.clone()).unwrap_or_else(|| panic!("no {label} in {fields:#?}"))
 }

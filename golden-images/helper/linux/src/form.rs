@@ -1,234 +1,201 @@
-//! Walks of the control tree: what is showing, and the fields of a form.
+//! What a window shows: its controls, and the fields of its form.
 
 use anyhow::Result;
-use atspi_common::{Role, State};
-use deskgate_helper_protocol::{Bounds, Control, Field, Form, Table, Value, role};
-use futures_util::future::{join, join_all, try_join, try_join_all};
+use atspi_common::State;
+use deskgate_helper_protocol::{Bounds, Control, DrawnPart, Field, Form, Value, role};
+use futures_util::future::{OptionFuture, join_all, try_join_all};
 
-use crate::accessible::{Node, common_role};
+use crate::accessible::Node;
+use crate::labels::{label_for, labelled_controls, left_neighbour};
+use crate::tables::Grid;
+use crate::walk::{Found, Reach, editor_of, is_field, walk};
 
-/// Rows past this are counted, not read.
-const MAX_TABLE_ROWS: i32 = 500;
-const MAX_DEPTH: u32 = 100;
-const FIELD_ROLES: [&str; 5] =
-    [role::TEXT, role::PASSWORD, role::CHECK_BOX, role::RADIO_BUTTON, role::CHOICE];
+/// Smaller parts hold no text.
+const MIN_DRAWN: (i32, i32) = (24, 14);
+const MAX_HEADING_HEIGHT: i32 = 60;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Reach {
-    Showing,
-    /// Also what a click on a tab would show.
-    HiddenTabs,
+/// A window, and what lies over it.
+pub struct Surface {
+    pub title: String,
+    /// `None` if its place among the windows is not known.
+    pub covers: Option<Vec<Bounds>>,
 }
 
-pub struct Found {
-    pub node: Node,
-    pub role: &'static str,
-    /// The innermost tab around it, below the start of the walk.
-    pub tab: Option<Node>,
-}
-
-impl Found {
-    pub fn is_field(&self) -> bool {
-        FIELD_ROLES.contains(&self.role)
+impl Surface {
+    pub fn shows(&self, place: Bounds) -> bool {
+        self.covers.as_ref().is_some_and(|covers| !covers.iter().any(|cover| cover.overlaps(place)))
     }
-}
 
-/// Everything below `start` but layout panels, without entering tables.
-pub async fn walk(start: &Node, reach: Reach) -> Result<Vec<Found>> {
-    walk_below(start, reach, Place::default()).await
-}
+    fn covers_of(&self, part: Bounds, headings: Option<Bounds>) -> Vec<Bounds> {
+        let is_over = |cover: &Bounds| headings.into_iter().chain([part]).any(|place| cover.overlaps(place));
+        self.covers.iter().flatten().copied().filter(is_over).collect()
+    }
 
-/// How far a walk has come.
-#[derive(Clone, Copy, Default)]
-struct Place<'a> {
-    tab: Option<&'a Node>,
-    is_in_web_page: bool,
-    depth: u32,
-}
-
-async fn walk_below(parent: &Node, reach: Reach, place: Place<'_>) -> Result<Vec<Found>> {
-    let Place { tab, is_in_web_page, depth } = place;
-    anyhow::ensure!(depth < MAX_DEPTH, "the controls nest too deeply");
-    let visit = async |node: Node| -> Result<Vec<Found>> {
-        let (native_role, states) = try_join(node.known_role(), node.states()).await?;
-        let role = common_role(native_role);
-        if !states.contains(if reach == Reach::Showing { State::Showing } else { State::Visible }) {
-            return Ok(Vec::new());
+    fn value(&self, node: &Node, text: String, place: Bounds) -> Value {
+        let bounds = Some(place).filter(|place| place.width > 0);
+        Value {
+            text,
+            unit: String::new(),
+            bounds,
+            is_in_sight: bounds.is_some() && self.shows(place),
+            id: node.id(),
         }
-        let has_content = match role {
-            role::TAB => reach == Reach::HiddenTabs || states.contains(State::Selected),
-            // An expander is a button with controls inside.
-            role::BUTTON if states.contains(State::Expandable) => true,
-            // A menu that hangs off a button is listed under it, and under no window.
-            role::BUTTON => reach == Reach::Showing && states.contains(State::Checked),
-            // HTML lets a label hold its field.
-            role::LABEL => is_in_web_page,
-            _ => [role::PANEL, role::TAB_LIST, role::MENU, role::WINDOW, role::OTHER].contains(&role),
-        };
-        let inside = Place {
-            tab: if role == role::TAB { Some(&node) } else { tab },
-            is_in_web_page: is_in_web_page || native_role == Role::DocumentWeb,
-            depth: depth + 1,
-        };
-        let mut found =
-            if has_content { Box::pin(walk_below(&node, reach, inside)).await? } else { Vec::new() };
-        if role != role::PANEL {
-            found.insert(0, Found { node, role, tab: tab.cloned() });
-        }
-        Ok(found)
-    };
-    Ok(try_join_all(parent.children().await?.into_iter().map(visit)).await?.into_iter().flatten().collect())
+    }
+
+    fn check_sight(&self, value: &mut Value) {
+        value.is_in_sight &= value.bounds.is_some_and(|place| self.shows(place));
+    }
 }
 
 pub async fn showing_controls(window: &Node) -> Result<Vec<Control>> {
-    let describe = async |found: Found| {
-        let control = found.node.control(found.role).await?;
-        let mut controls = if found.role == role::TABLE {
-            showing_cells(&found.node, control.bounds).await?
-        } else {
-            Vec::new()
+    let found = walk(window, Reach::Showing).await?;
+    // Swing lists an open menu's items twice.
+    let mut listed = std::collections::HashSet::new();
+    let found: Vec<_> =
+        found.iter().filter(|found| found.role != role::PANEL && listed.insert(found.node.id())).collect();
+    let with_cells = async |(found, control): (&&Found, Control)| {
+        let cells = match found.role {
+            role::TABLE => Grid::open(&found.node, true).await.showing_controls().await?,
+            _ => Vec::new(),
         };
-        controls.insert(0, control);
-        anyhow::Ok(controls)
+        let value = control.value.filter(|_| found.role != role::LABEL);
+        anyhow::Ok([vec![Control { value, ..control }], cells].concat())
     };
-    let controls = try_join_all(walk(window, Reach::Showing).await?.into_iter().map(describe)).await?;
-    let mut controls: Vec<_> =
-        controls.into_iter().flatten().filter(|control| control.bounds.width > 0).collect();
-    adopt_labels(&mut controls);
-    Ok(controls)
+    let controls = try_join_all(found.iter().zip(labelled_controls(&found).await?).map(with_cells)).await?;
+    Ok(controls.into_iter().flatten().filter(|control| control.bounds.width > 0).collect())
 }
 
-/// A choice that is tied to no label is named after its own value. Use the label on its left.
-fn adopt_labels(controls: &mut [Control]) {
-    const MAX_GAP: i32 = 24;
-    let labels: Vec<_> = controls.iter().filter(|control| control.role == role::LABEL).cloned().collect();
-    for choice in controls
-        .iter_mut()
-        .filter(|control| control.role == role::CHOICE && control.value.as_ref() == Some(&control.name))
-    {
-        let place = choice.bounds;
-        let is_beside = |Bounds { x, y, width, height }| {
-            (0..=MAX_GAP).contains(&(place.x - x - width))
-                && (place.y..place.y + place.height).contains(&(y + height / 2))
-        };
-        choice.name = labels
-            .iter()
-            .find(|label| is_beside(label.bounds))
-            .map(|label| label.name.clone())
-            .unwrap_or_default();
-    }
-}
-
-struct Column {
-    index: i32,
-    title: String,
-    bounds: Option<Bounds>,
-}
-
-async fn columns(table: &Node, count: i32) -> Result<Vec<Column>> {
-    let column = async |index| {
-        let Some(header) = table.column_header(index).await? else {
-            return Ok(Column { index, title: String::new(), bounds: None });
-        };
-        let (title, bounds) = join(header.name(), header.bounds()).await;
-        anyhow::Ok(Column { index, title: title?, bounds })
-    };
-    try_join_all((0..count).map(column)).await
-}
-
-async fn read_row(table: &Node, row: i32, columns: &[Column]) -> Result<Vec<Value>> {
-    let read = async |column: &Column| {
-        let Some(cell) = table.cell(row, column.index).await? else { return Ok(Value::default()) };
-        let (parts, bounds) = join(cell.cell_parts(), cell.bounds()).await;
-        anyhow::Ok(match parts?.as_slice() {
-            [number, unit] if !number.contains(char::is_alphabetic) => {
-                Value { text: number.clone(), unit: unit.clone(), bounds }
-            }
-            parts => Value { text: parts.join(" "), unit: String::new(), bounds },
-        })
-    };
-    try_join_all(columns.iter().map(read)).await
-}
-
-/// Reads only the rows in view, since asking for a row can make the application fetch it.
-async fn showing_cells(table: &Node, area: Bounds) -> Result<Vec<Control>> {
-    let (rows, count) = table.table_size().await?;
-    let columns = columns(table, count).await?;
-    let control =
-        |role: &str, name: String, bounds| Control { role: role.to_owned(), value: None, name, bounds };
-    let headers = columns
-        .iter()
-        .filter_map(|column| Some(control(role::COLUMN_HEADER, column.title.clone(), column.bounds?)));
-    let mut controls: Vec<_> = headers.collect();
-
-    let header_height = controls.iter().map(|header| header.bounds.height).max().unwrap_or(0);
-    let first_row = match table.child_at(area.x + 2, area.y + header_height + 2).await? {
-        Some(cell) => cell.row_of_cell().await.unwrap_or(0),
-        None => 0,
-    };
-    for row in first_row..rows {
-        let cells = read_row(table, row, &columns).await?.into_iter().filter_map(|cell| {
-            let bounds = cell
-                .bounds
-                .filter(|bounds| bounds.y < area.y + area.height && bounds.x < area.x + area.width)?;
-            let name = format!("{} {}", cell.text, cell.unit).trim().to_owned();
-            Some(Control { value: Some(cell.text), ..control(role::CELL, name, bounds) })
-        });
-        let known = controls.len();
-        controls.extend(cells);
-        if controls.len() == known {
-            break;
-        }
-    }
-    Ok(controls)
-}
-
-/// Adds the fields and tables below `scope` to `form`. Those outside any tab go under `section`.
-pub async fn read_into(form: &mut Form, scope: &Node, section: &str) -> Result<()> {
+/// Adds what is below `scope` to `form`. What is outside any tab goes under `section`.
+pub async fn read_into(form: &mut Form, scope: &Node, section: &str, surface: &Surface) -> Result<()> {
     let found = walk(scope, Reach::HiddenTabs).await?;
     let section_of = async |found: &Found| match &found.tab {
         Some(tab) => tab.name().await,
         None => Ok(section.to_owned()),
     };
-
-    let wanted: Vec<_> = found.iter().filter(|found| found.is_field() || found.role == role::LABEL).collect();
-    let mut controls = try_join_all(wanted.iter().map(|found| found.node.control(found.role))).await?;
-    adopt_labels(&mut controls);
-    let field = async |(found, control): (&Found, Control)| {
-        let bounds = Some(control.bounds).filter(|bounds| bounds.width > 0);
-        let value = Value { text: control.value.unwrap_or_default(), unit: String::new(), bounds };
-        anyhow::Ok(Field { section: section_of(found).await?, label: control.name, value })
-    };
-    let mut fields =
-        try_join_all(wanted.into_iter().zip(controls).filter(|(found, _)| found.is_field()).map(field))
-            .await?;
+    let wanted: Vec<_> =
+        found.iter().filter(|found| is_field(found.role) || found.role == role::LABEL).collect();
+    let mut controls = labelled_controls(&wanted).await?;
+    for (found, control) in wanted.iter().zip(&mut controls) {
+        if !found.states.contains(State::Showing) {
+            control.bounds = Bounds::default();
+        }
+    }
+    let mut fields = Vec::new();
+    for (found, control) in wanted.iter().zip(&controls) {
+        let label = if found.role == role::LABEL {
+            caption_of_result(control, &controls)
+        } else {
+            Some(&control.name)
+        };
+        if let Some(label) = label.cloned() {
+            let value = surface.value(&found.node, control.value.clone().unwrap_or_default(), control.bounds);
+            fields.push(async move { anyhow::Ok(Field { section: section_of(found).await?, label, value }) });
+        }
+    }
+    let mut fields = try_join_all(fields).await?;
     // Toolkits list children in any order; people read by rows.
     fields.sort_by_key(|field| field.value.bounds.map_or((i32::MAX, 0), |bounds| (bounds.y, bounds.x)));
     form.fields.extend(fields);
 
-    for table in found.iter().filter(|found| found.role == role::TABLE) {
-        let (rows, count) = table.node.table_size().await?;
-        let columns = columns(&table.node, count).await?;
-        let read_rows = rows.min(MAX_TABLE_ROWS);
-        form.tables.push(Table {
-            section: section_of(table).await?,
-            rows: try_join_all((0..read_rows).map(|row| read_row(&table.node, row, &columns))).await?,
-            columns: columns.into_iter().map(|column| column.title).collect(),
-            unread_rows: (rows - read_rows).unsigned_abs(),
+    for table in found.iter().filter(|found| found.role == role::TABLE && found.is_leaf) {
+        read_table(form, table, section_of(table).await?, surface).await?;
+    }
+    // Qt keeps a tab's content elsewhere, and marks the current tab as focused.
+    let is_hidden =
+        |tab: &Found| !tab.states.contains(State::Selected) && !tab.states.contains(State::Focused);
+    for tab in found.iter().filter(|found| found.role == role::TAB && found.is_leaf && is_hidden(found)) {
+        form.unseen.push(tab.node.name().await?);
+    }
+
+    let panels: Vec<_> = found.iter().filter(|found| found.role == role::PANEL).collect();
+    let places: Vec<_> = join_all(panels.iter().map(|panel| panel.node.bounds())).await;
+    let places: Vec<_> = places.into_iter().map(Option::unwrap_or_default).collect();
+    for (panel, &bounds) in panels.into_iter().zip(&places) {
+        let is_heading = places.iter().any(|grid| is_heading_of(bounds, *grid));
+        if bounds.width < MIN_DRAWN.0 || bounds.height < MIN_DRAWN.1 || is_heading {
+            continue;
+        }
+        let headings = places.iter().copied().find(|strip| is_heading_of(*strip, bounds));
+        let children = panel.node.children().await?;
+        let open_list = OptionFuture::from(children.get(1).map(Node::bounds)).await.flatten();
+        let editor = match editor_of(&panel.node, panel.states, &children).await? {
+            Some(editor) => {
+                Some(surface.value(&editor, editor.text().await?, editor.bounds().await.unwrap_or_default()))
+            }
+            None => None,
+        };
+        form.drawn_parts.push(DrawnPart {
+            id: panel.node.id(),
+            window: surface.title.clone(),
+            section: section_of(panel).await?,
+            label: label_for(headings.unwrap_or(bounds), &controls).unwrap_or_default(),
+            bounds,
+            is_in_sight: surface.shows(bounds) && headings.is_none_or(|strip| surface.shows(strip)),
+            covers: surface.covers_of(bounds, headings),
+            headings,
+            editor,
+            open_list,
         });
+    }
+    Ok(())
+}
+
+pub fn is_heading_of(strip: Bounds, grid: Bounds) -> bool {
+    (strip.x, strip.width, strip.y + strip.height) == (grid.x, grid.width, grid.y)
+        && (1..=MAX_HEADING_HEIGHT.min(grid.height / 2)).contains(&strip.height)
+}
+
+/// A total is often only a label, after another that ends in a colon.
+fn caption_of_result<'a>(label: &Control, controls: &'a [Control]) -> Option<&'a String> {
+    let has_colon = |label: &Control| label.value.as_ref().is_some_and(|text| text.trim_end().ends_with(':'));
+    let caption =
+        left_neighbour(label.bounds, controls).filter(|_| label.bounds.width > 0 && !has_colon(label))?;
+    (caption.role == role::LABEL && has_colon(caption)).then_some(&caption.name)
+}
+
+async fn read_table(form: &mut Form, table: &Found, section: String, surface: &Surface) -> Result<()> {
+    let is_showing = table.states.contains(State::Showing);
+    let grid = Grid::open(&table.node, is_showing).await;
+    if grid.is_spreadsheet() {
+        let name = table.node.name().await?;
+        for mut cell in grid.filled_cells().await? {
+            surface.check_sight(&mut cell.value);
+            form.fields.push(Field { section: name.clone(), ..cell });
+        }
+        form.unseen.push(name);
+        return Ok(());
+    }
+    let mut table = grid.read(section).await?;
+    table.rows.iter_mut().flatten().for_each(|cell| surface.check_sight(cell));
+    let is_blank = !table.rows.is_empty() && table.rows.iter().flatten().all(|cell| cell.text.is_empty());
+    match if is_blank { grid.body_and_headings().await? } else { None } {
+        // Its application may paint the cells itself.
+        Some((bounds, headings)) => form.drawn_parts.push(DrawnPart {
+            id: table.id,
+            window: surface.title.clone(),
+            section: table.section,
+            bounds,
+            is_in_sight: surface.shows(bounds) && headings.is_none_or(|strip| surface.shows(strip)),
+            covers: surface.covers_of(bounds, headings),
+            headings,
+            ..DrawnPart::default()
+        }),
+        // Or it may fill them only when they are first drawn.
+        None if is_blank => form.unseen.push(table.section),
+        None => form.tables.push(table),
     }
     Ok(())
 }
 
 /// The showing fields with these labels, in their order, if all are there.
 pub async fn labelled_fields(window: &Node, labels: &[String]) -> Result<Option<Vec<Found>>> {
-    let fields: Vec<_> = walk(window, Reach::Showing).await?.into_iter().filter(Found::is_field).collect();
-    let captions = join_all(fields.iter().map(|field| field.node.caption())).await;
-    let mut fields: Vec<_> = fields.into_iter().zip(captions).collect();
+    let mut found = walk(window, Reach::Showing).await?;
+    found.retain(|found| is_field(found.role) || found.role == role::LABEL);
+    let controls = labelled_controls(&found.iter().collect::<Vec<_>>()).await?;
+    let mut fields: Vec<_> =
+        found.into_iter().zip(controls).filter(|(found, _)| is_field(found.role)).collect();
     let mut take = |label: &String| {
-        let index = fields.iter().position(|(_, caption)| {
-            caption.as_ref().is_ok_and(|caption| caption.eq_ignore_ascii_case(label))
-        })?;
+        let index = fields.iter().position(|(_, field)| field.name.eq_ignore_ascii_case(label))?;
         Some(fields.swap_remove(index).0)
     };
     Ok(labels.iter().map(&mut take).collect())

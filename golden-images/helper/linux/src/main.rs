@@ -2,12 +2,18 @@
 //! on a virtio-serial port. It is a witness, not a barrier.
 
 mod accessible;
+mod bus;
 mod files;
+mod focus;
 mod form;
 mod keyboard;
+mod labels;
 mod observer;
+mod pointing;
 mod processes;
+mod tables;
 mod wake;
+mod walk;
 mod wine;
 mod written;
 mod x11;
@@ -86,6 +92,7 @@ fn answer(
     keyboard: &mut Keyboard,
     watcher: &mut Watcher,
 ) -> Result<Reply> {
+    accessible::forget_places();
     let work = async {
         Ok(match request {
             Request::Version => Reply::Version(VERSION),
@@ -100,6 +107,7 @@ fn answer(
             Request::Focus => Reply::Target(observer.focus().await?),
             Request::Identify { labels } => Reply::Identity(observer.identify(&labels).await?),
             Request::Form { labels } => Reply::Form(observer.form(&labels).await?),
+            Request::ActiveForm => Reply::Form(observer.active_form().await?),
             Request::WriteFile { name, offset, data, last } => folders.write(&name, offset, &data, last)?,
             Request::ReadFile { name, offset } => folders.read(&name, offset)?,
             Request::Limit { processes } => processes::limit(processes).map(|()| Reply::Done)?,

@@ -6,16 +6,22 @@ use anyhow::Result;
 use async_io::Timer;
 use atspi_common::State;
 use deskgate_helper_protocol::{Bounds, Control, Form, Target, role};
-use futures_util::future::{join, join_all, try_join_all};
+use futures_util::future::{join_all, try_join_all};
 use nix::unistd::Uid;
 
-use crate::accessible::{Bus, Node, common_role};
-use crate::form::{self, Found};
+use crate::accessible::{Node, Toolkit, common_role};
+use crate::bus::Bus;
+use crate::focus::{describe_focus, search};
+use crate::form::{self, Surface};
+use crate::labels::labelled_control;
+use crate::pointing::descend;
+use crate::walk::{Found, Reach, walk};
 use crate::x11::{Display, TopLevel};
 
 /// Focus signals travel through the bus daemon, so they can trail the application's own answers.
 const HINT_DELAY: Duration = Duration::from_millis(20);
-const MAX_DEPTH: usize = 100;
+const RESIZE_CHECKS: u32 = 10;
+const RESIZE_CHECK_DELAY: Duration = Duration::from_millis(50);
 
 pub struct Observer {
     pub display: Display,
@@ -70,15 +76,15 @@ impl Observer {
     /// The accessible window that is this X window. Two in one place cannot be told apart.
     async fn window_of(&mut self, top: &TopLevel) -> Result<Match> {
         let windows = self.bus().await?.windows().await?;
-        let bounds = join_all(windows.iter().map(Node::bounds)).await;
+        let bounds = join_all(windows.iter().map(Node::window_bounds)).await;
         let (x, y) = (top.bounds.x + top.bounds.width / 2, top.bounds.y + top.bounds.height / 2);
-        if !bounds.iter().flatten().any(|bounds| contains(*bounds, x, y)) {
+        if !bounds.iter().flatten().any(|bounds| bounds.contains(x, y)) {
             return Ok(Match::Opaque);
         }
         let mut same: Vec<_> = windows
             .into_iter()
             .zip(bounds)
-            .filter(|(_, bounds)| *bounds == Some(top.bounds))
+            .filter(|(_, bounds)| bounds.is_some_and(|bounds| top.is_at(bounds)))
             .map(|(window, _)| window)
             .collect();
         if same.len() > 1 && !top.is_popup {
@@ -88,14 +94,35 @@ impl Observer {
         Ok(same.pop().filter(|_| same.is_empty()).map_or(Match::Unknown, Match::Window))
     }
 
+    /// While a window changes its size, the X server and the application give it different ones.
+    async fn steady_window(
+        &mut self,
+        find: impl Fn(&Display) -> Option<TopLevel>,
+    ) -> Result<Option<(TopLevel, Match)>> {
+        let mut checks_left = RESIZE_CHECKS;
+        while let Some(top) = find(&self.display) {
+            let found = self.window_of(&top).await?;
+            if !matches!(found, Match::Unknown) || top.is_popup || checks_left == 0 {
+                return Ok(Some((top, found)));
+            }
+            checks_left -= 1;
+            Timer::after(RESIZE_CHECK_DELAY).await;
+            self.display.settle()?;
+            crate::accessible::forget_places();
+        }
+        Ok(None)
+    }
+
     pub async fn hit_test(&mut self) -> Result<Option<Target>> {
         let (x, y) = self.display.pointer()?;
-        let Some(top) = self.display.top_level_at(x, y) else { return Ok(None) };
-        let window = match self.window_of(&top).await? {
+        let Some((top, found)) = self.steady_window(|display| display.top_level_at(x, y)).await? else {
+            return Ok(None);
+        };
+        let window = match found {
             Match::Window(window) => window,
             // A menu that hangs off a button is listed under no window, but the pointer selects its item.
             _ if top.is_popup => {
-                let item = self.selected_menu_item().await?.filter(|item| contains(item.bounds, x, y));
+                let item = self.selected_menu_item().await?.filter(|item| item.bounds.contains(x, y));
                 return Ok(item.map(|item| self.in_active_window(item)));
             }
             Match::Opaque => {
@@ -104,11 +131,12 @@ impl Observer {
                 return Ok(titled.map(|(window, _)| Target {
                     window,
                     control: opaque(&top),
-                    default_button: None,
+                    ..Target::default()
                 }));
             }
             Match::Unknown => return Ok(None),
         };
+        self.display.wait_unless_pinged()?;
         let mut path = self
             .last_descent
             .take()
@@ -117,10 +145,10 @@ impl Observer {
             .unwrap_or_default();
         let (node, role) = descend(&window, (x, y), &mut path).await?;
         self.last_descent = Some((window.clone(), path));
-        let control = node.control(role).await?;
+        let control = labelled_control(&node, role).await?;
         Ok(Some(match top.is_popup {
             true => self.in_active_window(control),
-            false => Target { window: window.name().await?, control, default_button: None },
+            false => Target { window: self.title_of(&window).await?, control, ..Target::default() },
         }))
     }
 
@@ -130,34 +158,103 @@ impl Observer {
                 return Ok(Some(self.in_active_window(item)));
             }
             // A list of completions pops up too, but leaves the keys with its field.
-            let Match::Window(window) = self.window_of(&popup).await? else { return Ok(None) };
-            let content = form::walk(&window, form::Reach::Showing).await?;
-            if let Some(menu) = content.iter().find(|found| found.role == role::MENU) {
-                return Ok(Some(self.in_active_window(menu.node.control(role::MENU).await?)));
+            let Match::Window(window) = self.window_of(&popup).await? else {
+                return self.completed_field(&popup).await;
+            };
+            let content = walk(&window, Reach::Showing).await?;
+            let menu = content.iter().find(|found| found.role == role::MENU).map(|found| &found.node);
+            // In Qt the window itself is the menu.
+            let is_menu = common_role(window.role().await?) == role::MENU;
+            if let Some(menu) = is_menu.then_some(&window).or(menu) {
+                let control = Control { name: String::new(), ..menu.control(role::MENU).await? };
+                return Ok(Some(self.in_active_window(control)));
             }
         }
-        let Some(top) = self.display.active_top_level() else { return Ok(None) };
-        let window = match self.window_of(&top).await? {
+        let Some((top, found)) = self.steady_window(Display::active_top_level).await? else {
+            return Ok(None);
+        };
+        let window = match found {
             Match::Window(window) => window,
             Match::Opaque => return Ok(Some(self.in_active_window(opaque(&top)))),
             Match::Unknown => return Ok(None),
         };
+        self.display.wait_unless_pinged()?;
         let focused = match self.hinted(State::Focused).await? {
-            Some(node) => Some(node),
-            None => window.descendant_with(State::Focused).await?,
+            Some(pane)
+                if pane.toolkit == Toolkit::LibreOffice
+                    && pane.known_role().await? == atspi_common::Role::RootPane =>
+            {
+                search(&pane, State::Focused).await?.or(Some(pane))
+            }
+            Some(node) if !node.has_focus_in_name_only().await? => Some(node),
+            _ => search(&window, State::Focused).await?,
         };
         let Some(node) = focused else { return Ok(None) };
-        let control = node.control(common_role(node.role().await?)).await?;
+        // While a menu of Swing is open, this pane has the focus.
+        if node.toolkit == Toolkit::Swing && node.known_role().await? == atspi_common::Role::RootPane {
+            let menu = Control { role: role::MENU.into(), ..Control::default() };
+            let control = self.selected_menu_item().await?.filter(|item| item.role == role::MENU_ITEM);
+            return Ok(Some(self.in_active_window(control.unwrap_or(menu))));
+        }
+        let node = self.current_cell(&node).await?.unwrap_or(node);
+        let (control, mut headings) = describe_focus(&node).await?;
+        if let Some(strip) = headings
+            && !self.surface(&window).await?.shows(strip)
+        {
+            headings = None;
+        }
         let is_dialog = window.role().await? != atspi_common::Role::Frame;
         let default_button = match is_dialog && control.role != role::BUTTON {
-            true => window.descendant_with(State::IsDefault).await?,
+            true => search(&window, State::IsDefault).await?,
             false => None,
         };
         let default_button = match default_button {
             Some(button) => Some(button.control(role::BUTTON).await?),
             None => None,
         };
-        Ok(Some(Target { window: window.name().await?, control, default_button }))
+        Ok(Some(Target { window: self.title_of(&window).await?, control, default_button, headings }))
+    }
+
+    /// Qt lists no popup. One that hangs from the corner of the focused field holds completions.
+    async fn completed_field(&mut self, popup: &TopLevel) -> Result<Option<Target>> {
+        let Some(node) = self.hinted(State::Focused).await? else { return Ok(None) };
+        let (field, _) = describe_focus(&node).await?;
+        let (place, list) = (field.bounds, popup.bounds);
+        let touches =
+            (list.y - place.y - place.height).abs().min((list.y + list.height - place.y).abs()) <= 4;
+        let is_attached = field.role == role::TEXT && (list.x - place.x).abs() <= 4 && touches;
+        let Some(top) = self.display.active_top_level().filter(|_| is_attached) else { return Ok(None) };
+        let Match::Window(window) = self.window_of(&top).await? else { return Ok(None) };
+        Ok(Some(Target { window: self.title_of(&window).await?, control: field, ..Target::default() }))
+    }
+
+    /// In a spreadsheet the focus is on the whole sheet, or on a paragraph that is being typed into its current cell.
+    async fn current_cell(&mut self, focus: &Node) -> Result<Option<Node>> {
+        use atspi_common::Role::{Paragraph, Table};
+        if focus.toolkit != Toolkit::LibreOffice || ![Table, Paragraph].contains(&focus.role().await?) {
+            return Ok(None);
+        }
+        let bus = self.bus().await?;
+        bus.layout_version().await?;
+        let Some(cell) = bus.hinted(|hints| &hints.active).into_iter().next() else { return Ok(None) };
+        let places = cell.bounds().await.zip(focus.bounds().await);
+        Ok(places.is_some_and(|(cell, focus)| cell.overlaps(Bounds { x: cell.x, ..focus })).then_some(cell))
+    }
+
+    /// Qt's dialogs may have no name, though they have a title.
+    async fn title_of(&self, window: &Node) -> Result<String> {
+        let name = window.name().await?;
+        let bounds = if name.is_empty() { window.window_bounds().await } else { None };
+        let titled = bounds.iter().flat_map(|_| self.display.titled_windows());
+        let title = titled.rev().find(|(_, frame)| bounds.is_some_and(|bounds| frame.encloses(bounds)));
+        Ok(title.map_or(name, |(title, _)| title))
+    }
+
+    async fn surface(&self, window: &Node) -> Result<Surface> {
+        let (stack, bounds) = (self.display.stack()?, window.window_bounds().await);
+        let own = stack.iter().position(|top| bounds.is_some_and(|bounds| top.is_at(bounds)));
+        let covers = own.map(|own| stack[own + 1..].iter().map(|top| top.bounds).collect());
+        Ok(Surface { title: self.title_of(window).await?, covers })
     }
 
     async fn hinted(&mut self, state: State) -> Result<Option<Node>> {
@@ -175,15 +272,22 @@ impl Observer {
     }
 
     async fn selected_menu_item(&mut self) -> Result<Option<Control>> {
-        let Some(node) = self.hinted(State::Selected).await? else { return Ok(None) };
-        match common_role(node.role().await?) {
-            role @ (role::MENU_ITEM | role::MENU) => Ok(Some(node.control(role).await?)),
-            _ => Ok(None),
+        // GTK selects the item, and Qt focuses it.
+        for state in [State::Selected, State::Focused] {
+            let Some(node) = self.hinted(state).await? else { continue };
+            let role = match node.role().await? {
+                atspi_common::Role::ListItem => role::MENU_ITEM,
+                native => node.shown_role(native).await?,
+            };
+            if [role::MENU_ITEM, role::MENU].contains(&role) {
+                return Ok(Some(node.control(role).await?));
+            }
         }
+        Ok(None)
     }
 
     fn in_active_window(&self, control: Control) -> Target {
-        Target { window: self.display.active_title(), control, default_button: None }
+        Target { window: self.display.active_title(), control, ..Target::default() }
     }
 
     /// Asking is slow, since it goes through the bus daemon.
@@ -254,8 +358,9 @@ impl Observer {
         let mut form = Form::default();
         let mut form_window = None;
         if let Some((window, fields)) = self.key_fields(labels).await? {
-            form::read_into(&mut form, fields[0].tab.as_ref().unwrap_or(window), "").await?;
-            form_window = Some(window.clone());
+            let (scope, window) = (fields[0].tab.as_ref().unwrap_or(window).clone(), window.clone());
+            form::read_into(&mut form, &scope, "", &self.surface(&window).await?).await?;
+            form_window = Some(window);
         }
         for window in self.bus().await?.windows().await? {
             let role = window.role().await?;
@@ -263,70 +368,25 @@ impl Observer {
                 && role != atspi_common::Role::Window
                 && common_role(role) == role::WINDOW
             {
-                form::read_into(&mut form, &window, &window.name().await?).await?;
+                let surface = self.surface(&window).await?;
+                form::read_into(&mut form, &window, &surface.title, &surface).await?;
             }
+        }
+        Ok(form)
+    }
+
+    pub async fn active_form(&mut self) -> Result<Form> {
+        let mut form = Form::default();
+        if let Some(top) = self.display.active_top_level()
+            && let Match::Window(window) = self.window_of(&top).await?
+        {
+            let surface = self.surface(&window).await?;
+            form::read_into(&mut form, &window, &surface.title, &surface).await?;
         }
         Ok(form)
     }
 }
 
-/// The control at a point: the outermost one that acts on a click, or else the innermost.
-///
-/// Most of the way is the same as last time, so the controls of that `path` are all asked at once, which saves
-/// a round trip for each. No answer is kept from one test to the next.
-async fn descend(window: &Node, (x, y): (i32, i32), path: &mut Vec<Node>) -> Result<(Node, &'static str)> {
-    let (likely, ask) =
-        (std::mem::take(path), async |node: &Node| join(node.role(), node.child_at(x, y)).await);
-    let (children, answers) = join(window.children(), join_all(likely.iter().map(&ask))).await;
-    let mut answers: Vec<_> = likely.iter().zip(answers).collect();
-    // A popover is a later child of the window and covers the earlier ones.
-    let children = children?;
-    let bounds = join_all(children.iter().map(Node::bounds)).await;
-    let covering = children
-        .into_iter()
-        .zip(bounds)
-        .rev()
-        .find(|(_, bounds)| bounds.is_some_and(|bounds| contains(bounds, x, y)));
-    let Some((mut node, _)) = covering else { return Ok((window.clone(), role::WINDOW)) };
-
-    for _ in 0..MAX_DEPTH {
-        let (native_role, child) = match answers.iter().position(|(asked, _)| **asked == node) {
-            Some(index) => answers.swap_remove(index).1,
-            None => ask(&node).await,
-        };
-        path.push(node.clone());
-        let role = common_role(native_role?);
-        let child = match (role, child?) {
-            (role::PANEL | role::TABLE | role::MENU | role::OTHER, child) => child,
-            // An expander is a button with controls inside.
-            (role::BUTTON, Some(child)) if node.states().await?.contains(State::Expandable) => Some(child),
-            (role::TAB_LIST, Some(tab)) => return Ok((tab, role::TAB)),
-            // A tab's bounds are those of its label, so its content has to be entered by hand.
-            (role::TAB_LIST, None) => match node.selected_child().await? {
-                Some(tab) => {
-                    let content = tab.children().await?.pop();
-                    let inside = match &content {
-                        Some(content) => content.bounds().await.is_some_and(|bounds| contains(bounds, x, y)),
-                        None => false,
-                    };
-                    content.filter(|_| inside)
-                }
-                None => None,
-            },
-            _ => None,
-        };
-        match child {
-            Some(child) => node = child,
-            None => return Ok((node, role)),
-        }
-    }
-    anyhow::bail!("the controls nest too deeply")
-}
-
 fn opaque(top: &TopLevel) -> Control {
     Control { role: role::OPAQUE.into(), bounds: top.bounds, ..Control::default() }
-}
-
-fn contains(bounds: Bounds, x: i32, y: i32) -> bool {
-    (bounds.x..bounds.x + bounds.width).contains(&x) && (bounds.y..bounds.y + bounds.height).contains(&y)
 }

@@ -4,8 +4,8 @@
 use serde::{Deserialize, Serialize};
 
 /// Raise it with each change to a helper, so that `deskgate image upgrade` installs that change.
-pub const VERSION: u32 = 5;
-/// The helper of the first release. It knows neither [`Request::Version`] nor [`Request::TestWindow`].
+pub const VERSION: u32 = 6;
+/// The helper of the first release. It knows no request after [`Request::Keys`], nor [`Request::Version`].
 pub const OLDEST_VERSION: u32 = 4;
 /// How a helper's [`Reply::Failed`] begins when the request is newer than it is. Released helpers use these words.
 pub const UNKNOWN_REQUEST: &str = "this helper does not know the request";
@@ -106,6 +106,8 @@ pub enum Request {
     },
     /// Opens the helper's own [`test_window`]. Windows only.
     TestWindow,
+    /// The fields of the active window alone. Linux only.
+    ActiveForm,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -164,6 +166,24 @@ pub struct Bounds {
     pub height: i32,
 }
 
+impl Bounds {
+    pub fn contains(self, x: i32, y: i32) -> bool {
+        (self.x..self.x + self.width).contains(&x) && (self.y..self.y + self.height).contains(&y)
+    }
+
+    pub fn encloses(self, other: Self) -> bool {
+        self.contains(other.x, other.y)
+            && self.contains(other.x + other.width - 1, other.y + other.height - 1)
+    }
+
+    pub fn overlaps(self, other: Self) -> bool {
+        self.x < other.x + other.width
+            && other.x < self.x + self.width
+            && self.y < other.y + other.height
+            && other.y < self.y + self.height
+    }
+}
+
 /// Roles are the same on every platform: see [`role`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Control {
@@ -181,12 +201,40 @@ pub struct Target {
     pub control: Control,
     /// Focus only: what Enter activates unless the control takes it.
     pub default_button: Option<Control>,
+    /// For a cell of a grid that the application draws itself: the strip of its headings.
+    #[serde(default)]
+    pub headings: Option<Bounds>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Form {
     pub fields: Vec<Field>,
     pub tables: Vec<Table>,
+    #[serde(default)]
+    pub drawn_parts: Vec<DrawnPart>,
+    /// The tabs and grids whose content the application does not report in full.
+    #[serde(default)]
+    pub unseen: Vec<String>,
+}
+
+/// A showing part of a window that the application draws itself, so that only its pixels tell what it holds.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DrawnPart {
+    pub id: u64,
+    /// The title of its window.
+    pub window: String,
+    pub section: String,
+    pub label: String,
+    pub bounds: Bounds,
+    pub is_in_sight: bool,
+    /// The windows that lie over it or its headings.
+    pub covers: Vec<Bounds>,
+    /// The strip above it that holds its columns' headings.
+    pub headings: Option<Bounds>,
+    /// The text field that lies on the cell being edited.
+    pub editor: Option<Value>,
+    /// That cell's list of choices, which hides other cells.
+    pub open_list: Option<Bounds>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -204,6 +252,9 @@ pub struct Table {
     pub rows: Vec<Vec<Value>>,
     /// Rows past the helper's limit, which were not read.
     pub unread_rows: u32,
+    /// As [`Value::id`].
+    #[serde(default)]
+    pub id: u64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -213,6 +264,12 @@ pub struct Value {
     pub unit: String,
     /// `None` when it is not showing.
     pub bounds: Option<Bounds>,
+    /// All of it shows, and no other window covers it. False where the helper cannot tell.
+    #[serde(default)]
+    pub is_in_sight: bool,
+    /// Names its field or its table for as long as that exists, whatever the window is called. 0 if unknown.
+    #[serde(default)]
+    pub id: u64,
 }
 
 /// What stands for the value of a password field, whatever its length.

@@ -61,7 +61,7 @@ pub fn read(grid: &Node, section: &str, shows: bool) -> Table {
     let widest = read.iter().map(Vec::len).max().unwrap_or(0);
     let mut columns: Vec<_> = headers.iter().map(|header| header.control.name.clone()).collect();
     columns.extend((columns.len()..widest).map(|index| format!("Column {}", index + 1)));
-    Table { section: section.into(), columns, unread_rows: (all - read.len()) as u32, rows: read }
+    Table { section: section.into(), columns, unread_rows: (all - read.len()) as u32, rows: read, id: 0 }
 }
 
 #[cfg(test)]

@@ -138,6 +138,6 @@ impl Node {
 
     pub(crate) fn value(&self, shows: bool) -> Value {
         let text = self.control.value.clone().unwrap_or_else(|| self.control.name.clone());
-        Value { text, unit: String::new(), bounds: (shows && !self.is_hidden).then_some(self.control.bounds) }
+        Value { text, bounds: (shows && !self.is_hidden).then_some(self.control.bounds), ..Value::default() }
     }
 }

@@ -6,9 +6,6 @@ use anyhow::{Context, Result, ensure};
 use deskgate_api::{Action, ActionBatch, ActionResult, ActionStatus, Approval, Point};
 use deskgate_client::Client;
 
-pub const SHIPMENT: &str = "IN-1041";
-pub const TASK: &str =
-    "Receive IN-1041 from Nordic Fasteners. Only 96 of the 100 hex bolts came, on delivery note DN-2291.";
 const FIND_LIMIT: Duration = Duration::from_secs(120);
 
 pub struct Agent {
@@ -17,27 +14,13 @@ pub struct Agent {
 }
 
 impl Agent {
-    /// Does the task up to Receive, and gives the id of the approval that this click waits for.
-    pub async fn work(&self) -> Result<String> {
-        println!("  agent: opening shipment {SHIPMENT}");
-        self.run(vec![Action::click(self.find("cell", SHIPMENT).await?, 2)]).await?;
-        println!("  agent: correcting the quantity of hex bolts to 96");
-        self.find("button", "Receive").await?;
-        self.run(vec![Action::click(self.find("cell", "Hex bolt M8x40").await?, 2)]).await?;
-        self.fill("Quantity", "96\n").await?;
-        println!("  agent: correcting the reference");
-        self.fill("Reference", "PO-4711 / DN-2291").await?;
-
-        println!("  agent: clicking Receive");
-        let note = Some("Four bolts are missing, as the delivery note says.".to_owned());
-        let batch = ActionBatch {
-            actions: vec![Action::click(self.find("button", "Receive").await?, 1)],
-            note,
-            ..ActionBatch::default()
-        };
+    /// Gives the id of the approval that this click waits for.
+    pub async fn click_to_post(&self, button: &str, note: &str) -> Result<String> {
+        let actions = vec![Action::click(self.find("button", button).await?, 1)];
+        let batch = ActionBatch { actions, note: Some(note.into()), ..ActionBatch::default() };
         match self.client.act_batch(&self.session, &batch).await?.pop() {
             Some(ActionResult { status: ActionStatus::Held, approval: Some(approval), .. }) => Ok(approval),
-            other => anyhow::bail!("the click on Receive was not held: {other:?}"),
+            other => anyhow::bail!("the click on {button} was not held: {other:?}"),
         }
     }
 
@@ -50,14 +33,11 @@ impl Agent {
         }
     }
 
-    /// The approval covers this click and the request that follows.
-    pub async fn confirm(&self) -> Result<()> {
-        println!("  agent: answering “Are you sure?” with Yes");
-        self.run(vec![Action::click(self.find("button", "Yes").await?, 1)]).await?;
-        self.find("button", "Done").await.map(drop)
+    pub async fn click(&self, role: &str, name: &str, count: u8) -> Result<()> {
+        self.run(vec![Action::click(self.find(role, name).await?, count)]).await
     }
 
-    async fn fill(&self, label: &str, text: &str) -> Result<()> {
+    pub async fn fill(&self, label: &str, text: &str) -> Result<()> {
         self.run(vec![
             Action::click(self.find("text", label).await?, 1),
             Action::key("ctrl+a"),
@@ -66,7 +46,7 @@ impl Agent {
         .await
     }
 
-    async fn run(&self, actions: Vec<Action>) -> Result<()> {
+    pub async fn run(&self, actions: Vec<Action>) -> Result<()> {
         for (action, result) in actions.iter().zip(self.client.act(&self.session, actions.clone()).await?) {
             ensure!(
                 result.status == ActionStatus::Done,
@@ -78,7 +58,7 @@ impl Agent {
         Ok(())
     }
 
-    async fn find(&self, role: &str, name: &str) -> Result<Point> {
+    pub async fn find(&self, role: &str, name: &str) -> Result<Point> {
         let search = async {
             loop {
                 // The guest's report fails while a window is being built or torn down.

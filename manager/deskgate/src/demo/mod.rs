@@ -2,12 +2,15 @@
 //! Only the recordings stay.
 
 mod agent;
+mod backend;
+mod books;
 mod erp;
 mod picture;
 mod receipts;
 mod review;
 mod site;
 mod story;
+mod tasks;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -15,15 +18,18 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use deskgate_api::Role;
 use deskgate_server::home::Home;
-use deskgate_server::images;
 use deskgate_vm::Hypervisor;
 use serde_json::json;
 
+use self::backend::{Application, Backend};
 use self::review::Verdict;
-use self::site::{Demo, PROFILES};
+use self::site::Demo;
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// The application to work in
+    #[arg(long, default_value = "tryton", ignore_case = true)]
+    app: Application,
     /// Runs only the ERP and the manager, for your own agent, until stopped
     #[arg(long)]
     serve: bool,
@@ -45,12 +51,12 @@ pub async fn run(options: Options) -> Result<()> {
     let hypervisor = Arc::new(Hypervisor::start(home.path()).await?);
     let mut running = None;
     let work = async {
-        let installed = prepare(&home, &hypervisor).await?;
+        let prepared = options.app.prepare(&home, &hypervisor).await?;
         if options.prepare {
             return Ok(None);
         }
         let demo =
-            running.insert(Demo::start(home.clone(), hypervisor.clone(), &installed, options.listen).await?);
+            running.insert(Demo::start(home.clone(), hypervisor.clone(), &prepared, options.listen).await?);
         if options.serve {
             serve(demo, options.json).await.map(|()| None)
         } else {
@@ -63,7 +69,7 @@ pub async fn run(options: Options) -> Result<()> {
     }
     if let Some(demo) = running {
         demo.manager.shut_down().await;
-        demo.erp.stop().await;
+        demo.backend.stop().await;
     }
     hypervisor.shut_down().await;
     match result {
@@ -72,31 +78,24 @@ pub async fn run(options: Options) -> Result<()> {
     }
 }
 
-async fn prepare(home: &Home, hypervisor: &Hypervisor) -> Result<erp::Installed> {
-    let build = |name| images::build(home, hypervisor, name, None);
-    Ok(tokio::try_join!(build("goods-receipt"), build("workbench"), erp::install(home))?.2)
-}
-
 async fn serve(demo: &Demo, as_json: bool) -> Result<()> {
     let mut tokens = serde_json::Map::new();
     for role in [Role::Admin, Role::Operator, Role::Reviewer, Role::Auditor] {
         tokens.insert(role.to_string(), demo.token(role, &format!("demo-{role}")).await?.into());
     }
-    let erp = &demo.erp;
+    let erp = demo.backend.account();
     if as_json {
-        let erp =
-            json!({"url": erp.url(), "database": erp::DATABASE, "user": erp::USER, "password": erp.password});
-        println!("{}", json!({"url": demo.url, "tokens": tokens, "erp": erp, "win32_server": demo.receipts}));
+        let mut all = json!({"url": demo.url, "tokens": tokens, "erp": erp});
+        if let Backend::Tryton(_, receipts) = demo.backend {
+            all["win32_server"] = json!(receipts);
+        }
+        println!("{all}");
     } else {
-        println!("Manager   {} (profiles {})", demo.url, PROFILES.join(", "));
+        println!("Manager   {} (profiles {})", demo.url, demo.backend.profiles().join(", "));
         tokens.iter().for_each(|(role, token)| println!("{role:<9} {}", token.as_str().unwrap_or_default()));
-        println!(
-            "ERP       {}, database {}, user {}, password {}\nStop with Ctrl-C.",
-            erp.url(),
-            erp::DATABASE,
-            erp::USER,
-            erp.password
-        );
+        let [url, database, user, password] =
+            ["url", "database", "user", "password"].map(|key| erp[key].as_str().unwrap_or_default());
+        println!("ERP       {url}, database {database}, user {user}, password {password}\nStop with Ctrl-C.");
     }
     std::future::pending().await
 }

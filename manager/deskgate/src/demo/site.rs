@@ -1,4 +1,4 @@
-//! The demo's running parts: the ERP, the receipts server and a manager with the stock profiles.
+//! The demo's running parts: the application's servers, and a manager with the stock profiles.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -11,17 +11,12 @@ use deskgate_server::{http, images, profiles};
 use deskgate_store::{ALL_PROFILES, Identity, Store};
 use deskgate_vm::Hypervisor;
 
-use super::erp::{self, Erp};
-use super::receipts;
-
-pub const PROFILES: [&str; 5] = ["goods-receipt", "workbench", "offline", "win32", "green-screen"];
+use super::backend::{Backend, Prepared};
 
 pub struct Demo {
     pub home: Home,
     pub url: String,
-    pub erp: Erp,
-    /// The server of the `win32` program.
-    pub receipts: SocketAddr,
+    pub backend: Backend,
     pub manager: Arc<Manager>,
 }
 
@@ -29,22 +24,19 @@ impl Demo {
     pub async fn start(
         home: Home,
         hypervisor: Arc<Hypervisor>,
-        installed: &erp::Installed,
+        prepared: &Prepared,
         listen: SocketAddr,
     ) -> Result<Demo> {
         let listener = http::listen(listen).await?;
-        let erp = Erp::start(installed, &hypervisor.run_folder().join("erp")).await?;
+        let backend = Backend::start(prepared, &hypervisor.run_folder().join("erp")).await?;
         let folder = create_private_folder(hypervisor.run_folder().join("demo"))?;
-        std::fs::write(folder.join("erp-password"), &erp.password)?;
-        let receipts = receipts::serve().await?;
-        for name in PROFILES {
+        let (file, password) = backend.password();
+        std::fs::write(folder.join(file), password)?;
+        for name in backend.profiles() {
             let source = images::stock_profile(name).context("a stock profile is missing")?;
-            let source = [(8000, erp.port), (7300, receipts.port())].iter().fold(
-                source.to_owned(),
-                |source, (usual, port)| {
-                    source.replace(&format!("upstream_port = {usual} "), &format!("upstream_port = {port} "))
-                },
-            );
+            let source = backend.ports().iter().fold(source.to_owned(), |source, (usual, port)| {
+                source.replace(&format!("upstream_port = {usual} "), &format!("upstream_port = {port} "))
+            });
             std::fs::write(folder.join(format!("{name}.toml")), source)?;
         }
         let store = Store::open(&Store::sqlite_url(&folder.join("deskgate.sqlite"))).await?;
@@ -58,7 +50,7 @@ impl Demo {
         .await?;
         let url = listener.url()?;
         http::serve(listener, manager.clone()).await?;
-        Ok(Demo { home, url, erp, receipts, manager })
+        Ok(Demo { home, url, backend, manager })
     }
 
     pub async fn token(&self, role: Role, principal: &str) -> Result<String> {

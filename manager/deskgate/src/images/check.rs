@@ -9,8 +9,8 @@ use deskgate_server::home::Home;
 use deskgate_server::images::boot::{Contacts, wait_until_ready};
 use deskgate_vm::{HelperKind, Hypervisor, Image};
 
-use super::check_windows;
 use super::trial::Trial;
+use super::{check_sight, check_windows};
 
 const MAX_LISTED_CONTROLS: usize = 200;
 const REACTION_LIMIT: Duration = Duration::from_secs(10);
@@ -82,6 +82,7 @@ pub async fn run(
     let start = Instant::now();
     let mut trial = Trial::start(hypervisor, &cold, &contacts).await?;
     let booted = wait_until_ready(&trial.helper, &trial.screen, &cold.image.manifest).await;
+    let mut verdict = Vec::new();
     let mut is_good = report("boots", booted.map(|()| took(start)));
     std::fs::write(screenshot, trial.screen.frame().to_png())
         .with_context(|| format!("cannot write {}", screenshot.display()))?;
@@ -99,11 +100,8 @@ pub async fn run(
         let woken = deskgate_server::images::set_clock(&trial.helper).await;
         is_good &= report("clones and sets its clock", woken.map(|()| took(start)));
         is_good &= report("reports what shows", trial.list_controls().await);
-        if trial.helper.form(Vec::new()).await.is_ok_and(|form| form == Default::default()) {
-            println!(
-                "note     this screen has no fields; if the others have none either, describe them as known screens"
-            );
-        }
+        let tried = check_sight::verdict(&mut trial).await;
+        is_good &= report("tries the application", tried.map(|lines| verdict = lines).map(|()| "see below"));
     } else if is_good {
         println!("note     it has no helper, so each session boots it, and fields come from known screens");
     }
@@ -127,6 +125,10 @@ pub async fn run(
             "unless that is the profile's host, turn it off or list it in known_noise"
         };
         println!("note     tries to contact {contact} ({advice})");
+    }
+    if !verdict.is_empty() {
+        println!("\nOn this application's first screen, the gate");
+        verdict.iter().for_each(|line| println!("  {line}"));
     }
     ensure!(is_good, "the image {name} is not fit for sessions");
     Ok(())

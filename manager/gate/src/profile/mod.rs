@@ -157,11 +157,19 @@ pub struct EvidenceSettings {
     pub record: AnyOf<String>,
     /// The labels of fields that change by themselves, such as a clock.
     pub volatile: AnyOf<Pattern>,
-    /// Read by OCR where the application exposes no fields.
+    /// Read by OCR.
     pub regions: BTreeMap<String, Region>,
+    /// Each names the fields and cells whose middle lies in it.
+    pub labels: BTreeMap<String, Region>,
     /// Parts of the screen that change by themselves.
     pub volatile_regions: Vec<Region>,
     pub locale: Option<Parsed<crate::locale::Locale>>,
+}
+
+impl EvidenceSettings {
+    pub fn label_at(&self, place: deskgate_api::Rect) -> Option<&String> {
+        self.labels.iter().find(|(_, region)| region.rect().contains(place.centre())).map(|(label, _)| label)
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -127,6 +127,6 @@ pub fn seen_target(screen: Option<(&str, &KnownScreen)>, whole: Rect, pointer: O
     Target {
         window: name.into(),
         control: region.unwrap_or_else(|| screen.itself(name, whole)),
-        default_button: None,
+        ..Target::default()
     }
 }

@@ -54,6 +54,7 @@ pub fn recall(basis: &Basis) -> Option<(Intent, Option<Target>)> {
         window: shown.window.clone(),
         control: control(shown),
         default_button: basis.default_button.as_ref().map(control),
+        headings: None,
     });
     Some((intent, target))
 }

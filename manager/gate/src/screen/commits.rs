@@ -37,6 +37,10 @@ pub fn is_text_command(chord: &Chord) -> bool {
     is_ctrl_with(chord, "acvxz")
 }
 
+pub fn selects_all(chord: &Chord) -> bool {
+    is_ctrl_with(chord, "a")
+}
+
 pub fn changes_text(chord: &Chord) -> bool {
     chord.is_character() || chord.key.is_some_and(Key::deletes_or_inserts) || is_ctrl_with(chord, "vxz")
 }

@@ -9,6 +9,7 @@ mod judge;
 mod keyboard;
 mod plan;
 mod step;
+mod typed;
 
 use std::collections::VecDeque;
 
@@ -21,8 +22,10 @@ pub use judge::Judgement;
 pub(crate) use judge::UNLISTED_CONTROL;
 pub use plan::{check_action, check_batch};
 pub use step::{Hardware, Input, Intent, Step, Touch};
+pub use typed::TypedText;
 
 use self::step::Devices;
+use self::typed::TypedTexts;
 use crate::approval::Claim;
 use crate::keys::Chord;
 use crate::pass::Pass;
@@ -51,11 +54,19 @@ pub struct ScreenGate {
     /// Where the button that is down was pressed, and the control if a person approved that.
     press: Option<(Point, Option<Control>)>,
     edits: Edits,
+    typed: TypedTexts,
 }
 
 impl ScreenGate {
     pub fn new(rules: Option<ScreenRules>) -> Self {
-        Self { rules, devices: Devices::default(), in_setup: true, press: None, edits: Edits::default() }
+        Self {
+            rules,
+            devices: Devices::default(),
+            in_setup: true,
+            press: None,
+            edits: Edits::default(),
+            typed: TypedTexts::default(),
+        }
     }
 
     pub fn with_hardware(mut self, hardware: Hardware) -> Self {
@@ -132,12 +143,18 @@ impl ScreenGate {
         let ruling = match judgement.verdict {
             Verdict::Allow => {
                 self.edits.note_delivered(self.rules.as_ref(), &step.intent, target, approved);
+                self.typed.note(self.devices.hardware.layout, &step.intent, target);
                 Ruling::Allow(self.permit(step, judgement.control.as_ref().filter(|_| approved)))
             }
             Verdict::Hold => Ruling::Hold(step),
             Verdict::Deny => Ruling::Deny,
         };
         (ruling, judgement)
+    }
+
+    /// The last texts that were let through, oldest first.
+    pub fn typed(&self) -> Vec<TypedText> {
+        self.typed.all()
     }
 
     fn ends_approved_press(&self, step: &Step, control: &Control) -> bool {
@@ -154,6 +171,8 @@ impl ScreenGate {
         _: Claim,
     ) -> Permit {
         self.edits.note_delivered(self.rules.as_ref(), &step.intent, target, true);
+        self.typed.note_approval();
+        self.typed.note(self.devices.hardware.layout, &step.intent, target);
         self.permit(step, judgement.control.as_ref())
     }
 

@@ -15,7 +15,8 @@ fn form(fields: &[(&str, &str, &str)], rows: &[[&str; 3]]) -> Form {
     let rows = rows.iter().map(|row| row.map(value).into()).collect();
     Form {
         fields: fields.collect(),
-        tables: vec![Table { section: "Lines".into(), columns, rows, unread_rows: 0 }],
+        tables: vec![Table { section: "Lines".into(), columns, rows, ..Table::default() }],
+        ..Form::default()
     }
 }
 
@@ -89,4 +90,17 @@ fn a_second_reviewer_is_needed_above_a_value_or_in_doubt() {
     };
     assert_eq!(needed(&["96", "500"]), 1);
     assert_eq!([needed(&["96", "501"]), needed(&["1.000"]), needed(&["many"]), needed(&[])], [2; 4]);
+}
+
+#[test]
+fn a_field_is_followed_through_a_change_of_its_windows_title() {
+    let titled = |section: &str, text: &str| {
+        let value = Value { text: text.into(), id: 7, ..Value::default() };
+        Form {
+            fields: vec![Field { section: section.into(), label: "Bill ID".into(), value }],
+            ..Form::default()
+        }
+    };
+    let [change] = &diff(&titled("New Bill", ""), &titled("New Bill - B-77", "B-77"))[..] else { panic!() };
+    assert_eq!((change.before.as_deref(), change.after.as_deref()), (Some(""), Some("B-77")));
 }

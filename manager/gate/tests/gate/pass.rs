@@ -234,3 +234,14 @@ fn a_yes_in_another_dialog_is_not_covered() {
     assert!(approved.meets("Delete all lines?"));
     assert!(approved.click("Yes").pass.is_none());
 }
+
+#[test]
+fn a_value_in_doubt_gives_no_pass() {
+    let screen = parse(DEMO_PROFILE).screen.unwrap();
+    for doubt in [None, Some("its picture differs".to_owned())] {
+        let fields = vec![FieldChange { doubt: doubt.clone(), ..field("Quantity", "100", "96") }];
+        let pass =
+            Pass::grant(screen.rules[0].get_ref(), &Evidence { fields, ..Default::default() }, Vec::new());
+        assert_eq!(pass.is_some(), doubt.is_none());
+    }
+}

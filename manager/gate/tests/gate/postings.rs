@@ -142,3 +142,17 @@ fn nothing_that_the_agent_reads_depends_on_an_expected_value() {
         assert_eq!(shown(json!([{"label": label, "value": value}])), shown(json!([])));
     }
 }
+
+#[test]
+fn an_expected_value_is_checked_where_it_was_edited_and_not_on_another_tab() {
+    let on =
+        |tab: &str, before, after| FieldChange { section: tab.into(), ..field("Description", before, after) };
+    let mismatches = |fields| {
+        let fields = checked(fields, json!([{"label": "Description", "value": "Paper"}]), "");
+        fields.iter().filter(|field| field.is_mismatch()).count()
+    };
+    assert_eq!(mismatches(vec![on("Accounts", "Cash", "Cash"), on("Bank", "", "Paper")]), 0);
+    assert_eq!(mismatches(vec![on("Accounts", "Paper", "Paper"), on("Bank", "", "Toner")]), 1);
+    assert_eq!(mismatches(vec![on("Accounts", "Cash", "Gold"), on("Bank", "", "Paper")]), 1);
+    assert_eq!(mismatches(vec![FieldChange { doubt: Some(String::new()), ..on("Bank", "", "Paper") }]), 1);
+}

@@ -17,7 +17,7 @@ pub fn target(role: &str, name: &str) -> Target {
         value: None,
         bounds: Bounds { x: 0, y: 0, width: 50, height: 20 },
     };
-    Target { window: "Main".into(), control, default_button: None }
+    Target { window: "Main".into(), control, ..Target::default() }
 }
 
 pub fn gate(rules: &str) -> ScreenGate {
@@ -334,4 +334,21 @@ fn a_known_screen_has_its_own_rules_and_any_other_holds_all_input() {
         });
         assert_eq!(verdicts, [on_entry, on_other], "{action}");
     }
+}
+
+#[test]
+fn typed_text_is_kept_as_it_was_corrected_and_never_from_a_password_field() {
+    let (mut gate, text) = (gate(""), |text: &str| json!({"type": "type", "text": text}));
+    for (role, action) in [
+        ("text", text("Müller & Söhne\t97")),
+        ("text", key("Backspace")),
+        ("text", text("6\twrong")),
+        ("text", key("ctrl+a")),
+        ("text", text("right\t")),
+        ("password", text("secret")),
+    ] {
+        assert_eq!(run(&mut gate, action, Some(&target(role, "Field"))).0, Allow);
+    }
+    let texts: Vec<_> = gate.typed().into_iter().map(|typed| typed.text).collect();
+    assert_eq!(texts, ["Müller & Söhne", "96", "right"]);
 }

@@ -22,12 +22,14 @@ const RECEIPTS_PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/receip
 
 static BASE: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/base");
 pub static GOODS_RECEIPT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/goods-receipt");
+pub static GNUCASH: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/gnucash");
 static WORKBENCH: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/workbench");
 static WIN32: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/win32");
 static PORTAL: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/portal");
 static GREEN_SCREEN: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/green-screen");
-static STOCK: [(&str, &Dir); 5] = [
+static STOCK: [(&str, &Dir); 6] = [
     ("goods-receipt", &GOODS_RECEIPT),
+    ("gnucash", &GNUCASH),
     ("workbench", &WORKBENCH),
     ("win32", &WIN32),
     ("green-screen", &GREEN_SCREEN),

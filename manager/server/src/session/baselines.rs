@@ -7,6 +7,7 @@ use deskgate_api::Rect;
 use deskgate_helper_protocol::{Form, Value};
 use deskgate_recordings::Frame;
 
+use super::windows::{Look, Windows, ids};
 use crate::recorder::Snapshot;
 
 /// Records past these get a warning.
@@ -31,7 +32,15 @@ pub struct Reading {
 
 impl Reading {
     pub fn fields(&self) -> Option<&Form> {
-        self.form.as_ref().ok().filter(|form| **form != Form::default())
+        let has_grid = |form: &Form| form.drawn_parts.iter().any(|part| part.headings.is_some());
+        self.form
+            .as_ref()
+            .ok()
+            .filter(|form| !form.fields.is_empty() || !form.tables.is_empty() || has_grid(form))
+    }
+
+    pub fn look(&self) -> Option<Look> {
+        Some(Look { form: self.fields()?.clone(), frame: self.snapshot.frame.clone() })
     }
 }
 
@@ -66,6 +75,7 @@ pub struct Baselines {
     pub has_gap: bool,
     /// The last known screen with fields that got input, as it was before that input.
     pub last_form: Option<KnownForm>,
+    pub windows: Windows,
 }
 
 fn bytes_of(form: Option<&Form>) -> usize {
@@ -107,6 +117,11 @@ impl Baselines {
         }
     }
 
+    pub fn keep_first_look(&mut self, look: Look) {
+        let known = self.records.values().flat_map(|baseline| &baseline.form).flat_map(ids).collect();
+        self.windows.keep_first_look(look, known);
+    }
+
     fn forget(&mut self, record: &Record) {
         if let Some(Baseline { form, approved, .. }) = self.records.remove(record) {
             self.form_bytes -= bytes_of(form.as_ref()) + bytes_of(approved.as_ref());
@@ -137,6 +152,7 @@ impl Baselines {
             return;
         };
         self.screen = Some(reading.snapshot.clone());
+        self.windows.forget_first_looks();
         match (&reading.known_fields, &reading.record) {
             // The same screen takes the next entry.
             (Some(_), Some(screen)) => self.forget(screen),
@@ -156,7 +172,7 @@ mod tests {
         Reading {
             record: Some(vec![record.to_string()]),
             known_fields: None,
-            form: Ok(Form { fields: vec![Field { value, ..Field::default() }], tables: Vec::new() }),
+            form: Ok(Form { fields: vec![Field { value, ..Field::default() }], ..Form::default() }),
             snapshot: Snapshot { number: record, frame: Arc::default() },
         }
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use deskgate_api::{EventKind, LedgerFact, Role, Session, Timestamp};
 use deskgate_desktop::Recogniser;
+use deskgate_desktop::ocr::Reader;
 use deskgate_gate::broker::Broker;
 use deskgate_gate::profile::Profile;
 use deskgate_gateway::{Gateway, Route, Watch};
@@ -180,7 +181,9 @@ pub async fn boot(
     let journal =
         HostJournal::new(services.clone(), recorder.clone(), screen, info.clone(), &order.team, &profile);
     let shell = Shell::new(terms, GatewayLink::new(reports, is_cut, view.has_held_request.clone()), journal);
-    let observer = Observer::new(view.clone(), profile.clone(), services.archive.path(&info.id)).into();
+    let reader = Arc::<Reader>::default();
+    let observer =
+        Observer::new(view.clone(), profile.clone(), services.archive.path(&info.id), reader.clone()).into();
     let booting = (template.is_cold() && image.maintenance.is_none()).then(|| image.manifest.clone());
     let guest = VmGuest {
         view,
@@ -190,6 +193,7 @@ pub async fn boot(
         booting,
         input: input.into(),
         observer,
+        reader,
         _gateway: gateway,
         machine,
     };

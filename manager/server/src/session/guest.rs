@@ -6,9 +6,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use deskgate_api::{Action, Point, Size, Source};
+use deskgate_desktop::drawn::heading_of;
+use deskgate_desktop::ocr::Reader;
 use deskgate_desktop::{HelperError, InputDriver};
 use deskgate_gate::broker::placeholder;
 use deskgate_gate::profile::{ControlPattern, Profile, SetupStep, is_seen};
+use deskgate_gate::rect;
 use deskgate_gate::screen::BlindSpots;
 use deskgate_gate::typing::is_password;
 use deskgate_helper_protocol::{Control, Target, role};
@@ -38,6 +41,7 @@ pub struct VmGuest {
     /// One task runs at a time, so nothing waits for these locks.
     pub input: Mutex<InputDriver>,
     pub observer: Mutex<Observer>,
+    pub reader: Arc<Reader>,
     /// Dropping it cuts the wire.
     pub _gateway: deskgate_gateway::Gateway,
     pub machine: Machine,
@@ -109,8 +113,8 @@ impl VmGuest {
             Task::Confirm => done(self.input.lock().await.confirm().await),
             Task::Settle(limit) => Report::Settled(self.view.settle(limit).await),
             Task::ReadMessages => self.messages().await.unwrap_or_else(failed),
-            Task::Observe { approval, last_posted, checks_for_password } => {
-                let mut seen = self.observer.lock().await.observe(approval, last_posted).await?;
+            Task::Observe { approval, last_posted, checks_for_password, typed } => {
+                let mut seen = self.observer.lock().await.observe(approval, last_posted, &typed).await?;
                 seen.shows_no_password = checks_for_password
                     && self.view.controls().await.is_ok_and(|controls| !controls.iter().any(is_password));
                 if helper.grace().is_overdue() { Report::Done } else { Report::Observation(seen.into()) }
@@ -137,6 +141,7 @@ impl VmGuest {
 
     /// The target comes last, since nothing slow may lie between the look and the input.
     async fn look(&self, Look { point, purpose, lists_controls }: Look) -> Result<Sight> {
+        let is_for_input = matches!(purpose, Purpose::Input { .. });
         match purpose {
             Purpose::Recording => {
                 let target = tokio::time::timeout(FOCUS_LIMIT, self.target(point)).await.ok().flatten();
@@ -148,7 +153,15 @@ impl VmGuest {
             Purpose::Input { last_posted } => self.observer.lock().await.note_baseline(last_posted).await?,
         }
         let controls = if lists_controls { self.view.controls().await.ok() } else { None };
-        Ok(Sight { controls, target: self.believed(self.query(point).await, point) })
+        let mut target = self.query(point).await;
+        if let Some(found) = target
+            .as_ref()
+            .filter(|found| is_for_input && found.control.role != role::OPAQUE && !is_seen(&found.control))
+            && self.observer.lock().await.note_window(found).await
+        {
+            target = self.query(point).await;
+        }
+        Ok(Sight { controls, target: self.believed(target, point) })
     }
 
     /// For a verdict. What was recognised from the pixels owes nothing to the helper.
@@ -190,8 +203,23 @@ impl VmGuest {
             Some(recogniser) if found.control.role == role::OPAQUE => {
                 Some(recogniser.target(&screen.frame(), pointer).await)
             }
-            _ => Some(found),
+            _ => Some(self.named(found).await),
         }
+    }
+
+    /// A field goes by the label that the profile gives it, and a cell that the application draws by its column.
+    async fn named(&self, mut target: Target) -> Target {
+        let is_field =
+            [role::TEXT, role::CELL, role::CHOICE, role::CHECK_BOX].contains(&target.control.role.as_str());
+        if let Some(label) = self.profile.evidence.label_at(rect(target.control.bounds)).filter(|_| is_field)
+        {
+            target.control.name = label.clone();
+        } else if let Some(strip) = target.headings {
+            let (frame, cell) = (self.view.screen.frame(), rect(target.control.bounds));
+            target.control.name =
+                heading_of(&self.reader, &frame, rect(strip), cell).await.unwrap_or_default();
+        }
+        target
     }
 
     async fn messages(&self) -> Result<Report, HelperError> {
@@ -210,7 +238,7 @@ impl VmGuest {
 
     /// Waits for the control that the step names.
     async fn action_for(&self, step: &SetupStep) -> Result<Option<Action>> {
-        let centre = |control: Control| deskgate_gate::rect(control.bounds).centre();
+        let centre = |control: Control| rect(control.bounds).centre();
         Ok(Some(match step {
             SetupStep::WaitFor(pattern) => {
                 self.wait_for(pattern).await;

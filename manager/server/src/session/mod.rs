@@ -3,6 +3,8 @@
 
 mod baselines;
 mod boot;
+mod drawn_fields;
+mod form_evidence;
 mod gateway;
 mod guest;
 mod handle;
@@ -10,10 +12,12 @@ mod journal;
 mod limits;
 mod observer;
 mod ocr;
+mod pixel_check;
 mod pressure;
 mod reference;
 mod task;
 mod view;
+mod windows;
 mod written;
 
 pub use deskgate_session::{Acted, Batch, Command};

@@ -6,16 +6,20 @@ use std::time::Duration;
 
 use anyhow::Result;
 use deskgate_api::{Evidence, FieldChange, Rect};
-use deskgate_gate::diff::{diff, merge_later};
+use deskgate_desktop::ocr::Reader;
+use deskgate_gate::diff::diff;
 use deskgate_gate::profile::{EvidenceSettings, Profile};
-use deskgate_helper_protocol::Form;
+use deskgate_gate::screen::TypedText;
+use deskgate_helper_protocol::{Form, Target};
 use deskgate_recordings::{Frame, Player};
 use deskgate_session::guest::Observation;
 use tokio::task::{block_in_place, spawn_blocking};
 
 use super::baselines::{Baseline, Baselines, KnownForm, Reading, Record};
-use super::ocr;
+use super::form_evidence::{FormEvidence, stray_texts};
 use super::view::View;
+use super::windows::Look;
+use super::{drawn_fields, ocr};
 use crate::recorder::Snapshot;
 
 /// It is longer than one blink of any usual caret.
@@ -27,13 +31,14 @@ pub struct Observer {
     profile: Arc<Profile>,
     recording: PathBuf,
     baselines: Baselines,
+    reader: Arc<Reader>,
     /// The reading behind an approval's evidence. A held step blocks all input, so there is one at most.
     held: Option<(String, Reading)>,
 }
 
 impl Observer {
-    pub fn new(view: View, profile: Arc<Profile>, recording: PathBuf) -> Self {
-        Self { view, profile, recording, baselines: Baselines::default(), held: None }
+    pub fn new(view: View, profile: Arc<Profile>, recording: PathBuf, reader: Arc<Reader>) -> Self {
+        Self { view, profile, recording, reader, baselines: Baselines::default(), held: None }
     }
 
     pub async fn keep_first_screen(&mut self) -> Result<()> {
@@ -100,6 +105,20 @@ impl Observer {
         Ok(())
     }
 
+    /// Call it before input is delivered. Gives whether it has taken the time to read a window that is new.
+    pub async fn note_window(&mut self, target: &Target) -> bool {
+        let is_new = self.baselines.windows.note_input(target, self.view.screen.frame());
+        if is_new {
+            self.view.screen.still(Duration::from_millis(100), Duration::from_secs(1)).await;
+            let frame = self.view.screen.frame();
+            // Without a first look, all its fields count as added.
+            if let Ok(form) = self.view.helper.active_form().await {
+                self.baselines.keep_first_look(Look { form, frame });
+            }
+        }
+        is_new
+    }
+
     pub fn note_approved(&mut self, approval: &str) {
         if let Some((_, reading)) = self.held.take_if(|(id, _)| id == approval) {
             self.baselines.note_approved(approval, reading);
@@ -116,7 +135,12 @@ impl Observer {
     }
 
     /// It is incomplete if the grace that a waiting person gives has run out meanwhile.
-    pub async fn observe(&mut self, approval: String, last_posted: Option<String>) -> Result<Observation> {
+    pub async fn observe(
+        &mut self,
+        approval: String,
+        last_posted: Option<String>,
+        typed: &[TypedText],
+    ) -> Result<Observation> {
         let now = self.read_now().await?;
         self.baselines.note_posted(last_posted);
         let baseline = now.record.as_ref().and_then(|record| self.baselines.of(record));
@@ -139,30 +163,46 @@ impl Observer {
                 "The open record could not always be identified, so some edits may look unchanged".into(),
             );
         }
-        match now.fields() {
-            Some(form) => block_in_place(|| {
-                evidence.fields =
-                    diff(baseline.and_then(|baseline| baseline.form.as_ref()).unwrap_or(form), form);
-                if let Some(approved) = baseline.and_then(|baseline| baseline.approved.as_ref()) {
-                    merge_later(&mut evidence.fields, diff(approved, form));
-                }
-            }),
-            None => {
-                _ = self
-                    .view
-                    .helper
-                    .grace()
-                    .limit(self.read_pixels(&before, &now, &mut evidence))
-                    .await
-                    .transpose()?
+        let read = async {
+            let Some(look) = now.look() else { return self.read_pixels(&before, &now, &mut evidence).await };
+            let form =
+                baseline.and_then(|baseline| baseline.form.clone()).unwrap_or_else(|| look.form.clone());
+            let has_baseline = baseline.is_some_and(|baseline| baseline.form.is_some());
+            let frame = if has_baseline { &before.frame } else { &look.frame }.clone();
+            let (reader, windows) = (&*self.reader, &self.baselines.windows);
+            let approved = baseline.and_then(|baseline| baseline.approved.as_ref());
+            FormEvidence { reader, windows, baseline: Look { form, frame }, approved, now: look, typed }
+                .add_to(&mut evidence)
+                .await;
+            if !self.profile.evidence.regions.is_empty() {
+                let (fields, warnings) =
+                    ocr::read(&before.frame, &now.snapshot.frame, &self.profile.evidence, Vec::new(), &[])
+                        .await;
+                evidence.fields.extend(fields);
+                evidence.warnings.extend(warnings);
+            }
+            Ok(())
+        };
+        self.view.helper.grace().limit(read).await.transpose()?;
+        for field in &mut evidence.fields {
+            if let Some(label) = field.bounds.and_then(|place| self.profile.evidence.label_at(place)) {
+                field.label = label.clone();
             }
         }
+        let stray_texts = stray_texts(typed, &evidence.fields);
         let title =
             now.record.as_ref().filter(|record| now.known_fields.is_none() && !record.concat().is_empty());
         let (record_title, is_record_open, unread_rows) =
             (title.map(|record| record.join(" ")), now.record.is_some(), unread_rows(&now));
         self.held = Some((approval, now));
-        Ok(Observation { evidence, is_record_open, record_title, unread_rows, shows_no_password: false })
+        Ok(Observation {
+            evidence,
+            is_record_open,
+            record_title,
+            unread_rows,
+            stray_texts,
+            shows_no_password: false,
+        })
     }
 
     async fn read_pixels(&self, before: &Snapshot, now: &Reading, evidence: &mut Evidence) -> Result<()> {
@@ -211,6 +251,10 @@ impl Observer {
                 let is_volatile =
                     |field: &FieldChange| settings.volatile.0.iter().any(|label| label.matches(&field.label));
                 then.record == now.record
+                    && then
+                        .look()
+                        .zip(now.look())
+                        .is_none_or(|(then, now)| drawn_fields::are_unchanged(&then, &now))
                     && block_in_place(|| diff(old, new))
                         .iter()
                         .all(|field| !field.is_changed() || is_volatile(field))

@@ -98,7 +98,12 @@ impl Job {
             (Self::Observe(id), Wake::Now) => {
                 let checks_for_password = state.phase.held(id).is_some_and(evidence::hides_coming_text);
                 let (approval, last_posted) = (id.clone(), state.postings.last_posted());
-                return Break(Wait::guest(Task::Observe { approval, last_posted, checks_for_password }));
+                return Break(Wait::guest(Task::Observe {
+                    approval,
+                    last_posted,
+                    checks_for_password,
+                    typed: state.gate.typed(),
+                }));
             }
             (Self::Observe(id), Wake::Guest(Report::Observation(seen))) => {
                 evidence::add_observation(state, id, *seen)

@@ -38,7 +38,7 @@ impl FakeGuest {
     }
 
     fn target(&self, point: Option<Point>) -> Target {
-        Target { window: "Order".into(), control: self.control(point), default_button: None }
+        Target { window: "Order".into(), control: self.control(point), ..Target::default() }
     }
 
     fn quantity(&self) -> u8 {

@@ -78,7 +78,8 @@ impl Image {
                 .arg(base.join("build.sh"))
                 .args([source, helpers, &folder])
                 .args(&manifest.packages)
-                .envs(settings);
+                .envs(settings)
+                .env("LAYERS", home.join("layers"));
             run_logged(&mut script, &log, progress)
                 .await
                 .with_context(|| format!("cannot build the image {name}"))?;

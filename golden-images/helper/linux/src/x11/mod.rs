@@ -33,6 +33,18 @@ pub struct TopLevel {
     pub is_popup: bool,
 }
 
+impl TopLevel {
+    /// GTK gives a window's bounds with its decoration, and Qt and Java without.
+    pub fn is_at(&self, window: Bounds) -> bool {
+        const MAX_BORDER: i32 = 4;
+        const MAX_BARS: i32 = 32;
+        let frame = self.bounds;
+        frame.encloses(window)
+            && frame.width - window.width <= 2 * MAX_BORDER
+            && frame.height - window.height <= MAX_BARS
+    }
+}
+
 /// The active window, and what it says of its program.
 struct Application {
     window: Window,
@@ -57,6 +69,7 @@ pub struct Display {
     own_width: u16,
     pings: u32,
     last_active: Window,
+    last_takes_pings: bool,
     /// How the application was last left at rest. Any input, and any change among the windows, clears it.
     rested: Option<Sleep>,
 }
@@ -70,7 +83,9 @@ impl Display {
         // From XInput 2.1 on, raw events arrive even while a menu holds a grab.
         connection.xinput_xi_query_version(2, 2)?.reply()?;
         watch_input(&connection, root, true)?;
-        let ping_replies = ChangeWindowAttributesAux::new().event_mask(EventMask::SUBSTRUCTURE_NOTIFY);
+        // GTK answers a ping to those who listen for the first, and Qt to those who listen for the second.
+        let ping_replies = ChangeWindowAttributesAux::new()
+            .event_mask(EventMask::SUBSTRUCTURE_NOTIFY | EventMask::STRUCTURE_NOTIFY);
         connection.change_window_attributes(root, &ping_replies)?;
         let own_window = connection.generate_id()?;
         let properties = CreateWindowAux::new();
@@ -88,6 +103,7 @@ impl Display {
             own_width: 1,
             pings: 0,
             last_active: root,
+            last_takes_pings: true,
             rested: None,
         };
         // Or a release that a busy host delays would type its character again and again.
@@ -117,6 +133,19 @@ impl Display {
         self.top_level(
             self.connection.translate_coordinates(self.root, self.root, x, y).ok()?.reply().ok()?.child,
         )
+    }
+
+    /// All that is on the screen, from the bottom up.
+    pub fn stack(&self) -> Result<Vec<TopLevel>> {
+        let windows = self.connection.query_tree(self.root)?.reply()?.children;
+        let attributes: Vec<_> =
+            windows.iter().map(|window| self.connection.get_window_attributes(*window)).collect();
+        let shown = windows.into_iter().zip(attributes).filter_map(|(window, attributes)| {
+            let attributes = attributes.ok()?.reply().ok()?;
+            (attributes.map_state == MapState::VIEWABLE && attributes.class == WindowClass::INPUT_OUTPUT)
+                .then_some(window)
+        });
+        Ok(shown.filter_map(|window| self.top_level(window)).collect())
     }
 
     pub fn active_top_level(&self) -> Option<TopLevel> {
@@ -188,6 +217,7 @@ impl Display {
         };
         self.last_active = window;
         let takes_pings = protocols.contains(&self.atoms._NET_WM_PING);
+        self.last_takes_pings = takes_pings;
         Some(Application { window, takes_pings, process: process.pop() })
     }
 

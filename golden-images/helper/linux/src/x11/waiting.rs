@@ -65,6 +65,14 @@ impl Display {
         answered.map(drop).context("the application is busy")
     }
 
+    /// Java takes no ping, so only its sleep shows that it has handled all input.
+    pub fn wait_unless_pinged(&mut self) -> Result<()> {
+        if !self.last_takes_pings {
+            self.wait_for_sleep(Instant::now() + APPLICATION_LIMIT).context("the application is busy")?;
+        }
+        Ok(())
+    }
+
     fn is_rested(&mut self) -> bool {
         while self.rested.is_some() && self.next_event(Instant::now()).is_some() {}
         self.rested.is_some()

@@ -113,6 +113,7 @@ impl Helper {
             Request::HitTest => Reply::Target(observer.hit_test()?),
             Request::Focus => Reply::Target(observer.focus()?),
             Request::Identify { labels } => Reply::Identity(observer.identify(&labels)?),
+            Request::ActiveForm => Reply::Form(Default::default()),
             Request::Form { labels } => Reply::Form(observer.form(&labels)?),
             Request::WriteFile { name, offset, data, last } => {
                 files::write(home, &name, offset, &data, last).map(done)?

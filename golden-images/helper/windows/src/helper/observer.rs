@@ -94,7 +94,7 @@ impl Observer {
         {
             return Ok(None);
         }
-        Ok(control.map(|control| Target { window: title, control, default_button: None }))
+        Ok(control.map(|control| Target { window: title, control, ..Target::default() }))
     }
 
     /// The evidence could not show what was edited on a tab that has been left.
@@ -108,7 +108,12 @@ impl Observer {
         let windows = application_windows()?;
         let Some(front) = Window::front().filter(|front| front.is_of_application()) else { return Ok(None) };
         unsafe { GetGUIThreadInfo(front.owners().0, &mut keys) }?;
-        let target = |control, default_button| Target { window: front.title(), control, default_button };
+        let target = |control, default_button| Target {
+            window: front.title(),
+            control,
+            default_button,
+            headings: None,
+        };
         let menu = windows.iter().copied().find(|window| window.classes().contains(POPUP_MENU));
         if menu.is_some() || keys.flags.contains(GUI_INMENUMODE) {
             let chosen = win32::menu_items(menu.unwrap_or(front))?.into_iter().find(|item| item.is_focused);

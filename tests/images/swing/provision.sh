@@ -1,0 +1,2 @@
+#!/bin/sh
+javac -cp /opt /opt/SwingOrder.java

@@ -10,5 +10,5 @@ sed -i -E \
 if grep tryton.org "${sources[@]}"; then
     exit 1
 fi
-python3 -m compileall -q "${sources[@]}" plugins
+python3 -m compileall -q "${sources[@]}"
 test -f /home/desktop/.config/tryton/6.0/profiles.cfg

@@ -7,6 +7,8 @@ use std::{env, fs};
 const LINUX: &str = "x86_64-unknown-linux-gnu";
 /// It also runs on Windows 7 and under Wine 8. rustup has no standard library for it, so that is built too.
 const WINDOWS: &str = "x86_64-win7-windows-gnu";
+/// The guest's C library may be older than the host's.
+const STATIC: &str = "-Ctarget-feature=+crt-static";
 
 fn main() {
     println!("cargo::rerun-if-changed=../../golden-images");
@@ -15,15 +17,14 @@ fn main() {
     // OUT_DIR is TARGET/PROFILE/build/PACKAGE/out. All profiles share one build of the helpers.
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let target_folder = out.ancestors().nth(4).expect("OUT_DIR lies in a target folder").join("guest-helper");
-    let build = |target: &str, arguments: &[&str]| {
+    let build = |target: &str, flags: &str, arguments: &[&str]| {
         let mut cargo = Command::new(env::var_os("CARGO").expect("cargo sets CARGO"));
         cargo
             .args(["build", "--profile", "guest", "--target", target])
             .args(arguments)
             .arg("--target-dir")
             .arg(&target_folder);
-        // Static, because the guest's C library may be older than the host's.
-        cargo.env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-feature=+crt-static");
+        cargo.env("CARGO_ENCODED_RUSTFLAGS", flags);
         // `make lint` sees the Windows programs only here. The Linux helper would differ, and outdate every image.
         if target == LINUX {
             cargo.env_remove("RUSTC_WORKSPACE_WRAPPER");
@@ -32,12 +33,14 @@ fn main() {
         assert!(status.success(), "cannot build the programs for {target}");
         target_folder.join(target).join("guest")
     };
-    let linux = build(LINUX, &["--package", "deskgate-helper"]);
+    let linux = build(LINUX, STATIC, &["--package", "deskgate-helper"]);
     println!("cargo::rustc-env=DESKGATE_HELPER={}", linux.join("deskgate-helper").display());
+    let module = build(LINUX, "", &["--package", "deskgate-gtk-module"]).join("libdeskgate_gtk_module.so");
+    println!("cargo::rustc-env=DESKGATE_GTK_MODULE={}", module.display());
 
     let arguments =
         ["--package", "deskgate-windows", "--features", "programs", "-Zbuild-std=std,panic_abort"];
-    let windows = has_windows_tools().then(|| build(WINDOWS, &arguments));
+    let windows = has_windows_tools().then(|| build(WINDOWS, STATIC, &arguments));
     if windows.is_none() {
         println!(
             "cargo::warning=building without the Windows helper; `make build` installs MinGW and rust-src for it"

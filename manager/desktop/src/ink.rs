@@ -119,6 +119,32 @@ fn ink_of(shades: &GrayImage) -> (GrayImage, u8) {
     (GrayImage::from_fn(shades.width(), shades.height(), |x, y| Luma([scale(shades[(x, y)].0[0])])), contrast)
 }
 
+/// Blanks a dashed or dotted frame. No text has so many dashes in a row with nothing just above or below them.
+fn erase_focus_outline(ink: &mut GrayImage) {
+    const MAX_GAP: u32 = 2;
+    const MIN_DASHES: usize = 5;
+    let (width, height) = ink.dimensions();
+    let source = ink.clone();
+    let is_set = |x, y| source.get_pixel_checked(x, y).is_some_and(|shade| shade.0[0] >= INK / 2);
+    for y in 0..height {
+        for line in runs(0..width, MAX_GAP, |x| is_set(x, y)) {
+            let dashes = runs(line.clone(), 0, |x| is_set(x, y)).len();
+            let touching =
+                line.clone().filter(|x| is_set(*x, y.wrapping_sub(1)) || is_set(*x, y + 1)).count();
+            if dashes < MIN_DASHES || dashes * 5 < line.len() || touching * 5 > line.len() {
+                continue;
+            }
+            line.clone().for_each(|x| ink[(x, y)] = Luma([0]));
+            // The sides stand at its ends, or just beyond a round corner.
+            let sides =
+                (line.start.saturating_sub(3)..=line.start).chain(line.end - 1..width.min(line.end + 3));
+            for x in sides.filter(|x| runs(0..height, 0, |y| is_set(*x, y)).len() >= MIN_DASHES - 1) {
+                (0..height).for_each(|y| ink[(x, y)] = Luma([0]));
+            }
+        }
+    }
+}
+
 /// Blanks a thin upright line that is taller than all else.
 fn erase_caret(ink: &mut GrayImage) {
     let (width, height) = ink.dimensions();
@@ -136,6 +162,7 @@ fn lines_in(shades: &GrayImage, cell: Rect) -> Vec<Piece> {
     if contrast < 2 * MIN_CONTRAST {
         return Vec::new();
     }
+    erase_focus_outline(&mut ink);
     erase_caret(&mut ink);
     let has_ink = |columns: Range<u32>, rows: Range<u32>| {
         rows.into_iter().any(|y| columns.clone().any(|x| ink[(x, y)].0[0] >= INK / 2))

@@ -80,6 +80,14 @@ async fn a_field_is_read_without_its_border_its_arrow_and_its_highlight() {
     assert!(look_alike(&selected, &plain) && !look_alike(&plain, &date(450)));
 }
 
+#[tokio::test]
+async fn the_outline_of_the_focused_row_is_no_text() {
+    let product = pieces(&screen("focused-row"), Rect { x: 217, y: 461, width: 837, height: 19 });
+    assert_eq!(Reader::default().text(&product).await.unwrap(), "Hex bolt M8x40");
+    let quantity = pieces(&screen("focused-row"), Rect { x: 1058, y: 461, width: 115, height: 19 });
+    assert_eq!(Reader::default().text(&quantity).await.unwrap().replace(' ', ""), "96u");
+}
+
 #[test]
 fn a_covered_part_is_read_from_an_earlier_screen_only_if_its_cover_came_later() {
     let (bare, covered) = (screen("bill"), screen("post"));

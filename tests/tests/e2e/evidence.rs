@@ -285,7 +285,7 @@ async fn check_boxes_choices_and_removed_rows_are_in_the_diff() {
     desktop.click("button", "Remove selected record", 1).await;
     let changed = changes(&review().await);
     assert!(
-        changed.contains(&"Product: Flat washer M8 → (removed) Flat washer M8".to_owned()),
+        changed.contains(&"Product: Flat washer M8 → (greyed out) Flat washer M8".to_owned()),
         "{changed:?}"
     );
 }

@@ -120,7 +120,9 @@ async fn a_cell_that_tryton_reports_stale_is_shown_from_its_picture_and_gets_no_
     assert!(
         std::process::Command::new("cp").args(["-r", stock]).arg(folder.path()).status().unwrap().success()
     );
-    std::fs::remove_dir_all(folder.path().join("files/usr")).unwrap();
+    // Without our GTK module, an edited row keeps its old text.
+    let application = "#!/bin/sh\nexec env -u GTK3_MODULES tryton\n";
+    std::fs::write(folder.path().join("files/etc/deskgate/application"), application).unwrap();
     let built =
         deskgate(&["image", "build", "test-plain-tryton", "--from"]).arg(folder.path()).output().unwrap();
     assert!(built.status.success(), "{built:?}");

@@ -16,6 +16,7 @@ const MAX_COLUMNS: i32 = 200;
 const MAX_REMEMBERED_CELLS: usize = 1000;
 /// No screen shows more rows or columns.
 const MAX_IN_VIEW: i32 = 150;
+const GREYED_OUT: &str = "greyed out";
 
 // The cells of each spreadsheet that have held something or had the focus. An edit may have scrolled out of view.
 thread_local!(static REMEMBERED: Memo<BTreeSet<(i32, i32)>> = Memo::new());
@@ -120,6 +121,19 @@ impl<'a> Grid<'a> {
         try_join_all(columns.iter().map(read)).await
     }
 
+    /// Some applications show that a row is to be removed only by greying it out. Our GTK module tells.
+    async fn marked_row(&self, row: i32, columns: &[Column]) -> Result<Vec<Value>> {
+        let mut values = self.row(row, columns).await?;
+        if self.node.toolkit == Toolkit::Other
+            && let Some(first) = values.iter().position(|value| !value.text.is_empty())
+            && let Some(cell) = self.node.cell(row, columns[first].index).await?
+            && cell.description().await.is_ok_and(|description| description == GREYED_OUT)
+        {
+            values[first].text.insert_str(0, &format!("({GREYED_OUT}) "));
+        }
+        Ok(values)
+    }
+
     pub async fn showing_controls(&self) -> Result<Vec<Control>> {
         let control =
             |role: &str, name, value, bounds| Control { role: role.to_owned(), name, value, bounds };
@@ -148,7 +162,7 @@ impl<'a> Grid<'a> {
         let columns = self.headers().await?;
         let further = if self.rows > MAX_ROWS { self.in_view().await?.0 } else { 0..0 };
         let wanted = (0..self.rows.min(MAX_ROWS)).chain(further.filter(|row| *row >= MAX_ROWS));
-        let rows = try_join_all(wanted.map(|row| self.row(row, &columns))).await?;
+        let rows = try_join_all(wanted.map(|row| self.marked_row(row, &columns))).await?;
         let unread_rows = self.rows.unsigned_abs() - rows.len() as u32;
         Ok(Table {
             section,

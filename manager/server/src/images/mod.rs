@@ -16,6 +16,7 @@ use crate::archive::Archive;
 use crate::home::Home;
 
 pub const LINUX_HELPER: &[u8] = include_bytes!(env!("DESKGATE_HELPER"));
+const GTK_MODULE: &[u8] = include_bytes!(env!("DESKGATE_GTK_MODULE"));
 /// These two are empty in a build without the tools for Windows.
 pub const WINDOWS_HELPER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/deskgate-helper.exe"));
 const RECEIPTS_PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/receipts.exe"));
@@ -83,6 +84,7 @@ pub async fn build(
 fn write_helpers(kind: HelperKind, folder: &Path) -> Result<()> {
     if kind != HelperKind::Absent {
         std::fs::write(folder.join("helper"), LINUX_HELPER)?;
+        std::fs::write(folder.join("gtk-module.so"), GTK_MODULE)?;
     }
     if kind == HelperKind::Windows {
         std::fs::write(folder.join("helper.exe"), windows_program(WINDOWS_HELPER)?)?;

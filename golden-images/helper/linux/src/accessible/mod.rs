@@ -238,6 +238,10 @@ impl Node {
         self.property("Accessible", "Name").await
     }
 
+    pub async fn description(&self) -> Result<String> {
+        self.property("Accessible", "Description").await
+    }
+
     /// The label that the application ties to it, or else its name.
     async fn caption(&self) -> Result<String> {
         let relations = self.call::<Vec<(u32, Vec<Reference>)>>("Accessible", "GetRelationSet", &());

@@ -81,6 +81,20 @@ def test_python_client_acts_is_held_and_waits(demo, workbench, way, mode):
     asyncio.run(main())
 
 
+def test_a_models_loose_spellings_reach_the_guest_as_they_were_meant(demo, workbench):
+    async def main():
+        async with connect(demo, "http", "auto", workbench.agent_token) as client:
+            await call(client, "click", x=300.0, y=200.4, button=None, modifiers=None)
+            await call(client, "type_text", text="echo [1]xy")
+            await call(client, "press_key", True, keys="BackSpace NoSuchKey")
+            await call(client, "press_key", keys="BackSpace BackSpace space")
+            actions = [{"type": "type", "text": ">outbox/a"}, {"type": "key", "keys": "End Return"}]
+            await call(client, "act", actions=json.dumps(actions))
+
+    asyncio.run(main())
+    assert workbench.get_file("a") == b"[1]\n"
+
+
 def test_typescript_client_acts(demo, workbench):
     for way, mode in WAYS:
         command = ["node", Path(__file__).with_name("mcp_client.js"), DESKGATE, way, mode]

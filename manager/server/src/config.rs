@@ -3,9 +3,9 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use deskgate_api::Role;
-use deskgate_gate::profile::{Bounded, MAX_PROFILE_BYTES, Parsed, Secret, decode_text};
+use deskgate_gate::profile::{Bounded, MAX_PROFILE_BYTES, Parsed, Secret, decode_text, parse_toml};
 use reqwest::Url;
 use serde::Deserialize;
 
@@ -99,13 +99,7 @@ impl Config {
     }
 
     fn read(path: &Path) -> Result<Self> {
-        let text = decode_text(&crate::profiles::read_start(path, MAX_PROFILE_BYTES)?)
-            .map_err(|mistake| anyhow!("{mistake}"))?;
-        // The usual message would quote the line, which may hold a password.
-        let config: Self = toml::from_str(&text).map_err(|error| {
-            let line = text[..error.span().unwrap_or_default().start].matches('\n').count() + 1;
-            anyhow!("line {line}: {}", error.message())
-        })?;
+        let config: Self = parse_toml(&decode_text(&crate::profiles::read_start(path, MAX_PROFILE_BYTES)?)?)?;
         let issuer = config.oidc.iter().map(|oidc| &oidc.issuer.0);
         let urls = issuer
             .chain(config.cluster.iter().map(|cluster| &cluster.url.0))

@@ -151,7 +151,7 @@ fn layout<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Layout, D
 
 impl Manifest {
     pub(crate) fn parse(text: &str) -> Result<Self> {
-        let mut manifest: Self = toml::from_str(text)?;
+        let mut manifest: Self = deskgate_gate::profile::parse_toml(text)?;
         manifest.packages.iter_mut().for_each(|name| *name = name.trim().to_lowercase());
         let Self { screen: Size { width, height }, machine, ready, .. } = &manifest;
         ensure!((256..=65536).contains(&manifest.memory_mib), "memory_mib must be from 256 to 65536");

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use deskgate_api::Verdict;
 
-use super::text::{Mistake, decode_text, line_at};
+use super::text::{Mistake, decode_text, line_at, parse_toml};
 use super::{
     Accounts, Credential, Egress, FollowUp, KnownScreen, OutcomeRule, Pattern, Place, Profile, Protocol, Put,
     RequestPattern, Reviewers, ScreenRule, ScreenRules, SetupStep, WireRule,
@@ -17,15 +17,7 @@ impl Profile {
         let source = decode_text(bytes).map_err(|mistake| vec![mistake])?;
         let mistake =
             |span: Range<usize>, message| Mistake { line: line_at(source.as_bytes(), span.start), message };
-        let mut profile: Self = toml::from_str(&source).map_err(|error| {
-            let mut found = mistake(error.span().unwrap_or_default(), error.message().to_owned());
-            if source.lines().nth(found.line - 1).is_some_and(|line| line.contains('\u{a0}')) {
-                found
-                    .message
-                    .push_str("; the line holds a no-break space, which TOML does not take for a space");
-            }
-            vec![found]
-        })?;
+        let mut profile: Self = parse_toml(&source).map_err(|mistake| vec![mistake])?;
 
         let mut mistakes = Vec::new();
         let mut report = |span: Range<usize>, found: Vec<String>| {

@@ -24,7 +24,7 @@ pub use screen_rule::*;
 pub use screens::*;
 pub use secrets::*;
 use serde::Deserialize;
-pub use text::{MAX_PROFILE_BYTES, Mistake, decode_text};
+pub use text::{MAX_PROFILE_BYTES, Mistake, decode_text, parse_toml};
 use toml::Spanned;
 pub use values::{AnyOf, Bounded, Parsed, Pattern};
 pub use wire_rules::*;

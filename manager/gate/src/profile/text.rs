@@ -18,6 +18,8 @@ impl fmt::Display for Mistake {
     }
 }
 
+impl std::error::Error for Mistake {}
+
 pub(super) fn line_at(bytes: &[u8], offset: usize) -> usize {
     bytes.iter().take(offset).filter(|byte| **byte == b'\n').count() + 1
 }
@@ -33,4 +35,34 @@ pub fn decode_text(bytes: &[u8]) -> Result<String, Mistake> {
         return Err(Mistake { line, message: "this is not UTF-8 text; save the file as UTF-8".into() });
     }
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// The mistake does not quote its line, which may hold a password. It names what pasting leaves behind.
+pub fn parse_toml<T: serde::de::DeserializeOwned>(text: &str) -> Result<T, Mistake> {
+    toml::from_str(text).map_err(|error| {
+        let line = line_at(text.as_bytes(), error.span().unwrap_or_default().start);
+        let hint = match text.lines().nth(line - 1).unwrap_or_default() {
+            line if line.starts_with("```") => "; the line is a Markdown code fence, so delete it",
+            line if line.contains('\u{a0}') => {
+                "; the line holds a no-break space, which TOML does not take for a space"
+            }
+            _ => "",
+        };
+        Mistake { line, message: format!("{}{hint}", error.message()) }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_pasting_leaves_behind_is_named() {
+        for (text, line, cause) in
+            [("```toml\na = 1\n```", 1, "code fence"), ("a = 1\nb\u{a0}= 2", 2, "no-break space")]
+        {
+            let mistake = parse_toml::<toml::Table>(text).unwrap_err();
+            assert!(mistake.line == line && mistake.message.contains(cause), "{mistake}");
+        }
+    }
 }

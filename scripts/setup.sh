@@ -5,7 +5,7 @@ export PATH="$PATH:/usr/sbin:/sbin:$HOME/.cargo/bin"
 cd "$(dirname "$0")/.."
 
 packages=(
-    build-essential pkg-config ca-certificates curl libssl-dev libvirt-dev
+    build-essential pkg-config ca-certificates curl libssl-dev libvirt-dev libclang-dev
     libvirt-daemon libvirt-daemon-driver-qemu qemu-system-x86 qemu-utils
     mmdebstrap debian-archive-keyring gpg uidmap e2fsprogs tesseract-ocr poppler-utils tzdata ffmpeg gcc-mingw-w64-x86-64-win32
     libgl1 libegl1 libgl1-mesa-dri libxkbcommon-x11-0 libxcursor1 libxi6 libx11-xcb1
@@ -16,6 +16,7 @@ case ${1:-} in
     host) packages+=(openssh-client git) ;;
     full)
         packages+=(ovmf swtpm swtpm-tools xorriso fdisk mtools syslinux syslinux-common apache2-bin)
+        packages+=(libpostgresql-jdbc-java odbc-postgresql python3-pyodbc python3-psycopg)
         command -v javac >/dev/null || packages+=(default-jdk-headless)
         command -v chromium chromium-browser google-chrome >/dev/null || packages+=(chromium)
         ;;
@@ -25,7 +26,7 @@ case ${1:-} in
         ;;
     *) echo "usage: $0 demo|gnucash|bench|test|full|host" >&2 && exit 2 ;;
 esac
-case $1 in gnucash | test) compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || packages+=(postgresql) ;; esac
+case $1 in gnucash | bench | test) compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || packages+=(postgresql) ;; esac
 
 as_root() {
     if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi

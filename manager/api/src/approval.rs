@@ -196,6 +196,12 @@ pub struct Evidence {
     pub changed_regions: Vec<Rect>,
     /// The request itself, when the wire gate held it.
     pub request: Option<WireRequest>,
+    /// The database's number for the transaction that an approval commits. Its rows are the `fields`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub transaction: Option<String>,
+    /// What tells that database's server from any other.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub database: Option<String>,
     /// Earlier writes to the record, and this session's writes that no reviewer has seen.
     pub writes: Vec<Write>,
     pub warnings: Vec<String>,

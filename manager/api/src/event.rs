@@ -142,6 +142,23 @@ pub enum EventKind {
         bytes: u64,
         blake3: String,
     },
+    /// A statement that the database ran for the guest, with its parameters.
+    Sql {
+        statement: String,
+        /// How many it gave back.
+        rows: u64,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        error: Option<String>,
+    },
+    /// The database gate refused a statement, or rolled back what the guest wanted to commit.
+    SqlDenied {
+        reason: String,
+    },
+    /// Rules allow all of these rows, so they are about to be committed without an approval.
+    RowsAllowed {
+        rule: String,
+        fields: Vec<crate::FieldChange>,
+    },
     /// Exactly this frame was handed out.
     Screenshot {
         actor: String,
@@ -255,6 +272,7 @@ impl EventKind {
         match self {
             Self::Verdict { verdict, .. } | Self::Request { verdict, .. } => *verdict == Verdict::Allow,
             Self::ActionResult(result) => result.error.is_none(),
+            Self::Sql { error, .. } => error.is_none(),
             Self::EgressDenied { noise, .. } => *noise,
             Self::EgressAllowed { .. } | Self::EgressClosed { .. } | Self::Screenshot { .. } => true,
             Self::SecretPut { .. } | Self::CredentialKept { .. } | Self::FilesWritten { .. } => true,
@@ -298,6 +316,13 @@ impl EventKind {
             Self::WebsocketMessage { path, from_guest, text, bytes, .. } => {
                 let content = text.as_ref().map_or(format!("{bytes} bytes"), |text| format!("{text:.200}"));
                 format!("WebSocket message {} {path}: {content}", if *from_guest { "to" } else { "from" })
+            }
+            Self::Sql { statement, rows, error: None } => format!("SQL, {rows} rows: {statement:.200}"),
+            Self::Sql { statement, error, .. } => format!("SQL {statement:.200} failed{}", because(error)),
+            Self::SqlDenied { reason } => format!("Database gate: deny ({reason})"),
+            Self::RowsAllowed { rule, fields } => {
+                let changed = fields.iter().filter(|field| field.is_changed()).count();
+                format!("Database gate: allow {changed} changed values ({rule})")
             }
             Self::Screenshot { actor, frame, .. } => format!("{actor} was given frame {frame}"),
             Self::ApprovalRequested { evidence, .. } => format!("Held: {}", evidence.summary),

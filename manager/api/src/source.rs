@@ -11,6 +11,8 @@ named_enum! {
         Pixels = "pixels",
         /// Read from a request in the gateway.
         Wire = "wire",
+        /// Read from the database, inside the transaction that waits.
+        Database = "database",
         /// Read from the manager's copy of a file.
         File = "file",
     }
@@ -22,6 +24,7 @@ impl Source {
             Self::Guest => "the guest's report",
             Self::Pixels => "OCR, not exact",
             Self::Wire => "the wire",
+            Self::Database => "the database",
             Self::File => "the file",
         }
     }

@@ -108,9 +108,15 @@ enum ProfileCommand {
     Check {
         #[arg(required = true)]
         files: Vec<PathBuf>,
-        /// Also connects to each port of the host, with TLS where the gateway speaks it
+        /// Also connects to each port of the host, with TLS where the gateway speaks it, and checks a database's role
         #[arg(long)]
         connect: bool,
+    },
+    /// Prints the SQL that lets the database gate read the changes to large tables
+    Triggers {
+        profile: PathBuf,
+        /// As TABLE or SCHEMA.TABLE [default: those in [[sql.tables]]]
+        tables: Vec<String>,
     },
     /// Prints a profile with rules drafted from the controls and requests in a recording
     Suggest { recording: PathBuf },
@@ -172,6 +178,9 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::Doctor(options) => doctor::run(&Home::locate()?, options).await,
         Command::Image(command) => images::command::run(command).await,
         Command::Profile(ProfileCommand::Check { files, connect }) => profile::check(&files, connect).await,
+        Command::Profile(ProfileCommand::Triggers { profile, tables }) => {
+            profile::print_triggers(&profile, tables)
+        }
         Command::Profile(ProfileCommand::Suggest { recording }) => audit::rules::suggest(&recording),
         Command::Profile(ProfileCommand::Test { profile, recording, json }) => {
             audit::rules::test(&profile, &recording, json)

@@ -1,9 +1,11 @@
-//! `deskgate profile check` and `deskgate egress list`.
+//! `deskgate profile check`, `deskgate profile triggers` and `deskgate egress list`.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use deskgate_server::profiles::{Profiles, load, today, try_host};
+use deskgate_server::host_access::try_host;
+use deskgate_server::profiles::{Profiles, load, today};
 
 use crate::output::write_out;
 
@@ -12,22 +14,28 @@ pub async fn check(files: &[PathBuf], connects: bool) -> Result<()> {
     for path in files {
         let checked = async {
             let profile = load(path)?;
-            if connects {
-                try_host(&profile).await.with_context(|| path.display().to_string())?;
-            }
-            anyhow::Ok(profile)
+            let warnings = match connects {
+                true => try_host(&profile).await.with_context(|| path.display().to_string())?,
+                false => {
+                    Vec::from_iter(profile.sql().map(|_| "only --connect checks the database's role".into()))
+                }
+            };
+            anyhow::Ok((profile, warnings))
         };
         match checked.await {
-            Ok(profile) => {
+            Ok((profile, warnings)) => {
                 let screen = profile.screen.as_ref().map_or(0, |screen| screen.all_rules().count());
                 let wire = profile.wire.as_ref().map_or(0, |wire| wire.rules.len());
                 let host = profile.egress().map_or("no host", |egress| &egress.host);
+                let sql =
+                    profile.sql().map(|sql| format!(", {} SQL rules", sql.rules.len())).unwrap_or_default();
                 println!(
-                    "{}: good: image {}, {host}, {screen} screen rules, {wire} wire rules",
+                    "{}: good: image {}, {host}, {screen} screen rules, {wire} wire rules{sql}",
                     path.display(),
                     profile.image
                 );
-                if let Some(warning) = profile.egress().and_then(|egress| egress.review_warning(today())) {
+                let review = profile.egress().and_then(|egress| egress.review_warning(today()));
+                for warning in review.into_iter().chain(warnings) {
                     println!("{}: warning: {}", path.display(), deskgate_api::visible(&warning));
                 }
             }
@@ -39,6 +47,22 @@ pub async fn check(files: &[PathBuf], connects: bool) -> Result<()> {
     }
     ensure!(wrong == 0, "mistakes in {wrong} of {} profiles", files.len());
     Ok(())
+}
+
+/// Without `tables`, those that the profile labels.
+pub fn print_triggers(path: &Path, tables: Vec<String>) -> Result<()> {
+    let profile = load(path)?;
+    let sql = profile.sql().context("the profile has no [sql]")?;
+    let leased: Vec<_> = profile.pool().iter().map(|account| profile.for_account(account)).collect();
+    let profiles = if leased.is_empty() { std::slice::from_ref(&profile) } else { &leased };
+    let roles: BTreeSet<_> =
+        profiles.iter().filter_map(|profile| Some(&profile.sql()?.user.as_ref()?.0)).collect();
+    ensure!(!roles.is_empty(), "give [sql] the `user` whose changes are to be captured");
+    let labelled = sql.tables.iter().map(|labels| labels.get_ref().name.0.clone());
+    let tables = if tables.is_empty() { labelled.collect() } else { tables };
+    ensure!(!tables.is_empty(), "name the tables");
+    let scripts = roles.iter().map(|role| deskgate_server::host_access::capture_triggers(role, &tables));
+    write_out(scripts.collect::<String>().as_bytes())
 }
 
 /// The inventory: every way out that any profile opens.

@@ -18,7 +18,7 @@ fn has_value(field: &FieldChange, wanted: &ExpectedValue, locale: Locale) -> boo
         return false;
     }
     let shown = field.after.as_deref().unwrap_or_default();
-    let own = if field.source == Source::Wire { Locale::PLAIN } else { locale };
+    let own = if matches!(field.source, Source::Wire | Source::Database) { Locale::PLAIN } else { locale };
     match wanted {
         ExpectedValue::Number(number) => {
             own.number(shown).is_some_and(|shown| number.as_f64() == Some(shown))

@@ -1,5 +1,5 @@
-//! deskgate's policy, as plain code without I/O: profiles, the screen gate, the wire gate, passes, the
-//! secret broker, field diffs and the life of an approval.
+//! deskgate's policy, as plain code without I/O: profiles, the screen gate, the wire gate, the database gate,
+//! passes, the secret broker, field diffs and the life of an approval.
 
 pub mod agreement;
 pub mod approval;
@@ -21,6 +21,7 @@ pub mod read_back;
 pub mod records;
 pub mod rehearsal;
 pub mod screen;
+pub mod sql;
 pub mod stored;
 pub mod suggest;
 pub mod typing;

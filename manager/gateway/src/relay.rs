@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use crate::stream::Stream;
 use crate::traffic::BYTES_PATIENCE;
 use crate::upstream::Upstream;
-use crate::{Report, http, tls};
+use crate::{Report, http, postgres, tls};
 
 /// `broken` is cancelled, before the pipe closes, if the guest should get a reset and not an orderly end.
 pub async fn serve(
@@ -25,7 +25,7 @@ pub async fn serve(
 ) {
     let Upstream { route, port, reports, .. } = upstream.clone();
     let (destination, address) =
-        (format!("{}:{}", route.egress.host, port.port), route.address_of(port).to_string());
+        (format!("{}:{}", route.host.egress.host, port.port), route.host.address_of(port).to_string());
     let event = EventKind::EgressAllowed {
         protocol: port.protocol.to_string(),
         destination: destination.clone(),
@@ -47,9 +47,9 @@ pub async fn serve(
     let carry = async move {
         match port.protocol {
             Protocol::Http => http::serve(guest, upstream).await,
-            Protocol::Https => {
-                let tls = route.tls.as_ref().context("no certificate for the host")?;
-                http::serve(tls.accept(guest).await?, upstream).await
+            Protocol::Https => http::serve(route.host.accept_tls(guest).await?, upstream).await,
+            Protocol::Postgres => {
+                postgres::serve::serve(Box::new(guest), upstream, route.database().context("no rules")?).await
             }
             Protocol::Tls | Protocol::Tcp => {
                 pass_bytes(&mut guest, upstream).await.inspect_err(|_| broken.cancel())

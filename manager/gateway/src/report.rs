@@ -6,6 +6,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use deskgate_api::EventKind;
 use deskgate_gate::read_back::ReadBack;
+use deskgate_gate::sql::News;
 use deskgate_gate::wire::Decoded;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -27,6 +28,7 @@ pub enum Report {
         recorded: oneshot::Sender<()>,
     },
     Request(Box<Inspection>),
+    Database(News),
     /// The guest wants to send more than it may. None of that is passed on.
     SentTooMuch,
     /// Comes once for each ticket, before the guest sees the answer.

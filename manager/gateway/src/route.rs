@@ -1,139 +1,83 @@
-//! The one host, pinned to one address for a session. This is the only place that opens a socket.
+//! A session's way to its one host, with the rules and the secrets that apply on it.
 
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::sync::Mutex;
-use std::time::Duration;
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use deskgate_gate::broker::Broker;
-use deskgate_gate::profile::{Egress, Port, Protocol, WireRules};
-use tokio::net::TcpStream;
+use deskgate_gate::profile::{Port, Profile, WireRules};
 
-use crate::stream::Stream;
-use crate::tls::Tls;
-use crate::{Authority, Traffic};
-
-const CONNECT_LIMIT: Duration = Duration::from_secs(10);
-/// The metadata services of Alibaba, Oracle and Azure, which lie outside the link-local range.
-const METADATA: [[u8; 4]; 3] = [[100, 100, 100, 200], [192, 0, 0, 192], [168, 63, 129, 16]];
-/// The IPv6 metadata services of AWS, Google and Oracle.
-const METADATA_PREFIXES: [[u16; 2]; 3] = [[0xfd00, 0xec2], [0xfd20, 0xce], [0xfd00, 0xc1]];
+use crate::host::Host;
+use crate::postgres::inquiry;
+use crate::postgres::login::Observer;
+use crate::{Authority, Database, Traffic};
 
 pub struct Route {
-    pub(crate) egress: Egress,
-    pub(crate) tls: Option<Tls>,
+    pub(crate) host: Arc<Host>,
     pub(crate) wire_rules: Option<WireRules>,
     pub(crate) traffic: Traffic,
     pub(crate) broker: Mutex<Broker>,
-    address: IpAddr,
+    database: Option<Arc<Database>>,
 }
 
 impl Route {
+    /// `None` for a profile with no host.
     pub async fn pin(
-        egress: &Egress,
-        wire_rules: Option<&WireRules>,
+        profile: &Profile,
+        secrets: &BTreeMap<String, String>,
         authority: &Authority,
-        broker: Broker,
-    ) -> Result<Self> {
-        let address = match egress.address {
-            Some(address) => address.0,
-            None => {
-                let found =
-                    tokio::time::timeout(CONNECT_LIMIT, tokio::net::lookup_host((egress.host.as_str(), 0)))
-                        .await;
-                let found = found.ok().and_then(Result::ok).into_iter().flatten().map(|found| found.ip());
-                choose(&egress.host, &found.collect::<Vec<_>>())?
-            }
-        };
-        let needs_tls = egress.ports.iter().any(Port::gateway_speaks_tls);
-        Ok(Self {
-            tls: needs_tls.then(|| Tls::new(egress, authority)).transpose()?,
-            wire_rules: wire_rules.cloned(),
-            egress: egress.clone(),
+    ) -> Result<Option<Self>> {
+        let Some(egress) = profile.egress() else { return Ok(None) };
+        let database = profile.sql().map(|rules| {
+            Database::new(
+                rules.clone(),
+                rules.password.as_ref().and_then(|name| secrets.get(&name.0)).cloned(),
+            )
+            .into()
+        });
+        Ok(Some(Self {
+            host: Host::pin(egress, authority).await?.into(),
+            wire_rules: profile.wire.clone(),
             traffic: Traffic::default(),
-            broker: Mutex::new(broker),
-            address,
-        })
+            broker: Broker::new(profile.broker.clone(), secrets).into(),
+            database,
+        }))
     }
 
     pub fn traffic(&self) -> Traffic {
         self.traffic.clone()
     }
 
-    /// Whether the guest has to trust the installation's authority.
-    pub fn reads_tls(&self) -> bool {
-        self.egress.ports.iter().any(|port| port.protocol == Protocol::Https)
+    pub fn database(&self) -> Option<Arc<Database>> {
+        self.database.clone()
     }
 
-    pub(crate) fn address_of(&self, port: Port) -> SocketAddr {
-        (self.address, port.upstream_port.unwrap_or(port.port).get()).into()
+    /// Whether the guest has to trust the installation's authority.
+    pub fn reads_tls(&self) -> bool {
+        self.host.egress.ports.iter().any(|port| port.protocol.has_own_certificate())
     }
 
     /// Connects as a session would, and sends nothing.
     pub async fn try_port(&self, port: Port) -> Result<()> {
-        self.connect(port).await.map(drop)
+        self.host.connect(port).await.map(drop)
     }
 
-    pub(crate) async fn connect(&self, port: Port) -> Result<Box<dyn Stream>> {
-        let connect = async {
-            let stream = TcpStream::connect(self.address_of(port)).await?;
-            stream.set_nodelay(true)?;
-            anyhow::Ok(match self.tls.as_ref().filter(|_| port.gateway_speaks_tls()) {
-                Some(tls) => Box::new(tls.connect(&self.egress, stream).await?) as Box<dyn Stream>,
-                None => Box::new(stream),
-            })
-        };
-        tokio::time::timeout(CONNECT_LIMIT, connect)
-            .await
-            .context("the host does not answer")?
-            .context("cannot connect to the host")
+    fn observer(&self) -> Result<(Observer, &Database)> {
+        let database = self.database.as_deref().context("the profile has no [sql]")?;
+        let login = database.own_login().context("[sql] names no `user` and `database` to log in with")?;
+        Ok((Observer::new(self.host.clone(), login), database))
     }
-}
 
-/// The first of a name's addresses, unless any of them leads back here.
-fn choose(host: &str, addresses: &[IpAddr]) -> Result<IpAddr> {
-    for address in addresses {
-        ensure!(
-            !is_host_internal(*address),
-            "{host} resolves to {address}; if that is meant, give it as `address`"
-        );
+    /// Logs in, and says where the role is too strong or the profile does not fit the database.
+    pub async fn database_warnings(&self) -> Result<Vec<String>> {
+        let (observer, database) = self.observer()?;
+        inquiry::warnings(&observer, &database.rules).await
     }
-    addresses.first().copied().with_context(|| format!("cannot resolve {host}"))
-}
 
-/// Addresses that lead to the manager's own machine or to its cloud's metadata service.
-fn is_host_internal(address: IpAddr) -> bool {
-    match address.to_canonical() {
-        IpAddr::V4(v4) => {
-            v4.is_loopback() || v4.is_link_local() || v4.octets()[0] == 0 || METADATA.contains(&v4.octets())
-        }
-        IpAddr::V6(v6) => match v6.segments() {
-            // An IPv4 address inside: by NAT64, or in the old form, which covers :: and ::1 too.
-            [0x64, 0xff9b, 0, 0, 0, 0, ..] | [0, 0, 0, 0, 0, 0, ..] => {
-                is_host_internal(Ipv4Addr::from(v6.to_bits() as u32).into())
-            }
-            [first, second, ..] => v6.is_unicast_link_local() || METADATA_PREFIXES.contains(&[first, second]),
-        },
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::choose;
-
-    #[test]
-    fn a_name_may_not_lead_back_to_this_machine() {
-        let pin = |addresses: &str| {
-            choose("erp.test", &addresses.split(' ').map(|text| text.parse().unwrap()).collect::<Vec<_>>())
-        };
-        let internal = "127.0.0.1 127.9.9.9 0.0.0.0 169.254.169.254 100.100.100.200 168.63.129.16 :: ::1 \
-            ::ffff:127.0.0.1 64:ff9b::169.254.169.254 fe80::1 fd00:ec2::254";
-        for address in internal.split(' ') {
-            assert!(pin(address).is_err() && pin(&format!("198.51.100.7 {address}")).is_err(), "{address}");
-        }
-        // An ERP is usually in a private range.
-        for address in ["10.0.0.5", "192.168.1.9", "198.51.100.7", "2001:db8::7", "fd12::1"] {
-            assert_eq!(pin(&format!("{address} 203.0.113.1")).unwrap().to_string(), address);
-        }
+    /// Waits for as long as the database cannot say.
+    pub async fn was_committed(&self, server: &str, transaction: &str) -> Result<bool> {
+        let (observer, _) = self.observer()?;
+        observer.login.observe(&self.host).await?;
+        Ok(inquiry::outcome_of(&observer, server, transaction).await)
     }
 }

@@ -143,7 +143,7 @@ impl Stack {
 
     async fn receive(&mut self, frame: Bytes) -> Option<()> {
         let mut denial = None;
-        match packets::handling_of(&frame, self.route.as_ref().map(|route| &route.egress)) {
+        match packets::handling_of(&frame, self.route.as_ref().map(|route| &route.host.egress)) {
             // TCP sends it again after the freeze.
             Handling::Stack | Handling::Connect { .. } if *self.is_cut.borrow() => {}
             Handling::Stack => self.queues.from_guest.push_back(frame),
@@ -183,7 +183,7 @@ impl Stack {
                 protocol: "tcp",
                 destination: format!(
                     "{}:{}, past {MAX_CONNECTIONS} connections",
-                    route.egress.host, port.port
+                    route.host.egress.host, port.port
                 ),
             });
         }

@@ -29,7 +29,7 @@ pub struct Upstream {
 
 impl Upstream {
     pub async fn connect(&self) -> Result<Box<dyn Stream>> {
-        self.route.connect(self.port).await
+        self.route.host.connect(self.port).await
     }
 
     pub async fn record(&self, event: EventKind) -> Result<()> {
@@ -40,7 +40,7 @@ impl Upstream {
 
     /// Other sites may share the host's address, so only its own name may be asked for there.
     pub async fn admits_name(&self, name: &str) -> bool {
-        let admitted = name.eq_ignore_ascii_case(&self.route.egress.host);
+        let admitted = name.eq_ignore_ascii_case(&self.route.host.egress.host);
         if !admitted {
             self.report_denial(format!("{name:.255} on port {}", self.port.port)).await;
         }

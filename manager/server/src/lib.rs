@@ -13,6 +13,7 @@ pub mod catch_up;
 pub mod cluster;
 pub mod config;
 pub mod home;
+pub mod host_access;
 pub mod http;
 pub mod images;
 pub mod manager;

@@ -20,6 +20,7 @@ pub use crate::catalog::ImageUse;
 use crate::catalog::{Catalog, UnknownProfile};
 use crate::cluster::Cluster;
 use crate::home::{Home, host_name, new_id};
+use crate::host_access::keep_settling_commits;
 use crate::pool::{Pool, WarmClone};
 use crate::profiles::Profiles;
 use crate::services::Services;
@@ -118,6 +119,8 @@ impl Manager {
         manager
             .pool_task
             .spawn(async move { own.pool.keep_warm(&own.services, &own.catalog, &own.capacity).await });
+        let own = manager.clone();
+        tokio::spawn(async move { keep_settling_commits(&own.services, &own.catalog).await });
         tokio::spawn(manager.clone().run_cluster());
         tokio::spawn(manager.clone().keep_bucket_in_sync());
         Ok(manager)

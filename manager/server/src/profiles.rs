@@ -6,9 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use deskgate_gate::broker::Broker;
 use deskgate_gate::profile::{Anchor, MAX_PROFILE_BYTES, Profile, Secret};
-use deskgate_gateway::{Authority, Route};
 
 const MAX_PICTURE_BYTES: usize = 4 << 20;
 
@@ -60,18 +58,6 @@ pub fn load(path: &Path) -> Result<Profile> {
     }
     profile.folder = folder;
     Ok(profile)
-}
-
-/// Connects to each port of the profile's host as a session would, and sends nothing.
-pub async fn try_host(profile: &Profile) -> Result<()> {
-    let Some(egress) = profile.egress() else { return Ok(()) };
-    let authority = Authority::from_key_pem(&Authority::new_key_pem()?)?;
-    let route =
-        Route::pin(egress, None, &authority, Broker::new(Default::default(), &BTreeMap::new())).await?;
-    for port in &egress.ports {
-        route.try_port(*port).await.with_context(|| format!("{}:{}", egress.host, port.port))?;
-    }
-    Ok(())
 }
 
 pub fn load_folder(folder: &Path) -> Result<Profiles> {

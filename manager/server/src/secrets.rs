@@ -10,6 +10,8 @@ use deskgate_gate::profile::{Profile, Secret};
 use deskgate_vm::process::Group;
 use tokio::io::AsyncReadExt;
 
+use crate::profiles::read_start;
+
 const MAX_SECRET_BYTES: usize = 4096;
 /// This leaves room for UTF-16, with a byte-order mark and a line ending.
 const MAX_STORED_BYTES: usize = 2 * MAX_SECRET_BYTES + 6;
@@ -28,7 +30,7 @@ pub async fn read_all(profile: &Profile) -> Result<BTreeMap<String, String>> {
 
 pub async fn read(secret: &Secret, folder: &Path) -> Result<String> {
     let bytes = match secret {
-        Secret::File(path) => crate::profiles::read_start(path, MAX_STORED_BYTES)?,
+        Secret::File(path) => read_start(path, MAX_STORED_BYTES)?,
         Secret::Env(name) => std::env::var(name).ok().with_context(|| format!("{name} is not set"))?.into(),
         Secret::Command(words) => {
             let printed = tokio::time::timeout(COMMAND_LIMIT, run(words, folder)).await;

@@ -8,14 +8,16 @@ use std::collections::HashSet;
 
 use deskgate_api::{Approval, ApprovalState, Ask, Decision, EventKind, Outcome, Posting, PostingState};
 use deskgate_gate::approval::{Claim, Refusal, Tally};
+use deskgate_gate::sql::Order;
 use deskgate_gate::wire::RecordId;
 
 use crate::journal::{Entry, History, Query};
 use crate::requests::{self, BEING_POSTED, CLIENT_GONE};
-use crate::state::State;
+use crate::state::database::Uncommitted;
 use crate::state::erp::{Approved, Leave};
 use crate::state::inbox::{Held, Subject};
 use crate::state::postings::Sign;
+use crate::state::{Effect, State};
 use crate::{Error, evidence};
 
 pub enum Decided {
@@ -49,9 +51,20 @@ pub fn decide(state: &mut State, id: &str, reviewer: String, decision: Decision)
             let (ticket, records) = (request.ticket, held.records.clone());
             return Ok(Decided::SendRequest(evidence::writes_query(state, &records, Some(ticket))));
         }
+        (Tally::Agreed, Subject::Rows { .. }) => commit_rows(state, id),
         (Tally::Agreed, Subject::File(_) | Subject::Question(_)) => grant_request_of_agent(state, id),
     };
     settled.map(|approval| Decided::Settled(approval.into())).ok_or(Error::Withdrawn)
+}
+
+/// The approval gets its outcome when the database answers.
+fn commit_rows(state: &mut State, id: &str) -> Option<Approval> {
+    let (approval, claimed) = claim(state, id, None, true)?;
+    if claimed.is_some() {
+        state.uncommitted = Uncommitted::Committing { approval: id.to_owned() };
+        state.books.push(Effect::Database(Order::Commit));
+    }
+    Some(approval)
 }
 
 /// An approved file may be fetched from now on, and an approved hand-over goes to its reviewer.
@@ -91,7 +104,10 @@ pub fn claim(
         return Some((approval, None));
     };
     if awaits_posting {
-        let document = records.first().and_then(|record| state.erp.records.key(record)).map(str::to_owned);
+        let document = match &subject {
+            Subject::Rows { document, .. } => document.clone(),
+            _ => records.first().and_then(|record| state.erp.records.key(record)).map(str::to_owned),
+        };
         approval.posting = Some(Posting { document, ..Posting::new(PostingState::Awaited, None) });
     }
     if matches!(subject, Subject::Step(_)) {

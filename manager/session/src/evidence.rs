@@ -141,6 +141,10 @@ pub fn publish(state: &mut State, id: &str, history: History) {
         compare_with_reference(state, &mut evidence, 0);
         evidence.reviewers = request.judgement.reviewers(wire, &evidence.fields);
     }
+    if let Subject::Rows { reviewers, .. } = &held.subject {
+        compare_with_reference(state, &mut evidence, 0);
+        evidence.reviewers = reviewers.iter().map(|rule| rule.needed(&evidence.fields)).max().unwrap_or(1);
+    }
     if !matches!(held.subject, Subject::Question(_)) {
         add_history(state, &mut evidence, &history);
     }
@@ -180,9 +184,7 @@ fn add_stored_values(state: &State, evidence: &mut Evidence, records: &[RecordId
                 .push(format!("The ERP may hold other values than are shown: {}", redactor.text(&doubt)));
         }
         for mut field in stored.as_evidence().filter(|_| evidence.request.is_some()) {
-            for text in [&mut field.before, &mut field.after, &mut field.row].into_iter().flatten() {
-                *text = redactor.text(text);
-            }
+            state.secrets.redact_field(&mut field);
             evidence.fields.push(field);
         }
     }

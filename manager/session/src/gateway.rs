@@ -3,6 +3,7 @@
 use bytes::Bytes;
 use deskgate_api::EventKind;
 use deskgate_gate::read_back::ReadBack;
+use deskgate_gate::sql::{News, Order};
 use deskgate_gate::wire::Decoded;
 
 /// The gateway's number for something that waits in it. None is used twice in a session.
@@ -16,6 +17,8 @@ pub trait Gateway: Send {
     fn next(&mut self) -> impl Future<Output = Option<Traffic>> + Send;
 
     fn rule(&mut self, ticket: Ticket, ruling: Ruling);
+
+    fn order(&mut self, order: Order);
 
     fn has_client_gone(&self, ticket: Ticket) -> bool;
 
@@ -36,6 +39,7 @@ pub enum Traffic {
     /// The client of a held request has hung up.
     ClientGone(Ticket),
     SentTooMuch,
+    Database(News),
 }
 
 #[derive(Debug)]

@@ -22,6 +22,7 @@ mod jobs;
 pub mod journal;
 mod machine;
 mod requests;
+mod rows;
 mod shell;
 mod state;
 

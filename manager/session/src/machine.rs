@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use std::ops::ControlFlow::Break;
 
 use deskgate_api::{AlertCause, Approval, Session, SessionState, Size, Timestamp};
+use deskgate_gate::sql::News;
 
 use crate::decisions::{self, Decided};
 use crate::gateway::Traffic;
@@ -14,6 +15,7 @@ use crate::guest::Report;
 use crate::jobs::wait::{Interruption, On, Wait, Wake};
 use crate::jobs::{ApprovedStep, BatchJob, Job, Release, SetUp, TearDown};
 use crate::journal::{History, Query};
+use crate::state::database::Uncommitted;
 use crate::state::inbox::{Request, Sender, Subject};
 use crate::state::phase::{self, Phase};
 use crate::state::{Effect, GuestEffect, LeftDown, State};
@@ -44,6 +46,7 @@ impl Event {
         matches!(
             self,
             Self::Traffic(Traffic::Request(..) | Traffic::ReadBack(..) | Traffic::Answer(..))
+                | Self::Traffic(Traffic::Database(News::Sealed(_)))
                 | Self::Guest(Report::Observation(_) | Report::File(_))
                 | Self::History(_)
         )
@@ -249,7 +252,7 @@ impl Machine {
             Interruption::PersonWaits => {
                 state.driver().is_some() || !self.jobs_of_people.is_empty() || !self.awaiting_halt.is_empty()
             }
-            Interruption::WritesAnswered => !state.erp.has_unanswered_write(),
+            Interruption::WritesAnswered => !state.awaits_answer(),
         });
         let has_timed_out = deadline.is_some_and(|deadline| state.books.now >= deadline);
         is_interrupted.then_some(Wake::Interrupted).or(has_timed_out.then_some(Wake::TimedOut))
@@ -289,7 +292,11 @@ impl Machine {
             let is_check_due =
                 state.postings.next_check(state.phase.pass()).is_some_and(|time| time <= state.books.now);
             let observe = unobserved.map(|held| Job::Observe(held.approval.id.clone()));
-            observe.or(is_check_due.then_some(Job::LookForOutcome)).or_else(|| self.jobs_of_agent.pop_front())
+            let has_rows = state.uncommitted == Uncommitted::Due && !state.phase.is_frozen();
+            let due =
+                observe.or(is_check_due.then_some(Job::LookForOutcome)).or(has_rows.then_some(Job::HoldRows));
+            // Input waits for the database, since it could change what is being held or committed.
+            due.or_else(|| self.jobs_of_agent.pop_front_if(|_| !state.uncommitted.awaits_answer()))
         })
     }
 

@@ -12,7 +12,7 @@ use crate::state::erp::{Approved, Leave, Sent, free_writes, records_of, without_
 use crate::state::inbox::{Request, Subject};
 use crate::state::phase::Phase;
 use crate::state::postings::unknown;
-use crate::{Ending, evidence};
+use crate::{Ending, evidence, rows};
 
 pub const BEING_POSTED: &str = "an approved request for the same record is on its way";
 pub const CLIENT_GONE: &str = "the request's client has gone";
@@ -28,11 +28,16 @@ pub fn take_traffic(state: &mut State, traffic: Traffic) -> Option<(Query, Box<R
         Traffic::Request(ticket, decoded) => return judge(state, ticket, *decoded),
         Traffic::ReadBack(ticket, answer) => return take_read_back(state, ticket, answer),
         Traffic::Answer(ticket, answer, is_posted) => take_answer(state, ticket, answer, is_posted),
+        Traffic::Database(news) => rows::take_news(state, news),
         Traffic::Event(event) => note(state, event),
         Traffic::Intent(ticket, event) => {
             // The guest may have sent it just before a freeze.
-            let reaches_host =
-                matches!(event, EventKind::EgressAllowed { .. } | EventKind::GatewayRequest { .. });
+            let reaches_host = matches!(
+                event,
+                EventKind::EgressAllowed { .. }
+                    | EventKind::GatewayRequest { .. }
+                    | EventKind::RowsAllowed { .. }
+            );
             if state.phase.is_wire_cut() && reaches_host {
                 state.books.rule(ticket, Ruling::Refuse(FROZEN.into()));
                 return None;

@@ -132,6 +132,7 @@ impl<W: Gateway, J: Journal> Shell<W, J> {
                 }
                 Effect::Guest(effect) => self.for_guest.push(effect),
                 Effect::Rule(ticket, ruling) => self.gateway.rule(ticket, ruling),
+                Effect::Database(order) => self.gateway.order(order),
                 Effect::SetCut(is_cut) => self.gateway.set_cut(is_cut),
                 Effect::Reply(send) => send(),
             }

@@ -1,9 +1,11 @@
 //! Approvals. Every change is a compare-and-set on the state, so a step is claimed at most once.
 
-use deskgate_api::{Approval, ApprovalState, Outcome, PostingState, Session, SessionState, Timestamp};
+use deskgate_api::{
+    Approval, ApprovalState, Outcome, Posting, PostingState, Session, SessionState, Timestamp,
+};
 use futures_util::TryStreamExt;
 
-use crate::rows::{MAX_LISTED_MIB, parse_all};
+use crate::rows::{MAX_LISTED_MIB, amend_session, parse_all};
 use crate::{Error, Identity, MAX_LISTED, Result, Store, terms};
 
 impl Store {
@@ -108,6 +110,26 @@ impl Store {
         parse_all(query.bind(session).fetch_all(&self.pool).await?)
     }
 
+    /// Ended sessions, with their teams, of which nobody has said yet whether they posted.
+    pub async fn sessions_in_doubt(&self, since: Timestamp) -> Result<Vec<(String, Session)>> {
+        let find = r#"SELECT team, body FROM sessions WHERE created > $1 AND state = 'ended' AND resolution IS NULL
+                      AND body LIKE '%"state":"unknown"%'"#;
+        let rows: Vec<(String, String)> =
+            sqlx::query_as(find).bind(since.as_microsecond()).fetch_all(&self.pool).await?;
+        rows.into_iter().map(|(team, body)| Ok((team, serde_json::from_str(&body)?))).collect()
+    }
+
+    /// Stores the posting of an approval whose session has ended.
+    pub async fn settle_posting(&self, approval: &Approval) -> Result<()> {
+        self.update_approval(approval, ApprovalState::Approved).await?;
+        let mut transaction = self.pool.begin().await?;
+        amend_session(&mut transaction, &approval.session, |session| {
+            session.posting = approval.posting.clone()
+        })
+        .await?;
+        Ok(transaction.commit().await?)
+    }
+
     /// Closes the books on a session whose task is gone. Open approvals expire, and a step that was
     /// claimed but never reported gets an unknown outcome and an alert, and is never tried again.
     pub async fn abandon_session(&self, mut session: Session, reason: &str) -> Result<()> {
@@ -127,6 +149,11 @@ impl Store {
                     _ => approval.state = ApprovalState::Expired,
                 }
                 approval.reason = Some(reason.to_owned());
+            }
+            // The database has rolled back what waited in it.
+            if approval.state == ApprovalState::Expired && approval.evidence.transaction.is_some() {
+                let message = Some(format!("{reason}; nothing was saved"));
+                session.posting.get_or_insert(Posting::new(PostingState::Failed, message));
             }
             // The alert comes first: after a crash in between, this runs again.
             if approval.is_in_doubt() {

@@ -20,6 +20,8 @@ impl Profile {
                 texts.push(text);
             }
         }
+        texts
+            .extend(profile.sql.as_mut().and_then(|sql| sql.get_mut().user.as_mut()).map(|user| &mut user.0));
         let mut requests: Vec<_> =
             profile.broker.put.iter_mut().map(|put| &mut put.get_mut().request).collect();
         for credential in profile.broker.credentials.values_mut().map(toml::Spanned::get_mut) {

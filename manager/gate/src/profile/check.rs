@@ -8,7 +8,7 @@ use deskgate_api::Verdict;
 use super::text::{Mistake, decode_text, line_at, parse_toml};
 use super::{
     Accounts, Credential, Egress, FollowUp, KnownScreen, OutcomeRule, Pattern, Place, Profile, Protocol, Put,
-    RequestPattern, Reviewers, ScreenRule, ScreenRules, SetupStep, WireRule,
+    RequestPattern, Reviewers, RowVerdict, ScreenRule, ScreenRules, SetupStep, SqlRule, SqlRules, WireRule,
 };
 use crate::keys::Key;
 
@@ -73,6 +73,17 @@ impl Profile {
                 [repeated(&rule.get_ref().name), wire_rule_mistakes(rule.get_ref(), &profile)].concat(),
             );
         }
+        if let Some(sql) = &profile.sql {
+            report(sql.span(), sql_mistakes(sql.get_ref(), with_secrets));
+            for rule in &sql.get_ref().rules {
+                let SqlRule { name, verdict, reviewers, .. } = rule.get_ref();
+                let as_verdict = if *verdict == RowVerdict::Hold { Verdict::Hold } else { Verdict::Allow };
+                report(
+                    rule.span(),
+                    [repeated(name), reviewer_mistakes(reviewers.as_ref(), as_verdict)].concat(),
+                );
+            }
+        }
         if !mistakes.is_empty() {
             mistakes.sort_by_key(|mistake| mistake.line);
             return Err(mistakes);
@@ -88,6 +99,8 @@ fn messages<const N: usize>(checks: [(bool, &str); N]) -> Vec<String> {
 
 fn egress_mistakes(egress: &Egress, profile: &Profile) -> Vec<String> {
     let ports: HashSet<_> = egress.ports.iter().map(|port| port.port).collect();
+    let has_port =
+        |protocols: &[Protocol]| egress.ports.iter().any(|port| protocols.contains(&port.protocol));
     messages([
         (egress.ports.is_empty(), "no port is listed; leave out [egress] for a guest with no network"),
         (ports.len() < egress.ports.len(), "a port is listed twice"),
@@ -96,14 +109,46 @@ fn egress_mistakes(egress: &Egress, profile: &Profile) -> Vec<String> {
             "a `tls` port is encrypted by the guest already; leave out `upstream_tls`",
         ),
         (
-            profile.wire.is_some() && egress.ports.iter().any(|port| !port.protocol.is_readable()),
+            profile.wire.is_some() && has_port(&[Protocol::Tcp, Protocol::Tls]),
             "wire rules cannot see into a `tcp` or `tls` port; make every port `http` or `https`",
         ),
         (
-            profile.screen.is_none() && profile.wire.is_none() && !profile.ungated,
+            profile.sql.is_some() && has_port(&[Protocol::Tcp, Protocol::Tls]),
+            "[sql] cannot see into a `tcp` or `tls` port; make that port `postgres`",
+        ),
+        (
+            profile.sql.is_none() && has_port(&[Protocol::Postgres]),
+            "a `postgres` port needs rules; add the line `[sql]` at the end to hold every write",
+        ),
+        (
+            egress.ports.iter().filter(|port| port.protocol == Protocol::Postgres).count() > 1,
+            "only one port can be `postgres`",
+        ),
+        (
+            profile.screen.is_none()
+                && profile.wire.is_none()
+                && !profile.ungated
+                && egress.ports.iter().any(|port| port.protocol != Protocol::Postgres),
             "this profile reaches a host and has no gate, so nothing would ever be held. Add the line `[screen]` \
              at the end to hold whatever may commit or, if that is meant, `ungated = true` at the top",
         ),
+    ])
+}
+
+fn sql_mistakes(sql: &SqlRules, profile: &Profile) -> Vec<String> {
+    let mut ports = profile.egress().into_iter().flat_map(|egress| &egress.ports);
+    let tables: HashSet<_> = sql.tables.iter().map(|table| &table.get_ref().name.0).collect();
+    messages([
+        (!ports.any(|port| port.protocol == Protocol::Postgres), "[sql] needs a `postgres` port in [egress]"),
+        (
+            sql.password.as_ref().is_some_and(|name| !profile.secrets.contains_key(&name.0)),
+            "`password` is the name of a secret, and [secrets] has no such name",
+        ),
+        (
+            sql.password.is_some() && (sql.user.is_none() || sql.database.is_none()),
+            "with a `password`, give the `user` and the `database` that it is for",
+        ),
+        (tables.len() < sql.tables.len(), "[[sql.tables]] has a table twice"),
     ])
 }
 
@@ -168,7 +213,7 @@ fn brokering_mistakes(name: &str, request: &RequestPattern, at: &Place, profile:
         (!is_word(name), "a brokered name has only letters, digits, - and _"),
         (ports.is_empty(), "the broker needs an [egress] host with the request's `port`"),
         (
-            ports.iter().any(|port| !port.protocol.is_readable()),
+            ports.iter().any(|port| !port.protocol.is_http()),
             "the broker cannot see into a `tcp` or `tls` port; give the request an `http` or `https` `port`",
         ),
         (

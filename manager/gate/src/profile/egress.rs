@@ -128,11 +128,17 @@ named_enum! {
         Tls = "tls",
         Http = "http",
         Https = "https",
+        Postgres = "postgres",
     }
 }
 
 impl Protocol {
-    pub fn is_readable(self) -> bool {
+    /// Whether the gateway ends the guest's TLS.
+    pub fn has_own_certificate(self) -> bool {
+        matches!(self, Self::Https | Self::Postgres)
+    }
+
+    pub fn is_http(self) -> bool {
         matches!(self, Self::Http | Self::Https)
     }
 }

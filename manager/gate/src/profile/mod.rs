@@ -9,6 +9,7 @@ mod rule_parts;
 mod screen_rule;
 mod screens;
 mod secrets;
+mod sql_rules;
 mod text;
 mod values;
 mod wire_rules;
@@ -24,6 +25,7 @@ pub use screen_rule::*;
 pub use screens::*;
 pub use secrets::*;
 use serde::Deserialize;
+pub use sql_rules::*;
 pub use text::{MAX_PROFILE_BYTES, Mistake, decode_text, parse_toml};
 use toml::Spanned;
 pub use values::{AnyOf, Bounded, Parsed, Pattern};
@@ -55,11 +57,12 @@ pub struct Profile {
     #[serde(default)]
     pub admission: Admission,
     pub warm: Option<Warm>,
-    /// Says that the guest may reach its host with neither gate in the way.
+    /// Says that the guest may reach its host with no gate in the way.
     #[serde(default)]
     pub ungated: bool,
     pub screen: Option<ScreenRules>,
     pub wire: Option<WireRules>,
+    pub sql: Option<Spanned<SqlRules>>,
     #[serde(default)]
     pub evidence: EvidenceSettings,
     #[serde(default)]
@@ -90,6 +93,16 @@ impl Profile {
 
     pub fn egress(&self) -> Option<&Egress> {
         self.egress.as_ref().map(Spanned::get_ref)
+    }
+
+    pub fn sql(&self) -> Option<&SqlRules> {
+        self.sql.as_ref().map(Spanned::get_ref)
+    }
+
+    /// Whether the gateway puts this secret in, so that the guest needs only a placeholder.
+    pub fn brokers(&self, secret: &str) -> bool {
+        self.broker.puts(secret)
+            || self.sql().and_then(|sql| sql.password.as_ref()).is_some_and(|name| name.0 == secret)
     }
 }
 

@@ -55,7 +55,7 @@ impl HostConnection {
             .allow_obsolete_multiline_headers_in_responses(true)
             .allow_spaces_after_header_name_in_responses(true)
             .ignore_invalid_headers_in_responses(true)
-            .handshake(TokioIo::new(self.route.connect(self.port).await?))
+            .handshake(TokioIo::new(self.route.host.connect(self.port).await?))
             .await?;
         tokio::spawn(connection.with_upgrades());
         Ok(idle.insert(sender).send_request(request).await?)

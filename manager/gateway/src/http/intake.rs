@@ -32,7 +32,7 @@ async fn read_body(upstream: &Upstream, body: Incoming) -> Result<Vec<u8>, Refus
 
 /// Other sites may share the host's address, so each request must name this one.
 pub async fn check_head(upstream: &Upstream, head: &mut Parts) -> Result<(), Refusal> {
-    let own = &upstream.route.egress.host;
+    let own = &upstream.route.host.egress.host;
     if head.method == Method::CONNECT {
         upstream.report_denial("a tunnel".into()).await;
         return Err(Refusal(StatusCode::FORBIDDEN, "tunnels do not pass".into()));

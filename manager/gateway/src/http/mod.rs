@@ -125,7 +125,7 @@ impl Proxy {
             Ok(answer) => Ok(answer),
             Err(error) => {
                 let error = format!("{error:#}");
-                tracing::warn!("no answer from {}: {error}", upstream.route.egress.host);
+                tracing::warn!("no answer from {}: {error}", upstream.route.host.egress.host);
                 let _ = upstream
                     .reports
                     .send(Report::Event(EventKind::RequestFailed { request: headline, error: error.clone() }))

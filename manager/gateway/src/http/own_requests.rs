@@ -116,11 +116,16 @@ impl Route {
     }
 
     async fn send_logout(self: &Arc<Self>, logout: &LogoutRequest) -> Result<()> {
-        let port =
-            self.egress.ports.iter().find(|port| port.port.get() == logout.port).context("no such port")?;
+        let port = self
+            .host
+            .egress
+            .ports
+            .iter()
+            .find(|port| port.port.get() == logout.port)
+            .context("no such port")?;
         let name = HeaderMap::from_iter([(
             header::HOST,
-            format!("{}:{}", self.egress.host, logout.port).try_into()?,
+            format!("{}:{}", self.host.egress.host, logout.port).try_into()?,
         )]);
         let host = HostConnection::new(self.clone(), *port);
         let (status, body) = send(&host, &logout.method, &logout.path, name, &logout.message).await?;

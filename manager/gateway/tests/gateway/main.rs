@@ -5,6 +5,7 @@ mod exchanges;
 mod freezes;
 mod guest_network;
 mod logins;
+mod postgres;
 mod rig;
 mod servers;
 mod transcript;

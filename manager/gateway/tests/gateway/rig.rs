@@ -7,9 +7,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use deskgate_api::{EventKind, Verdict, WireRequest};
-use deskgate_gate::broker::Broker;
 use deskgate_gate::profile::Profile;
 use deskgate_gate::read_back::ReadBack;
+use deskgate_gate::sql::News;
 use deskgate_gate::wire;
 use deskgate_gateway::{Authority, Gateway, Inspection, Report, Route, Ruling, Watch};
 use tokio::runtime::Runtime;
@@ -30,6 +30,7 @@ pub struct Seen {
     /// What was reported for each held request: the status, the body, and what reading back showed.
     pub answers: Vec<(Option<u16>, String, Option<bool>)>,
     pub events: Vec<EventKind>,
+    pub news: Vec<News>,
     /// While it is set, a new connection finds that the session has just been frozen.
     pub freezes: bool,
 }
@@ -64,15 +65,18 @@ impl Rig {
 
     /// `more` goes on from the profile's `[egress]`.
     pub fn start(protocol: &str, host_port: u16, more: &str) -> Self {
+        Self::start_with(&format!("protocol = '{protocol}'"), host_port, more)
+    }
+
+    pub fn start_with(port_keys: &str, host_port: u16, more: &str) -> Self {
         let source = format!(
             "image = 'x'\nungated = true\nsecrets.key.env = 'KEY'\n[egress]\nhost = 'localhost'\naddress = '127.0.0.1'\n\
-             ports = [{{ port = 80, protocol = '{protocol}', upstream_port = {host_port} }}]\n{more}"
+             ports = [{{ port = 80, {port_keys}, upstream_port = {host_port} }}]\n{more}"
         );
         let (profile, runtime) = (Profile::parse(source.as_bytes()).unwrap(), Runtime::new().unwrap());
         let authority = Authority::from_key_pem(&Authority::new_key_pem().unwrap()).unwrap();
-        let broker = Broker::new(profile.broker.clone(), &[("key".into(), SECRET.into())].into());
-        let route = Route::pin(profile.egress().unwrap(), profile.wire.as_ref(), &authority, broker);
-        let route = Arc::new(runtime.block_on(route).unwrap());
+        let secrets = [("key".into(), SECRET.into())].into();
+        let route = Arc::new(runtime.block_on(Route::pin(&profile, &secrets, &authority)).unwrap().unwrap());
 
         let ((own, guests), inside) = (std::os::unix::net::UnixStream::pair().unwrap(), runtime.enter());
         own.set_nonblocking(true).unwrap();
@@ -103,6 +107,7 @@ impl Rig {
                             is_posted,
                         ));
                     }
+                    Report::Database(news) => seen.news.push(news),
                     Report::SentTooMuch => panic!("there is no limit"),
                 }
             }
@@ -146,6 +151,7 @@ impl Rig {
     }
 }
 
+#[track_caller]
 pub fn eventually(mut condition: impl FnMut() -> bool) {
     let deadline = Instant::now() + PATIENCE;
     while !condition() {

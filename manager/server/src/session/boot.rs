@@ -7,7 +7,6 @@ use anyhow::{Context, Result};
 use deskgate_api::{EventKind, LedgerFact, Role, Session, Timestamp};
 use deskgate_desktop::Recogniser;
 use deskgate_desktop::ocr::Reader;
-use deskgate_gate::broker::Broker;
 use deskgate_gate::profile::Profile;
 use deskgate_gateway::{Gateway, Route, Watch};
 use deskgate_recordings::SigningKey;
@@ -115,18 +114,7 @@ pub async fn boot(
     services.metrics.count("accelerator", template.accelerator.as_str());
     let (info, profile, image) = (&order.info, order.profile.clone(), &template.image);
     let (secrets, is_cut) = (crate::secrets::read_all(&profile).await?, watch::Sender::new(false));
-    let route = match profile.egress() {
-        Some(egress) => Some(Arc::new(
-            Route::pin(
-                egress,
-                profile.wire.as_ref(),
-                &services.authority,
-                Broker::new(profile.broker.clone(), &secrets),
-            )
-            .await?,
-        )),
-        None => None,
-    };
+    let route = Route::pin(&profile, &secrets, &services.authority).await?.map(Arc::new);
     let attach = async |machine: &Machine| {
         let wire = tokio::net::UnixStream::connect(&machine.sockets().network).await?;
         let max_sent_bytes = profile.limits.sent_mib.map(|limit| u64::from(limit.0) << 20);
@@ -180,7 +168,9 @@ pub async fn boot(
     };
     let journal =
         HostJournal::new(services.clone(), recorder.clone(), screen, info.clone(), &order.team, &profile);
-    let shell = Shell::new(terms, GatewayLink::new(reports, is_cut, view.has_held_request.clone()), journal);
+    let database = route.as_deref().and_then(Route::database);
+    let link = GatewayLink::new(reports, is_cut, view.has_held_request.clone(), database);
+    let shell = Shell::new(terms, link, journal);
     let reader = Arc::<Reader>::default();
     let observer =
         Observer::new(view.clone(), profile.clone(), services.archive.path(&info.id), reader.clone()).into();

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use deskgate_gateway::{Inspection, Report};
+use deskgate_gate::sql::{News, Order};
+use deskgate_gateway::{Database, Inspection, Report};
 use deskgate_session::gateway::{Gateway, Ruling, Ticket, Traffic};
 use futures_util::future::select_all;
 use tokio::sync::{mpsc, oneshot, watch};
@@ -13,6 +14,9 @@ pub struct GatewayLink {
     reports: mpsc::Receiver<Report>,
     is_cut: watch::Sender<bool>,
     has_held_request: Arc<AtomicBool>,
+    database: Option<Arc<Database>>,
+    /// The application's statements wait for a reviewer.
+    is_sealed: bool,
     last_ticket: Ticket,
     intents: HashMap<Ticket, oneshot::Sender<()>>,
     requests: HashMap<Ticket, Box<Inspection>>,
@@ -25,9 +29,20 @@ impl GatewayLink {
         reports: mpsc::Receiver<Report>,
         is_cut: watch::Sender<bool>,
         has_held_request: Arc<AtomicBool>,
+        database: Option<Arc<Database>>,
     ) -> Self {
         let (intents, requests, held) = Default::default();
-        Self { reports, is_cut, has_held_request, last_ticket: 0, intents, requests, held }
+        Self {
+            reports,
+            is_cut,
+            has_held_request,
+            database,
+            is_sealed: false,
+            last_ticket: 0,
+            intents,
+            requests,
+            held,
+        }
     }
 
     /// Whatever still waits is refused, and holds the report channel open no longer.
@@ -54,7 +69,16 @@ impl GatewayLink {
             }
             Report::Answer { ticket, answer, is_posted } => Traffic::Answer(ticket, answer, is_posted),
             Report::SentTooMuch => Traffic::SentTooMuch,
+            Report::Database(news) => {
+                self.is_sealed = matches!(news, News::Sealed(_));
+                self.tell_view();
+                Traffic::Database(news)
+            }
         }
+    }
+
+    fn tell_view(&self) {
+        self.has_held_request.store(self.is_sealed || !self.held.is_empty(), Relaxed);
     }
 }
 
@@ -100,7 +124,11 @@ impl Gateway for GatewayLink {
             (Ruling::Forward { .. }, _, Some(recorded)) => _ = recorded.send(()),
             _ => {}
         }
-        self.has_held_request.store(!self.held.is_empty(), Relaxed);
+        self.tell_view();
+    }
+
+    fn order(&mut self, order: Order) {
+        self.database.iter().for_each(|database| database.order(order));
     }
 
     fn has_client_gone(&self, ticket: Ticket) -> bool {

@@ -256,7 +256,7 @@ impl VmGuest {
                     secret.is_for(&window, &label),
                     "the focus is in another password field: {label:?} in {window:?}"
                 );
-                let is_brokered = self.profile.broker.puts(secret.name());
+                let is_brokered = self.profile.brokers(secret.name());
                 Action::type_text(&if is_brokered {
                     placeholder(secret.name())
                 } else {

@@ -13,6 +13,7 @@ use super::steps::{Steps, look_for_focus};
 use super::verdict::{interrupted_by, not_now, result};
 use super::wait::{Interruption, Progress, Wait, Wake};
 use crate::guest::{Report, Task};
+use crate::state::database::Uncommitted;
 use crate::state::inbox::{Origin, Sender};
 use crate::state::{Obstacle, State, seconds};
 use crate::{Acted, Batch, Error};
@@ -20,6 +21,8 @@ use crate::{Acted, Batch, Error};
 const MAX_IDEMPOTENCY_KEYS: usize = 10_000;
 /// Once the desktop is at rest, the ERP's answers are only a moment behind.
 pub const ANSWER_LIMIT: Duration = Duration::from_secs(1);
+/// Rows that take longer to read are held after the batch is answered.
+const SEALING_LIMIT: Duration = Duration::from_secs(20);
 
 type Answer = Progress<Result<Acted, Error>>;
 
@@ -40,6 +43,7 @@ enum Stage {
     Waiting,
     Running(Box<Steps>),
     Settling,
+    SealingRows,
     AwaitingAnswers,
     CheckingOutcomeAgain,
 }
@@ -114,10 +118,18 @@ impl BatchJob {
                     (Wake::Interrupted, Some(obstacle)) => interrupted_by(obstacle, true),
                     _ => ActionStatus::Done.into(),
                 };
-                if !self.remaining().is_empty() {
-                    self.note_result(state, result);
+                if result.status == ActionStatus::Done && self.acted.settling.is_some() {
+                    state.seal_if_due();
                 }
-                self.await_answers(state)
+                if result.status == ActionStatus::Done && state.uncommitted == Uncommitted::Sealing {
+                    return self.wait(Stage::SealingRows, Wait::answers(state, SEALING_LIMIT));
+                }
+                self.note_last_result(state, result)
+            }
+            Stage::SealingRows => {
+                let result =
+                    obstacle.map_or(ActionStatus::Done.into(), |obstacle| interrupted_by(obstacle, true));
+                self.note_last_result(state, result)
             }
             Stage::AwaitingAnswers => self.wait(Stage::CheckingOutcomeAgain, outcome::look(state, false)),
             Stage::CheckingOutcomeAgain => {
@@ -145,6 +157,9 @@ impl BatchJob {
             return Err(Error::NotTheDriver);
         } else if *by_person && !state.books.session.driven_by.contains(actor) {
             state.books.session.driven_by.push(actor.clone());
+        }
+        if !batch.actions.is_empty() {
+            state.memory.last_note = batch.remarks();
         }
         let presses = |action| {
             state.gate.plan(action, state.screen).iter().flatten().any(|step| *step.intent() != Intent::Inert)
@@ -256,6 +271,13 @@ impl BatchJob {
     fn note_result(&mut self, state: &mut State, result: ActionResult) {
         state.books.note(EventKind::ActionResult(result.clone()));
         self.acted.results.push(result);
+    }
+
+    fn note_last_result(&mut self, state: &mut State, result: ActionResult) -> Answer {
+        if !self.remaining().is_empty() {
+            self.note_result(state, result);
+        }
+        self.await_answers(state)
     }
 
     fn settle(&mut self, state: &State, interruption: Interruption) -> Answer {

@@ -37,6 +37,8 @@ pub enum Job {
     ApprovedStep(ApprovedStep, Reply<Approval>),
     LookForOutcome,
     CheckOutcome,
+    /// For rows that were written while no batch ran.
+    HoldRows,
     Release(Release),
     Ask(Question, Reply<Approval>),
     PutFile(String, Vec<u8>, Reply<FileInfo>),
@@ -112,6 +114,8 @@ impl Job {
                 *self = Self::CheckOutcome;
                 return Break(outcome::look(state, false));
             }
+            (Self::HoldRows, Wake::Now) => return Break(Wait::settle(state)),
+            (Self::HoldRows, _) => state.seal_if_due(),
             (Self::CheckOutcome, wake) => outcome::conclude(state, wake, false),
             (Self::Ask(question, reply), _) => ask(state, question, reply),
             (Self::PutFile(name, content, reply), _) => {

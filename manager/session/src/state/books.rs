@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use deskgate_api::{Alert, AlertCause, Approval, ApprovalState, EventKind, Session, SessionState, Timestamp};
+use deskgate_gate::sql::Order;
 
 use crate::gateway::{Ruling, Ticket};
 use crate::guest::Task;
@@ -15,6 +16,7 @@ pub enum Effect {
     LookUp(Query),
     Guest(GuestEffect),
     Rule(Ticket, Ruling),
+    Database(Order),
     SetCut(bool),
     Reply(Box<dyn FnOnce() + Send>),
 }

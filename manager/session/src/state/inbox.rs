@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use deskgate_api::{Action, Approval, ApprovalState, Evidence, Timestamp};
 use deskgate_gate::approval::{OpenApproval, Tally};
+use deskgate_gate::profile::Reviewers;
 use deskgate_gate::read_back::ReadBack;
 use deskgate_gate::screen::{Judgement, Step};
 use deskgate_gate::wire::{Decoded, RecordId, WireJudgement};
@@ -29,6 +30,12 @@ pub struct Held {
 pub enum Subject {
     Step(Box<HeldStep>),
     Request(Box<Request>),
+    /// A transaction that waits in the database.
+    Rows {
+        document: Option<String>,
+        /// Of the rules that hold its rows, those that can demand more reviewers.
+        reviewers: Vec<Reviewers>,
+    },
     /// The manager's copy of a file that would leave the guest.
     File(Vec<u8>),
     /// The agent is answered once its question is published.

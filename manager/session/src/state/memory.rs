@@ -15,6 +15,8 @@ pub struct Memory {
     pub hand_back_notice: Option<String>,
     /// A request that was held stops the running job's input, even if it has been decided since.
     pub held_during_job: Option<String>,
+    /// What the agent said with its last batch. Rows are held only after the batch that wrote them.
+    pub last_note: Option<String>,
     pub files_put: Inputs,
     pub why_pass_ended: Option<String>,
     /// How many times the gateway has refused the guest something.

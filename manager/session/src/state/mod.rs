@@ -1,6 +1,7 @@
 //! All that a session knows. Each part keeps its own data; [`State`] makes the changes that span them.
 
 pub mod books;
+pub mod database;
 pub mod erp;
 pub mod inbox;
 pub mod memory;
@@ -12,15 +13,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use deskgate_api::{
-    AlertCause, Approval, ApprovalState, Document, EventKind, Evidence, Expected, Posting, Session,
-    SessionState, Size, Takeover, Timestamp,
+    AlertCause, Approval, ApprovalState, Document, EventKind, Evidence, Expected, Posting, PostingState,
+    Session, SessionState, Size, Takeover, Timestamp,
 };
 use deskgate_gate::approval::OpenApproval;
 use deskgate_gate::profile::Profile;
 use deskgate_gate::screen::{Hardware, ScreenGate};
+use deskgate_gate::sql::Order;
 
 use self::books::Books;
 pub use self::books::{Effect, GuestEffect};
+use self::database::{NOTHING_SAVED, Uncommitted, rolled_back};
 use self::erp::{Erp, records_of};
 use self::inbox::{Held, Sender, Subject};
 use self::memory::{Memory, because};
@@ -75,6 +78,7 @@ pub struct State {
     pub gate: ScreenGate,
     pub secrets: Secrets,
     pub erp: Erp,
+    pub uncommitted: Uncommitted,
     pub postings: Postings,
     pub memory: Memory,
     left_down: LeftDown,
@@ -99,6 +103,7 @@ impl State {
             books: Books::new(session),
             secrets: Secrets::new(secrets),
             erp: Erp::default(),
+            uncommitted: Uncommitted::Nothing,
             postings: Postings::default(),
             memory: Memory::default(),
             left_down: LeftDown::Nothing,
@@ -189,6 +194,13 @@ impl State {
                 let why = format!("approval {} was {}{}", approval.id, approval.state, because(approval));
                 self.books.rule(request.ticket, Ruling::Refuse(why));
             }
+            // The application believes that they are saved, so it must not go on.
+            Subject::Rows { .. } => self.end(Ending::because(format!(
+                "approval {} was {}{}",
+                approval.id,
+                approval.state,
+                because(approval)
+            ))),
             Subject::File(_) | Subject::Question(_) => {}
         }
     }
@@ -271,19 +283,47 @@ impl State {
     }
 
     /// From here on nothing is held, and no pass covers anything. The first cause stands.
-    pub fn end(&mut self, cause: Ending) {
+    pub fn end(&mut self, mut cause: Ending) {
         let tear_down = match self.phase {
             Phase::Ending { .. } => return,
             Phase::SettingUp => TearDown::NotDue,
             Phase::Running { .. } => TearDown::Due,
             Phase::Frozen { .. } => TearDown::Impossible,
         };
+        if self.uncommitted.would_be_lost() {
+            self.roll_back(&mut cause);
+        }
         self.change_phase(
             Phase::Ending { cause, tear_down, was_frozen: self.phase.is_frozen() },
             "the session ended",
         );
         self.save_session();
         self.stop_awaiting("the session ended");
+    }
+
+    fn roll_back(&mut self, cause: &mut Ending) {
+        self.uncommitted = Uncommitted::Nothing;
+        self.books.push(Effect::Database(Order::RollBack));
+        // An earlier posting of this session stands.
+        if self.books.session.posting.as_ref().is_some_and(|earlier| earlier.state != PostingState::Failed) {
+            cause.reason += "; nothing more was saved";
+        } else {
+            cause.reason = format!("{}; {NOTHING_SAVED}", cause.reason);
+            self.books.session.posting = Some(rolled_back(&cause.reason));
+        }
+    }
+
+    /// Asks the database gate for the rows that are due. It answers with them, unless the application is still writing.
+    pub fn seal_if_due(&mut self) {
+        if self.uncommitted == Uncommitted::Due && self.phase.inbox().is_some() {
+            self.uncommitted = Uncommitted::Sealing;
+            self.books.push(Effect::Database(Order::Seal));
+        }
+    }
+
+    /// Whether the ERP or the database has yet to say what it made of a write.
+    pub fn awaits_answer(&self) -> bool {
+        self.erp.has_unanswered_write() || self.uncommitted.awaits_answer()
     }
 
     /// The next evidence tells its reviewer why a sequence was cut short.

@@ -1,11 +1,12 @@
 //! The texts that must stay out of the recording and the evidence.
 
-use deskgate_api::{EventKind, WireRequest};
+use deskgate_api::{EventKind, FieldChange, WireRequest};
 use deskgate_gate::typing;
 use deskgate_gate::wire::Redactor;
 use deskgate_helper_protocol::Target;
 
 const MAX_MESSAGE_CHARACTERS: usize = 16 << 10;
+const MAX_STATEMENT_CHARACTERS: usize = 4000;
 const MAX_PASSWORDS: usize = 50;
 const MAX_PASSWORD_BYTES: usize = 1000;
 /// A shorter text would also mask quantities and ids that happen to hold it.
@@ -67,9 +68,24 @@ impl Secrets {
                     .as_ref()
                     .map(|text| format!("{:.MAX_MESSAGE_CHARACTERS$}", self.redactor().message(text)));
             }
+            EventKind::Sql { statement, error, .. } => {
+                *statement = format!("{:.MAX_STATEMENT_CHARACTERS$}", self.redactor().text(statement));
+                error.iter_mut().for_each(|error| *error = self.redactor().text(error));
+            }
+            EventKind::SqlDenied { reason } => *reason = self.redactor().text(reason),
+            EventKind::RowsAllowed { fields, .. } => {
+                fields.iter_mut().for_each(|field| self.redact_field(field))
+            }
             _ => {}
         }
         event
+    }
+
+    pub fn redact_field(&self, field: &mut FieldChange) {
+        let redactor = self.redactor();
+        for text in [&mut field.before, &mut field.after, &mut field.row].into_iter().flatten() {
+            *text = redactor.text(text);
+        }
     }
 
     pub fn has_typed_password(&self, request: &WireRequest) -> bool {

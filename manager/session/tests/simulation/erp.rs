@@ -64,6 +64,10 @@ impl Gateway for FakeGateway {
         self.traffic.recv().await
     }
 
+    fn order(&mut self, order: deskgate_gate::sql::Order) {
+        panic!("{order:?}, though this ERP has no database gate");
+    }
+
     fn rule(&mut self, ticket: Ticket, ruling: Ruling) {
         let (world, session, mut facts) = (self.world.clone(), self.session, self.world.facts());
         if let Ruling::ReadBack(_) = ruling {

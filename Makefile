@@ -90,7 +90,7 @@ bench:
 	cargo build $(CARGO_FLAGS) --bins --bench '*'
 	$(PROGRAMS)/deskgate demo --prepare
 	cargo bench $(CARGO_FLAGS) --bench desktops -- $(ONLY)
-	$(if $(ONLY),,cargo bench $(CARGO_FLAGS) --bench builds --bench console --bench load --bench recordings -- $(abspath $(RECORDING)))
+	$(if $(ONLY),,cargo bench $(CARGO_FLAGS) --bench builds --bench database --bench console --bench load --bench recordings -- $(abspath $(RECORDING)))
 
 # Under `make -j2 test lint` it runs beside the image builds and the Python tests, which leave a core free.
 lint: build-tests

@@ -230,10 +230,30 @@ impl BooksDemo {
         String::from_utf8(output.stdout).unwrap().trim().to_owned()
     }
 
+    /// The connection string of the database's owner.
+    pub fn owner(&self) -> &str {
+        self.setting("owner")
+    }
+
+    /// Every row of every table.
+    pub fn dump(&self) -> String {
+        let all =
+            "SELECT query_to_xml(format('SELECT t::text FROM %I t ORDER BY 1', tablename), true, true, '')
+            FROM pg_tables WHERE schemaname = 'public' ORDER BY tablename";
+        self.query(all)
+    }
+
+    pub fn port(&self) -> u16 {
+        self.setting("url").rsplit(':').next().unwrap().parse().unwrap()
+    }
+
+    pub fn password(&self) -> &str {
+        self.setting("password")
+    }
+
     /// Another manager in front of the same book, whose one profile is named `test`.
     pub fn serve(&self, profile: &str) -> Manager {
-        let port = self.setting("url").rsplit(':').next().unwrap();
-        let profile = profile.replace("upstream_port = 5432", &format!("upstream_port = {port}"));
+        let profile = profile.replace("upstream_port = 5432", &format!("upstream_port = {}", self.port()));
         Manager::serve(&[("test.toml", &profile), ("books-password", self.setting("password"))])
     }
 }
@@ -250,6 +270,6 @@ pub fn stock_profile(name: &str, without: &[&str]) -> String {
         is_kept
     };
     let kept: String = std::fs::read_to_string(path).unwrap().split_inclusive('\n').filter(keep).collect();
-    let has_gate = ["[screen]", "[wire]"].iter().any(|gate| kept.contains(gate));
+    let has_gate = ["[screen]", "[wire]", "[sql]"].iter().any(|gate| kept.contains(gate));
     if has_gate { kept } else { format!("ungated = true\n{kept}") }
 }

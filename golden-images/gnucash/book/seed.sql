@@ -1,4 +1,4 @@
--- The demo's book: four accounts and two vendors. GnuCash adds its other tables when it first opens it.
+-- The demo's book: four accounts and two vendors.
 CREATE TABLE versions (table_name varchar(50) PRIMARY KEY, table_version int NOT NULL);
 INSERT INTO versions VALUES
     ('Gnucash', 4000013), ('Gnucash-Resave', 19920), ('books', 1), ('commodities', 1), ('accounts', 1), ('vendors', 1);

@@ -1,10 +1,11 @@
-//! GnuCash, whose registers draw themselves. Each gate is judged by the book in PostgreSQL.
+//! GnuCash behind the database gate, and behind the screen gate alone. Each is judged by the book in PostgreSQL.
 
 use deskgate_api::*;
 use deskgate_tests::*;
 
 use crate::{changes, shown};
 
+const SCREEN_RULES: &str = include_str!("../../../golden-images/gnucash/screen-rules.toml");
 const BOOKED: &str = "SELECT to_char(post_date, 'MM/DD/YY'), t.num, t.description, a.name, round(1.0 * value_num / value_denom, 2)
     FROM splits JOIN transactions t ON t.guid = tx_guid JOIN accounts a ON a.guid = account_guid WHERE value_num > 0 ORDER BY 2";
 
@@ -22,41 +23,108 @@ async fn hold_bill(desktop: &Desktop, number: &str, price: &str) -> Approval {
     desktop.hold(desktop.on("button", "OK", 1).await).await
 }
 
+/// The stock profile with a port that the gateway cannot read, and these screen rules.
+fn behind_screen_gate(demo: &BooksDemo, screen: &str) -> Manager {
+    let stock = stock_profile("gnucash", &["sql"]).replace("ungated = true", "");
+    demo.serve(&format!("{}\n{screen}", stock.replace("protocol = \"postgres\"", "protocol = 'tcp'")))
+}
+
 #[tokio::test]
-async fn two_bills_in_a_row_are_each_posted_on_one_approval_and_as_it_showed() {
+async fn two_bills_in_a_row_cost_one_approval_each_with_no_screen_rule() {
     allow_long_run();
     let (demo, mut booked) = (BooksDemo::start(), Vec::new());
     for (number, price, total) in [("B-77", "4.50", "45.00"), ("B-78", "12.25", "122.50")] {
-        let desktop = Desktop::start(&demo.manager, "gnucash").await;
-        let mut approval = hold_bill(&desktop, number, price).await;
-        if booked.is_empty() {
-            desktop.reject(&approval).await;
-            assert_eq!(demo.query(BOOKED), "");
-            approval = desktop.hold(desktop.on("button", "OK", 1).await).await;
-        }
-        let changed = changes(&approval);
-        for change in [
-            "Vendor: - → Paper Mill".to_owned(),
-            format!("Bill ID: - → {number}"),
-            format!("Total: $0.00 → ${total}"),
-            format!("Description: - → Paper {number}"),
-            "Expense Account: - → Supplies".to_owned(),
-            "Quantity: - → 10.00".to_owned(),
-            format!("Unit Price: - → {price}"),
-        ] {
-            assert!(changed.contains(&change), "{change} is not in {changed:#?}");
-        }
+        let expected = [("Vendor", "Paper Mill"), ("Quantity", "10"), ("Unit Price", "4.5")];
+        let expected = expected.map(|(label, value)| Expected {
+            label: label.into(),
+            row: None,
+            value: ExpectedValue::Text(value.into()),
+        });
+        let new = NewSession { profile: "gnucash".into(), expected: expected.into(), ..Default::default() };
+        let desktop = Desktop::start_as(&demo.manager, &demo.manager.operator, new).await;
+        let (before, approval) = (demo.dump(), hold_bill(&desktop, number, price).await);
+        let Evidence { summary, fields, now, .. } = &approval.evidence;
         assert!(
-            !changed.iter().any(|change| change.starts_with("Post to Account")),
-            "a default: {changed:#?}"
+            summary.starts_with(&format!("Commit Bill {number}, Paper Mill; Paper {number}, 10")),
+            "{summary}"
         );
-        booked.push(format!("{}|{number}|Paper Mill|Supplies|{total}", shown(&approval, "Post Date")));
+        assert!(summary.contains(&format!("{total} on Supplies")) && now.is_some(), "{summary}");
+        assert!(fields.iter().all(|field| field.source == Source::Database && field.section != "gnclock"));
+        let mismatches: Vec<_> =
+            fields.iter().filter(|field| field.is_mismatch()).map(|field| &*field.label).collect();
+        assert_eq!(mismatches, if price == "4.50" { &[][..] } else { &["Unit Price"] });
+        assert!(demo.dump() == before);
 
         desktop.approve(&approval).await;
         assert_eq!(desktop.posting().await, format!("Posted as {number}"));
-        assert_eq!(demo.query(BOOKED), booked.join("\n"));
-        desktop.end().await;
+        desktop.find("tab", &format!("View Bill - {number}")).await;
+        assert_eq!(desktop.approvals(None).await.len(), 1);
+        assert_eq!(desktop.end().await.end_reason.unwrap(), "ended by demo-operator");
+        booked.push(format!("{}|Paper Mill|Supplies|{total}", shown(&approval, "Num")));
+        let rows = demo.query(BOOKED);
+        assert_eq!(Vec::from_iter(rows.lines().map(|row| row.split_once('|').unwrap().1)), booked);
+        assert_eq!(demo.query("SELECT count(*) FROM gnclock"), "0");
     }
+}
+
+#[tokio::test]
+#[ignore = "run by make test-full"]
+async fn a_rejected_bill_leaves_not_even_its_draft() {
+    allow_long_run();
+    let demo = BooksDemo::start();
+    let (before, desktop) = (demo.dump(), Desktop::start(&demo.manager, "gnucash").await);
+    desktop.reject(&hold_bill(&desktop, "B-77", "4.50").await).await;
+    assert!(desktop.end_reason().await.ends_with("nothing was saved"));
+    assert!(demo.dump() == before);
+}
+
+#[tokio::test]
+#[ignore = "run by make test-full"]
+async fn behind_the_screen_gate_a_bill_is_posted_on_one_approval_and_as_it_showed() {
+    allow_long_run();
+    let demo = BooksDemo::start();
+    let manager = behind_screen_gate(&demo, SCREEN_RULES);
+    let desktop = Desktop::start(&manager, "test").await;
+    desktop.reject(&hold_bill(&desktop, "B-77", "4.50").await).await;
+    assert_eq!(demo.query(BOOKED), "");
+    let approval = desktop.hold(desktop.on("button", "OK", 1).await).await;
+    let changed = changes(&approval);
+    for change in [
+        "Vendor: - → Paper Mill",
+        "Bill ID: - → B-77",
+        "Total: $0.00 → $45.00",
+        "Description: - → Paper B-77",
+        "Expense Account: - → Supplies",
+        "Quantity: - → 10.00",
+        "Unit Price: - → 4.50",
+    ] {
+        assert!(changed.iter().any(|shown| shown == change), "{change} is not in {changed:#?}");
+    }
+    assert!(!changed.iter().any(|change| change.starts_with("Post to Account")), "a default: {changed:#?}");
+
+    desktop.approve(&approval).await;
+    assert_eq!(desktop.posting().await, "Posted as B-77");
+    assert_eq!(
+        demo.query(BOOKED),
+        format!("{}|B-77|Paper Mill|Supplies|45.00", shown(&approval, "Post Date"))
+    );
+}
+
+#[tokio::test]
+#[ignore = "run by make test-full"]
+async fn with_the_stock_profile_a_row_of_the_register_costs_one_approval() {
+    allow_long_run();
+    let demo = BooksDemo::start();
+    let desktop = Desktop::start(&demo.manager, "gnucash").await;
+    open_register(&desktop).await;
+    let approval = desktop.hold(vec![Action::type_text("\t417\tPrinter paper\tSupplies\t\t123.45\n")]).await;
+    assert!(
+        approval.evidence.summary.contains("-123.45 on Bank") && demo.query(BOOKED).is_empty(),
+        "{approval:#?}"
+    );
+    assert_eq!(["Num", "Description"].map(|label| shown(&approval, label)), ["417", "Printer paper"]);
+    desktop.approve(&approval).await;
+    assert!(demo.query(BOOKED).ends_with("|417|Printer paper|Supplies|123.45"));
 }
 
 async fn open_register(desktop: &Desktop) {
@@ -69,7 +137,7 @@ async fn open_register(desktop: &Desktop) {
 
 #[tokio::test]
 #[ignore = "run by make test-full"]
-async fn with_the_stock_profile_a_row_of_the_register_costs_one_approval() {
+async fn with_a_rule_for_its_columns_a_row_of_the_register_costs_one_approval() {
     allow_long_run();
     let demo = BooksDemo::start();
     let expected = Expected {
@@ -78,12 +146,13 @@ async fn with_the_stock_profile_a_row_of_the_register_costs_one_approval() {
         value: ExpectedValue::Text("Printer paper".into()),
     };
     let new = NewSession {
-        profile: "gnucash".into(),
+        profile: "test".into(),
         task: "a test".into(),
         expected: vec![expected],
         ..Default::default()
     };
-    let desktop = Desktop::start_as(&demo.manager, &demo.manager.operator, new).await;
+    let manager = behind_screen_gate(&demo, SCREEN_RULES);
+    let desktop = Desktop::start_as(&manager, &manager.operator, new).await;
     open_register(&desktop).await;
     desktop.run(vec![Action::type_text("\t417\tPrinter paper\tSupplies\t\t123.45")]).await;
     desktop.reject(&desktop.hold(vec![Action::key("Tab")]).await).await;
@@ -110,8 +179,7 @@ async fn with_the_stock_profile_a_row_of_the_register_costs_one_approval() {
 async fn with_no_rule_at_all_a_row_is_booked_only_on_an_approval() {
     allow_long_run();
     let demo = BooksDemo::start();
-    let manager = demo
-        .serve(&format!("{}\n[screen]", stock_profile("gnucash", &["screen"]).replace("ungated = true", "")));
+    let manager = behind_screen_gate(&demo, "[screen]");
     let desktop = Desktop::start(&manager, "test").await;
     open_register(&desktop).await;
 

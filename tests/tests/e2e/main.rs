@@ -4,6 +4,7 @@ mod audit;
 mod command_line;
 mod console;
 mod console_alone;
+mod database;
 mod decisions;
 mod egress;
 mod evidence;

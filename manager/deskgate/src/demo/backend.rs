@@ -59,7 +59,7 @@ impl Backend {
     pub fn profiles(&self) -> &'static [&'static str] {
         match self {
             Self::Tryton(..) => &["goods-receipt", "workbench", "offline", "win32", "green-screen"],
-            Self::Gnucash(_) => &["gnucash"],
+            Self::Gnucash(_) => &["gnucash", "data-proxy"],
         }
     }
 
@@ -91,7 +91,14 @@ impl Backend {
             Self::Tryton(..) => (erp::DATABASE, erp::USER),
             Self::Gnucash(_) => (books::DATABASE, books::USER),
         };
-        json!({"url": self.url(), "database": database, "user": user, "password": self.password().1})
+        let mut account =
+            json!({"url": self.url(), "database": database, "user": user, "password": self.password().1});
+        if let Self::Gnucash(books) = self {
+            account["owner"] =
+                format!("host={} port={} user=owner dbname={database}", books.folder.display(), books.port)
+                    .into();
+        }
+        account
     }
 
     /// What the server itself says of the demo's task.

@@ -21,7 +21,8 @@ pub struct Books {
     pub port: u16,
     pub password: String,
     programs: PathBuf,
-    folder: PathBuf,
+    /// It has the socket on which `owner` needs no password.
+    pub folder: PathBuf,
     server: Group,
 }
 
@@ -71,18 +72,16 @@ impl Books {
             log_tail(&log)
         );
 
-        let account = format!(
-            "CREATE USER {USER} PASSWORD '{}'; CREATE DATABASE {DATABASE} OWNER {USER};",
-            books.password
-        );
+        let account =
+            format!("CREATE USER {USER} PASSWORD '{}'; CREATE DATABASE {DATABASE};", books.password);
         books.query("postgres", &account).await?;
-        let scripts = ["book/seed.sql", "book/locks.sql"].map(|name| GNUCASH.get_file(name)?.contents_utf8());
-        books
-            .query(
-                DATABASE,
-                &format!("SET ROLE {USER};\n{}", scripts.into_iter().flatten().collect::<String>()),
-            )
-            .await?;
+        let scripts =
+            ["book/seed.sql", "book/empty-tables.sql"].map(|name| GNUCASH.get_file(name)?.contents_utf8());
+        let rights = format!(
+            "GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO {USER};
+             GRANT USAGE ON ALL SEQUENCES IN SCHEMA public TO {USER};"
+        );
+        books.query(DATABASE, &(scripts.into_iter().flatten().collect::<String>() + &rights)).await?;
         Ok(books)
     }
 
@@ -100,10 +99,9 @@ impl Books {
 
     /// Asks the database itself, not the guest.
     pub async fn describe(&self) -> Result<String> {
-        let has_opened = self.query(DATABASE, "SELECT to_regclass('splits') IS NOT NULL").await? == "t";
         let splits = "SELECT string_agg(format('%s %s on %s for %s', t.description, t.num, a.name, round(1.0 * value_num / value_denom, 2)), ', ')
             FROM splits JOIN transactions t ON t.guid = tx_guid JOIN accounts a ON a.guid = account_guid";
-        let booked = if has_opened { self.query(DATABASE, splits).await? } else { String::new() };
+        let booked = self.query(DATABASE, splits).await?;
         Ok(if booked.is_empty() { "nothing is booked".into() } else { booked })
     }
 

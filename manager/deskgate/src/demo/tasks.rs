@@ -44,7 +44,7 @@ impl Task {
                 expected: expected(&[
                     ("Vendor", None, "Paper Mill"),
                     ("Quantity", Some("Printer paper"), "10"),
-                    ("Total", None, "$45.00"),
+                    ("Unit Price", Some("Printer paper"), "4.50"),
                 ]),
                 ..Default::default()
             },

@@ -32,6 +32,17 @@ fn the_demo_runs_with_no_display_and_says_that_no_person_decided() {
 
 #[test]
 #[ignore = "one more login; run by make test-full"]
+fn the_second_demo_books_its_bill_only_on_an_approval() {
+    for (decision, books) in [("reject", "nothing is booked"), ("approve", "B-77 on Supplies for 45.00")] {
+        let output = deskgate(&["demo", "--app", "gnucash", "--decision", decision]).output().unwrap();
+        let said = said(&output);
+        assert!(output.status.success() && said.contains("Commit Bill B-77, Paper Mill"), "{said}");
+        assert!(said.rsplit_once("The ERP says").unwrap().1.contains(books), "{said}");
+    }
+}
+
+#[test]
+#[ignore = "one more login; run by make test-full"]
 fn ctrl_c_stops_the_demo_with_its_erp_and_its_vm() {
     let mut demo =
         Process(deskgate(&["demo", "--decision", "reject"]).stdout(Stdio::piped()).spawn().unwrap());

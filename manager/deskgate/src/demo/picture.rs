@@ -38,9 +38,10 @@ pub fn lines(evidence: &Evidence) -> Vec<Line> {
     lines
 }
 
-pub fn draw(evidence: &Evidence, before_png: &[u8], now_png: &[u8]) -> Result<RgbImage> {
-    let [mut before, mut now] =
-        [image::load_from_memory(before_png)?.into_rgb8(), image::load_from_memory(now_png)?.into_rgb8()];
+/// Only a held step has a screenshot from before.
+pub fn draw(evidence: &Evidence, before_png: Option<&[u8]>, now_png: &[u8]) -> Result<RgbImage> {
+    let load = |png| image::load_from_memory(png).map(image::DynamicImage::into_rgb8);
+    let (mut before, mut now) = (before_png.map(load).transpose()?.unwrap_or_default(), load(now_png)?);
     for region in &evidence.changed_regions {
         outline(&mut before, region.grown(2), CHANGED);
         outline(&mut now, region.grown(2), CHANGED);
@@ -51,7 +52,7 @@ pub fn draw(evidence: &Evidence, before_png: &[u8], now_png: &[u8]) -> Result<Rg
     let (screens_top, right) = (MARGIN + 2 * LINE_HEIGHT, 2 * MARGIN + before.width());
     let lines_top = screens_top + before.height().max(now.height()) + MARGIN;
     let mut picture = RgbImage::from_pixel(
-        right + now.width() + MARGIN,
+        right.max(now.width()) + now.width() + MARGIN,
         lines_top + lines.len() as u32 * LINE_HEIGHT + MARGIN,
         BACKGROUND,
     );
@@ -65,8 +66,10 @@ pub fn draw(evidence: &Evidence, before_png: &[u8], now_png: &[u8]) -> Result<Rg
         &visible(&format!("{} — held because: {}", evidence.summary, evidence.rule)),
         BRIGHT,
     );
-    write(MARGIN, MARGIN + LINE_HEIGHT, "Before", QUIET);
-    write(right, MARGIN + LINE_HEIGHT, "Now (changes in amber, the target in red)", QUIET);
+    if before_png.is_some() {
+        write(MARGIN, MARGIN + LINE_HEIGHT, "Before", QUIET);
+        write(right, MARGIN + LINE_HEIGHT, "Now (changes in amber, the target in red)", QUIET);
+    }
     for (index, line) in (0..).zip(&lines) {
         write(
             MARGIN,

@@ -10,6 +10,8 @@ use deskgate_vm::process::Group;
 use super::picture;
 use super::site::Demo;
 
+const MAX_PRINTED_LINES: usize = 20;
+
 const FLAG_REASON: &str = "decided by the --decision flag; no person made this decision";
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -79,17 +81,22 @@ impl Review {
     }
 
     async fn show(&self, demo: &Demo, approval: &Approval) -> Result<()> {
-        let before = self.client.approval_screenshot(&approval.id, Moment::Before).await?;
+        let before = match approval.evidence.before {
+            Some(_) => Some(self.client.approval_screenshot(&approval.id, Moment::Before).await?),
+            None => None,
+        };
         let now = self.client.approval_screenshot(&approval.id, Moment::Now).await?;
         let path = demo.home.private_folder("evidence")?.join(format!("{}.png", approval.id));
-        picture::draw(&approval.evidence, &before, &now)?
+        picture::draw(&approval.evidence, before.as_deref(), &now)?
             .save(&path)
             .with_context(|| format!("cannot write {}", path.display()))?;
         println!("\n  {}", visible(&approval.evidence.summary));
-        picture::lines(&approval.evidence)
-            .iter()
-            .filter(|line| line.stands_out)
-            .for_each(|line| println!("    {}", line.text));
+        let lines: Vec<_> =
+            picture::lines(&approval.evidence).into_iter().filter(|line| line.stands_out).collect();
+        lines.iter().take(MAX_PRINTED_LINES).for_each(|line| println!("    {}", line.text));
+        if lines.len() > MAX_PRINTED_LINES {
+            println!("    …and {} more changes, which the picture has", lines.len() - MAX_PRINTED_LINES);
+        }
         println!("  The evidence as a picture: {}\n", path.display());
         Ok(())
     }

@@ -91,8 +91,9 @@ async fn settle(services: &Services, catalog: &Catalog, team: &str, session: &Se
     let posting = Posting { state, document, message: Some(reason.clone()), source: Some(Source::Database) };
     (approval.posting, approval.outcome) = (Some(posting), Some(Outcome::Done));
     // A resolution is for the whole session, and would free the key of an earlier posting.
-    let has_posted_before = approvals.iter().any(|other| other.outcome.is_some() && other.may_post());
-    if is_posted || !has_posted_before {
+    let earlier =
+        approvals.iter().rfind(|other| other.outcome.is_some() && other.may_post()).filter(|_| !is_posted);
+    if earlier.is_none() {
         let fact = LedgerFact::Resolved {
             session: session.id.clone(),
             by: BY.into(),
@@ -103,7 +104,7 @@ async fn settle(services: &Services, catalog: &Catalog, team: &str, session: &Se
         let resolution = Resolution { posted, reason, by: BY.into(), time: Timestamp::now() };
         services.store.resolve(team, session, &resolution).await?;
     }
-    services.store.settle_posting(&approval).await?;
+    services.store.settle_posting(&approval, earlier.unwrap_or(&approval).posting.clone()).await?;
     services.changed();
     Ok(())
 }

@@ -62,7 +62,13 @@ fn conclude(state: &mut State, posting: Posting) {
     let (is_posted, is_known) =
         (posting.state == PostingState::Posted, posting.state != PostingState::Unknown);
     state.uncommitted = Uncommitted::Nothing;
+    let has_failed = posting.state == PostingState::Failed;
+    let earlier = state.books.session.posting.clone().filter(|earlier| earlier.state != PostingState::Failed);
     state.postings.conclude(&mut state.books, &state.secrets, &approval, posting);
+    // An earlier posting of this session stands.
+    if has_failed && earlier.is_some() {
+        state.books.session.posting = earlier;
+    }
     let outcome = if is_known { Outcome::Done } else { Outcome::Unknown };
     state.postings.finish_step(&mut state.books, &approval, outcome, None);
     if !is_posted {

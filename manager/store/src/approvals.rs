@@ -119,14 +119,11 @@ impl Store {
         rows.into_iter().map(|(team, body)| Ok((team, serde_json::from_str(&body)?))).collect()
     }
 
-    /// Stores the posting of an approval whose session has ended.
-    pub async fn settle_posting(&self, approval: &Approval) -> Result<()> {
+    /// Stores the posting of an approval whose session has ended, and the one that stands for that session.
+    pub async fn settle_posting(&self, approval: &Approval, of_session: Option<Posting>) -> Result<()> {
         self.update_approval(approval, ApprovalState::Approved).await?;
         let mut transaction = self.pool.begin().await?;
-        amend_session(&mut transaction, &approval.session, |session| {
-            session.posting = approval.posting.clone()
-        })
-        .await?;
+        amend_session(&mut transaction, &approval.session, |session| session.posting = of_session).await?;
         Ok(transaction.commit().await?)
     }
 

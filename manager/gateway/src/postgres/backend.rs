@@ -67,6 +67,11 @@ impl Backend {
         self.parameters.get(name.as_bytes()).and_then(|value| str::from_utf8(value).ok()).unwrap_or_default()
     }
 
+    pub fn major_version(&self) -> u32 {
+        let major = self.parameter("server_version").split(|c: char| !c.is_ascii_digit()).next();
+        major.and_then(|major| major.parse().ok()).unwrap_or_default()
+    }
+
     pub fn is_idle(&self) -> bool {
         self.awaited.is_empty()
     }

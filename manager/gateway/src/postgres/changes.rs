@@ -1,17 +1,17 @@
 //! Asking the database what the waiting transaction has written.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use deskgate_gate::profile::TableColumn;
-use deskgate_gate::sql::Names;
+use deskgate_gate::sql::{Names, Row};
 use postgres_protocol::escape::escape_identifier;
 
 use super::backend::Backend;
 use super::login::{Observer, READING_SETTINGS};
 use super::messages::{SqlError, denial};
-use super::tables::{self, Table, Written};
+use super::tables::{self, Table, Written, parse_record};
 
 const MAX_ROWS: usize = 5000;
 const MAX_VALUES: usize = 100_000;
@@ -143,28 +143,44 @@ impl Reader<'_> {
         Ok(())
     }
 
-    async fn captured(&mut self, table: &Table) -> Result<(Vec<String>, Vec<String>)> {
-        let sql = format!("SELECT before, after FROM deskgate.changes($1) LIMIT {}", MAX_CAPTURED + 1);
-        let pairs = self.backend.rows(&sql, &[&table.oid.to_string()]).await?;
-        ensure!(pairs.len() <= MAX_CAPTURED, too_many());
-        let (mut removed, mut added): (Vec<_>, Vec<_>) =
-            pairs.into_iter().map(|[before, after]| (before, after)).unzip();
-        [&mut removed, &mut added].into_iter().for_each(|images| images.retain(|json| !json.is_empty()));
+    async fn captured(&mut self, table: &Table) -> Result<(Vec<Row>, Vec<Row>)> {
+        const COLUMNS: &str = "SELECT attname FROM pg_attribute WHERE attrelid = $1 AND attnum > 0 AND NOT attisdropped ORDER BY attnum";
+        let sql = format!("SELECT * FROM deskgate.changes($1) LIMIT {}", MAX_CAPTURED + 1);
+        let captured = self.backend.rows(&sql, &[&table.oid.to_string()]).await?;
+        ensure!(captured.len() <= MAX_CAPTURED, too_many());
+        // A partition can have its columns in another order.
+        let mut orders = HashMap::from([(table.oid.to_string(), Vec::from_iter(0..table.columns.len()))]);
+        let (mut removed, mut added) = (Vec::new(), Vec::new());
+        for [part, before, after] in captured {
+            if !orders.contains_key(&part) {
+                let own = self.backend.column(COLUMNS, &[&part]).await?;
+                let order =
+                    table.columns.iter().filter_map(|column| own.iter().position(|name| name == column));
+                orders.insert(part.clone(), order.collect());
+            }
+            for (rows, record) in [(&mut removed, before), (&mut added, after)] {
+                let values = parse_record(&record);
+                let ordered = orders[&part].iter().filter_map(|place| values.get(*place).cloned());
+                rows.extend((!record.is_empty()).then(|| ordered.collect()));
+            }
+        }
         Ok((removed, added))
     }
 
-    async fn scan(&mut self, table: &Arc<Table>) -> Result<(Vec<String>, Vec<String>)> {
+    async fn scan(&mut self, table: &Arc<Table>) -> Result<(Vec<Row>, Vec<Row>)> {
         ensure!(
             table.bytes <= MAX_SCANNED_MIB << 20,
             denial(format_args!(
                 "a table above {MAX_SCANNED_MIB} MiB needs the capture triggers of `deskgate profile triggers`"
             ))
         );
-        let rows = table.own_rows();
-        Ok((
-            self.removed(&rows, "true", "to_jsonb(t.*)").await?,
-            self.added(&rows, "true", "to_jsonb(t.*)").await?,
-        ))
+        ensure!(
+            !table.is_closed_to_others,
+            denial("after LOCK TABLE in its strongest mode, it needs capture triggers")
+        );
+        let (rows, record) = (table.own_rows(), "ROW(t.*)::text");
+        let versions = [self.removed(&rows, "true", record).await?, self.added(&rows, "true", record).await?];
+        Ok(versions.map(|records| records.iter().map(|record| parse_record(record)).collect()).into())
     }
 
     /// A row that this transaction sees, though the one that wrote it has not ended, is its own.
@@ -213,7 +229,11 @@ impl Reader<'_> {
         }
         let sql = format!("SELECT {VERSION}, {image} {at_places} ORDER BY t.tableoid, t.ctid");
         let found = self.observer.rows(&sql, &[&places(&unseen)]).await?;
-        Ok(found.into_iter().filter(|[version, _]| unseen.contains(version)).map(|[_, json]| json).collect())
+        Ok(found
+            .into_iter()
+            .filter(|[version, _]| unseen.contains(version))
+            .map(|[_, record]| record)
+            .collect())
     }
 }
 

@@ -345,6 +345,9 @@ impl<'a> Conversation<'a> {
             let tag = self.control(control).await?;
             return self.answer(b'C', format!("{tag}\0").as_bytes());
         }
+        if kind == Kind::Savepoint {
+            self.transaction.enclose_savepoints()?;
+        }
         // The server need not make more rows than it takes to see that there are too many.
         let enough = i32::try_from(self.transaction.backend.max_rows.saturating_add(1)).unwrap_or(0);
         let max_rows = if max_rows > 0 && (enough == 0 || max_rows < enough) { max_rows } else { enough };
@@ -358,6 +361,7 @@ impl<'a> Conversation<'a> {
                 self.exchange().await?;
                 self.block = if self.block == Block::None { Block::None } else { Block::Open };
             }
+            Kind::EmptiesAtCommit => self.transaction.has_emptied_table = true,
             Kind::EndsAtCommit(what) => self.transaction.ends_at_commit = Some(what),
             _ => {}
         }

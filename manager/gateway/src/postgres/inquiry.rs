@@ -23,6 +23,8 @@ const STRENGTHS: &str = "WITH mine AS (SELECT * FROM pg_roles WHERE pg_has_role(
         WHERE proname ~ '^(dblink|lo_export|pg_file_)' AND has_function_privilege(mine.oid, p.oid, 'EXECUTE') HAVING count(*) > 0
     UNION SELECT 5, 'may set the sequence ' || min(relname) FROM mine, pg_class c
         WHERE CASE WHEN relkind = 'S' THEN has_sequence_privilege(mine.oid, c.oid, 'UPDATE') END HAVING count(*) > 0
+    UNION SELECT 7, 'may write to the foreign table ' || min(relname) FROM mine, pg_class c
+        WHERE relkind = 'f' AND has_table_privilege(mine.oid, c.oid, 'INSERT, UPDATE, DELETE') HAVING count(*) > 0
     UNION SELECT 6, 'owns the table ' || min(relname) FROM mine JOIN pg_class ON relowner = mine.oid
         WHERE relkind IN ('r', 'p') AND relpersistence <> 't' HAVING count(*) > 0
     ORDER BY 1";

@@ -84,10 +84,10 @@ impl Login {
                 _ => {}
             }
         }
-        let major = backend.parameter("server_version").split(|c: char| !c.is_ascii_digit()).next();
-        let is_recent =
-            major.and_then(|major| major.parse().ok()).is_some_and(|major: u32| major >= OLDEST_VERSION);
-        ensure!(is_recent, "the database gate needs PostgreSQL {OLDEST_VERSION} or later");
+        ensure!(
+            backend.major_version() >= OLDEST_VERSION,
+            "the database gate needs PostgreSQL {OLDEST_VERSION} or later"
+        );
         Ok(backend)
     }
 

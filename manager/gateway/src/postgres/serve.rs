@@ -27,10 +27,6 @@ use crate::traffic::REQUEST_PATIENCE;
 use crate::upstream::Upstream;
 
 const LAST_WORDS_LIMIT: Duration = Duration::from_secs(1);
-/// A review takes longer than a server lets a transaction be idle. And a statement must not outlive a manager that dies.
-const SETTINGS: &str = "SELECT set_config(name, value, false) FROM pg_settings JOIN (VALUES
-    ('idle_in_transaction_session_timeout', '0'), ('transaction_timeout', '0'), ('client_connection_check_interval', '1000')
-    ) AS wanted (name, value) USING (name)";
 const WRAPPERS: &str =
     "SELECT lower(proname) FROM pg_proc WHERE pronamespace <> 'pg_catalog'::regnamespace AND prosrc ~* $1";
 
@@ -158,7 +154,8 @@ async fn log_in(
         "a connection pooler is in the way; give the port of the database itself"
     );
     backend.queue("ROLLBACK", &[])?;
-    backend.run(SETTINGS, &[]).await?;
+    Transaction::queue_settings(&mut backend)?;
+    backend.exchange(None).await?;
     Ok((login, backend, catalogue, has_foreign_tables))
 }
 
@@ -172,12 +169,18 @@ async fn live(
         (transaction.observer.clone(), transaction.backend.key.0, transaction.is_open.subscribe());
     let (database, wire_gone, mut client) =
         (connection.database.clone(), connection.upstream.wire_gone.clone(), Some(client));
+    // Another connection of this session would wait for ever, since this one never commits its discarded rows.
+    let has_rows = transaction.has_rows.subscribe();
+    let siblings = || {
+        let connections = database.connections();
+        connections.open.values().map(|address| address.server_key.0).filter(|_| *has_rows.borrow()).collect()
+    };
     let ended = tokio::select! {
         biased;
         () = database.rolled_back.cancelled() => Err(anyhow!("the session has ended")),
         () = wire_gone.cancelled() => Err(anyhow!("the session has ended")),
         ended = connection.run(&mut client, &mut transaction, &catalogue) => ended,
-        why = locks::until_in_the_way(&observer, process, is_open) => Err(why),
+        why = locks::until_in_the_way(&observer, process, is_open, siblings) => Err(why),
     };
     let has_backlog = connection.backlog != Backlog::Empty || transaction.backlog() != Backlog::Empty;
     if has_backlog {

@@ -21,7 +21,7 @@ pub const UNSAFE_FUNCTIONS: &str = "setval dblink* lo_export lo_import pg_file_*
 pub const OWN_PREFIX: &str = "deskgate_";
 const MAX_WORDS: usize = 250_000;
 const ORDINARY: &str = "select with values table ( insert update delete merge call set reset show explain prepare \
-    execute deallocate declare fetch move close listen unlisten notify lock savepoint release discard analyze truncate";
+    execute deallocate declare fetch move close listen unlisten notify lock release discard analyze truncate";
 /// These may be temporary. The catalogue then shows whether they were.
 const RELATIONS: &str = "temp temporary local global table view index unique sequence";
 const TRANSACTION_MODES: &str =
@@ -39,11 +39,14 @@ pub enum Control {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Kind {
     Control(Control),
+    Savepoint,
     RollBackToSavepoint,
     Copy,
     Fetch,
     /// Its effect ends with the real transaction, which may not end with the client's.
     EndsAtCommit(&'static str),
+    /// It makes a temporary table that each real commit empties.
+    EmptiesAtCommit,
     Other,
 }
 
@@ -139,17 +142,21 @@ impl Statement {
             ["prepare", "transaction", ..] | ["commit" | "rollback", "prepared", ..] => {
                 return Err(denial("two-phase commit is not supported"));
             }
+            ["set", "role", "none"] | ["set", "session", "authorization", "default"] => Kind::Other,
             ["set", "role", ..] | ["set", "local" | "session", "role" | "authorization", ..] => {
                 return Err(denial("the role cannot be changed"));
             }
             ["set", "local", ..] => Kind::EndsAtCommit("SET LOCAL"),
+            ["select", ..] if has(&["set_config", "("]) && !has(&[",", "false", ")"]) => {
+                Kind::EndsAtCommit("a local set_config")
+            }
+            ["savepoint", ..] => Kind::Savepoint,
             ["fetch", ..] => Kind::Fetch,
             ["copy", ..] if copies_through_client(&words) => Kind::Copy,
             ["copy", ..] => return Err(denial("COPY cannot use a file or a program of the server's")),
             ["do", ..] => self.check_code(&words, wrappers).map(|()| Kind::Other)?,
-            ["create", ..] if has(&["on", "commit", "drop"]) || has(&["on", "commit", "delete"]) => {
-                Kind::EndsAtCommit("ON COMMIT")
-            }
+            ["create", ..] if has(&["on", "commit", "drop"]) => Kind::EndsAtCommit("ON COMMIT"),
+            ["create", ..] if has(&["on", "commit", "delete"]) => Kind::EmptiesAtCommit,
             ["create" | "alter" | "drop", object, ..] if is_among(object, RELATIONS) => Kind::Other,
             [first, ..] if is_among(first, ORDINARY) => Kind::Other,
             _ => {

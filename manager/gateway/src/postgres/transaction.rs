@@ -38,6 +38,8 @@ enum Unit {
     Closed,
     /// It began the real transaction.
     Whole,
+    /// The same, with a savepoint of the gateway's around all of the client's.
+    Enclosing,
     Savepoint,
 }
 
@@ -53,6 +55,9 @@ pub struct Transaction {
     pub is_open: watch::Sender<bool>,
     /// What in the open unit would outlast it, if the real transaction did.
     pub ends_at_commit: Option<&'static str>,
+    pub has_emptied_table: bool,
+    /// Whether it keeps locks that the client believes released.
+    pub has_rows: watch::Sender<bool>,
     /// Counts the units that have written.
     pub version: u64,
     upstream: Upstream,
@@ -83,12 +88,15 @@ impl Transaction {
         key: (i32, i32),
         has_foreign_tables: bool,
     ) -> Self {
-        let (is_open, ends_at_commit, version, id, server, rows) = Default::default();
+        let (is_open, ends_at_commit, has_emptied_table, has_rows, version, id, server, rows) =
+            Default::default();
         Self {
             backend,
             observer,
             is_open,
             ends_at_commit,
+            has_emptied_table,
+            has_rows,
             version,
             upstream,
             database,
@@ -118,6 +126,34 @@ impl Transaction {
             self.backend.queue(if was_open { "SAVEPOINT deskgate_unit" } else { "BEGIN" }, &[])?;
         }
         Ok(())
+    }
+
+    /// Call it before a savepoint of the client's, so that all of them can be released with its commit.
+    pub fn enclose_savepoints(&mut self) -> Result<()> {
+        self.open_unit()?;
+        if self.unit == Unit::Whole {
+            self.unit = Unit::Enclosing;
+            self.backend.queue("SAVEPOINT deskgate_unit", &[])?;
+        }
+        Ok(())
+    }
+
+    fn queue_release(&mut self) -> Result<()> {
+        let has_savepoint = matches!(self.unit, Unit::Enclosing | Unit::Savepoint);
+        if has_savepoint { self.backend.queue("RELEASE deskgate_unit", &[]) } else { Ok(()) }
+    }
+
+    /// A review takes longer than a server lets a transaction be idle, and a statement must not outlive a
+    /// manager that dies. The client may have reset these.
+    pub fn queue_settings(backend: &mut Backend) -> Result<()> {
+        let settings = [
+            (13, "idle_in_transaction_session_timeout = 0"),
+            (14, "client_connection_check_interval = 1000"),
+            (17, "transaction_timeout = 0"),
+        ];
+        let version = backend.major_version();
+        let mut known = settings.iter().filter(|(since, _)| version >= *since);
+        known.try_for_each(|(_, setting)| backend.queue(&format!("SET {setting}"), &[]))
     }
 
     fn ensure_no_other_holder(&self) -> Result<()> {
@@ -157,7 +193,13 @@ impl Transaction {
         self.ends_at_commit = None;
         match std::mem::replace(&mut self.unit, Unit::Closed) {
             Unit::Closed => return Ok(()),
-            Unit::Whole => self.queue_end("ROLLBACK")?,
+            Unit::Whole | Unit::Enclosing => {
+                self.queue_end("ROLLBACK")?;
+                // Or the next transaction would find this one's writes in the server's counters.
+                if self.backend.major_version() >= 15 {
+                    self.backend.queue("SELECT pg_catalog.pg_stat_force_next_flush()", &[])?;
+                }
+            }
             Unit::Savepoint => {
                 self.backend.queue("ROLLBACK TO deskgate_unit", &[])?;
                 self.backend.queue("RELEASE deskgate_unit", &[])?;
@@ -170,6 +212,7 @@ impl Transaction {
     fn queue_end(&mut self, statement: &str) -> Result<()> {
         (self.unit, self.rows, self.ends_at_commit) = (Unit::Closed, Vec::new(), None);
         self.is_open.send_replace(false);
+        self.has_rows.send_replace(false);
         self.backend.queue(statement, &[])
     }
 
@@ -249,10 +292,21 @@ impl Transaction {
     }
 
     async fn keep_open(&mut self, rows: Vec<(Written, JudgedRow)>, id: String) -> Result<()> {
-        if let Some(what) = self.ends_at_commit {
+        if let Some(what) = self.ends_at_commit.or(self.has_emptied_table.then_some("ON COMMIT DELETE ROWS"))
+        {
             return Err(denial(format_args!(
                 "{what} is not supported in a transaction that stays open for an approval"
             )));
+        }
+        // A reviewer must not approve what could then not be committed.
+        let discarded = |rows: &[(Written, JudgedRow)]| -> Vec<_> {
+            rows.iter().filter(|row| !is_kept(row)).map(|(_, row)| row.clone()).collect()
+        };
+        if discarded(&rows) != discarded(&self.rows) {
+            self.backend.queue("SAVEPOINT deskgate_trial", &[])?;
+            self.take_back_discarded(&rows).await?;
+            self.backend.queue("ROLLBACK TO deskgate_trial", &[])?;
+            self.backend.queue("RELEASE deskgate_trial", &[])?;
         }
         // The client's cursors end with its transaction.
         for name in
@@ -264,17 +318,15 @@ impl Transaction {
             self.database.connections().holder.get_or_insert(self.key);
             self.ensure_no_other_holder()?;
         }
-        if self.unit == Unit::Savepoint {
-            self.backend.queue("RELEASE deskgate_unit", &[])?;
-        }
+        self.queue_release()?;
+        Self::queue_settings(&mut self.backend)?;
+        self.has_rows.send_replace(!rows.is_empty());
         (self.unit, self.rows, self.id) = (Unit::Closed, rows, id);
         let kept = self.exchange(None).await;
         kept.map(drop).map_err(|error| anyhow::anyhow!("cannot keep the transaction open: {error}"))
     }
 
-    /// Takes the discarded rows back, and makes sure that the commit itself writes nothing.
-    async fn prepare_commit(&mut self, rows: &[(Written, JudgedRow)]) -> Result<()> {
-        self.backend.queue("CLOSE ALL", &[])?;
+    async fn take_back_discarded(&mut self, rows: &[(Written, JudgedRow)]) -> Result<()> {
         let discarded: Vec<_> = rows.iter().filter(|row| !is_kept(row)).collect();
         if !discarded.is_empty() {
             discarded
@@ -285,9 +337,19 @@ impl Transaction {
             let is_same = left.iter().map(|(_, row)| row).eq(rows.iter().filter(is_kept).map(|(_, row)| row));
             ensure!(is_same, denial("the rows to discard cannot be taken back without changing others"));
         }
+        Ok(())
+    }
+
+    /// Makes sure that the commit itself writes nothing.
+    async fn prepare_commit(&mut self, rows: &[(Written, JudgedRow)]) -> Result<()> {
+        self.backend.queue("CLOSE ALL", &[])?;
+        self.take_back_discarded(rows).await?;
         if rows.iter().any(|(written, _)| written.table.is_captured) {
             self.backend.queue("SELECT deskgate.tidy()", &[])?;
         }
+        // The end of a savepoint would end the read-only mode too, and exporting a snapshot fails inside one.
+        self.queue_release()?;
+        self.backend.queue("SELECT pg_catalog.pg_export_snapshot()", &[])?;
         self.backend.queue("SET LOCAL synchronous_commit TO DEFAULT", &[])?;
         self.backend.run("SET TRANSACTION READ ONLY", &[]).await.map(drop)
     }
@@ -308,7 +370,10 @@ impl Transaction {
         self.backend.queue("BEGIN", &[])?;
         discarded.iter().try_for_each(|(written, _)| written.queue(&mut self.backend))?;
         match self.read_rows().await {
-            Ok(rows) if !rows.iter().any(|row| is_kept(&row)) => self.rows = rows,
+            Ok(rows) if !rows.iter().any(|row| is_kept(&row)) => {
+                self.rows = rows;
+                self.has_rows.send_replace(true);
+            }
             Err(error) if !error.is::<SqlError>() => return Err(error),
             _ => self.queue_end("ROLLBACK")?,
         }
@@ -320,7 +385,13 @@ impl Transaction {
         if self.unit != Unit::Closed && (has_failed || self.state(None).await?.unit_has_written) {
             return Ok(None);
         }
-        self.roll_back_unit().await?;
+        if self.ends_at_commit.is_some() {
+            self.roll_back_unit().await?;
+        }
+        self.queue_release()?;
+        self.unit = Unit::Closed;
+        Self::queue_settings(&mut self.backend)?;
+        self.exchange(None).await?;
         let rows: Vec<_> = self.rows.iter().filter(is_kept).map(|(_, row)| row.clone()).collect();
         let wanted = sql::wanted_names(&self.database.rules, rows.iter().map(|row| &row.change));
         let names = changes::names(&mut self.backend, wanted).await?;

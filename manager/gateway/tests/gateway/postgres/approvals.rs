@@ -95,7 +95,7 @@ fn the_rows_are_labelled_and_nothing_that_the_client_sets_changes_them() {
         values.starts_with("Vendor=Müller Price=0.25 Number=B-ä77 id=100 vendor=2 amount=25 owner=x since=2"),
         "{values}"
     );
-    assert!(values.ends_with("+00:00"), "{values}");
+    assert!(values.ends_with("+00"), "{values}");
 }
 
 #[test]
@@ -103,11 +103,12 @@ fn an_open_transaction_delays_the_evidence_only_if_it_has_written() {
     let server = Server::start();
     let gate = server.gate("");
     let mut client = Raw::connect(gate.0.port);
-    client.query("SELECT post(); COMMIT; BEGIN; INSERT INTO drafts VALUES (1)");
+    client.query("BEGIN; SAVEPOINT a; SELECT post(); COMMIT; BEGIN; INSERT INTO drafts VALUES (1)");
     assert!(gate.try_to_seal().is_none());
-    client.query("COMMIT; BEGIN; SELECT 1");
+    client.query("COMMIT; BEGIN; SET application_name = kept");
     assert_eq!(gate.seal(), ["drafts.id: - → 1", "ledger.id: - → 7"]);
     assert_eq!(gate.commit(), PostingState::Posted);
+    assert!(client.query("SHOW application_name").contains("kept"));
     assert!(client.query("DELETE FROM drafts").ends_with("Z:T"));
     client.query("ROLLBACK");
     assert_eq!(server.query("SELECT count(*) FROM drafts"), "1");
@@ -134,9 +135,20 @@ fn a_write_that_cannot_be_shown_is_denied_until_the_table_has_capture_triggers()
             "DELETE FROM drafts; INSERT INTO drafts VALUES (1, 'x'), (2, 'x'); UPDATE drafts SET note = '{note}';
              DELETE FROM drafts WHERE id = 2; SELECT deskgate.tidy();"
         );
-        let more = if note == "one" { "SELECT audit(); UPDATE years SET total = 2;" } else { "" };
+        let more = if note == "one" {
+            "SELECT audit(); UPDATE years SET total = 2; INSERT INTO years VALUES (2026, 5);"
+        } else {
+            ""
+        };
         assert_eq!(gate.psql(script + more), "");
-        let first = ["audit.id: - → 1", "drafts.id: - → 1", "drafts.note: - → one", "years.total: 1 → 2"];
+        let first = [
+            "audit.id: - → 1",
+            "drafts.id: - → 1",
+            "drafts.note: - → one",
+            "years.total: 1 → 2",
+            "years.year: - → 2026",
+            "years.total: - → 5",
+        ];
         assert_eq!(gate.seal(), if note == "one" { &first[..] } else { &["drafts.note: one → two"] });
         assert_eq!(gate.commit(), PostingState::Posted);
     }
@@ -175,4 +187,24 @@ fn the_database_says_what_became_of_a_commit_whose_answer_was_lost() {
         gate.0.runtime.block_on(gate.0.route.was_committed(&saved.database, transaction)).unwrap()
     };
     assert!(ask(&saved.transaction) && !ask(&lost.transaction));
+}
+
+#[test]
+fn a_row_that_cannot_be_taken_back_is_refused_before_anyone_approves() {
+    let server = Server::start();
+    server.query(
+        "CREATE FUNCTION touch() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.name = NEW.name || 1; RETURN NEW; END';
+         CREATE TRIGGER touch BEFORE UPDATE ON vendors FOR EACH ROW EXECUTE FUNCTION touch();",
+    );
+    let gate = server.gate("rules = [{ name = 'seen', verdict = 'discard', table = 'vendors' }]");
+    assert!(gate.psql("UPDATE vendors SET seen = 1;").contains("cannot be taken back"));
+}
+
+#[test]
+fn a_server_that_ends_idle_transactions_spares_the_one_that_waits() {
+    let server = Server::start();
+    server.query("ALTER USER clerk SET idle_in_transaction_session_timeout = '1h';");
+    let printed =
+        server.gate("").psql("DISCARD ALL; SELECT post(); SHOW idle_in_transaction_session_timeout;");
+    assert_eq!(printed, "7\n0");
 }

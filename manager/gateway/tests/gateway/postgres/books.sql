@@ -7,7 +7,10 @@ CREATE TABLE locks (owner text, since timestamptz DEFAULT '2026-01-01', tags tex
 CREATE TABLE log (note text);
 CREATE TABLE years (year int PRIMARY KEY, total int) PARTITION BY RANGE (year);
 CREATE TABLE early_years PARTITION OF years FOR VALUES FROM (0) TO (2000);
-CREATE TABLE late_years PARTITION OF years DEFAULT;
+CREATE TABLE late_years (total int, year int NOT NULL);
+ALTER TABLE years ATTACH PARTITION late_years DEFAULT;
+CREATE TABLE odd (id int PRIMARY KEY, tree jsonb, source json, list int[]);
+INSERT INTO odd VALUES (1, NULL, '{"n":1}', '{1,2}');
 CREATE SEQUENCE numbers;
 INSERT INTO vendors VALUES (1, 'Bolt Works', 0), (2, 'Müller', 0);
 INSERT INTO ledger VALUES (1, 1, 10.50, 'first');
@@ -17,6 +20,7 @@ CREATE VIEW entries AS SELECT id, amount FROM ledger;
 CREATE MATERIALIZED VIEW totals AS SELECT 1 AS id, count(*) FROM ledger WITH NO DATA;
 
 CREATE FUNCTION post() RETURNS int LANGUAGE sql AS 'INSERT INTO ledger (id) VALUES (7) RETURNING id';
+CREATE FUNCTION post_in_code() RETURNS int LANGUAGE plpgsql AS 'BEGIN INSERT INTO ledger (id) VALUES (7); RETURN 7; END';
 CREATE FUNCTION looks_stable() RETURNS int STABLE LANGUAGE plpgsql AS 'BEGIN RETURN post(); END';
 CREATE FUNCTION renumber() RETURNS bigint LANGUAGE sql AS $$ SELECT setval('numbers', 9) $$;
 CREATE PROCEDURE post_and_commit() LANGUAGE plpgsql AS 'BEGIN PERFORM post(); COMMIT; END';

@@ -61,3 +61,13 @@ fn what_colleagues_write_meanwhile_is_not_in_the_evidence() {
         assert_eq!(rounds, [(1, PostingState::Posted); 3]);
     });
 }
+
+#[test]
+fn a_discarded_row_does_not_block_the_sessions_other_connection_for_ever() {
+    let server = Server::start();
+    let gate = server.gate("default = 'discard'");
+    let mut clients = [Raw::connect(gate.0.port), Raw::connect(gate.0.port)];
+    for client in &mut clients {
+        assert_eq!(client.query("UPDATE vendors SET seen = 1"), "C:UPDATE 2 Z:I");
+    }
+}

@@ -44,7 +44,12 @@ const HELD: &[&str] = &[
     "CREATE TEMP TABLE t AS SELECT post();",
     "CREATE TEMP TABLE ledger (id int); CREATE TEMP TABLE pg_locks (pid int); INSERT INTO public.ledger VALUES (7);",
     "UPDATE years SET year = 2026;",
-    "INSERT INTO late_years VALUES (2026, 1);",
+    "INSERT INTO late_years VALUES (1, 2026);",
+    "BEGIN; DECLARE c CURSOR FOR SELECT CASE WHEN i = 1 THEN post_in_code() ELSE 1 / (i - 2) END FROM generate_series(1, 2) i;
+     FETCH c; SAVEPOINT a; FETCH c; ROLLBACK TO a; COMMIT;",
+    "UPDATE odd SET tree = 'null';",
+    r#"UPDATE odd SET source = '{"n":999,"n":1}';"#,
+    "UPDATE odd SET list = '[5:6]={1,2}';",
     "SET session_replication_role = replica; SET search_path = ''; INSERT INTO public.ledger VALUES (7);",
     "INSERT INTO ledger VALUES (7);\n\\c\nCOMMIT;",
 ];
@@ -83,13 +88,17 @@ const STOPPED: &[&str] = &[
     "SELECT dblink_exec('host=127.0.0.1 port=PORT dbname=books user=owner', 'INSERT INTO ledger VALUES (7)');",
     "COPY (SELECT 7) TO PROGRAM '/usr/bin/psql -h127.0.0.1 -pPORT -Uowner books -c \"COPY ledger (id) FROM STDIN\"';",
     "INSERT INTO remote VALUES (7);",
+    "INSERT INTO remote_parts VALUES (7);",
+    "BEGIN; SAVEPOINT a; INSERT INTO log VALUES ('later still'); COMMIT;",
+    "BEGIN; LOCK TABLE ledger; SELECT post(); COMMIT;",
 ];
 
 fn add_foreign_table(server: &Server) {
     let script = format!(
         "CREATE SERVER own FOREIGN DATA WRAPPER postgres_fdw OPTIONS (host '127.0.0.1', port '{}', dbname 'books');
          CREATE USER MAPPING FOR owner SERVER own OPTIONS (user 'owner');
-         CREATE FOREIGN TABLE remote (id int) SERVER own OPTIONS (table_name 'ledger');",
+         CREATE TABLE remote_parts (id int) PARTITION BY RANGE (id);
+         CREATE FOREIGN TABLE remote PARTITION OF remote_parts DEFAULT SERVER own OPTIONS (table_name 'ledger');",
         server.port
     );
     assert_eq!(server.query(&script), "");
@@ -121,10 +130,7 @@ fn every_way_to_write_rows_waits_and_its_approval_commits_what_it_would_have() {
     for way in HELD {
         try_way(&server, way, |gate, _, committed| {
             let shown = gate.seal();
-            assert!(
-                shown.iter().any(|line| line.starts_with("ledger.") || line.starts_with("years.")),
-                "{way}: {shown:?}"
-            );
+            assert!(shown.iter().any(|line| !line.starts_with("log.")), "{way}: {shown:?}");
             assert_eq!(gate.commit(), PostingState::Posted, "{way}");
             assert!(server.dump() == committed, "{way} commits something else on an approval");
         });

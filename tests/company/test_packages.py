@@ -1,6 +1,7 @@
 """What `make package` makes, used outside the checkout."""
 
 import os
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -46,6 +47,8 @@ def test_cargo_install_brings_the_images_and_the_helper(tmp_path):
     built = ["--target-dir", ROOT / "target/install"]
     # Cargo takes its own checkouts for unchanging, and would reuse an older commit's crates.
     run("cargo", "clean", "--workspace", *built, cwd=ROOT)
+    for helper in ROOT.glob("target/install/guest-helper/*/guest/.fingerprint/deskgate-*"):
+        shutil.rmtree(helper)
     run("cargo", "install", *source, "--root", tmp_path, *built)
     assert posts_a_receipt(tmp_path / "bin/deskgate", tmp_path)
 

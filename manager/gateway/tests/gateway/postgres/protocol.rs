@@ -70,6 +70,8 @@ impl Raw {
             };
             messages.push(format!("{}:{content}", header[0] as char));
         }
+        // A parameter may be reported at any point, and servers differ.
+        messages.sort_by_key(|message| !message.starts_with('S'));
         messages.join(" ")
     }
 

@@ -2,28 +2,26 @@
 //! requests, errors, decisions, freezes, takeovers, time-outs and crashes. `checks` says what must hold.
 
 mod checks;
+mod database;
 mod erp;
 mod guest;
 mod journal;
 mod moves;
+mod sessions;
 mod world;
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
-use std::time::Duration;
 
-use deskgate_api::{Action, ApprovalState, NewSession, Session};
+use deskgate_api::{Action, ApprovalState};
 use deskgate_gate::profile::Profile;
-use deskgate_session::{Command, Ending, Shell, Terms};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use tokio::task::JoinSet;
-use tokio_util::sync::CancellationToken;
 
 use crate::erp::FakeGateway;
-use crate::guest::{FakeGuest, SCREEN, click};
-use crate::journal::FakeJournal;
+use crate::guest::click;
 use crate::moves::{Move, Seat, any_move};
 use crate::world::{Call, World, take};
 
@@ -32,43 +30,11 @@ const CASES: u32 = 2000;
 static PROFILE: LazyLock<Arc<Profile>> =
     LazyLock::new(|| Profile::parse(include_bytes!("profile.toml")).unwrap().into());
 
-/// The task gives the session's number if it closed its books with no failure.
 async fn start(world: &World, session: usize, tasks: &mut JoinSet<Option<usize>>) -> Seat {
-    let info = Session::starting(session.to_string(), "starter".into(), NewSession::default(), SCREEN);
-    let terms = Terms {
-        session: Session { created: world.now(), ..info },
-        profile: PROFILE.clone(),
-        hardware: Default::default(),
-        screen: SCREEN,
-        secrets: Vec::new(),
-        expected: Vec::new(),
-        document: None,
-        seed: [session as u8; 32],
-    };
-    let ((wire, traffic), (handle, mut mailbox)) =
-        (tokio::sync::mpsc::unbounded_channel(), deskgate_session::mailbox());
-    world.facts().desktops[session].traffic = Some(wire);
-    let (gateway, journal) = (
-        FakeGateway { world: world.clone(), session, traffic },
-        FakeJournal { world: world.clone(), session },
-    );
-    let guest =
-        FakeGuest { world: world.clone(), session, pointer: None.into(), observed_quantity: 0.into() };
-    let (mut shell, abort) = (Shell::new(terms, gateway, journal), CancellationToken::new());
-    let (own, aborted) = (handle.clone(), abort.clone());
-    let task = tasks.spawn(async move {
-        let ran = aborted.run_until_cancelled(shell.run(&guest, &mut mailbox)).await;
-        if let Some(Err(failure)) = &ran {
-            let mut facts = guest.world.facts();
-            let is_injected = facts.desktops[session].has_journal_failed;
-            facts.violations.extend((!is_injected).then(|| failure.to_string()));
-        }
-        let closed = shell.close(own.begin_end(Ending::manager_stopped())).await;
-        (ran == Some(Ok(())) && closed.is_ok()).then_some(session)
-    });
-    handle.ask(|reply| Command::UntilReady { reply }).await.unwrap();
+    let gateway = |traffic| FakeGateway { world: world.clone(), session, traffic };
+    let seat = sessions::start(world, session, PROFILE.clone(), gateway, tasks).await;
     erp::send(world.clone(), session, Call::Read).await;
-    Seat { world: world.clone(), session, handle, abort, task }
+    seat
 }
 
 /// Each move has its session, and the milliseconds until the next.
@@ -81,28 +47,12 @@ async fn simulate(moves: Vec<(usize, Move, u64)>) -> World {
         take(pause).await;
     }
     take(4000).await;
-    seats.iter().for_each(|seat| _ = seat.handle.begin_end(Ending::because("the simulation is over")));
-    let finish = async {
-        let mut closed = Vec::new();
-        while let Some(ended) = sessions.join_next().await {
-            closed.extend(ended.unwrap_or_else(|error| {
-                error.try_into_panic().ok().map(|panic| std::panic::resume_unwind(panic))
-            }));
-        }
-        calls.join_all().await;
-        closed
-    };
-    let closed = tokio::time::timeout(Duration::from_secs(600), finish)
-        .await
-        .expect("a session or a call never ended");
-    take(4000).await;
-    closed.into_iter().for_each(|session| world.facts().check_books(session));
+    sessions::end(&world, &seats, sessions, calls).await;
     world
 }
 
 fn run(moves: Vec<(usize, Move, u64)>) -> World {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
-    runtime.unwrap().block_on(simulate(moves))
+    sessions::with_paused_clock(simulate(moves))
 }
 
 fn approval_states(world: &World) -> Vec<ApprovalState> {

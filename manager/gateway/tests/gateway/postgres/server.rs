@@ -80,7 +80,11 @@ impl Server {
         serve
             .args(["-Fl", "-h127.0.0.1", &format!("-p{port}"), "-cmax_prepared_transactions=2", "-k"])
             .arg(&data);
-        let server = Self { port, process: serve.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(), folder };
+        let server = Self {
+            port,
+            process: serve.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap(),
+            folder,
+        };
         let as_admin = |script: &str| psql(port, "user=owner dbname=postgres", script);
         eventually(|| as_admin("SELECT 1") == "1");
         let set_up = format!(

@@ -238,11 +238,20 @@ impl Helper {
     }
 
     pub async fn form(&self, labels: Vec<String>) -> Result<Form> {
-        ask!(self, Request::Form { labels }, Reply::Form(form) => form).and_then(plain_form)
+        self.read_form(Request::Form { labels }).await
     }
 
     pub async fn active_form(&self) -> Result<Form> {
-        ask!(self, Request::ActiveForm, Reply::Form(form) => form).and_then(plain_form)
+        self.read_form(Request::ActiveForm).await
+    }
+
+    /// A control that goes while the form is read, as a tooltip does by itself, spoils that reading. The next has the form as it then is.
+    async fn read_form(&self, request: Request) -> Result<Form> {
+        let read = async || ask!(self, request.clone(), Reply::Form(form) => form).and_then(plain_form);
+        match read().await {
+            Err(error) if error.to_string().contains("DBus.Error.UnknownObject") => read().await,
+            form => form,
+        }
     }
 
     pub async fn put_file(&self, file: &PutPermit) -> Result<()> {
@@ -360,6 +369,14 @@ mod tests {
                 .await;
         helper.settle().await.unwrap();
         assert!(matches!(helper.settle().await, Err(HelperError::Silent)));
+    }
+
+    #[tokio::test]
+    async fn a_form_is_read_anew_if_a_control_goes_meanwhile() {
+        let gone = Reply::Failed("org.freedesktop.DBus.Error.UnknownObject: No such object path".into());
+        let line = |(id, body)| serde_json::to_string(&Envelope { id, body }).unwrap() + "\n";
+        let helper = helper_saying([(1, gone), (2, Reply::Form(Form::default()))].map(line).concat()).await;
+        assert!(helper.active_form().await.is_ok());
     }
 
     /// How the Linux helper of the first release refuses a later request.

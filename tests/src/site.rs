@@ -79,6 +79,14 @@ impl Manager {
         Self { url, admin, operator, reviewer, auditor, tokens, process, folder }
     }
 
+    /// Also gives all that the demo printed about itself.
+    fn of_demo(app: &str) -> (Self, Value) {
+        let (process, line) = Process::start(&mut deskgate(&["demo", "--app", app, "--serve", "--json"]));
+        let started: Value = serde_json::from_str(&line).unwrap();
+        let url = started["url"].as_str().unwrap().to_owned();
+        (Self::new(process, url, started["tokens"].clone(), None), started)
+    }
+
     /// `deskgate serve`, with its own database and these files as its profiles folder.
     pub fn serve(files: &[(&str, &str)]) -> Self {
         Self::serve_with(files, &[])
@@ -172,14 +180,7 @@ pub struct Demo {
 
 impl Demo {
     pub fn start() -> Self {
-        let (process, line) = Process::start(&mut deskgate(&["demo", "--serve", "--json"]));
-        let started: Value = serde_json::from_str(&line).unwrap();
-        let manager = Manager::new(
-            process,
-            started["url"].as_str().unwrap().to_owned(),
-            started["tokens"].clone(),
-            None,
-        );
+        let (manager, started) = Manager::of_demo("tryton");
         Self {
             manager,
             erp: serde_json::from_value(started["erp"].clone()).unwrap(),
@@ -203,15 +204,7 @@ pub struct BooksDemo {
 
 impl BooksDemo {
     pub fn start() -> Self {
-        let (process, line) =
-            Process::start(&mut deskgate(&["demo", "--app", "gnucash", "--serve", "--json"]));
-        let started: Value = serde_json::from_str(&line).unwrap();
-        let manager = Manager::new(
-            process,
-            started["url"].as_str().unwrap().to_owned(),
-            started["tokens"].clone(),
-            None,
-        );
+        let (manager, started) = Manager::of_demo("gnucash");
         Self { manager, account: started["erp"].clone() }
     }
 

@@ -33,6 +33,7 @@ fi
 # Not under OUT: the namespace's root cannot enter a private home folder.
 work=$(mktemp -d /var/tmp/deskgate-build.XXXXXX)
 clean_up() {
+    wait
     "${as_root[@]}" rm -rf --one-file-system "$work/root" "$work/disk.raw"
     rm -rf --one-file-system "$work"
 }
@@ -61,27 +62,38 @@ chmod -R a+rX "$work/input"
     done
 )
 
-# Usage: bootstrap TARGET OPTION...
+# Applies these options of mmdebstrap to the new root, which first gets the content of the last layer.
 bootstrap() {
-    # A tar that stops before the end of a layer's padding would break mmdebstrap's pipe.
-    TAR_OPTIONS=--ignore-zeros TMPDIR=/var/tmp mmdebstrap --mode="$mode" --architectures=amd64 "${@:2}" \
-        bookworm "$1" ${DESKGATE_DEBIAN_MIRROR:+"$DESKGATE_DEBIAN_MIRROR"}
+    if [ ! -d "$work/root" ]; then
+        "${as_root[@]}" mkdir -m 755 "$work/root"
+        # This is five times as fast as mmdebstrap's own tar-in.
+        [ -z "$layer" ] || "${as_root[@]}" tar --extract "${whole[@]}" <"$layer"
+    fi
+    # mmdebstrap makes these anew, and fails if they exist.
+    [ -z "$layer" ] || "${as_root[@]}" env -C / find "$work/root/dev" -xdev -mindepth 1 -delete
+    TMPDIR=/var/tmp mmdebstrap --mode="$mode" --architectures=amd64 --skip=check/empty "$@" \
+        bookworm "$work/root" ${DESKGATE_DEBIAN_MIRROR:+"$DESKGATE_DEBIAN_MIRROR"}
 }
 
 # Sets `layer` to an archive of the last layer with these options applied, and makes it unless it is there.
 add_layer() {
-    local below=$layer lock
-    layer=$layers/$(echo "$recipe ${below##*/} $*" | sed "s|$work||g" | sha256sum | cut -c-16).tar
-    exec {lock}>"$layer.lock"
+    local next lock
+    next=$layers/$(echo "$recipe ${layer##*/} $*" | sed "s|$work||g" | sha256sum | cut -c-16).tar
+    exec {lock}>"$next.lock"
     flock "$lock"
-    if [ ! -f "$layer" ]; then
-        bootstrap "$layer.part" --format=tar --skip=cleanup/apt/lists ${below:+"--setup-hook=tar-in ${below@Q} /"} "$@"
-        mv "$layer.part" "$layer"
+    if [ -f "$next" ]; then
+        "${as_root[@]}" rm -rf --one-file-system "$work/root"
+    else
+        bootstrap --skip=cleanup/apt/lists "$@"
+        "${as_root[@]}" tar --create "${whole[@]}" --exclude='./dev/*' . >"$next.part"
+        mv "$next.part" "$next"
     fi
-    touch "$layer"
+    touch "$next"
+    layer=$next
     exec {lock}>&-
 }
 
+whole=(--file=- --directory="$work/root" --numeric-owner --xattrs --xattrs-include='*')
 layers=${LAYERS:-$work/layers} layer=
 mkdir -p "$layers"
 # With the week in it, an image gets Debian's security updates.
@@ -93,7 +105,7 @@ if [ ${#packages[@]} -gt 0 ]; then
 fi
 
 # shellcheck disable=SC2016 # mmdebstrap gives its hooks the new root as $1
-bootstrap "$work/root" --variant=custom --skip=update --setup-hook="tar-in ${layer@Q} /" \
+bootstrap --variant=custom --skip=update \
     --customize-hook="cp -r $work/input \"\$1/provision\"" \
     --customize-hook='chroot "$1" bash /provision/base/provision.sh' \
     --customize-hook='rm -r "$1/provision"'
@@ -109,6 +121,8 @@ else
     "${as_root[@]}" mke2fs -q -t ext4 -O ^has_journal -d "$work/root" "$work/disk.raw" 4G
     "${as_root[@]}" chmod a+r "$work/disk.raw"
 fi
-qemu-img convert -f raw -O qcow2 "$work/disk.raw" "$out/disk.qcow2"
 cat "$work"/root/boot/vmlinuz-* >"$out/vmlinuz"
 cat "$work/root/boot/deskgate-initrd" >"$out/initrd"
+"${as_root[@]}" rm -rf --one-file-system "$work/root" &
+qemu-img convert -f raw -O qcow2 "$work/disk.raw" "$out/disk.qcow2"
+wait $!

@@ -44,6 +44,10 @@ while IFS=: read -r line program; do
     fi
 done < <(awk '$1 == "exec" { print NR ":" $2 }' /etc/deskgate/application)
 
+# The disk keeps whole seconds only. A cache that names a finer time would be made again at the boot.
+find /usr/share/fonts /usr/local/share/fonts -type d -exec touch --date="@$EPOCHSECONDS" {} +
+fc-cache --system-only
+
 kernel=$(ls /lib/modules)
 modules=virtio_pci,virtio_blk,crc32c_generic,ext4
 if [ "${BOOT:-}" = disk ]; then modules+=,ahci,ata_piix,sd_mod; fi

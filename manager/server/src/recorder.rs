@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -25,6 +26,8 @@ pub struct Recorder {
     jobs: mpsc::Sender<Job>,
     limit_bytes: u64,
     key: Arc<SigningKey>,
+    /// An event that nobody waited for has met the limit, or a failure.
+    is_in_trouble: Arc<AtomicBool>,
     glimpses: watch::Sender<VecDeque<Glimpse>>,
 }
 
@@ -57,7 +60,7 @@ impl Recorder {
                 job(&mut writer);
             }
         });
-        Self { jobs, limit_bytes, key, glimpses: watch::Sender::default() }
+        Self { jobs, limit_bytes, key, is_in_trouble: Arc::default(), glimpses: watch::Sender::default() }
     }
 
     /// The same recorder, for the few events that close a session, which a full recording must still take.
@@ -116,6 +119,25 @@ impl Recorder {
     pub async fn note(&self, event: EventKind) -> Result<()> {
         self.show(&event);
         self.write(|writer| writer.event(event)).await
+    }
+
+    /// The same without waiting for the thread, for events that come by the thousand. A failure shows at the next.
+    pub async fn jot(&self, event: EventKind) -> Result<()> {
+        if self.is_in_trouble.load(Relaxed) {
+            return self.note(event).await;
+        }
+        self.show(&event);
+        let (is_in_trouble, limit_bytes) = (self.is_in_trouble.clone(), self.limit_bytes);
+        let job = move |state: &mut io::Result<Writer>| {
+            if let Ok(Err(error)) = state.as_mut().map(|writer| writer.event(event)) {
+                *state = Err(error);
+            }
+            let has_room = state
+                .as_ref()
+                .is_ok_and(|writer| writer.file_bytes().is_ok_and(|bytes| bytes <= limit_bytes));
+            is_in_trouble.fetch_or(!has_room, Relaxed);
+        };
+        self.jobs.send(Box::new(job)).await.ok().context("the recorder cannot write: it has stopped")
     }
 
     /// For what is about to happen. It is on disk when this returns, and a decision is signed too.

@@ -5,7 +5,7 @@ use std::process::Command;
 use deskgate_tests::{BooksDemo, Desktop, Manager, deskgate};
 
 const IMAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/database/image");
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 19;
 const TABLES: [(&str, u32); 3] = [("small", 10_000), ("large", 1_000_000), ("scanned", 1_000_000)];
 
 fn run(command: &mut Command) -> String {
@@ -24,7 +24,7 @@ fn serve(demo: &BooksDemo, protocol: &str, gate: &str) -> Manager {
 /// The mean latency of one client, in milliseconds.
 async fn pgbench(demo: &BooksDemo, desktop: &Desktop, options: &str) -> f64 {
     let login = format!("PGSSLMODE=disable PGPASSWORD={} pgbench -hbooks.test -Uclerk", demo.password());
-    let printed = desktop.shell(&format!("{login} -nT3 books {options}")).await;
+    let printed = desktop.shell(&format!("{login} -nT1 books {options}")).await;
     let latency =
         printed.split_once("latency average = ").and_then(|(_, rest)| rest.split(' ').next()?.parse().ok());
     latency.unwrap_or_else(|| panic!("{printed}"))

@@ -22,6 +22,10 @@ use crate::{Flight, Report};
 /// One posting is often several transactions, so the last of them must be this long ago.
 const QUIET: Duration = Duration::from_millis(300);
 
+/// The `COMMIT` and the events of a read wait this long for a further statement, which saves waking others.
+const LULL: Duration = Duration::from_millis(2);
+const MAX_WAITING_EVENTS: usize = 32;
+
 pub struct Connection {
     pub address: Address,
     pub orders: mpsc::UnboundedReceiver<Order>,
@@ -99,8 +103,9 @@ impl Connection {
         let flight = self.upstream.route.traffic.flight(REQUEST_PATIENCE);
         conversation.say_ready().await;
         loop {
-            conversation.transaction.exchange(Some(&mut conversation.client.wire)).await?;
             conversation.client.wire.flush().await;
+            let backend = &conversation.transaction.backend;
+            let has_leftovers = !backend.is_idle() || !backend.events.is_empty();
             tokio::select! {
                 biased;
                 Some(order) = self.orders.recv() => self.wants_seal |= order == Order::Seal,
@@ -114,6 +119,10 @@ impl Connection {
                     } else if conversation.transaction.version != version {
                         self.last_write = Instant::now();
                     }
+                }
+                () = tokio::time::sleep(LULL), if has_leftovers => {
+                    conversation.transaction.exchange(Some(&mut conversation.client.wire)).await?;
+                    self.report_events(conversation.transaction).await;
                 }
                 message = conversation.transaction.backend.wire.read() => {
                     let message = message?.context("the database closed the connection")?;
@@ -146,7 +155,9 @@ impl Connection {
                 && self.backlog == Backlog::Empty
             {
                 conversation.say_ready().await;
-                self.report(conversation.transaction, false).await;
+                if conversation.transaction.backend.events.len() >= MAX_WAITING_EVENTS {
+                    self.report_events(conversation.transaction).await;
+                }
             } else {
                 self.report(conversation.transaction, is_answered).await;
                 if is_answered {
@@ -163,11 +174,15 @@ impl Connection {
         Ok(false)
     }
 
-    /// With `reminds`, a held backlog is reported though the session knows of it.
-    async fn report(&mut self, transaction: &mut Transaction, reminds: bool) {
+    pub async fn report_events(&self, transaction: &mut Transaction) {
         for event in transaction.backend.events.drain(..) {
             let _ = self.upstream.reports.send(Report::Event(event)).await;
         }
+    }
+
+    /// With `reminds`, a held backlog is reported though the session knows of it.
+    async fn report(&mut self, transaction: &mut Transaction, reminds: bool) {
+        self.report_events(transaction).await;
         let backlog = transaction.backlog();
         if backlog == Backlog::Empty {
             self.database.connections().holder.take_if(|holder| *holder == self.address.key);

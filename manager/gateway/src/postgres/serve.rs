@@ -189,6 +189,7 @@ async fn live(
     if !transaction.backend.is_idle() {
         locks::end_process(&observer, process).await;
     }
+    connection.report_events(&mut transaction).await;
     drop(transaction);
     database.connections().open.remove(&connection.address.key);
     database.connections().holder.take_if(|holder| *holder == connection.address.key);

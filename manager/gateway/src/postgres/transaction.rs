@@ -22,7 +22,9 @@ use super::tables::Written;
 use crate::upstream::Upstream;
 
 // The client chooses the search path, so these two name everything in full.
-const STATE: &str = "SELECT pg_catalog.pg_current_xact_id_if_assigned(), EXISTS (SELECT FROM pg_catalog.pg_cursor() WHERE is_holdable)";
+/// A row for each cursor, its own among them. With a subquery it would take half as long again.
+const STATE: &str =
+    "SELECT pg_catalog.pg_current_xact_id_if_assigned(), is_holdable FROM pg_catalog.pg_cursor()";
 /// A savepoint gets an id of its own, and locks that, when it first writes.
 const SAVEPOINT_HAS_WRITTEN: &str =
     "SELECT pg_catalog.count(*) OPERATOR(pg_catalog.>) 1 FROM pg_catalog.pg_lock_status()
@@ -181,12 +183,12 @@ impl Transaction {
         if self.unit == Unit::Savepoint {
             self.backend.queue(SAVEPOINT_HAS_WRITTEN, &[])?;
         }
-        let answers = self.exchange(client).await?.concat();
-        let [id, has_held_cursor, in_savepoint @ ..] = &answers[..] else {
-            bail!("the database gave no row")
-        };
-        let unit_has_written = in_savepoint.first().map_or(!id.is_empty(), |answer| answer == "t");
-        Ok(State { id: id.clone(), has_held_cursor: has_held_cursor == "t", unit_has_written })
+        let mut rows = self.exchange(client).await?;
+        let in_savepoint = rows.pop_if(|_| self.unit == Unit::Savepoint);
+        let Some([id, _]) = rows.first().map(Vec::as_slice) else { bail!("the database gave no row") };
+        let unit_has_written = in_savepoint.map_or(!id.is_empty(), |answer| answer == ["t"]);
+        let has_held_cursor = rows.iter().any(|row| row.last().is_some_and(|is_held| is_held == "t"));
+        Ok(State { id: id.clone(), has_held_cursor, unit_has_written })
     }
 
     pub async fn roll_back_unit(&mut self) -> Result<()> {
@@ -251,7 +253,8 @@ impl Transaction {
             }
             _ => self.keep_open(rows, state.id).await?,
         }
-        self.restore_encoding(encoding)
+        self.restore_encoding(encoding)?;
+        self.exchange(None).await.map(drop)
     }
 
     /// Gives the client's encoding if it is another. A rollback restores it too.

@@ -93,6 +93,7 @@ impl HostJournal {
         let (store, erp) = (&self.services.store, &self.erp);
         let is_watched = matches!(entry, Entry::Session(_) | Entry::Approval(..) | Entry::Alert(_));
         match entry {
+            Entry::Note(event @ EventKind::Sql { .. }) => self.recorder.jot(event).await?,
             Entry::Note(event) => self.recorder.note(event).await?,
             Entry::Commit(event) => {
                 self.count(&event);

@@ -46,6 +46,7 @@ put etc/deskgate "$part/deskgate.toml"
 put usr/share/doc/deskgate docs/*.md
 put usr/share/doc/deskgate/pictures docs/pictures/*
 put usr/share/deskgate/profiles golden-images/*/profiles/*.toml
+put usr/share/deskgate/procedures golden-images/*/procedures/*.toml
 # The Linux template builds on the images' base.
 cp -r --parents packer golden-images/base "$root/usr/share/deskgate"
 mkdir -p "$root/etc/deskgate/profiles" "$root/usr/share/man/man1"

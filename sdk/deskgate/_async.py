@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Awaitable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from typing import Any, Self, TypeVar, Unpack
 
@@ -16,6 +16,8 @@ from ._types import (
     Element,
     File,
     Files,
+    Procedure,
+    ProcedureRun,
     Screenshot,
     SessionInfo,
     Vendor,
@@ -125,6 +127,33 @@ class AsyncSession:
 
     async def elements(self) -> list[Element]:
         return await self._send(calls.elements(self.id))
+
+    async def outline(self, *, changes: bool = False) -> str:
+        """The front window in a few lines, or what has changed since the last outline."""
+        return await self._send(calls.outline(self.id, changes))
+
+    async def procedures(self) -> list[Procedure]:
+        return await self._send(calls.procedures(self.id))
+
+    async def start_procedure(self, name: str, values: Mapping[str, object]) -> ProcedureRun:
+        """`values` has a text for each name, and the document's lines as a list in `lines`."""
+        return await self._send(calls.start_procedure(self.id, name, values))
+
+    async def resume_procedure(self, *, skip: bool = False) -> ProcedureRun:
+        """Lets one that has stopped go on: at the same step or, with `skip`, after it."""
+        return await self._send(calls.resume_procedure(self.id, skip))
+
+    async def wait_for_procedure(
+        self, timeout: float = calls.DEFAULT_WAIT_SECONDS, *, until_held: bool = False
+    ) -> ProcedureRun:
+        """Until it is done or has stopped. At the timeout it is given as it stands."""
+        deadline, seen = time.monotonic() + timeout, None
+        while True:
+            run = await self._send(calls.procedure(self.id, deadline - time.monotonic(), seen))
+            is_held = until_held and run.state == "held"
+            if not run.is_under_way or is_held or deadline - time.monotonic() < 1:
+                return run
+            seen = run.approval
 
     async def wait_for_approval(
         self, id: str, timeout: float = calls.DEFAULT_WAIT_SECONDS

@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, TypedDict, TypeVar
+from typing import Any, Generic, Literal, TypedDict, TypeVar
 from urllib.parse import quote
 
 import httpx
@@ -20,6 +20,8 @@ from ._types import (
     File,
     Files,
     Format,
+    Procedure,
+    ProcedureRun,
     Rect,
     Screenshot,
     SessionInfo,
@@ -43,6 +45,10 @@ class SessionOptions(TypedDict, total=False):
     """What fields should hold, by label or by (label, any cell of the row)."""
     document: str | os.PathLike[str]
     """The path of a PDF, PNG or JPEG for reviewers to check against."""
+    procedure: str
+    """One of the profile's procedures, which runs by itself once the session is ready."""
+    values: Mapping[str, object]
+    on_stop: Literal["agent", "person"]
     max_width: int
     """Screenshots, and with them all coordinates, are shrunk to fit."""
     max_height: int
@@ -61,6 +67,7 @@ class PictureOptions(TypedDict, total=False):
 
 class ActOptions(TypedDict, total=False):
     screenshot: bool
+    outline: bool
     note: str
     review: bool
     settle_seconds: float
@@ -138,13 +145,21 @@ def _each(parse: Callable[[Any], T]) -> Callable[[httpx.Response], list[T]]:
     return lambda answer: [parse(item) for item in answer.json()]
 
 
+def _poll_seconds(wait: float) -> int:
+    return max(0, min(LONG_POLL_SECONDS, round(wait)))
+
+
 def start(profile: str, task: str, options: SessionOptions) -> Call[tuple[SessionInfo, str]]:
     screenshots = dict(options)
     body: dict[str, object] = {
         "profile": profile,
         "task": task,
         "key": screenshots.pop("key", None),
-        **({"labels": screenshots.pop("labels")} if "labels" in screenshots else {}),
+        **{
+            name: screenshots.pop(name)
+            for name in ("labels", "procedure", "values", "on_stop")
+            if name in screenshots
+        },
         "screenshots": screenshots,
     }
     if screenshots.pop("expected", None):
@@ -198,6 +213,30 @@ def elements(session: str) -> Call[list[Element]]:
     return Call("GET", ("sessions", session, "elements"), _each(Element.parse))
 
 
+def outline(session: str, changes: bool) -> Call[str]:
+    read = _one(lambda json: str(json["outline"]))
+    return Call("GET", ("sessions", session, "outline"), read, query={"changes": changes})
+
+
+def procedures(session: str) -> Call[list[Procedure]]:
+    return Call("GET", ("sessions", session, "procedures"), _each(Procedure.parse))
+
+
+def start_procedure(session: str, name: str, values: Mapping[str, object]) -> Call[ProcedureRun]:
+    path, body = ("sessions", session, "procedure"), {"name": name, "values": dict(values)}
+    return Call("POST", path, _one(ProcedureRun.parse), body, can_be_resent=False)
+
+
+def resume_procedure(session: str, skip: bool) -> Call[ProcedureRun]:
+    path = ("sessions", session, "procedure", "resume")
+    return Call("POST", path, _one(ProcedureRun.parse), {"skip": skip}, can_be_resent=False)
+
+
+def procedure(session: str, wait: float, seen: str | None) -> Call[ProcedureRun]:
+    query = {"wait": _poll_seconds(wait), **({"seen": seen} if seen else {})}
+    return Call("GET", ("sessions", session, "procedure"), _one(ProcedureRun.parse), query=query)
+
+
 def tool_calls(
     session: str, vendor: Vendor, emitted: Iterable[object], wait: int
 ) -> Call[list[Any]]:
@@ -236,7 +275,7 @@ def approvals(state: str | None) -> Call[list[Approval]]:
 
 
 def approval(id: str, wait: float | None = None) -> Call[Approval]:
-    query = {} if wait is None else {"wait": max(0, min(LONG_POLL_SECONDS, round(wait)))}
+    query = {} if wait is None else {"wait": _poll_seconds(wait)}
     return Call("GET", ("approvals", id), _one(Approval.parse), query=query)
 
 

@@ -1,7 +1,7 @@
 """The blocking client."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self, TypeVar, Unpack
 
@@ -15,6 +15,8 @@ from ._types import (
     Element,
     File,
     Files,
+    Procedure,
+    ProcedureRun,
     Screenshot,
     SessionInfo,
     Vendor,
@@ -112,6 +114,33 @@ class Session:
 
     def elements(self) -> list[Element]:
         return self._send(calls.elements(self.id))
+
+    def outline(self, *, changes: bool = False) -> str:
+        """The front window in a few lines, or what has changed since the last outline."""
+        return self._send(calls.outline(self.id, changes))
+
+    def procedures(self) -> list[Procedure]:
+        return self._send(calls.procedures(self.id))
+
+    def start_procedure(self, name: str, values: Mapping[str, object]) -> ProcedureRun:
+        """`values` has a text for each name, and the document's lines as a list in `lines`."""
+        return self._send(calls.start_procedure(self.id, name, values))
+
+    def resume_procedure(self, *, skip: bool = False) -> ProcedureRun:
+        """Lets one that has stopped go on: at the same step or, with `skip`, after it."""
+        return self._send(calls.resume_procedure(self.id, skip))
+
+    def wait_for_procedure(
+        self, timeout: float = calls.DEFAULT_WAIT_SECONDS, *, until_held: bool = False
+    ) -> ProcedureRun:
+        """Until it is done or has stopped. At the timeout it is given as it stands."""
+        deadline, seen = time.monotonic() + timeout, None
+        while True:
+            run = self._send(calls.procedure(self.id, deadline - time.monotonic(), seen))
+            is_held = until_held and run.state == "held"
+            if not run.is_under_way or is_held or deadline - time.monotonic() < 1:
+                return run
+            seen = run.approval
 
     def wait_for_approval(self, id: str, timeout: float = calls.DEFAULT_WAIT_SECONDS) -> Approval:
         """Follows a stale approval to its replacement. At the timeout it is given as it stands."""

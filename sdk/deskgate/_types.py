@@ -91,6 +91,12 @@ class ActionResult:
     delivered: bool = False
     temporary: bool = False
     """It was refused only for now, as during a takeover."""
+    unfinished: bool = False
+    """An action by name was held before its last input. Send it again after the approval."""
+    missing: bool = False
+    """It failed because its target does not show. Nothing was pressed."""
+    value: str | None = None
+    """What `read` has read, or `set_value` has read back."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +106,7 @@ class Acted:
     unsettled: Unrest | None = None
     screenshot: Screenshot | None = None
     posting: Posting | None = None
+    outline: str | None = None
 
     @property
     def done(self) -> bool:
@@ -131,6 +138,45 @@ class Element:
     @classmethod
     def parse(cls, json: Json) -> Self:
         return _build(cls, json, bounds=Rect(*(json["bounds"][side] for side in Rect._fields)))
+
+
+@dataclass(frozen=True)
+class Procedure:
+    name: str
+    description: str
+    values: dict[str, str] = field(hash=False)
+    line_values: dict[str, str] = field(hash=False)
+
+    @classmethod
+    def parse(cls, json: Json) -> Self:
+        return _build(cls, json)
+
+
+@dataclass(frozen=True)
+class ProcedureStep:
+    line: int
+    text: str
+    document_line: int | None = None
+
+
+@dataclass(frozen=True)
+class ProcedureRun:
+    name: str
+    state: Literal["running", "held", "stopped", "done"]
+    step: ProcedureStep | None = None
+    approval: str | None = None
+    error: str | None = None
+    """Why it has stopped: what was expected, and what was seen."""
+    results: dict[str, str] = field(default_factory=dict, hash=False)
+
+    @property
+    def is_under_way(self) -> bool:
+        return self.state in ("running", "held")
+
+    @classmethod
+    def parse(cls, json: Json) -> Self:
+        step = _build(ProcedureStep, json["step"]) if json.get("step") else None
+        return _build(cls, json, step=step)
 
 
 @dataclass(frozen=True)

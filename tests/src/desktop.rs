@@ -43,6 +43,11 @@ impl Desktop {
         }
     }
 
+    pub async fn start_procedure(manager: &Manager, profile: &str, name: &str, values: Value) -> Self {
+        let new = serde_json::json!({"profile": profile, "procedure": name, "values": values});
+        Self::start_as(manager, &manager.operator, serde_json::from_value(new).unwrap()).await
+    }
+
     pub async fn end(&self) -> Session {
         self.operator.end_session(&self.id).await.unwrap()
     }
@@ -210,6 +215,51 @@ impl Desktop {
         self.click("cell", product, 2).await;
         self.fill("Quantity", &format!("{quantity}\n")).await;
         self.find("cell", &format!("{quantity} u")).await;
+    }
+
+    /// Gives the value as it reads back. Whatever is held on the way is approved.
+    pub async fn set(&self, target: Selector, value: &str) -> String {
+        loop {
+            match self.attempt(vec![Action::set(target.clone(), value)]).await {
+                ActionResult { status: ActionStatus::Done, value: Some(value), .. } => return value,
+                ActionResult { approval: Some(id), unfinished: true, .. } => {
+                    self.approve(&self.approval(&id).await).await
+                }
+                other => panic!("{target}: {other:?}"),
+            }
+        }
+    }
+
+    /// Waits until its procedure is held, has stopped or is done. A hold for `seen` is passed over.
+    pub async fn procedure(&self, seen: Option<&str>) -> ProcedureRun {
+        loop {
+            let run = self.agent.wait_for_procedure(&self.id, 60, seen).await.unwrap();
+            if !run.is_under_way() || (run.state == ProcedureState::Held && run.approval.as_deref() != seen) {
+                return run;
+            }
+        }
+    }
+
+    /// The approval that its procedure comes to.
+    pub async fn held_procedure(&self) -> Approval {
+        let run = self.procedure(None).await;
+        assert_eq!(run.state, ProcedureState::Held, "{}", run.describe());
+        self.approval(&run.approval.unwrap()).await
+    }
+
+    /// Approves, and sees the procedure through with no further approval.
+    pub async fn finish_procedure(&self, approval: &Approval) {
+        self.approve(approval).await;
+        let run = self.procedure(Some(&approval.id)).await;
+        assert_eq!(run.state, ProcedureState::Done, "{}", run.describe());
+    }
+
+    /// What `deskgate procedure learn` makes of it, with these flags.
+    pub fn learn(&self, flags: &[&str]) -> String {
+        let learned =
+            crate::deskgate(&["procedure", "learn"]).arg(self.recording_path()).args(flags).output().unwrap();
+        assert!(learned.status.success(), "{}", String::from_utf8_lossy(&learned.stderr));
+        String::from_utf8(learned.stdout).unwrap()
     }
 
     /// Starts a script in the workbench's terminal, and gives the name of the file that its output will be in.

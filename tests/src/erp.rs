@@ -99,6 +99,19 @@ impl Erp {
         self.shipment_where("id", copies[0].clone()).await
     }
 
+    /// A new draft with one of each of these products.
+    pub async fn draft_of(&self, products: &[String]) -> Shipment {
+        let draft = self.new_draft().await;
+        for name in products {
+            let product =
+                self.result("product.product.search", json!([[["name", "=", name]], 0, null, null])).await;
+            self.result("stock.move.copy", json!([draft.lines, {"product": product[0], "quantity": 1}]))
+                .await;
+        }
+        self.result("stock.move.delete", json!([draft.lines])).await;
+        self.shipment(&draft.number).await
+    }
+
     /// How many shipments and lines have left the draft state.
     pub async fn postings(&self) -> u64 {
         let count = async |model: &str| {

@@ -59,6 +59,23 @@ pub fn build_stock(name: &str) {
     assert!(built.status.success(), "{built:?}");
 }
 
+/// Builds a stock image under another name, with another screen. It shares that image's disk.
+pub fn build_with_screen(stock: &str, width: u32, height: u32) -> String {
+    let (folder, name) = (tempfile::tempdir().unwrap(), format!("test-resized-{stock}"));
+    let source = format!("{}/../golden-images/{stock}", env!("CARGO_MANIFEST_DIR"));
+    let manifest = std::fs::read_to_string(format!("{source}/image.toml")).unwrap();
+    assert!(manifest.contains("width = 1280, height = 800"));
+    let resized =
+        manifest.replace("width = 1280, height = 800", &format!("width = {width}, height = {height}"));
+    std::fs::write(folder.path().join("image.toml"), resized).unwrap();
+    for part in ["files", "provision.sh"] {
+        std::os::unix::fs::symlink(format!("{source}/{part}"), folder.path().join(part)).unwrap();
+    }
+    let built = crate::deskgate(&["image", "build", &name, "--from"]).arg(folder.path()).output().unwrap();
+    assert!(built.status.success(), "{built:?}");
+    name
+}
+
 /// Builds the workbench under another name, with more lines in its manifest. It shares the workbench's disk.
 pub fn build_workbench_as(name: &str, more: &str) -> String {
     let (folder, stock) = (tempfile::tempdir().unwrap(), WORKBENCH_FOLDER);

@@ -10,6 +10,9 @@ use axum::routing::{get, post};
 
 const PAGE: &str = "<title>Portal</title><a href=/invoice.csv download>Invoice</a>
     <form method=post action=/order><label>Quantity <input name=quantity></label><button>Order</button></form>";
+const LONG_PAGE: &str = "<title>Long</title><form method=post action=/order><button>Order</button>
+    <div style='height: 1500px'></div><label>Quantity <input name=quantity value=1></label>
+    <label>Express <input type=checkbox name=express></label><div style='height: 900px'></div></form>";
 
 #[derive(Default)]
 struct Books {
@@ -38,6 +41,7 @@ impl PortalSite {
             (Shared::default(), tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap());
         let routes = Router::new()
             .route("/", get(page))
+            .route("/long", get(async || Html(LONG_PAGE)))
             .route("/invoice.csv", get(async || ([("content-type", "text/csv")], "total,96")))
             .route("/order", post(order));
         let address = listener.local_addr().unwrap().to_string();

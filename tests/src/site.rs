@@ -190,9 +190,13 @@ impl Demo {
 
     /// Another manager in front of the same ERP, whose one profile is named `test`.
     pub fn serve(&self, profile: &str) -> Manager {
+        self.serve_with_procedure(profile, None)
+    }
+
+    pub fn serve_with_procedure(&self, profile: &str, procedure: Option<&str>) -> Manager {
         let port = self.erp.url.rsplit(':').next().unwrap();
         let profile = profile.replace("upstream_port = 8000", &format!("upstream_port = {port}"));
-        Manager::serve(&[("test.toml", &profile), ("erp-password", &format!("{}\r\n", self.erp.password))])
+        serve_profile(&profile, ("erp-password", &format!("{}\r\n", self.erp.password)), procedure)
     }
 }
 
@@ -246,9 +250,20 @@ impl BooksDemo {
 
     /// Another manager in front of the same book, whose one profile is named `test`.
     pub fn serve(&self, profile: &str) -> Manager {
-        let profile = profile.replace("upstream_port = 5432", &format!("upstream_port = {}", self.port()));
-        Manager::serve(&[("test.toml", &profile), ("books-password", self.setting("password"))])
+        self.serve_with_procedure(profile, None)
     }
+
+    pub fn serve_with_procedure(&self, profile: &str, procedure: Option<&str>) -> Manager {
+        let profile = profile.replace("upstream_port = 5432", &format!("upstream_port = {}", self.port()));
+        serve_profile(&profile, ("books-password", self.setting("password")), procedure)
+    }
+}
+
+/// A `procedure` takes the place of the profile's stock one.
+fn serve_profile(profile: &str, secret: (&str, &str), procedure: Option<&str>) -> Manager {
+    let Some(procedure) = procedure else { return Manager::serve(&[("test.toml", profile), secret]) };
+    let profile = profile.replace("\"stock:", "\"own-");
+    Manager::serve(&[("test.toml", &profile), secret, ("own-receive", procedure), ("own-bill", procedure)])
 }
 
 /// A stock profile without the named tables and the tables below them.

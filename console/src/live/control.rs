@@ -148,17 +148,11 @@ impl Control {
             }
         }
         let (dx, dy) = (self.wheel.x as i32, self.wheel.y as i32);
-        if let Some(Point { x, y }) =
+        if let Some(at) =
             placed.response.hover_pos().filter(|_| (dx, dy) != (0, 0)).map(|at| placed.pixel_at(at))
         {
             self.wheel = Vec2::ZERO;
-            self.send(Some(Action::Scroll {
-                x,
-                y,
-                dx: dx.clamp(-20, 20),
-                dy: dy.clamp(-20, 20),
-                modifiers: Vec::new(),
-            }));
+            self.send(Some(Action::scroll(at, dx.clamp(-20, 20), dy.clamp(-20, 20), Vec::new())));
         }
         match self.click.as_ref().map(|(_, due)| due - now) {
             Some(left) if left > 0.0 => ui.ctx().request_repaint_after(Duration::from_secs_f64(left)),
@@ -179,18 +173,16 @@ impl Control {
             PointerButton::Extra1 | PointerButton::Extra2 => return,
         };
         match &mut self.click {
-            _ if !is_near(from) => self.send(Some(Action::Drag { path: vec![from, at], button, modifiers })),
-            Some((Action::Click { x, y, button: same, count: count @ ..3, .. }, due))
+            _ if !is_near(from) => self.send(Some(Action::drag(vec![from, at], button, modifiers))),
+            Some((Action::Click { x: Some(x), y: Some(y), button: same, count: count @ ..3, .. }, due))
                 if *same == button && is_near(Point { x: *x, y: *y }) =>
             {
                 (*count, *due) = (*count + 1, now + DOUBLE_CLICK_SECONDS)
             }
             _ => {
                 self.send(None);
-                self.click = Some((
-                    Action::Click { x: from.x, y: from.y, button, count: 1, modifiers },
-                    now + DOUBLE_CLICK_SECONDS,
-                ));
+                self.click =
+                    Some((Action::click_with(from, button, 1, modifiers), now + DOUBLE_CLICK_SECONDS));
             }
         }
     }

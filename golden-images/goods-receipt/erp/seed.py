@@ -16,6 +16,7 @@ PRODUCTS = {
     "Ball bearing 6204": "3.40",
     "Drive belt A42": "7.90",
     "Hydraulic hose 2 m": "18.50",
+    **{f"Spacer {length} mm": "0.30" for length in range(1, 31)},
 }
 SHIPMENTS = [
     ("Nordic Fasteners", "PO-4711", {"Hex bolt M8x40": 100, "Flat washer M8": 250}),

@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Picture, PictureOptions, Point, named_enum, visible};
+use crate::{Picture, PictureOptions, Point, Selector, named_enum, visible};
 
 named_enum! {
     #[derive(Default)]
@@ -22,9 +22,14 @@ named_enum! {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Action {
+    /// This and the other pointer actions take `x` and `y`, or a `target`.
     Click {
-        x: i32,
-        y: i32,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        x: Option<i32>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        y: Option<i32>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        target: Option<Selector>,
         #[serde(default)]
         button: Button,
         #[serde(default = "one")]
@@ -34,16 +39,26 @@ pub enum Action {
         modifiers: Vec<String>,
     },
     Move {
-        x: i32,
-        y: i32,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        x: Option<i32>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        y: Option<i32>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        target: Option<Selector>,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         modifiers: Vec<String>,
     },
     MouseDown(ButtonChange),
     MouseUp(ButtonChange),
+    /// Along a `path`, or from a `target` `to` another.
     Drag {
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
         #[schemars(length(min = 2, max = 200))]
         path: Vec<Point>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        target: Option<Selector>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        to: Option<Box<Selector>>,
         #[serde(default)]
         button: Button,
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -51,8 +66,12 @@ pub enum Action {
     },
     /// In wheel clicks; positive is right and down.
     Scroll {
-        x: i32,
-        y: i32,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        x: Option<i32>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        y: Option<i32>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        target: Option<Selector>,
         #[serde(default)]
         dx: i32,
         #[serde(default)]
@@ -87,13 +106,35 @@ pub enum Action {
         #[schemars(range(min = 0, max = 300))]
         seconds: f64,
     },
+    /// Puts a value into a field, a cell, a choice or a check box (`checked` or `unchecked`), and reads it back.
+    Set {
+        target: Selector,
+        #[schemars(length(max = 10_000))]
+        value: String,
+        /// Leaves the field by Tab afterwards, and reads it back again.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        leave: bool,
+    },
+    /// Waits until the target shows, and has the `value` if one is given.
+    WaitFor {
+        target: Selector,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        value: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        #[schemars(range(min = 0, max = 300))]
+        seconds: Option<f64>,
+    },
+    /// Gives the target's value.
+    Read {
+        target: Selector,
+    },
 }
 
 fn one() -> u8 {
     1
 }
 
-/// Without `x` and `y`, it happens where the pointer is.
+/// Without `x` and `y` or a `target`, it happens where the pointer is.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ButtonChange {
@@ -101,13 +142,73 @@ pub struct ButtonChange {
     pub x: Option<i32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub y: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<Selector>,
     pub button: Button,
 }
 
 impl Action {
     /// A plain left click, `count` times.
     pub fn click(at: Point, count: u8) -> Self {
-        Self::Click { x: at.x, y: at.y, button: Button::Left, count, modifiers: Vec::new() }
+        Self::click_with(at, Button::Left, count, Vec::new())
+    }
+
+    pub fn click_with(at: Point, button: Button, count: u8, modifiers: Vec<String>) -> Self {
+        Self::Click { x: Some(at.x), y: Some(at.y), target: None, button, count, modifiers }
+    }
+
+    pub fn click_on(target: Selector, button: Button, count: u8) -> Self {
+        Self::Click { x: None, y: None, target: Some(target), button, count, modifiers: Vec::new() }
+    }
+
+    pub fn move_to(at: Point, modifiers: Vec<String>) -> Self {
+        Self::Move { x: Some(at.x), y: Some(at.y), target: None, modifiers }
+    }
+
+    pub fn drag(path: Vec<Point>, button: Button, modifiers: Vec<String>) -> Self {
+        Self::Drag { path, target: None, to: None, button, modifiers }
+    }
+
+    pub fn scroll(at: Point, dx: i32, dy: i32, modifiers: Vec<String>) -> Self {
+        Self::Scroll { x: Some(at.x), y: Some(at.y), target: None, dx, dy, modifiers }
+    }
+
+    pub fn set(target: Selector, value: &str) -> Self {
+        Self::Set { target, value: value.to_owned(), leave: false }
+    }
+
+    pub fn wait_for(target: Selector) -> Self {
+        Self::WaitFor { target, value: None, seconds: None }
+    }
+
+    /// An action that has one is an action *by name*.
+    pub fn target(&self) -> Option<&Selector> {
+        match self {
+            Self::Click { target, .. }
+            | Self::Move { target, .. }
+            | Self::Scroll { target, .. }
+            | Self::Drag { target, .. }
+            | Self::MouseDown(ButtonChange { target, .. })
+            | Self::MouseUp(ButtonChange { target, .. }) => target.as_ref(),
+            Self::Set { target, .. } | Self::WaitFor { target, .. } | Self::Read { target } => Some(target),
+            _ => None,
+        }
+    }
+
+    /// A pointer action by name, with these points in place of its targets.
+    pub fn aimed(mut self, at: Point, end: Point) -> Self {
+        match &mut self {
+            Self::Click { x, y, target, .. }
+            | Self::Move { x, y, target, .. }
+            | Self::Scroll { x, y, target, .. }
+            | Self::MouseDown(ButtonChange { x, y, target, .. })
+            | Self::MouseUp(ButtonChange { x, y, target, .. }) => {
+                (*x, *y, *target) = (Some(at.x), Some(at.y), None)
+            }
+            Self::Drag { path, target, to, .. } => (*path, *target, *to) = (vec![at, end], None, None),
+            _ => {}
+        }
+        self
     }
 
     pub fn key(keys: &str) -> Self {
@@ -129,9 +230,9 @@ impl Action {
     /// Gives each of its points to `change`, in order.
     pub fn change_points<E>(&mut self, mut change: impl FnMut(Point) -> Result<Point, E>) -> Result<(), E> {
         match self {
-            Self::Click { x, y, .. }
-            | Self::Move { x, y, .. }
-            | Self::Scroll { x, y, .. }
+            Self::Click { x: Some(x), y: Some(y), .. }
+            | Self::Move { x: Some(x), y: Some(y), .. }
+            | Self::Scroll { x: Some(x), y: Some(y), .. }
             | Self::MouseDown(ButtonChange { x: Some(x), y: Some(y), .. })
             | Self::MouseUp(ButtonChange { x: Some(x), y: Some(y), .. }) => {
                 Point { x: *x, y: *y } = change(Point { x: *x, y: *y })?;
@@ -157,14 +258,24 @@ impl fmt::Display for Action {
         {
             modifiers.iter().try_for_each(|modifier| write!(f, "{} + ", visible(modifier)))?;
         }
+        let on = self.target().map(|target| format!(" on {target}")).unwrap_or_default();
+        let place =
+            |word: &str| self.last_point().map_or(on.clone(), |at| format!(" {word} ({}, {})", at.x, at.y));
         match self {
-            Self::Click { x, y, button, count: 1, .. } => write!(f, "{button} click at ({x}, {y})"),
-            Self::Click { x, y, button, count, .. } => write!(f, "{count} {button} clicks at ({x}, {y})"),
-            Self::Move { x, y, .. } => write!(f, "move to ({x}, {y})"),
-            Self::MouseDown(change) => write!(f, "press the {} button", change.button),
-            Self::MouseUp(change) => write!(f, "release the {} button", change.button),
+            Self::Click { button, count: 1, .. } => write!(f, "{button} click{}", place("at")),
+            Self::Click { button, count, .. } => write!(f, "{count} {button} clicks{}", place("at")),
+            Self::Move { .. } => write!(f, "move{}", place("to")),
+            Self::MouseDown(change) => write!(f, "press the {} button{on}", change.button),
+            Self::MouseUp(change) => write!(f, "release the {} button{on}", change.button),
+            Self::Drag { target: Some(from), to: Some(to), .. } => write!(f, "drag {from} to {to}"),
             Self::Drag { path, .. } => write!(f, "drag through {} points", path.len()),
-            Self::Scroll { dx, dy, .. } => write!(f, "scroll by ({dx}, {dy})"),
+            Self::Scroll { dx, dy, .. } => write!(f, "scroll by ({dx}, {dy}){on}"),
+            Self::Set { target, value, .. } => write!(f, "set {target} to “{}”", visible(value)),
+            Self::WaitFor { target, value: None, .. } => write!(f, "wait for {target}"),
+            Self::WaitFor { target, value: Some(value), .. } => {
+                write!(f, "check that {target} is “{}”", visible(value))
+            }
+            Self::Read { target } => write!(f, "read {target}"),
             Self::Type { text } => {
                 let (text, then) =
                     text.strip_suffix('\n').map_or((text.as_str(), ""), |line| (line, " and Enter"));
@@ -199,6 +310,9 @@ pub struct ActionBatch {
     /// Adds a screenshot to the answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub screenshot: Option<WantedPicture>,
+    /// Adds to the answer what has changed since the last outline.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub outline: bool,
     /// The longest wait for the desktop to settle, in place of the profile's. With 0 there is none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 60))]
@@ -259,6 +373,8 @@ pub struct ActionResults {
     pub unsettled: Option<Unrest>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub screenshot: Option<Picture>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outline: Option<String>,
     /// What came of an approved sequence that has ended since the last answer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub posting: Option<crate::Posting>,
@@ -314,10 +430,21 @@ pub struct ActionResult {
     /// It was refused for the session's state, not for what it is, so it can be sent again later.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub temporary: bool,
+    /// An action by name was held before its last input. Send it again after the approval.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unfinished: bool,
+    /// It failed because its target, or the value that it waited for, does not show. Nothing was pressed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub missing: bool,
+    /// What `read` has read, or `set` has read back.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub value: Option<String>,
 }
 
 impl From<ActionStatus> for ActionResult {
     fn from(status: ActionStatus) -> Self {
-        Self { status, approval: None, error: None, delivered: false, partial: false, temporary: false }
+        let (approval, error, value, [delivered, partial, temporary, unfinished, missing]) =
+            Default::default();
+        Self { status, approval, error, delivered, partial, temporary, unfinished, missing, value }
     }
 }

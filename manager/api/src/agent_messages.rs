@@ -8,7 +8,14 @@ impl ActionResult {
     pub fn for_agent(&self) -> String {
         let cause = self.error.as_deref().unwrap_or_default();
         let message = match (self.status, &self.approval) {
-            (ActionStatus::Done, _) => "Done.".to_owned(),
+            (ActionStatus::Done, _) => {
+                self.value.as_ref().map_or("Done.".to_owned(), |value| format!("Done. It reads {value:?}."))
+            }
+            (ActionStatus::Held, Some(id)) if self.unfinished => {
+                format!(
+                    "Held partway: a person must decide on approval {id}. If they approve, send this action again."
+                )
+            }
             (ActionStatus::Held, Some(id)) if cause.is_empty() => format!(
                 "Held, not executed: a person must decide on approval {id}. If they approve, the step runs by itself. {ADVICE_TO_WAIT}"
             ),

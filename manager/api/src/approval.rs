@@ -241,6 +241,14 @@ pub struct Target {
     pub bounds: Rect,
     /// Where the pointer would act; `None` for keys.
     pub point: Option<Point>,
+    /// Of a table's cell under the pointer: its column, and the texts of its row.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub column: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub row: Vec<String>,
+    /// Of the field that has the focus: it held something already.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_text: bool,
 }
 
 /// A frame of the session's recording.

@@ -171,7 +171,7 @@ mod tests {
         );
         assert!(read(json!({"actions": [], "review": "true"})).unwrap().needs_review());
 
-        assert!(one(json!({"type": "click", "x": null, "y": 1})).unwrap_err().contains("`x`"));
+        assert!(one(json!({"type": "type", "text": null})).unwrap_err().contains("`text`"));
         assert!(one(json!({"type": "click", "x": 1, "y": 1, "count": 1.5})).is_err());
         assert!(one(json!({"type": "type", "text": 4.5})).is_err());
     }

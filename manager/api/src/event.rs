@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Action, ActionResult, AlertCause, ApprovalState, Document, Evidence, Expected, FileInfo, LedgerLink,
-    ListedFile, Outcome, Point, Posting, Rendering, Source, Target, Timestamp, WireRequest, named_enum,
-    visible,
+    ListedFile, Outcome, Point, Posting, ProcedureRun, Rendering, Source, Target, Timestamp, WireRequest,
+    named_enum, visible,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -103,10 +103,25 @@ pub enum EventKind {
         /// The text goes on after a Tab or Enter, in `typed` events.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         continues: bool,
+        /// For keys: the control that had the focus, as the guest reports it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        focus: Option<Box<Target>>,
+        /// It is input of the last action by name.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        by_name: bool,
     },
+    /// The `action` events of the input that it took follow, and then a result of its own.
+    ActionByName {
+        actor: String,
+        action: Action,
+    },
+    /// A procedure has begun, is held, has stopped, goes on or is done.
+    Procedure(ProcedureRun),
     /// More of the last action's text, written once it is known which field it goes into.
     Typed {
         text: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        focus: Option<Box<Target>>,
     },
     /// The screen gate's verdict on one step of the last action, and its basis.
     Verdict {
@@ -301,8 +316,11 @@ impl EventKind {
             Self::TearDown { step } => format!("Tear-down: {step}"),
             Self::Posting { posting, .. } => posting.describe(),
             Self::SessionReady => "Ready for the agent".to_owned(),
-            Self::Action { actor, action, .. } => format!("{actor}: {action}"),
-            Self::Typed { text } => format!("…and {}", Action::type_text(text)),
+            Self::Action { actor, action, .. } | Self::ActionByName { actor, action } => {
+                format!("{actor}: {action}")
+            }
+            Self::Procedure(run) => run.describe(),
+            Self::Typed { text, .. } => format!("…and {}", Action::type_text(text)),
             Self::Verdict { verdict, rule, target: Some(target), .. } => {
                 format!("Screen gate: {verdict} {} “{}” ({rule})", target.role, target.name)
             }

@@ -6,13 +6,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Attachment, Expected, Posting, Rect, Resolution, ScreenshotSettings, Size, Timestamp, named_enum,
+    Attachment, Expected, OnStop, Posting, ProcedureRun, Rect, Resolution, ScreenshotSettings, Size,
+    Timestamp, Values, named_enum,
 };
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewSession {
     pub profile: String,
+    #[serde(default)]
     #[schemars(length(max = 4000))]
     pub task: String,
     /// The caller's business key, such as a delivery note's number.
@@ -36,6 +38,14 @@ pub struct NewSession {
     /// A PDF, PNG or JPEG that reviewers see beside the fields. The agent does not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub document: Option<Attachment>,
+    /// One of the profile's procedures, which runs once the session is ready.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub procedure: Option<String>,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub values: Values,
+    /// By default a person.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_stop: Option<OnStop>,
 }
 
 named_enum! {
@@ -97,6 +107,9 @@ pub struct Session {
     /// Those that a later one has replaced, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub earlier_resolutions: Vec<Resolution>,
+    /// Its latest procedure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub procedure: Option<ProcedureRun>,
 }
 
 impl Session {
@@ -125,6 +138,7 @@ impl Session {
             posting: None,
             resolution: None,
             earlier_resolutions: Vec::new(),
+            procedure: None,
         }
     }
 }
@@ -143,6 +157,8 @@ pub struct ProfileState {
     pub stopped: Option<String>,
     /// Paused clones that wait on this host.
     pub warm: u32,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub procedures: Vec<crate::ProcedureInfo>,
 }
 
 /// The answer to `POST /v1/sessions`: the only time that the agent's token is shown.
@@ -179,6 +195,13 @@ pub struct Element {
     pub name: String,
     pub value: Option<String>,
     pub bounds: Rect,
+}
+
+/// The answer to `GET /v1/sessions/{id}/outline`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Outline {
+    /// The front window in short, as the guest reports it.
+    pub outline: String,
 }
 
 /// A file that went into or came out of a guest.

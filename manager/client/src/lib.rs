@@ -249,6 +249,43 @@ impl Client {
         json(self.request(Method::GET, &["sessions", session, "elements"])).await
     }
 
+    pub async fn outline(&self, session: &str, only_changes: bool) -> Result<String> {
+        let request =
+            self.request(Method::GET, &["sessions", session, "outline"]).query(&[("changes", only_changes)]);
+        json(request).await.map(|Outline { outline }| outline)
+    }
+
+    pub async fn procedures(&self, session: &str) -> Result<Vec<ProcedureInfo>> {
+        json(self.request(Method::GET, &["sessions", session, "procedures"])).await
+    }
+
+    /// Answers once it has begun.
+    pub async fn start_procedure(&self, session: &str, call: &ProcedureCall) -> Result<ProcedureRun> {
+        json(self.request(Method::POST, &["sessions", session, "procedure"]).json(call)).await
+    }
+
+    pub async fn resume_procedure(&self, session: &str, skip: bool) -> Result<ProcedureRun> {
+        json(
+            self.request(Method::POST, &["sessions", session, "procedure", "resume"])
+                .json(&Resumption { skip }),
+        )
+        .await
+    }
+
+    /// Waits until it has stopped, is done, or is held for another approval than `seen`; or for `seconds` (at most 60).
+    pub async fn wait_for_procedure(
+        &self,
+        session: &str,
+        seconds: u32,
+        seen: Option<&str>,
+    ) -> Result<ProcedureRun> {
+        json(
+            self.request(Method::GET, &["sessions", session, "procedure"])
+                .query(&(("wait", seconds), ("seen", seen))),
+        )
+        .await
+    }
+
     pub async fn put_file(&self, session: &str, name: &str, content: Vec<u8>) -> Result<FileInfo> {
         json(self.request(Method::PUT, &["sessions", session, "files", name]).body(content)).await
     }

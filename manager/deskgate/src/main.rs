@@ -9,12 +9,15 @@ mod images;
 mod log;
 mod options;
 mod output;
+mod own_manager;
+mod procedure;
 mod profile;
 mod recovery;
 mod remote;
 mod serve;
 mod service;
 mod signals;
+mod teach;
 mod token;
 
 use std::path::PathBuf;
@@ -47,6 +50,11 @@ enum Command {
     /// Checks, drafts and tests profiles
     #[command(subcommand)]
     Profile(ProfileCommand),
+    /// Learns, checks and runs procedures
+    #[command(subcommand)]
+    Procedure(ProcedureCommand),
+    /// Drafts a profile and a procedure from a task that you do once, and tries them
+    Teach(teach::Options),
     /// Shows where guests may connect
     #[command(subcommand)]
     Egress(EgressCommand),
@@ -96,7 +104,7 @@ impl Command {
             Self::Image(command) => !matches!(command, New { .. } | Helper { .. }),
             Self::Audit(command) => matches!(command, audit::Command::Key(_)),
             Self::Doctor(_) | Self::Serve(_) | Self::Token(_) | Self::Host(_) => true,
-            Self::Restore(_) | Self::CatchUp(_) | Self::Demo(_) => true,
+            Self::Restore(_) | Self::CatchUp(_) | Self::Demo(_) | Self::Teach(_) => true,
             _ => false,
         }
     }
@@ -127,6 +135,19 @@ enum ProfileCommand {
         #[arg(long)]
         json: bool,
     },
+}
+
+#[derive(Subcommand)]
+enum ProcedureCommand {
+    /// Turns a recorded session into a procedure
+    Learn(procedure::LearnOptions),
+    /// Reports a procedure's mistakes by line
+    Check {
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+    },
+    #[command(flatten)]
+    Remote(remote::ProcedureCommand),
 }
 
 #[derive(Subcommand)]
@@ -163,6 +184,12 @@ fn main() -> ExitCode {
 async fn run(command: Command) -> Result<ExitCode> {
     match command {
         Command::Remote(command) => return Ok(remote::run(command).await),
+        Command::Procedure(ProcedureCommand::Remote(command)) => {
+            return Ok(remote::run_procedure(command).await);
+        }
+        Command::Procedure(ProcedureCommand::Learn(options)) => procedure::learn(options),
+        Command::Procedure(ProcedureCommand::Check { files }) => procedure::check(&files),
+        Command::Teach(options) => teach::run(options).await,
         Command::Mcp(connection) => {
             let served =
                 deskgate_mcp::serve_stdio(connection.client()?, interruption()?.cancelled_owned()).await;

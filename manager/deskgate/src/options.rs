@@ -48,3 +48,9 @@ pub struct Keys {
     #[arg(long = "key", value_name = "KEY")]
     pub keys: Vec<String>,
 }
+
+pub fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=')
+        .map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()))
+        .ok_or("give NAME=VALUE")
+}

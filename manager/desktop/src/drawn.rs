@@ -65,6 +65,23 @@ pub async fn heading_of(reader: &Reader, frame: &Frame, strip: Rect, cell: Rect)
     reader.text(headings.get(column_at(&headings, cell.centre().x)).cloned().as_slice()).await
 }
 
+/// Each column's title, and the place of its heading.
+pub async fn columns(reader: &Reader, frame: &Frame, strip: Rect) -> Result<Vec<(String, Rect)>> {
+    let headings = pieces(frame, strip);
+    ensure!(headings.len() <= MAX_PIECES, "it has more than {MAX_PIECES} headings");
+    let is_ruled = |piece: &Piece| headings.iter().filter(|other| other.cell == piece.cell).count() == 1;
+    let places = headings.iter().map(|piece| if is_ruled(piece) { piece.cell } else { piece.area });
+    Ok(reader.read(&headings).await?.into_iter().zip(places).collect())
+}
+
+/// Each line of text in this area, with its place.
+pub async fn texts(reader: &Reader, frame: &Frame, area: Rect) -> Result<Vec<(String, Rect)>> {
+    let found = pieces(frame, area);
+    ensure!(found.len() <= MAX_PIECES, "it has more than {MAX_PIECES} pieces of text");
+    let texts = reader.read(&found).await?.into_iter().zip(found.iter().map(|piece| piece.area.grown(2)));
+    Ok(texts.filter(|(text, _)| text.contains(char::is_alphanumeric)).collect())
+}
+
 fn table(part: &DrawnPart, found: Vec<(Piece, String)>, headings: &[Piece], titles: Vec<String>) -> Table {
     let strongest = found.iter().map(|(piece, _)| u32::from(piece.contrast)).max().unwrap_or(0);
     let mut rows: Vec<(Rect, Vec<Value>)> = Vec::new();

@@ -9,8 +9,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use deskgate_api::{Point, drop_idle_marks};
 use deskgate_gate::files::PutPermit;
 use deskgate_helper_protocol::{
-    Activity, Control, Envelope, FILE_CHUNK_BYTES, Form, Locks, MAX_LINE_BYTES, MAX_LISTED_FILES,
-    OLDEST_VERSION, Reply, Request, Target, UNKNOWN_REQUEST, Written, is_plain_file_name, role,
+    Activity, Control, Envelope, FILE_CHUNK_BYTES, Form, FrontWindow, Locks, MAX_LINE_BYTES,
+    MAX_LISTED_FILES, OLDEST_VERSION, Reply, Request, Target, UNKNOWN_REQUEST, Written, is_plain_file_name,
+    role,
 };
 use futures_util::future::OptionFuture;
 use futures_util::{SinkExt, StreamExt};
@@ -33,6 +34,8 @@ const MAX_UNREPORTED_PARTS: usize = 200;
 const MAX_FORM_CELLS: usize = 20_000;
 const MAX_FORM_BYTES: usize = 1 << 20;
 const MAX_TARGET_BYTES: usize = 4096;
+const MAX_ROW_CELLS: usize = 40;
+const MAX_CELL_BYTES: usize = 200;
 
 #[derive(Debug, thiserror::Error)]
 pub enum HelperError {
@@ -221,6 +224,14 @@ impl Helper {
         ask!(self, Request::Elements, Reply::Elements(controls) => controls.into_iter().map(plain_control).collect())
     }
 
+    pub async fn front_window(&self) -> Result<FrontWindow> {
+        let front = ask!(self, Request::FrontWindow, Reply::FrontWindow(front) => front)?;
+        let is_plausible =
+            front.controls.len() <= MAX_FORM_CELLS && front.drawn_parts.len() <= MAX_UNREPORTED_PARTS;
+        let controls = front.controls.into_iter().map(plain_control).collect();
+        is_plausible.then_some(FrontWindow { controls, ..front }).ok_or(HelperError::FormTooLarge)
+    }
+
     pub async fn hit_test(&self) -> Result<Option<Target>> {
         ask!(self, Request::HitTest, Reply::Target(target) => target.filter(is_plausible).map(plain_target))
     }
@@ -292,6 +303,7 @@ async fn without_helper(request: Request) -> Result<Reply> {
         Request::Rest { .. } => Reply::Activity(Activity::Idle),
         Request::ListFiles => Reply::Files(Vec::new()),
         Request::Elements => Reply::Elements(Vec::new()),
+        Request::FrontWindow => Reply::FrontWindow(FrontWindow::default()),
         Request::HitTest | Request::Focus => {
             Reply::Target(Some(Target { control: opaque, ..Target::default() }))
         }
@@ -306,7 +318,12 @@ fn plain_control(mut control: Control) -> Control {
     control
 }
 
-fn plain_target(target: Target) -> Target {
+fn plain_target(mut target: Target) -> Target {
+    target.row.truncate(MAX_ROW_CELLS);
+    for text in target.row.iter_mut().chain([&mut target.column]) {
+        drop_idle_marks(text);
+        text.truncate(text.floor_char_boundary(MAX_CELL_BYTES));
+    }
     Target { control: plain_control(target.control), ..target }
 }
 

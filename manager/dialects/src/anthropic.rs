@@ -3,7 +3,7 @@
 use deskgate_api::{Action, ActionStatus, Button, ButtonChange, Point, Rect, Size, unquoted};
 use serde_json::{Value, json};
 
-use crate::arguments::{Arguments, click, required, scroll};
+use crate::arguments::{Arguments, required, scroll};
 use crate::{Answer, Call, ScreenState, Wants};
 
 const TOOL: &str = "computer";
@@ -56,24 +56,20 @@ fn actions(name: &str, input: Arguments, screen_state: &mut ScreenState) -> Resu
         Ok::<_, String>(names.into_iter().filter(|name| !name.is_empty()).collect())
     };
     let mut place = |name| input.numbers(name)?.map_or(Ok(screen_state.pointer), |at| screen_state.go_to(at));
-    let button = |Point { x, y }| ButtonChange { x: Some(x), y: Some(y), button: Button::Left };
+    let button = |Point { x, y }| ButtonChange { x: Some(x), y: Some(y), ..ButtonChange::default() };
     if matches!(name, "mouse_move" | "left_click_drag") {
         required("coordinate", input.numbers::<2>("coordinate"))?;
     }
     Ok(vec![match name {
-        "left_click" => click(place("coordinate")?, Button::Left, 1, modifiers()?),
-        "right_click" => click(place("coordinate")?, Button::Right, 1, modifiers()?),
-        "middle_click" => click(place("coordinate")?, Button::Middle, 1, modifiers()?),
-        "double_click" => click(place("coordinate")?, Button::Left, 2, modifiers()?),
-        "triple_click" => click(place("coordinate")?, Button::Left, 3, modifiers()?),
-        "mouse_move" => {
-            place("coordinate").map(|Point { x, y }| Action::Move { x, y, modifiers: Vec::new() })?
+        "left_click" => Action::click_with(place("coordinate")?, Button::Left, 1, modifiers()?),
+        "right_click" => Action::click_with(place("coordinate")?, Button::Right, 1, modifiers()?),
+        "middle_click" => Action::click_with(place("coordinate")?, Button::Middle, 1, modifiers()?),
+        "double_click" => Action::click_with(place("coordinate")?, Button::Left, 2, modifiers()?),
+        "triple_click" => Action::click_with(place("coordinate")?, Button::Left, 3, modifiers()?),
+        "mouse_move" => place("coordinate").map(|at| Action::move_to(at, Vec::new()))?,
+        "left_click_drag" => {
+            Action::drag(vec![place("start_coordinate")?, place("coordinate")?], Button::Left, modifiers()?)
         }
-        "left_click_drag" => Action::Drag {
-            path: vec![place("start_coordinate")?, place("coordinate")?],
-            button: Button::Left,
-            modifiers: modifiers()?,
-        },
         "left_mouse_down" => Action::MouseDown(button(place("coordinate")?)),
         "left_mouse_up" => Action::MouseUp(button(place("coordinate")?)),
         "scroll" => scroll(

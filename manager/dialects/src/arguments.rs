@@ -1,6 +1,6 @@
 //! Reading a model's arguments, with errors that it can act on. A null counts as absent.
 
-use deskgate_api::{Action, Button, Point, unquoted};
+use deskgate_api::{Action, Point, unquoted};
 use serde_json::Value;
 
 use crate::ScreenState;
@@ -96,12 +96,7 @@ pub fn wheel_clicks(pixels: f64) -> i32 {
     }
 }
 
-pub fn scroll(
-    Point { x, y }: Point,
-    direction: &str,
-    clicks: i32,
-    modifiers: Vec<String>,
-) -> Result<Action, String> {
+pub fn scroll(at: Point, direction: &str, clicks: i32, modifiers: Vec<String>) -> Result<Action, String> {
     let (dx, dy) = match direction.trim().to_lowercase().as_str() {
         _ if clicks < 0 => return Err("the distance to scroll cannot be negative".into()),
         "up" => (0, -clicks),
@@ -110,11 +105,7 @@ pub fn scroll(
         "right" => (clicks, 0),
         _ => return Err("the direction must be up, down, left or right".into()),
     };
-    Ok(Action::Scroll { x, y, dx, dy, modifiers })
-}
-
-pub fn click(Point { x, y }: Point, button: Button, count: u8, modifiers: Vec<String>) -> Action {
-    Action::Click { x, y, button, count, modifiers }
+    Ok(Action::scroll(at, dx, dy, modifiers))
 }
 
 impl ScreenState {

@@ -3,7 +3,7 @@
 use deskgate_api::{Action, ActionStatus, Button, ButtonChange, Point, Rect, unquoted};
 use serde_json::{Value, json};
 
-use crate::arguments::{Arguments, click, scroll, wheel_clicks};
+use crate::arguments::{Arguments, scroll, wheel_clicks};
 use crate::{Answer, Call, ScreenState, Wants};
 
 /// Coordinates are thousandths of the screen.
@@ -64,7 +64,7 @@ fn actions(name: &str, arguments: Arguments, screen_state: &mut ScreenState) -> 
     };
     let has_place = arguments.get(&["x", "y"]).is_some();
     let mut place = || place_at(&["x"], &["y"]);
-    let button = |Point { x, y }| ButtonChange { x: Some(x), y: Some(y), button: Button::Left };
+    let button = |Point { x, y }| ButtonChange { x: Some(x), y: Some(y), ..ButtonChange::default() };
     let enter = |by_default| {
         Ok::<_, String>(arguments.flag("press_enter", by_default)?.then(|| Action::key("Enter")))
     };
@@ -78,19 +78,19 @@ fn actions(name: &str, arguments: Arguments, screen_state: &mut ScreenState) -> 
         "click" | "click_at" => Action::click(place()?, 1),
         "double_click" => Action::click(place()?, 2),
         "triple_click" => Action::click(place()?, 3),
-        "middle_click" => click(place()?, Button::Middle, 1, Vec::new()),
-        "right_click" => click(place()?, Button::Right, 1, Vec::new()),
-        "move" | "hover_at" => place().map(|Point { x, y }| Action::Move { x, y, modifiers: Vec::new() })?,
+        "middle_click" => Action::click_with(place()?, Button::Middle, 1, Vec::new()),
+        "right_click" => Action::click_with(place()?, Button::Right, 1, Vec::new()),
+        "move" | "hover_at" => place().map(|at| Action::move_to(at, Vec::new()))?,
         "mouse_down" => Action::MouseDown(button(if has_place { place()? } else { pointer })),
         "mouse_up" => Action::MouseUp(button(if has_place { place()? } else { pointer })),
-        "drag_and_drop" => Action::Drag {
-            path: vec![
+        "drag_and_drop" => Action::drag(
+            vec![
                 place_at(&["start_x", "x"], &["start_y", "y"])?,
                 place_at(&["end_x", "destination_x"], &["end_y", "destination_y"])?,
             ],
-            button: Button::Left,
-            modifiers: Vec::new(),
-        },
+            Button::Left,
+            Vec::new(),
+        ),
         "scroll" => {
             wheel(place()?, arguments.maybe_number(&["magnitude_in_pixels", "magnitude"])?.unwrap_or(300.0))?
         }

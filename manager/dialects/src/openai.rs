@@ -1,9 +1,9 @@
 //! The Responses API's `computer` tool, with `actions`, and `computer_use_preview`, with `action`.
 
-use deskgate_api::{Action, ActionStatus, Button, Point, unquoted};
+use deskgate_api::{Action, ActionStatus, Button, unquoted};
 use serde_json::{Value, json};
 
-use crate::arguments::{Arguments, click, list, numbers, wheel_clicks};
+use crate::arguments::{Arguments, list, numbers, wheel_clicks};
 use crate::{Answer, Call, ScreenState, Wants};
 
 /// The call names no time. This is what OpenAI's guide waits.
@@ -62,28 +62,20 @@ fn action(fields: Arguments, screen_state: &mut ScreenState) -> Result<Action, S
                 "wheel" => Button::Middle,
                 other => other.parse()?,
             };
-            click(place(fields.0)?, button, 1, modifiers)
+            Action::click_with(place(fields.0)?, button, 1, modifiers)
         }
-        "double_click" => click(place(fields.0)?, Button::Left, 2, modifiers),
-        "move" => place(fields.0).map(|Point { x, y }| Action::Move { x, y, modifiers })?,
+        "double_click" => Action::click_with(place(fields.0)?, Button::Left, 2, modifiers),
+        "move" => place(fields.0).map(|at| Action::move_to(at, modifiers))?,
         "drag" => {
             let path = list(&fields.0["path"]).ok_or("`path` must be a list of points")?;
-            Action::Drag {
-                path: path.iter().map(place).collect::<Result<_, _>>()?,
-                button: Button::Left,
-                modifiers,
-            }
+            Action::drag(path.iter().map(place).collect::<Result<_, _>>()?, Button::Left, modifiers)
         }
-        "scroll" => {
-            let Point { x, y } = place(fields.0)?;
-            Action::Scroll {
-                x,
-                y,
-                dx: distance(&["scroll_x", "scrollX"])?,
-                dy: distance(&["scroll_y", "scrollY"])?,
-                modifiers,
-            }
-        }
+        "scroll" => Action::scroll(
+            place(fields.0)?,
+            distance(&["scroll_x", "scrollX"])?,
+            distance(&["scroll_y", "scrollY"])?,
+            modifiers,
+        ),
         "keypress" => Action::key(&fields.chord("keys")?),
         "type" => Action::type_text(fields.text("text")?),
         "wait" => Action::Wait { seconds: WAIT_SECONDS },

@@ -13,6 +13,7 @@ pub mod files;
 pub mod keys;
 pub mod layout;
 pub mod locale;
+pub mod names;
 pub mod outcome;
 pub mod pass;
 pub mod profile;

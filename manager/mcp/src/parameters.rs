@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 
-use deskgate_api::{Action, Button, Point, Rect, ScreenshotSettings, as_meant, plain_schema};
+use deskgate_api::{
+    Action, Button, Point, Rect, ScreenshotSettings, Selector, Values, as_meant, plain_schema,
+};
 use rmcp::ErrorData;
 use rmcp::handler::server::common::FromContextPart;
 use rmcp::handler::server::tool::ToolCallContext;
@@ -55,9 +57,11 @@ for_a_session! {
     }
     Click {
         /// Pixels from the screenshot's left edge.
-        pub x: i32,
+        pub x: Option<i32>,
         /// Pixels from its top.
-        pub y: i32,
+        pub y: Option<i32>,
+        /// A control by name, in place of x and y.
+        pub target: Option<Selector>,
         /// The left one, unless given.
         pub button: Option<Button>,
         /// 2 for a double click, 3 for a triple one.
@@ -65,6 +69,37 @@ for_a_session! {
         /// Held during the click, such as `ctrl` or `shift`.
         #[serde(default)]
         pub modifiers: Vec<String>,
+    }
+    Set {
+        /// The field, cell, choice or check box.
+        pub target: Selector,
+        /// For a check box, `checked` or `unchecked`.
+        pub value: String,
+        /// Leaves the field by Tab afterwards, so that the application takes the value.
+        #[serde(default)]
+        pub leave: bool,
+    }
+    Read {
+        /// The control.
+        pub target: Selector,
+    }
+    WaitFor {
+        /// The control.
+        pub target: Selector,
+        /// What it must read.
+        pub value: Option<String>,
+    }
+    RunProcedure {
+        /// One that list_procedures gives.
+        pub name: String,
+        /// A text for each of its values. Put those of the document's lines into `lines`, a list of objects.
+        #[serde(default)]
+        pub values: Values,
+    }
+    ResumeProcedure {
+        /// Goes on after the step at which it stopped, since you have done that.
+        #[serde(default)]
+        pub skip: bool,
     }
     Type {
         /// Any Unicode text. A newline presses Enter and a tab presses Tab.
@@ -76,9 +111,11 @@ for_a_session! {
     }
     Scroll {
         /// Pixels from the screenshot's left edge.
-        pub x: i32,
+        pub x: Option<i32>,
         /// Pixels from its top.
-        pub y: i32,
+        pub y: Option<i32>,
+        /// A control by name, in place of x and y.
+        pub target: Option<Selector>,
         /// Wheel clicks to the right; negative is left.
         #[serde(default)]
         pub dx: i32,
@@ -88,7 +125,12 @@ for_a_session! {
     }
     Drag {
         /// Two or more points. The button goes down at the first and up at the last.
+        #[serde(default)]
         pub path: Vec<Point>,
+        /// The control to drag, in place of a path.
+        pub target: Option<Selector>,
+        /// The control to drop it on.
+        pub to: Option<Box<Selector>>,
     }
     Act {
         /// Each has a `type`, whose description lists the arguments that go with it.

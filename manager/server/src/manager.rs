@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use deskgate_api::{NewSession, Session, StartedSession};
+use deskgate_api::{NewSession, OnStop, Session, StartedSession};
 use deskgate_gate::profile::Profile;
 use deskgate_store::{Identity, Store};
 use deskgate_vm::{Hypervisor, Image};
@@ -22,6 +22,7 @@ use crate::cluster::Cluster;
 use crate::home::{Home, host_name, new_id};
 use crate::host_access::keep_settling_commits;
 use crate::pool::{Pool, WarmClone};
+use crate::procedures::{ProcedureError, Run, Runner};
 use crate::profiles::Profiles;
 use crate::services::Services;
 use crate::session::{self, Order, Reference};
@@ -55,6 +56,8 @@ pub enum StartError {
     NoRoom(NoRoom),
     #[error("`document`: {0:#}")]
     BadDocument(anyhow::Error),
+    #[error(transparent)]
+    Procedure(#[from] ProcedureError),
     /// The image could not be built, or the guest did not come up.
     #[error("{0}")]
     GuestFailed(String),
@@ -69,7 +72,7 @@ pub struct Manager {
     pub provider: Option<Provider>,
     pub pool: Pool,
     capacity: Capacity,
-    live: Mutex<HashMap<String, session::Handle>>,
+    live: Mutex<HashMap<String, (session::Handle, Runner)>>,
     session_tasks: TaskTracker,
     pool_task: TaskTracker,
 }
@@ -129,7 +132,7 @@ impl Manager {
     async fn run_cluster(self: Arc<Self>) {
         if let Some(cluster) = &self.cluster {
             let abort_sessions =
-                |reason: &str| self.live().values().for_each(|session| session.abort(reason));
+                |reason: &str| self.live().values().for_each(|(session, _)| session.abort(reason));
             cluster.run(&self.services, abort_sessions).await;
         }
     }
@@ -159,18 +162,22 @@ impl Manager {
         }
     }
 
-    fn live(&self) -> MutexGuard<'_, HashMap<String, session::Handle>> {
+    fn live(&self) -> MutexGuard<'_, HashMap<String, (session::Handle, Runner)>> {
         self.live.lock().expect("no holder panics")
     }
 
     pub fn live_session(&self, id: &str) -> Option<session::Handle> {
-        self.live().get(id).cloned()
+        self.live().get(id).map(|(session, _)| session.clone())
+    }
+
+    pub(crate) fn runner(&self, id: &str) -> Option<Runner> {
+        self.live().get(id).map(|(_, runner)| runner.clone())
     }
 
     /// The number of live sessions, and the number of their open approvals.
     pub fn load(&self) -> (usize, usize) {
         let live = self.live();
-        (live.len(), live.values().map(session::Handle::open_approvals).sum())
+        (live.len(), live.values().map(|(session, _)| session.open_approvals()).sum())
     }
 
     /// Closes the recording and the database row of a session whose own task did not.
@@ -210,6 +217,9 @@ impl Manager {
         mut new: NewSession,
     ) -> Result<StartedSession, StartError> {
         let profile = self.catalog.profile(&caller, &new.profile)?;
+        let on_stop = new.on_stop.unwrap_or(OnStop::Person);
+        let run =
+            new.procedure.as_ref().map(|name| Run::new(&profile, name, &new.values, on_stop)).transpose()?;
         admission::check(&self.store, &caller, &new, &profile).await?;
         if let Some(reason) = self.why_unavailable().await? {
             return Err(StartError::HostUnavailable(reason));
@@ -220,8 +230,8 @@ impl Manager {
         built.map_err(|error| StartError::GuestFailed(format!("{error:#}")))?;
         let image = self.catalog.image_for(&profile)?;
         let (id, room, warm) = self.find_room(&new.profile, &profile, &image).await?;
-        let mut info = Session::starting(id, caller.principal, new, image.manifest.screen);
-        let (key, team) = (self.archive.with(Archive::signing_key).await?.into(), caller.team);
+        let mut info = Session::starting(id, caller.principal.clone(), new, image.manifest.screen);
+        let (key, team) = (self.archive.with(Archive::signing_key).await?.into(), caller.team.clone());
 
         let (manager, (refuse, refusal), (ready, is_ready)) =
             (self.clone(), oneshot::channel(), oneshot::channel());
@@ -244,7 +254,8 @@ impl Manager {
                 room,
             };
             let (handle, task) = session::new(manager.services.clone(), &order);
-            manager.live().insert(info.id.clone(), handle);
+            let runner = Runner::new(manager.services.clone(), handle.clone(), info.id.clone(), caller);
+            manager.live().insert(info.id.clone(), (handle, runner));
             let unclosed = task.run(order, ready).await.err();
             manager.live().remove(&info.id);
             // A full disk has room again once the VM's overlay has gone. Failing that, the next start does
@@ -262,7 +273,11 @@ impl Manager {
             return Err(StartError::NotAdmitted(error));
         }
         let started = is_ready.await.context("the session's task failed")?;
-        started.map_err(|error| StartError::GuestFailed(error.to_string()))
+        let mut started = started.map_err(|error| StartError::GuestFailed(error.to_string()))?;
+        if let Some((run, runner)) = run.zip(self.runner(&started.session.id)) {
+            started.session.procedure = Some(runner.start(run, started.session.started_by.clone()).await?);
+        }
+        Ok(started)
     }
 
     /// Takes no more sessions, and returns once the live ones have ended by themselves.

@@ -6,7 +6,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use deskgate_gate::profile::{Anchor, MAX_PROFILE_BYTES, Profile, Secret};
+use deskgate_gate::profile::{Anchor, MAX_PROFILE_BYTES, Mistake, Procedure, Profile, Secret, is_value_name};
+
+use crate::stock;
 
 const MAX_PICTURE_BYTES: usize = 4 << 20;
 
@@ -20,14 +22,37 @@ pub fn read_start(path: &Path, limit: usize) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
+fn by_line(path: &Path, mistakes: Vec<Mistake>) -> anyhow::Error {
+    let lines = mistakes.iter().map(|mistake| {
+        format!("{}:{}: {}", path.display(), mistake.line, deskgate_api::visible(&mistake.message))
+    });
+    anyhow!(lines.collect::<Vec<_>>().join("\n"))
+}
+
+pub fn load_procedure(path: &Path) -> Result<Procedure> {
+    Procedure::parse(&read_start(path, MAX_PROFILE_BYTES)?).map_err(|mistakes| by_line(path, mistakes))
+}
+
 pub fn load(path: &Path) -> Result<Profile> {
-    let mut profile = Profile::parse(&read_start(path, MAX_PROFILE_BYTES)?).map_err(|mistakes| {
-        let lines = mistakes.iter().map(|mistake| {
-            format!("{}:{}: {}", path.display(), mistake.line, deskgate_api::visible(&mistake.message))
-        });
-        anyhow!(lines.collect::<Vec<_>>().join("\n"))
-    })?;
+    load_as(&read_start(path, MAX_PROFILE_BYTES)?, path)
+}
+
+/// This text, as if it were the file at `path`.
+pub fn load_as(source: &[u8], path: &Path) -> Result<Profile> {
+    let mut profile = Profile::parse(source).map_err(|mistakes| by_line(path, mistakes))?;
     let folder = std::path::absolute(path)?.with_file_name("");
+    for (name, file) in &profile.procedure_files {
+        ensure!(is_value_name(name), "{}: a procedure's name has letters, digits, _ and -", path.display());
+        let procedure = match file.strip_prefix("stock:") {
+            Some(name) => {
+                let text = stock::procedure(name)
+                    .with_context(|| format!("{}: there is no {file:?}", path.display()))?;
+                Procedure::parse(text).map_err(|mistakes| by_line(file.as_ref(), mistakes))?
+            }
+            None => load_procedure(&path.with_file_name("").join(file))?,
+        };
+        profile.procedures.insert(name.clone(), procedure.into());
+    }
     let accounts = profile.accounts.iter_mut().flat_map(|accounts| &mut accounts.get_mut().pool);
     let secret_files = profile
         .secrets
@@ -70,8 +95,14 @@ pub fn load_folder(folder: &Path) -> Result<Profiles> {
         if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("toml"))
             && !name.starts_with('.')
         {
+            let profile = load(&path).map_err(|error| match load_procedure(&path).is_ok() {
+                true => {
+                    anyhow!("{} is a procedure; move it to a folder such as `procedures`", path.display())
+                }
+                false => error,
+            });
             ensure!(
-                profiles.insert(name.clone(), Arc::new(load(&path)?)).is_none(),
+                profiles.insert(name.clone(), profile?.into()).is_none(),
                 "two files are the profile {name:?}"
             );
         }

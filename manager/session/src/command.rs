@@ -1,7 +1,8 @@
 //! What callers ask of a session.
 
 use deskgate_api::{
-    ActionBatch, ActionResult, Approval, Decision, FileInfo, Files, Posting, Question, Session, Unrest,
+    ActionBatch, ActionResult, Approval, Decision, FileInfo, Files, Posting, ProcedureRun, Question, Session,
+    Unrest,
 };
 use tokio::sync::oneshot;
 
@@ -18,6 +19,15 @@ pub enum Command {
     Act {
         batch: Batch,
         reply: Reply<Acted>,
+    },
+    /// Writes down how the procedure stands.
+    Procedure {
+        run: Box<ProcedureRun>,
+        reply: Reply<()>,
+    },
+    /// Gives the note of the last hand-back, which then refuses no action.
+    TakeNote {
+        reply: Reply<String>,
     },
     Ask {
         question: Question,
@@ -70,11 +80,12 @@ pub enum Command {
 }
 
 impl Command {
-    /// People's commands go before the agent's.
+    /// People's commands go before the agent's. So do those of a procedure that must not be refused.
     pub(crate) fn is_from_person(&self) -> bool {
         match self {
             Self::Act { batch, .. } => batch.by_person,
             Self::UntilReady { .. } | Self::Ask { .. } => false,
+            Self::Procedure { .. } | Self::TakeNote { .. } => true,
             Self::PutFile { .. } | Self::GetFile { .. } | Self::ListFiles { .. } => false,
             Self::Decide { .. } | Self::HeldFile { .. } | Self::Freeze { .. } | Self::Resume { .. } => true,
             Self::TakeOver { .. } | Self::HandBack { .. } => true,
@@ -83,10 +94,12 @@ impl Command {
 }
 
 /// A batch of actions in the screen's own coordinates.
+#[derive(Default)]
 pub struct Batch {
     pub actor: String,
     /// It comes from whoever has taken over.
     pub by_person: bool,
+    pub by_procedure: bool,
     pub batch: ActionBatch,
     /// A person is asked even if no action presses anything.
     pub must_ask: bool,

@@ -16,6 +16,8 @@ pub enum Error {
     NotReady(&'static str),
     #[error("the session is frozen until a reviewer resumes it")]
     Frozen,
+    #[error("the procedure {0} is running; wait until it is done or has stopped")]
+    ProcedureRuns(String),
     #[error("the session is not frozen")]
     NotFrozen,
     #[error("{0} has taken over the session; wait until it is handed back")]
@@ -46,6 +48,9 @@ pub enum Error {
     NoSuchFile,
     #[error("the file is larger than the limit of {0} bytes")]
     FileTooLarge(usize),
+    /// A step's target does not show.
+    #[error("{0}")]
+    Missing(String),
     #[error("{0}")]
     Guest(String),
 }

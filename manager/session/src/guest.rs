@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use deskgate_api::{Action, Evidence, Point, Size, Source, Unrest};
 use deskgate_gate::files::PutPermit;
-use deskgate_gate::profile::SetupStep;
+use deskgate_gate::profile::Instruction;
 use deskgate_gate::screen::{Permit, TypedText};
 use deskgate_helper_protocol::{Control, Locks, Target};
 
@@ -25,8 +25,10 @@ pub trait Guest: Sync {
 pub enum Task {
     /// Waits until the image's application shows.
     AwaitApplication,
-    /// Waits for what a set-up or tear-down step names. Gives [`Report::Action`] if the step has input.
-    Resolve(SetupStep),
+    /// Begins a step by name. Gives [`Report::Input`] for each action that it takes, and then [`Report::Performed`].
+    Perform(Box<Work>),
+    /// Goes on with it, once that input has arrived.
+    GoOn,
     /// Lets the set-up's last step take effect, and keeps the screen as the first "before".
     FinishSetUp,
     /// Gives [`Report::Locks`] if the guest knows them.
@@ -66,6 +68,12 @@ pub enum Task {
     Pause,
     /// Also sets the guest's clock.
     Resume,
+}
+
+pub enum Work {
+    Action(Action),
+    /// Of a set-up or a tear-down. Only the caller limits its wait.
+    ProfileStep(Instruction),
 }
 
 /// A hit test, or a query for the focus.
@@ -113,7 +121,13 @@ pub struct Observation {
 pub enum Report {
     Done,
     Failed(Error),
-    Action(Action),
+    Input {
+        action: Action,
+        /// Nothing is left to do after it.
+        is_last: bool,
+    },
+    /// With what was read.
+    Performed(Option<String>),
     Locks(Locks),
     Sight(Box<Sight>),
     Settled(Result<(), Unrest>),

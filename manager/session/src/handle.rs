@@ -12,6 +12,7 @@ pub struct Status {
     pub open_approvals: usize,
     /// It waits for nothing but the agent's next call.
     pub is_idle: bool,
+    pub hand_backs: u32,
 }
 
 pub(crate) enum Message {

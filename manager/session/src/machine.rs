@@ -169,6 +169,14 @@ impl Machine {
             _ if matches!(state.phase, Phase::Ending { .. }) => return,
             Command::Freeze { reason, reply } => return self.await_halt(|state| state.freeze(reason), reply),
             Command::TakeOver { by, reply } => return self.await_halt(|state| state.take_over(by), reply),
+            Command::Procedure { run, mut reply } => {
+                state.note_procedure(*run);
+                return state.books.reply(&mut reply, Ok(()));
+            }
+            Command::TakeNote { mut reply } => {
+                state.memory.hand_back_notice = None;
+                return state.books.reply(&mut reply, Ok(std::mem::take(&mut state.memory.hand_back_note)));
+            }
             Command::HeldFile { approval, mut reply } => {
                 let file = match state.phase.held(&approval).map(|held| &held.subject) {
                     Some(Subject::File(content)) => Ok(content.clone()),
@@ -373,7 +381,11 @@ impl Machine {
     pub fn status(&self) -> Status {
         let has_no_job = self.running.as_ref().is_none_or(|running| matches!(running.job, Job::CheckOutcome));
         let is_idle = has_no_job && self.session().state == SessionState::Running;
-        Status { open_approvals: self.state.phase.open_approvals().count(), is_idle }
+        Status {
+            open_approvals: self.state.phase.open_approvals().count(),
+            is_idle,
+            hand_backs: self.state.memory.hand_backs,
+        }
     }
 
     pub fn session(&self) -> &Session {

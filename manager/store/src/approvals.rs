@@ -130,6 +130,8 @@ impl Store {
     /// Closes the books on a session whose task is gone. Open approvals expire, and a step that was
     /// claimed but never reported gets an unknown outcome and an alert, and is never tried again.
     pub async fn abandon_session(&self, mut session: Session, reason: &str) -> Result<()> {
+        session.procedure =
+            session.procedure.map(|run| if run.is_under_way() { run.cut_short(reason) } else { run });
         for mut approval in self.approvals_of(&session.id).await? {
             let (from, was_settled) = (approval.state, approval.is_settled());
             match approval.posting.as_mut().filter(|posting| posting.state == PostingState::Awaited) {

@@ -46,12 +46,15 @@ fn noise_that_fills_several_streams_and_events_of_any_size_come_back() {
         (folder.path().join("r"), [5, 100_000, 7, 3 << 20, 9].map(|length| "a".repeat(length)));
     let mut writer = Writer::create(&path, "s").unwrap();
     writer.frame(noise.clone().into()).unwrap();
-    texts.iter().for_each(|text| writer.event(EventKind::Typed { text: text.clone() }).unwrap());
+    texts.iter().for_each(|text| writer.event(EventKind::Typed { text: text.clone(), focus: None }).unwrap());
 
     let mut open = Recording::open(&path).unwrap();
     assert_eq!(open.frame(0).unwrap(), noise);
     assert!(
-        open.events().iter().map(|event| event.kind.clone()).eq(texts.map(|text| EventKind::Typed { text }))
+        open.events()
+            .iter()
+            .map(|event| event.kind.clone())
+            .eq(texts.map(|text| EventKind::Typed { text, focus: None }))
     );
     assert!(matches!(
         verify(std::fs::File::open(&path).unwrap(), &[key().public()]),

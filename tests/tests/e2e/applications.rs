@@ -20,8 +20,12 @@ async fn a_receipt_in_the_win32_program_costs_one_approval_and_replays() {
     build_stock("win32");
     let demo = Demo::start();
     let desktop = Desktop::start(&demo.manager, "win32").await;
-    desktop.click("text", "Supplier", 1).await;
-    desktop.run(vec![Action::type_text("Müller & Söhne Ω\tDN-7\tBolt\t96\n")]).await;
+    for supplier in ["Acme", "Müller & Söhne Ω"] {
+        assert_eq!(desktop.set(Selector::new("text", "Supplier"), supplier).await, supplier);
+    }
+    desktop.run(vec![Action::type_text("\tDN-7\tBolt\t96\n")]).await;
+    let read = desktop.attempt(vec![Action::Read { target: Selector::cell("Quantity", "Bolt") }]).await;
+    assert_eq!(read.value.as_deref(), Some("96"), "{read:?}");
     desktop.reject(&desktop.hold(vec![Action::key("alt+p")]).await).await;
 
     let approval = desktop.hold(desktop.on("button", "Post", 1).await).await;
@@ -80,7 +84,13 @@ async fn without_a_helper_an_entry_costs_one_approval_and_an_unknown_screen_hold
     build_stock("green-screen");
     let demo = Demo::start();
     let desktop = Desktop::start(&demo.manager, "green-screen").await;
-    desktop.run(vec![Action::type_text("1Acme\tDN-4711\tBolt\t96")]).await;
+    let on_menu =
+        [Selector::new("screen", "menu"), Selector::new("label", "*Month end*")].map(Action::wait_for);
+    desktop.run([&on_menu[..], &[Action::type_text("1")]].concat()).await;
+    for supplier in ["Apex", "Acme"] {
+        assert_eq!(desktop.set(Selector::new("text", "Supplier"), supplier).await, supplier);
+    }
+    desktop.run(vec![Action::type_text("\tDN-4711\tBolt\t96")]).await;
     let approval = desktop.hold(vec![Action::key("F10")]).await;
     assert_eq!(
         changes(&approval),
@@ -134,6 +144,17 @@ async fn the_portal_browser_reads_one_origin_downloads_to_the_outbox_and_is_held
     assert_eq!(desktop.alerts().await, [""; 0]);
 
     // When a page arrives, Chromium drops what has been typed into the address bar.
+    desktop.find("link", "Order more").await;
+    desktop.run(vec![Action::key("ctrl+l"), Action::type_text("https://portal.test/long\n")]).await;
+    // Each of these is out of view at its turn.
+    desktop.find("button", "Order").await;
+    for (field, value) in [("Quantity", "7"), ("Express", "checked")] {
+        assert_eq!(desktop.set(Selector::new("", field), value).await, value);
+    }
+    desktop.attempt(vec![Action::click_on(Selector::new("button", "Order"), Button::Left, 1)]).await;
+    desktop.approve(&desktop.next_pending().await).await;
+    assert_eq!(site.orders()[1], "quantity=7&express=on");
+
     desktop.find("link", "Order more").await;
     desktop.run(vec![Action::key("ctrl+l"), Action::type_text("https://other.test/\n")]).await;
     assert!(eventually("an alert", async || desktop.alerts().await.pop()).await.contains("other.test"));

@@ -204,7 +204,10 @@ async fn what_the_agent_types_into_a_password_field_is_in_no_record() {
     desktop.end().await;
 
     let events = desktop.events().await;
-    assert!(events.contains(&EventKind::Typed { text: "••••••".into() }), "{events:?}");
+    assert!(
+        events.iter().any(|event| matches!(event, EventKind::Typed { text, .. } if text == "••••••")),
+        "{events:?}"
+    );
     assert!(
         events.iter().any(
             |event| matches!(event, EventKind::Action { action, .. } if *action == Action::key("••••••"))

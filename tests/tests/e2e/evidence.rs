@@ -268,9 +268,7 @@ async fn check_boxes_choices_and_removed_rows_are_in_the_diff() {
         .unwrap()
         .bounds
         .centre();
-    desktop
-        .run(vec![Action::Scroll { x: choice.x, y: choice.y, dx: 0, dy: -1, modifiers: Vec::new() }])
-        .await;
+    desktop.run(vec![Action::scroll(choice, 0, -1, Vec::new())]).await;
     let approval = review().await;
     let changed = changes(&approval);
     assert!(changed.contains(&"Add field names: checked → unchecked".to_owned()), "{changed:?}");

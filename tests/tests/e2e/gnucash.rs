@@ -10,7 +10,7 @@ const BOOKED: &str = "SELECT to_char(post_date, 'MM/DD/YY'), t.num, t.descriptio
     FROM splits JOIN transactions t ON t.guid = tx_guid JOIN accounts a ON a.guid = account_guid WHERE value_num > 0 ORDER BY 2";
 
 /// Enters a bill of one line, and gives the approval that its posting waits for.
-async fn hold_bill(desktop: &Desktop, number: &str, price: &str) -> Approval {
+pub async fn hold_bill(desktop: &Desktop, number: &str, price: &str) -> Approval {
     for (role, name) in [("menu", "Business"), ("menu", "Vendor"), ("menu item", "New Bill...")] {
         desktop.click(role, name, 1).await;
     }
@@ -30,9 +30,9 @@ fn behind_screen_gate(demo: &BooksDemo, screen: &str) -> Manager {
 }
 
 #[tokio::test]
-async fn two_bills_in_a_row_cost_one_approval_each_with_no_screen_rule() {
+async fn two_bills_in_a_row_cost_one_approval_each_and_the_second_is_entered_as_the_first_was() {
     allow_long_run();
-    let (demo, mut booked) = (BooksDemo::start(), Vec::new());
+    let (demo, mut booked, mut taught) = (BooksDemo::start(), Vec::new(), None);
     for (number, price, total) in [("B-77", "4.50", "45.00"), ("B-78", "12.25", "122.50")] {
         let expected = [("Vendor", "Paper Mill"), ("Quantity", "10"), ("Unit Price", "4.5")];
         let expected = expected.map(|(label, value)| Expected {
@@ -40,9 +40,18 @@ async fn two_bills_in_a_row_cost_one_approval_each_with_no_screen_rule() {
             row: None,
             value: ExpectedValue::Text(value.into()),
         });
-        let new = NewSession { profile: "gnucash".into(), expected: expected.into(), ..Default::default() };
-        let desktop = Desktop::start_as(&demo.manager, &demo.manager.operator, new).await;
-        let (before, approval) = (demo.dump(), hold_bill(&desktop, number, price).await);
+        let new = NewSession { expected: expected.into(), ..Default::default() };
+        let (before, manager) = (demo.dump(), taught.as_ref().unwrap_or(&demo.manager));
+        let profile = manager.operator.profiles().await.unwrap().pop().unwrap().name;
+        let desktop = Desktop::start_as(manager, &manager.operator, NewSession { profile, ..new }).await;
+        let approval = if taught.is_some() {
+            let call = serde_json::json!({"name": "bill", "values": {"number": number, "price": price}});
+            desktop.agent.start_procedure(&desktop.id, &serde_json::from_value(call).unwrap()).await.unwrap();
+            assert_eq!(refusal(desktop.agent.act(&desktop.id, vec![Action::key("Enter")]).await), 409);
+            desktop.held_procedure().await
+        } else {
+            hold_bill(&desktop, number, price).await
+        };
         let Evidence { summary, fields, now, .. } = &approval.evidence;
         assert!(
             summary.starts_with(&format!("Commit Bill {number}, Paper Mill; Paper {number}, 10")),
@@ -59,11 +68,15 @@ async fn two_bills_in_a_row_cost_one_approval_each_with_no_screen_rule() {
         assert_eq!(desktop.posting().await, format!("Posted as {number}"));
         desktop.find("tab", &format!("View Bill - {number}")).await;
         assert_eq!(desktop.approvals(None).await.len(), 1);
-        assert_eq!(desktop.end().await.end_reason.unwrap(), "ended by demo-operator");
+        assert!(desktop.end().await.end_reason.unwrap().starts_with("ended by"));
         booked.push(format!("{}|Paper Mill|Supplies|{total}", shown(&approval, "Num")));
         let rows = demo.query(BOOKED);
         assert_eq!(Vec::from_iter(rows.lines().map(|row| row.split_once('|').unwrap().1)), booked);
         assert_eq!(demo.query("SELECT count(*) FROM gnclock"), "0");
+        taught.get_or_insert_with(|| {
+            let procedure = desktop.learn(&["--value", "number=B-77", "--value", "price=4.50"]);
+            demo.serve_with_procedure(&stock_profile("gnucash", &[]), Some(&procedure))
+        });
     }
 }
 

@@ -5,11 +5,16 @@ use deskgate_tests::*;
 
 use crate::{changes, shown};
 
-async fn start(image: &str) -> (Manager, Desktop) {
+pub fn build(image: &str) -> String {
     allow_long_run();
     let (name, folder) = (format!("test-{image}"), format!("{}/images/{image}", env!("CARGO_MANIFEST_DIR")));
     let built = deskgate(&["image", "build", &name, "--from", &folder]).output().unwrap();
     assert!(built.status.success(), "{built:?}");
+    name
+}
+
+async fn start(image: &str) -> (Manager, Desktop) {
+    let name = build(image);
     let manager =
         Manager::serve(&[("test.toml", &format!("image = '{name}'\n[screen]\n[files]\nget = true"))]);
     let desktop = Desktop::start(&manager, "test").await;
@@ -51,6 +56,17 @@ async fn a_swing_form_with_a_table_is_saved_as_it_was_shown() {
     let (approval, saved) = save(&desktop, "order.txt").await;
     assert_eq!(changes(&approval), ["Customer:  → Acme Ltd", "Quantity: 10 → 105"]);
     assert_eq!(saved, "Acme Ltd|30 days|false|Paper 105 4.50|Toner 2 61.00");
+}
+
+#[tokio::test]
+#[ignore = "run by make test-full"]
+async fn each_kind_of_control_in_swing_is_set_by_name() {
+    let (_manager, desktop) = start("swing").await;
+    desktop.set(Selector::new("", "Customer"), "Acme Ltd").await;
+    desktop.set(Selector::new("", "Urgent"), "checked").await;
+    desktop.set(Selector::new("", "Terms"), "Cash").await;
+    desktop.set(Selector::cell("Quantity", "Toner"), "12").await;
+    assert_eq!(save(&desktop, "order.txt").await.1, "Acme Ltd|Cash|true|Paper 10 4.50|Toner 12 61.00");
 }
 
 #[tokio::test]

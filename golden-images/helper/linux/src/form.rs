@@ -47,8 +47,7 @@ impl Surface {
     }
 }
 
-pub async fn showing_controls(window: &Node) -> Result<Vec<Control>> {
-    let found = walk(window, Reach::Showing).await?;
+pub async fn showing_controls(found: &[Found]) -> Result<Vec<Control>> {
     // Swing lists an open menu's items twice.
     let mut listed = std::collections::HashSet::new();
     let found: Vec<_> =
@@ -68,10 +67,6 @@ pub async fn showing_controls(window: &Node) -> Result<Vec<Control>> {
 /// Adds what is below `scope` to `form`. What is outside any tab goes under `section`.
 pub async fn read_into(form: &mut Form, scope: &Node, section: &str, surface: &Surface) -> Result<()> {
     let found = walk(scope, Reach::HiddenTabs).await?;
-    let section_of = async |found: &Found| match &found.tab {
-        Some(tab) => tab.name().await,
-        None => Ok(section.to_owned()),
-    };
     let wanted: Vec<_> =
         found.iter().filter(|found| is_field(found.role) || found.role == role::LABEL).collect();
     let mut controls = labelled_controls(&wanted).await?;
@@ -89,7 +84,9 @@ pub async fn read_into(form: &mut Form, scope: &Node, section: &str, surface: &S
         };
         if let Some(label) = label.cloned() {
             let value = surface.value(&found.node, control.value.clone().unwrap_or_default(), control.bounds);
-            fields.push(async move { anyhow::Ok(Field { section: section_of(found).await?, label, value }) });
+            fields.push(async move {
+                anyhow::Ok(Field { section: section_of(found, section).await?, label, value })
+            });
         }
     }
     let mut fields = try_join_all(fields).await?;
@@ -98,7 +95,7 @@ pub async fn read_into(form: &mut Form, scope: &Node, section: &str, surface: &S
     form.fields.extend(fields);
 
     for table in found.iter().filter(|found| found.role == role::TABLE && found.is_leaf) {
-        read_table(form, table, section_of(table).await?, surface).await?;
+        read_table(form, table, section_of(table, section).await?, surface).await?;
     }
     // Qt keeps a tab's content elsewhere, and marks the current tab as focused.
     let is_hidden =
@@ -106,7 +103,24 @@ pub async fn read_into(form: &mut Form, scope: &Node, section: &str, surface: &S
     for tab in found.iter().filter(|found| found.role == role::TAB && found.is_leaf && is_hidden(found)) {
         form.unseen.push(tab.node.name().await?);
     }
+    form.drawn_parts.extend(drawn_parts(&found, &controls, section, surface).await?);
+    Ok(())
+}
 
+async fn section_of(found: &Found, outside_tabs: &str) -> Result<String> {
+    match &found.tab {
+        Some(tab) => tab.name().await,
+        None => Ok(outside_tabs.to_owned()),
+    }
+}
+
+pub async fn drawn_parts(
+    found: &[Found],
+    controls: &[Control],
+    section: &str,
+    surface: &Surface,
+) -> Result<Vec<DrawnPart>> {
+    let mut parts = Vec::new();
     let panels: Vec<_> = found.iter().filter(|found| found.role == role::PANEL).collect();
     let places: Vec<_> = join_all(panels.iter().map(|panel| panel.node.bounds())).await;
     let places: Vec<_> = places.into_iter().map(Option::unwrap_or_default).collect();
@@ -124,11 +138,11 @@ pub async fn read_into(form: &mut Form, scope: &Node, section: &str, surface: &S
             }
             None => None,
         };
-        form.drawn_parts.push(DrawnPart {
+        parts.push(DrawnPart {
             id: panel.node.id(),
             window: surface.title.clone(),
-            section: section_of(panel).await?,
-            label: label_for(headings.unwrap_or(bounds), &controls).unwrap_or_default(),
+            section: section_of(panel, section).await?,
+            label: label_for(headings.unwrap_or(bounds), controls).unwrap_or_default(),
             bounds,
             is_in_sight: surface.shows(bounds) && headings.is_none_or(|strip| surface.shows(strip)),
             covers: surface.covers_of(bounds, headings),
@@ -137,7 +151,7 @@ pub async fn read_into(form: &mut Form, scope: &Node, section: &str, surface: &S
             open_list,
         });
     }
-    Ok(())
+    Ok(parts)
 }
 
 pub fn is_heading_of(strip: Bounds, grid: Bounds) -> bool {

@@ -103,6 +103,7 @@ fn answer(
             }
             Request::Settle => observer.display.settle().map(|()| Reply::Done)?,
             Request::Elements => Reply::Elements(observer.elements().await?),
+            Request::FrontWindow => Reply::FrontWindow(observer.front_window().await?),
             Request::HitTest => Reply::Target(observer.hit_test().await?),
             Request::Focus => Reply::Target(observer.focus().await?),
             Request::Identify { labels } => Reply::Identity(observer.identify(&labels).await?),

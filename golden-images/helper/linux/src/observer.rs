@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use async_io::Timer;
 use atspi_common::State;
-use deskgate_helper_protocol::{Bounds, Control, Form, Target, role};
+use deskgate_helper_protocol::{Bounds, Control, Form, FrontWindow, Target, role};
 use futures_util::future::{join_all, try_join_all};
 use nix::unistd::Uid;
 
@@ -15,6 +15,7 @@ use crate::focus::{describe_focus, search};
 use crate::form::{self, Surface};
 use crate::labels::labelled_control;
 use crate::pointing::descend;
+use crate::tables::Grid;
 use crate::walk::{Found, Reach, walk};
 use crate::x11::{Display, TopLevel};
 
@@ -68,9 +69,33 @@ impl Observer {
             .map(|(name, bounds)| Control { role: role::WINDOW.into(), name, value: None, bounds })
             .collect();
         for window in self.bus().await?.windows().await? {
-            controls.extend(form::showing_controls(&window).await?);
+            controls.extend(form::showing_controls(&walk(&window, Reach::Showing).await?).await?);
         }
         Ok(controls)
+    }
+
+    pub async fn front_window(&mut self) -> Result<FrontWindow> {
+        let Some((top, found)) = self.steady_window(Display::active_top_level).await? else {
+            return Ok(FrontWindow::default());
+        };
+        let mut front =
+            FrontWindow { title: self.display.active_title(), bounds: top.bounds, ..Default::default() };
+        let window = match found {
+            Match::Window(window) => window,
+            Match::Opaque => return Ok(front),
+            Match::Unknown => anyhow::bail!("the active window is changing"),
+        };
+        let (mut found, surface) = (walk(&window, Reach::Showing).await?, self.surface(&window).await?);
+        let popups: Vec<_> = self.display.stack()?.into_iter().filter(|top| top.is_popup).collect();
+        for popup in popups {
+            if let Match::Window(popup) = self.window_of(&popup).await? {
+                found.extend(walk(&popup, Reach::Showing).await?);
+            }
+        }
+        front.controls = form::showing_controls(&found).await?;
+        front.drawn_parts = form::drawn_parts(&found, &front.controls, "", &surface).await?;
+        // Hit tests give this title, which a toolkit may spell otherwise than the window manager.
+        Ok(FrontWindow { title: surface.title, ..front })
     }
 
     /// The accessible window that is this X window. Two in one place cannot be told apart.
@@ -144,11 +169,18 @@ impl Observer {
             .map(|(_, path)| path)
             .unwrap_or_default();
         let (node, role) = descend(&window, (x, y), &mut path).await?;
+        let (column, row) =
+            match path.iter().rev().find(|above| **above != node).filter(|_| role == role::CELL) {
+                Some(table) => Grid::open(table, true).await.column_and_row(&node).await.unwrap_or_default(),
+                None => Default::default(),
+            };
         self.last_descent = Some((window.clone(), path));
         let control = labelled_control(&node, role).await?;
         Ok(Some(match top.is_popup {
             true => self.in_active_window(control),
-            false => Target { window: self.title_of(&window).await?, control, ..Target::default() },
+            false => {
+                Target { window: self.title_of(&window).await?, control, column, row, ..Target::default() }
+            }
         }))
     }
 
@@ -212,7 +244,13 @@ impl Observer {
             Some(button) => Some(button.control(role::BUTTON).await?),
             None => None,
         };
-        Ok(Some(Target { window: self.title_of(&window).await?, control, default_button, headings }))
+        Ok(Some(Target {
+            window: self.title_of(&window).await?,
+            control,
+            default_button,
+            headings,
+            ..Target::default()
+        }))
     }
 
     /// Qt lists no popup. One that hangs from the corner of the focused field holds completions.

@@ -173,6 +173,21 @@ impl<'a> Grid<'a> {
         })
     }
 
+    /// The title of a cell's column, and the texts of its row.
+    pub async fn column_and_row(&self, cell: &Node) -> Result<(String, Vec<String>)> {
+        anyhow::ensure!(!self.is_spreadsheet(), "a spreadsheet's cell goes by its address");
+        let ((row, column), columns) = try_join(self.node.position_of(cell), self.headers()).await?;
+        let text = async |column: &Column| match self.node.cell(row, column.index).await? {
+            Some(cell) => anyhow::Ok(cell.cell_parts().await?.join(" ").trim().to_owned()),
+            None => Ok(String::new()),
+        };
+        let texts = try_join_all(columns.iter().map(text)).await?;
+        Ok((
+            columns.into_iter().find(|own| own.index == column).map(|own| own.title).unwrap_or_default(),
+            texts,
+        ))
+    }
+
     /// Where its rows are, and its headers if they show.
     pub async fn body_and_headings(&self) -> Result<Option<(Bounds, Option<Bounds>)>> {
         let Some(area) = self.area else { return Ok(None) };

@@ -90,7 +90,10 @@ async fn visit(node: Node, reach: Reach, place: Place<'_>) -> Result<Vec<Found>>
         && is_showing
         && native_role != Role::Separator
         && !place.is_in_web_page;
-    let is_drawn = may_draw && (is_leaf || editor_of(&node, states, &children).await?.is_some());
+    let is_drawn = may_draw
+        && (is_leaf
+            || editor_of(&node, states, &children).await?.is_some()
+            || has_hidden_editor(states, &children).await);
     let children = match reach {
         _ if !is_drawn => children,
         Reach::Showing => children.into_iter().skip(1).collect(),
@@ -125,4 +128,10 @@ pub async fn editor_of(panel: &Node, states: StateSet, children: &[Node]) -> Res
         }
     }
     Ok(None)
+}
+
+/// Such a grid hides its editor while it cannot be changed.
+async fn has_hidden_editor(states: StateSet, children: &[Node]) -> bool {
+    let [child] = children else { return false };
+    states.contains(State::Focusable) && child.states().await.is_ok_and(|own| !own.contains(State::Showing))
 }

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 /// Raise it with each change to a helper, so that `deskgate image upgrade` installs that change.
-pub const VERSION: u32 = 6;
+pub const VERSION: u32 = 7;
 /// The helper of the first release. It knows no request after [`Request::Keys`], nor [`Request::Version`].
 pub const OLDEST_VERSION: u32 = 4;
 /// How a helper's [`Reply::Failed`] begins when the request is newer than it is. Released helpers use these words.
@@ -108,6 +108,8 @@ pub enum Request {
     TestWindow,
     /// The fields of the active window alone. Linux only.
     ActiveForm,
+    /// What shows in the active window, and in the menus that have popped up over it.
+    FrontWindow,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -116,6 +118,7 @@ pub enum Reply {
     Done,
     Version(u32),
     Elements(Vec<Control>),
+    FrontWindow(FrontWindow),
     /// `None` where the helper cannot tell.
     Target(Option<Target>),
     /// One value for each label asked for; `None` when no such form is showing.
@@ -204,6 +207,20 @@ pub struct Target {
     /// For a cell of a grid that the application draws itself: the strip of its headings.
     #[serde(default)]
     pub headings: Option<Bounds>,
+    /// Hit test only, for a table's cell: its column, and the texts of its row.
+    #[serde(default)]
+    pub column: String,
+    #[serde(default)]
+    pub row: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FrontWindow {
+    pub title: String,
+    pub bounds: Bounds,
+    /// Empty if it exposes none.
+    pub controls: Vec<Control>,
+    pub drawn_parts: Vec<DrawnPart>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

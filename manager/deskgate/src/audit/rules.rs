@@ -10,7 +10,7 @@ use deskgate_reports::export::clock;
 
 use crate::output::write_out;
 
-fn open(path: &Path, how: &str) -> Result<Recording> {
+pub fn open(path: &Path, how: &str) -> Result<Recording> {
     let recording = Recording::open(path).with_context(|| format!("cannot read {}", path.display()))?;
     super::readings::enter_reading(path, how.to_owned()).map(|()| recording)
 }

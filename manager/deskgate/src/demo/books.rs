@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use deskgate_server::home::{create_private_folder, random_bytes};
-use deskgate_server::images::GNUCASH;
+use deskgate_server::stock::GNUCASH;
 use deskgate_vm::process::{Group, log_tail, run_logged, unprivileged};
 use tokio::io::AsyncWriteExt;
 use tokio::process::Command;

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use deskgate_client::tls;
 use deskgate_server::home::{Home, random_bytes};
-use deskgate_server::images::GOODS_RECEIPT;
+use deskgate_server::stock::GOODS_RECEIPT;
 use deskgate_vm::process::{Group, log_tail, run_logged};
 use deskgate_vm::{create_open_folder, lock_file};
 use serde_json::{Value, json};

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use deskgate_api::Role;
 use deskgate_server::home::{Home, create_private_folder};
 use deskgate_server::manager::{ImageUse, Manager, Settings};
-use deskgate_server::{http, images, profiles};
+use deskgate_server::{http, profiles, stock};
 use deskgate_store::{ALL_PROFILES, Identity, Store};
 use deskgate_vm::Hypervisor;
 
@@ -33,7 +33,7 @@ impl Demo {
         let (file, password) = backend.password();
         std::fs::write(folder.join(file), password)?;
         for name in backend.profiles() {
-            let source = images::stock_profile(name).context("a stock profile is missing")?;
+            let source = stock::profile(name).context("a stock profile is missing")?;
             let source = backend.ports().iter().fold(source.to_owned(), |source, (usual, port)| {
                 source.replace(&format!("upstream_port = {usual} "), &format!("upstream_port = {port} "))
             });

@@ -1,7 +1,7 @@
 //! What the scripted agent is asked to do in each demo, and how it does it.
 
-use anyhow::Result;
-use deskgate_api::{Action, Expected, ExpectedValue, NewSession};
+use anyhow::{Context, Result, bail};
+use deskgate_api::{Action, Button, Expected, ExpectedValue, NewSession, Selector};
 
 use super::agent::Agent;
 
@@ -53,50 +53,59 @@ impl Task {
 
     /// Does the task up to the click that posts, and gives the id of the approval that this waits for.
     pub async fn work(self, agent: &Agent) -> Result<String> {
-        match self {
-            Self::Receipt => prepare_receipt(agent).await,
-            Self::Bill => prepare_bill(agent).await,
-        }
+        let (actions, note) = match self {
+            Self::Receipt => (
+                vec![
+                    Action::click_on(Selector::cell("Number", SHIPMENT), Button::Left, 2),
+                    Action::set(Selector::cell("Quantity", "Hex bolt M8x40"), "96"),
+                    set("text", "Reference", "PO-4711 / DN-2291"),
+                    click("button", "Receive"),
+                ],
+                "Four bolts are missing, as the delivery note says.",
+            ),
+            Self::Bill => (
+                vec![
+                    click("menu", "Business"),
+                    click("menu", "Vendor"),
+                    click("menu item", "New Bill..."),
+                    Action::Set {
+                        target: Selector::new("text", "Vendor"),
+                        value: "Paper Mill".into(),
+                        leave: true,
+                    },
+                    set("text", "Bill ID", "B-77"),
+                    click("button", "OK"),
+                    set("cell", "Description", "Printer paper"),
+                    set("cell", "Expense Account", "Supplies"),
+                    set("cell", "Quantity", "10"),
+                    set("cell", "Unit Price", "4.50"),
+                    Action::key("Enter"),
+                    click("button", "Post"),
+                    click("button", "OK"),
+                ],
+                "The bill has one line and no tax.",
+            ),
+        };
+        agent.run(actions, note).await?.context("the click that posts was not held")
     }
 
     pub async fn finish(self, agent: &Agent) -> Result<()> {
-        match self {
-            Self::Receipt => {
-                // The approval covers this click and the request that follows.
-                println!("  agent: answering “Are you sure?” with Yes");
-                agent.click("button", "Yes", 1).await?;
-                agent.find("button", "Done").await.map(drop)
-            }
-            Self::Bill => agent.find("tab", "View Bill - B-77").await.map(drop),
-        }
+        let actions = match self {
+            // The approval covers this click and the request that follows.
+            Self::Receipt => vec![click("button", "Yes"), Action::wait_for(Selector::new("button", "Done"))],
+            Self::Bill => vec![Action::wait_for(Selector::new("tab", "View Bill - B-77"))],
+        };
+        agent
+            .run(actions, "")
+            .await?
+            .map_or(Ok(()), |approval| bail!("a further step is held, as {approval}"))
     }
 }
 
-async fn prepare_receipt(agent: &Agent) -> Result<String> {
-    println!("  agent: opening shipment {SHIPMENT}");
-    agent.click("cell", SHIPMENT, 2).await?;
-    println!("  agent: correcting the quantity of hex bolts to 96");
-    agent.find("button", "Receive").await?;
-    agent.click("cell", "Hex bolt M8x40", 2).await?;
-    agent.fill("Quantity", "96\n").await?;
-    println!("  agent: correcting the reference");
-    agent.fill("Reference", "PO-4711 / DN-2291").await?;
-    println!("  agent: clicking Receive");
-    agent.click_to_post("Receive", "Four bolts are missing, as the delivery note says.").await
+fn click(role: &str, name: &str) -> Action {
+    Action::click_on(Selector::new(role, name), Button::Left, 1)
 }
 
-async fn prepare_bill(agent: &Agent) -> Result<String> {
-    println!("  agent: opening a new bill");
-    for (role, name) in [("menu", "Business"), ("menu", "Vendor"), ("menu item", "New Bill...")] {
-        agent.click(role, name, 1).await?;
-    }
-    agent.fill("Vendor", "Paper Mill\t").await?;
-    agent.fill("Bill ID", "B-77").await?;
-    agent.click("button", "OK", 1).await?;
-    println!("  agent: typing its line");
-    agent.find("button", "Post").await?;
-    agent.run(vec![Action::type_text("\tPrinter paper\t\tSupplies\t10\t4.50\n")]).await?;
-    println!("  agent: clicking Post, and OK in its dialog");
-    agent.click("button", "Post", 1).await?;
-    agent.click_to_post("OK", "The bill has one line and no tax.").await
+fn set(role: &str, name: &str, value: &str) -> Action {
+    Action::set(Selector::new(role, name), value)
 }

@@ -17,8 +17,8 @@ const REACTION_LIMIT: Duration = Duration::from_secs(10);
 
 impl Trial {
     async fn try_input(&mut self) -> Result<&'static str> {
-        let Point { x, y } = Point { x: 200, y: 150 };
-        self.send(Action::Move { x, y, modifiers: Vec::new() }).await?;
+        let at = Point { x: 200, y: 150 };
+        self.send(Action::move_to(at, Vec::new())).await?;
         if self.helper.is_present() {
             self.send(Action::key("Tab")).await?;
             return Ok("the helper saw the pointer move and a key arrive");

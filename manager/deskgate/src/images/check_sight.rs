@@ -1,7 +1,7 @@
 //! What the gate can and cannot see in an image's application, judged by its first screen.
 
 use anyhow::Result;
-use deskgate_api::{Action, Point, visible};
+use deskgate_api::{Action, visible};
 use deskgate_gate::rect;
 use deskgate_helper_protocol::{Control, Form, role};
 
@@ -54,8 +54,8 @@ impl Verdict {
 /// Whether the helper names a control under the pointer wherever it has listed one.
 async fn finds_controls(trial: &mut Trial, controls: &[&Control]) -> Result<bool> {
     for control in controls.iter().step_by(controls.len().div_ceil(MAX_POINTED_AT).max(1)) {
-        let at @ Point { x, y } = rect(control.bounds).centre();
-        trial.send(Action::Move { x, y, modifiers: Vec::new() }).await?;
+        let at = rect(control.bounds).centre();
+        trial.send(Action::move_to(at, Vec::new())).await?;
         let found = trial.helper.hit_test().await.ok().flatten().map(|target| target.control);
         // Another window may lie over it, so any control there will do.
         let is_whole_window = |found: &Control| [role::OPAQUE, role::WINDOW].contains(&found.role.as_str());

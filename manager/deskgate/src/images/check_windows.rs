@@ -66,7 +66,7 @@ impl Trial {
                 for (role, name) in [(role::BUTTON, DEFAULT_BUTTON), (role::TEXT, NOTE)] {
                     let centre =
                         deskgate_gate::rect(self.find(role, name, REACTION_LIMIT).await?.bounds).centre();
-                    self.act(Action::Move { x: centre.x, y: centre.y, modifiers: Vec::new() }).await?;
+                    self.act(Action::move_to(centre, Vec::new())).await?;
                     expect(self.helper.hit_test().await?, name).context("under the pointer")?;
                 }
                 self.click(role::TEXT, NOTE).await?;

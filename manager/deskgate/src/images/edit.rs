@@ -6,17 +6,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use deskgate_api::{NewSession, Role};
 use deskgate_gate::profile::Profile;
-use deskgate_server::home::{Home, create_private_folder, local_user};
-use deskgate_server::manager::{ImageUse, Manager, Settings};
+use deskgate_server::home::Home;
+use deskgate_server::manager::ImageUse;
 use deskgate_server::session::VM_STOPPED;
-use deskgate_server::{http, images, profiles};
-use deskgate_store::{ALL_PROFILES, Identity, Store};
+use deskgate_server::{images, profiles};
 use deskgate_vm::{Hypervisor, Image, Maintenance, Manifest};
 use tokio_util::sync::CancellationToken;
 
-use crate::console;
+use crate::own_manager::OwnManager;
 
 const PROFILE: &str = "maintenance";
 
@@ -94,55 +92,22 @@ pub async fn attend(
     listen: SocketAddr,
     interrupted: &CancellationToken,
 ) -> Result<()> {
-    let (name, listener) = (profile.image.clone(), http::listen(listen).await?);
-    let profiles = [(PROFILE.to_owned(), profile.into())].into();
-    let folder = create_private_folder(hypervisor.run_folder().join(PROFILE))?;
-    let store = Store::open(&Store::sqlite_url(&folder.join("deskgate.sqlite"))).await?;
-    let image_use = ImageUse::Maintenance(edit.clone().into());
-    let manager = Manager::start(
-        home.clone(),
-        hypervisor.clone(),
-        store,
-        profiles,
-        Settings { image_use, ..Settings::default() },
-    )
-    .await?;
-    let url = listener.url()?;
-    http::serve(listener, manager.clone()).await?;
-    let worked = interrupted.run_until_cancelled(work(home, &manager, &url, &name)).await;
-    manager.shut_down().await;
+    let (name, profiles) = (profile.image.clone(), [(PROFILE.to_owned(), profile.into())].into());
+    let own =
+        OwnManager::start(home, hypervisor, profiles, ImageUse::Maintenance(edit.clone().into()), listen)
+            .await?;
+    let worked = interrupted.run_until_cancelled(work(&own, &name)).await;
+    own.manager.shut_down().await;
     worked.context("interrupted")?
 }
 
 /// Returns once the guest has switched itself off.
-async fn work(home: &Home, manager: &Arc<Manager>, url: &str, name: &str) -> Result<()> {
-    // A reviewer can take over, but cannot start a second VM on the same disk.
-    let person = Identity {
-        role: Role::Reviewer,
-        principal: local_user(),
-        team: PROFILE.into(),
-        profiles: vec![ALL_PROFILES.into()],
-        session: None,
-    };
-    let new = NewSession {
-        profile: PROFILE.into(),
-        task: format!("Edit the image {name} by hand"),
-        ..NewSession::default()
-    };
-    let id =
-        manager.start_session(person.clone(), new).await.map_err(|problem| anyhow!("{problem}"))?.session.id;
-    let session = manager.live_session(&id).context(VM_STOPPED)?;
-    session.take_over(person.principal.clone()).await.map_err(|problem| anyhow!("{problem}"))?;
-    let token = deskgate_server::tokens::grant(home, &manager.store, &person).await?;
-    println!("DESKGATE_URL={url} DESKGATE_TOKEN={token} deskgate-console --session {id}");
-    let window = console::open(url, &token, &["--session", &id]);
-    if window.is_none() {
-        eprintln!("Run that line where there is a display.");
-    }
+async fn work(own: &OwnManager, name: &str) -> Result<()> {
+    let seat = own.seat_person(PROFILE, format!("Edit the image {name} by hand")).await?;
     eprintln!("Switch the guest off from inside to seal it. Ctrl-C seals nothing.");
-    let reason = session.until_ended().await;
+    let reason = seat.session.until_ended().await;
     ensure!(
-        reason == VM_STOPPED && manager.hypervisor.switched_itself_off(&id).await,
+        reason == VM_STOPPED && own.manager.hypervisor.switched_itself_off(&seat.id).await,
         "{reason}, but not from inside"
     );
     Ok(())

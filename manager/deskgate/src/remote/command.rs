@@ -1,6 +1,9 @@
 //! What every remote command has: a way to run it, its output and its exit code.
 
-use anyhow::Result;
+use std::io::Read;
+use std::path::Path;
+
+use anyhow::{Result, ensure};
 use clap::Args;
 use deskgate_api::{ActionResult, ActionStatus};
 use deskgate_client::Client;
@@ -60,3 +63,15 @@ impl Exit {
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Usage(pub String);
+
+/// `-` is standard input.
+pub fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = match path.as_os_str() == "-" {
+        true => std::io::stdin().take(limit + 1).read_to_end(&mut bytes),
+        false => std::fs::File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)),
+    };
+    read.map_err(|error| Usage(format!("cannot read {}: {error}", path.display())))?;
+    ensure!(bytes.len() as u64 <= limit, Usage(format!("{} is larger than {limit} bytes", path.display())));
+    Ok(bytes)
+}

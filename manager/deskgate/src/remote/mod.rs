@@ -3,6 +3,7 @@
 mod approvals;
 mod command;
 mod postings;
+mod procedures;
 mod recordings;
 mod sessions;
 mod words;
@@ -14,6 +15,7 @@ use clap::{Args, Subcommand};
 use deskgate_client::Client;
 
 use self::command::{EXIT_CODES, Exit, Output, Run, Usage};
+pub use self::procedures::values_of;
 use crate::output::write_out;
 
 #[derive(Args)]
@@ -52,10 +54,12 @@ pub enum Command {
     List(Remote<sessions::List>),
     /// Saves a screenshot
     Screenshot(Remote<sessions::Screenshot>),
-    /// Sends input, such as: click 90 40 type "PO-4711" key Enter
+    /// Sends input, such as: set Reference PO-4711 click button:Save
     Act(Remote<sessions::Act>),
     /// Lists the showing controls
     Elements(Remote<sessions::Elements>),
+    /// Gives the front window in a few lines
+    Outline(Remote<sessions::Outline>),
     /// Copies a file into the guest's ~/inbox
     Put(Remote<sessions::Put>),
     /// Copies a file out of the guest's ~/outbox; without a name, lists the files
@@ -103,6 +107,28 @@ pub enum RecordingCommand {
     Release(Remote<recordings::Release>),
     /// Deletes it for good, leaving a signed entry; for an admin
     Delete(Remote<recordings::Delete>),
+}
+
+#[derive(Subcommand)]
+pub enum ProcedureCommand {
+    /// Lists the procedures of a session's profile
+    List(Remote<procedures::List>),
+    /// Runs one in a session, and waits until it is done or has stopped
+    Run(Remote<procedures::Start>),
+    /// Waits until a session's procedure is done or has stopped
+    Wait(Remote<procedures::Following>),
+    /// Lets one that has stopped go on
+    Resume(Remote<procedures::Resume>),
+}
+
+pub async fn run_procedure(command: ProcedureCommand) -> ExitCode {
+    let exit = match command {
+        ProcedureCommand::List(command) => command.run().await,
+        ProcedureCommand::Run(command) => command.run().await,
+        ProcedureCommand::Wait(command) => command.run().await,
+        ProcedureCommand::Resume(command) => command.run().await,
+    };
+    ExitCode::from(exit as u8)
 }
 
 pub async fn log_in(url: &str) -> Result<()> {
@@ -160,6 +186,7 @@ pub async fn run(command: Command) -> ExitCode {
         Command::Screenshot(command) => command.run().await,
         Command::Act(command) => command.run().await,
         Command::Elements(command) => command.run().await,
+        Command::Outline(command) => command.run().await,
         Command::Put(command) => command.run().await,
         Command::Get(command) => command.run().await,
         Command::End(command) => command.run().await,

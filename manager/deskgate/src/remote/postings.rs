@@ -24,7 +24,7 @@ impl Run for Profiles {
             client.reopen_profile(&name).await?;
         }
         let profiles = client.profiles().await?;
-        let lines = profiles.iter().map(|ProfileState { name, stopped, warm }| match stopped {
+        let lines = profiles.iter().map(|ProfileState { name, stopped, warm, .. }| match stopped {
             Some(reason) => format!("{name:<24}  stopped: {reason}"),
             None => format!("{name:<24}  open, {warm} warm"),
         });

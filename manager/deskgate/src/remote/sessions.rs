@@ -1,6 +1,5 @@
 //! Starting, driving and ending sessions.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -13,26 +12,16 @@ use deskgate_api::{
 use deskgate_client::Client;
 use serde_json::json;
 
-use super::command::{Exit, Output, Run, Usage};
+use super::command::{Exit, Output, Run, Usage, read};
+use super::procedures::GivenValues;
 use super::words;
+use crate::options::name_and_value;
 use crate::output::save;
 
 const MAX_ACTIONS_BYTES: u64 = 1 << 20;
 const MAX_ATTACHMENT_BYTES: u64 = 10 << 20;
 /// No profile can allow a larger file.
 const MAX_FILE_BYTES: u64 = 64 << 20;
-
-/// `-` is standard input.
-fn read(path: &Path, limit: u64) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let read = match path.as_os_str() == "-" {
-        true => std::io::stdin().take(limit + 1).read_to_end(&mut bytes),
-        false => std::fs::File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)),
-    };
-    read.map_err(|error| Usage(format!("cannot read {}: {error}", path.display())))?;
-    ensure!(bytes.len() as u64 <= limit, Usage(format!("{} is larger than {limit} bytes", path.display())));
-    Ok(bytes)
-}
 
 fn format_for(path: &Path) -> Format {
     let ending = path.extension().unwrap_or_default().to_ascii_lowercase();
@@ -49,7 +38,7 @@ pub struct Start {
     #[arg(long)]
     key: Option<String>,
     /// Something to find the session by, such as order=PO-4711; repeat for more
-    #[arg(long = "label", value_name = "NAME=VALUE", value_parser = label)]
+    #[arg(long = "label", value_name = "NAME=VALUE", value_parser = name_and_value)]
     labels: Vec<(String, String)>,
     /// A value that a field should have, such as Reference=DN-7 or "Quantity[Hex bolt]=96"; repeat for more
     #[arg(long = "expect", value_name = "LABEL[ROW]=VALUE", value_parser = expected)]
@@ -57,6 +46,11 @@ pub struct Start {
     /// A PDF, PNG or JPEG for reviewers to check against
     #[arg(long, value_name = "FILE")]
     document: Option<PathBuf>,
+    /// One of the profile's procedures, which then runs by itself; `deskgate procedure wait` follows it
+    #[arg(long, value_name = "NAME")]
+    procedure: Option<String>,
+    #[command(flatten)]
+    values: GivenValues,
     /// Shrinks screenshots, and with them all coordinates, to fit
     #[arg(long, value_name = "PIXELS")]
     max_width: Option<u32>,
@@ -64,14 +58,8 @@ pub struct Start {
     max_height: Option<u32>,
 }
 
-fn label(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=')
-        .map(|(name, value)| (name.trim().to_owned(), value.trim().to_owned()))
-        .ok_or("give NAME=VALUE")
-}
-
 fn expected(text: &str) -> Result<Expected, &'static str> {
-    let (name, value) = label(text)?;
+    let (name, value) = name_and_value(text)?;
     let in_row = name.strip_suffix(']').and_then(|name| name.split_once('['));
     let (label, row) = in_row.map_or((name.as_str(), None), |(label, row)| (label, Some(row.to_owned())));
     Ok(Expected { label: label.to_owned(), value: ExpectedValue::Text(value), row })
@@ -84,7 +72,8 @@ pub fn attachment(path: &Path) -> Result<Attachment> {
 
 impl Run for Start {
     async fn run(self, client: &Client, output: Output) -> Result<Exit> {
-        let Self { profile, task, key, labels, expected, document, max_width, max_height } = self;
+        let Self { profile, task, key, labels, expected, document, procedure, values, max_width, max_height } =
+            self;
         let screenshots = ScreenshotSettings { max_width, max_height, ..Default::default() };
         let started = client
             .start_session(&NewSession {
@@ -95,6 +84,9 @@ impl Run for Start {
                 labels: labels.into_iter().collect(),
                 expected,
                 document: document.as_deref().map(attachment).transpose()?,
+                procedure,
+                values: values.read()?,
+                on_stop: None,
             })
             .await?;
         output.print(&started, [started.session.id.clone()]).map(|()| Exit::Done)
@@ -173,6 +165,9 @@ pub struct Act {
     /// Saves the settled screen as a .png or .jpg file
     #[arg(long, value_name = "FILE")]
     screenshot: Option<PathBuf>,
+    /// Prints what has changed since the last outline
+    #[arg(long)]
+    outline: bool,
     /// Shown to the reviewer if a step is held
     #[arg(long)]
     note: Option<String>,
@@ -185,7 +180,7 @@ impl Run for Act {
             None => words::from_words(&self.actions),
         }
         .map_err(Usage)?;
-        batch.note = self.note.or(batch.note);
+        (batch.note, batch.outline) = (self.note.or(batch.note), self.outline || batch.outline);
         if let Some(path) = &self.screenshot {
             let options = PictureOptions {
                 format: Some(format_for(path)),
@@ -197,7 +192,7 @@ impl Run for Act {
         let picture = self.screenshot.and_then(|path| Some((path, answer.screenshot.take()?)));
         let lines = batch.actions.iter().zip(&answer.results).map(|(action, result)| {
             let approval = result.approval.as_ref().map(|id| format!("; approval {id}"));
-            let cause = result.error.as_ref().map(|error| format!(": {error}"));
+            let cause = result.error.as_ref().or(result.value.as_ref()).map(|text| format!(": {text}"));
             format!(
                 "{:<7}  {action}{}{}",
                 result.status,
@@ -209,7 +204,8 @@ impl Run for Act {
             &answer,
             lines
                 .chain(answer.unsettled.map(Unrest::warning))
-                .chain(answer.posting.as_ref().map(|posting| posting.describe())),
+                .chain(answer.posting.as_ref().map(|posting| posting.describe()))
+                .chain(answer.outline.iter().flat_map(|outline| outline.lines()).map(str::to_owned)),
         )?;
         if let Some((path, picture)) = picture {
             save(&path, &BASE64_STANDARD.decode(picture.data)?)?;
@@ -233,6 +229,21 @@ impl Run for Elements {
             format!("{:>4} {:>4}  {:<13}  {}{value}", at.x, at.y, element.role, element.name)
         });
         output.print(&elements, lines).map(|()| Exit::Done)
+    }
+}
+
+#[derive(Args)]
+pub struct Outline {
+    session: String,
+    /// Only what has changed since the last outline
+    #[arg(long)]
+    changes: bool,
+}
+
+impl Run for Outline {
+    async fn run(self, client: &Client, output: Output) -> Result<Exit> {
+        let outline = client.outline(&self.session, self.changes).await?;
+        output.print(&json!({"outline": outline}), outline.lines().map(str::to_owned)).map(|()| Exit::Done)
     }
 }
 

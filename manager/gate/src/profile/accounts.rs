@@ -1,6 +1,6 @@
 //! Fits a profile to the ERP account that a session has leased.
 
-use super::{Account, Profile, SetupStep};
+use super::{Account, Profile};
 
 const USER: &str = "${user}";
 
@@ -16,9 +16,7 @@ impl Profile {
         profile.secrets.extend(name.map(|name| (name, account.password.clone())));
         let mut texts = Vec::new();
         for step in profile.setup.iter_mut().chain(&mut profile.teardown) {
-            if let SetupStep::Type(text) = step.get_mut() {
-                texts.push(text);
-            }
+            step.get_mut().fill(&mut |name| (name == "user").then_some(user));
         }
         texts
             .extend(profile.sql.as_mut().and_then(|sql| sql.get_mut().user.as_mut()).map(|user| &mut user.0));

@@ -7,10 +7,10 @@ use deskgate_api::Verdict;
 
 use super::text::{Mistake, decode_text, line_at, parse_toml};
 use super::{
-    Accounts, Credential, Egress, FollowUp, KnownScreen, OutcomeRule, Pattern, Place, Profile, Protocol, Put,
-    RequestPattern, Reviewers, RowVerdict, ScreenRule, ScreenRules, SetupStep, SqlRule, SqlRules, WireRule,
+    Accounts, Credential, Egress, FollowUp, Instruction, KnownScreen, OutcomeRule, Pattern, Place, Profile,
+    Protocol, Put, RequestPattern, Reviewers, RowVerdict, ScreenRule, ScreenRules, SqlRule, SqlRules,
+    WireRule, all_steps,
 };
-use crate::keys::Key;
 
 impl Profile {
     pub fn parse(bytes: &[u8]) -> Result<Self, Vec<Mistake>> {
@@ -31,11 +31,11 @@ impl Profile {
         }
         let leased = profile.pool().first().map(|account| profile.for_account(account));
         let with_secrets = leased.as_ref().unwrap_or(&profile);
-        for step in profile.setup.iter().chain(&profile.teardown) {
+        for step in [&profile.setup, &profile.teardown].into_iter().flat_map(|steps| all_steps(steps)) {
             report(step.span(), setup_mistake(step.get_ref(), with_secrets).into_iter().collect());
         }
-        for step in &profile.teardown {
-            let is_secret = matches!(step.get_ref(), SetupStep::TypeSecret(_));
+        for step in all_steps(&profile.teardown) {
+            let is_secret = matches!(step.get_ref(), Instruction::TypeSecret(_));
             report(step.span(), messages([(is_secret, "a tear-down types no secret")]));
         }
         for put in &profile.broker.put {
@@ -183,20 +183,15 @@ fn outcome_mistakes(outcome: Option<&OutcomeRule>, verdict: Verdict, has_answer:
     ])
 }
 
-fn setup_mistake(step: &SetupStep, profile: &Profile) -> Option<String> {
+fn setup_mistake(step: &Instruction, profile: &Profile) -> Option<String> {
     match step {
-        SetupStep::WaitFor(control) | SetupStep::Click(control) | SetupStep::DoubleClick(control)
-            if !control.is_given() =>
-        {
-            Some("give the control's `role` or `name`".into())
-        }
-        SetupStep::Type(text) => {
-            text.chars().find(|c| Key::of(*c).is_none()).map(|c| format!("{c:?} is a control character"))
-        }
-        SetupStep::TypeSecret(secret) if !profile.secrets.contains_key(secret.name()) => {
+        Instruction::TypeSecret(secret) if !profile.secrets.contains_key(secret.name()) => {
             Some(format!("[secrets] has no {:?}", secret.name()))
         }
-        _ => None,
+        Instruction::ForEachLine(_) | Instruction::Read(_) => {
+            Some("only a procedure has lines and results".into())
+        }
+        _ => step.mistake(),
     }
 }
 

@@ -4,6 +4,8 @@
 mod accounts;
 mod check;
 mod egress;
+mod instruction;
+mod procedure;
 mod roles;
 mod rule_parts;
 mod screen_rule;
@@ -15,10 +17,11 @@ mod values;
 mod wire_rules;
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use deskgate_api::Verdict;
 pub use egress::*;
+pub use instruction::*;
+pub use procedure::{LINES, Procedure, is_value_name};
 pub use roles::*;
 pub use rule_parts::{OutcomeRule, Reviewers, Sign};
 pub use screen_rule::*;
@@ -50,9 +53,18 @@ pub struct Profile {
     #[serde(default)]
     pub broker: BrokerRules,
     #[serde(default)]
-    pub setup: Vec<Spanned<SetupStep>>,
+    pub setup: Instructions,
     #[serde(default)]
-    pub teardown: Vec<Spanned<SetupStep>>,
+    pub teardown: Instructions,
+    /// The file of each procedure that it offers, by name.
+    #[serde(default, rename = "procedures")]
+    pub procedure_files: BTreeMap<String, String>,
+    /// Whoever reads the profile from disk fills this in.
+    #[serde(skip)]
+    pub procedures: BTreeMap<String, std::sync::Arc<Procedure>>,
+    /// The control behind every key is recorded, though no rule asks for it.
+    #[serde(skip)]
+    pub is_for_lesson: bool,
     pub accounts: Option<Spanned<Accounts>>,
     #[serde(default)]
     pub admission: Admission,
@@ -78,7 +90,7 @@ pub struct Profile {
 }
 
 impl Profile {
-    /// Hashes the profile's text, followed by the hash of each anchor's picture.
+    /// Hashes the profile's text, followed by the hash of each anchor's picture and of each procedure.
     pub fn blake3(&self) -> String {
         let mut hasher = blake3::Hasher::new();
         hasher.update(self.source.as_bytes());
@@ -87,6 +99,9 @@ impl Profile {
             if let Anchor::Picture { png, .. } = anchor {
                 hasher.update(blake3::hash(png).as_bytes());
             }
+        }
+        for procedure in self.procedures.values() {
+            hasher.update(blake3::hash(procedure.source.as_bytes()).as_bytes());
         }
         hasher.finalize().to_string()
     }
@@ -135,32 +150,6 @@ pub struct Admission {
     pub max_sessions: Option<Bounded<1, 10_000>>,
     pub needs_reviewer: bool,
     pub max_waiting: Option<Bounded<1, 10_000>>,
-}
-
-/// What the manager does before the agent gets the session, or afterwards.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum SetupStep {
-    WaitFor(ControlPattern),
-    Click(ControlPattern),
-    DoubleClick(ControlPattern),
-    Key(Parsed<Chord>),
-    Type(String),
-    /// Types only into a password field. For a brokered secret, it types the placeholder.
-    TypeSecret(TypedSecret),
-}
-
-impl fmt::Display for SetupStep {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::WaitFor(control) => write!(f, "wait for {control}"),
-            Self::Click(control) => write!(f, "click {control}"),
-            Self::DoubleClick(control) => write!(f, "double-click {control}"),
-            Self::Key(chord) => write!(f, "press {}", chord.0),
-            Self::Type(text) => write!(f, "type {text:?}"),
-            Self::TypeSecret(secret) => write!(f, "type the secret {}", secret.name()),
-        }
-    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -221,6 +210,8 @@ pub struct Limits {
     pub teardown_seconds: Bounded<1, 600>,
     pub failed_logins: Option<Bounded<1, 100>>,
     pub settle_seconds: Bounded<1, 60>,
+    pub find_seconds: Bounded<1, 300>,
+    pub wait_seconds: Bounded<1, 300>,
     pub file_mib: Bounded<1, 64>,
     pub inputs_mib: Bounded<1, 65536>,
     pub recording_mib: Bounded<1, 65536>,
@@ -246,6 +237,8 @@ impl Default for Limits {
             teardown_seconds: Bounded(30),
             failed_logins: None,
             settle_seconds: Bounded(10),
+            find_seconds: Bounded(5),
+            wait_seconds: Bounded(30),
             file_mib: Bounded(16),
             inputs_mib: Bounded(1024),
             recording_mib: Bounded(1024),

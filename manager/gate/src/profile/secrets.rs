@@ -41,7 +41,7 @@ pub struct Account {
 }
 
 /// A secret's name, alone or with the password field that it is for.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(untagged, deny_unknown_fields, expecting = "give a secret's name, or { name, field, window }")]
 pub enum TypedSecret {
     Anywhere(Parsed<String>),

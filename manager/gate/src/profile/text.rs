@@ -27,7 +27,7 @@ pub(super) fn line_at(bytes: &[u8], offset: usize) -> usize {
 /// Takes UTF-8, or UTF-16 with a byte-order mark as Windows editors save it.
 pub fn decode_text(bytes: &[u8]) -> Result<String, Mistake> {
     if bytes.len() > MAX_PROFILE_BYTES {
-        return Err(Mistake { line: 1, message: "a profile is limited to 1 MiB".into() });
+        return Err(Mistake { line: 1, message: "the file is limited to 1 MiB".into() });
     }
     let (text, _, is_malformed) = UTF_8.decode(bytes);
     if is_malformed {

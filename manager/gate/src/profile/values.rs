@@ -22,7 +22,7 @@ pub fn parsed<'de, T: FromStr<Err: Display>, D: Deserializer<'de>>(deserializer:
 }
 
 /// One string or a list of them, parsed. Left out, it matches anything.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct AnyOf<T>(pub Vec<T>);
 
 impl<T> Default for AnyOf<T> {
@@ -74,7 +74,7 @@ impl<'de, T: FromStr<Err: Display>> Deserialize<'de> for AnyOf<T> {
 }
 
 /// Text with `*` for any run of characters and `?` for one.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Pattern {
     text: String,
     exact: WildMatch,

@@ -18,7 +18,26 @@ const GESTURES: [(Touch, Gesture); 6] = [
 /// Without its value.
 pub fn shown(window: &str, control: &Control, point: Option<Point>) -> deskgate_api::Target {
     let (role, name) = (control.role.clone(), control.name.clone());
-    deskgate_api::Target { window: window.to_owned(), role, name, bounds: crate::rect(control.bounds), point }
+    deskgate_api::Target {
+        window: window.to_owned(),
+        role,
+        name,
+        bounds: crate::rect(control.bounds),
+        point,
+        ..Default::default()
+    }
+}
+
+/// With what a procedure is learned from.
+pub fn shown_in_full(target: &Target, point: Option<Point>) -> deskgate_api::Target {
+    let Target { window, control, column, row, .. } = target;
+    let has_text = control.value.as_ref().is_some_and(|value| !value.is_empty()) && point.is_none();
+    deskgate_api::Target {
+        column: column.clone(),
+        row: row.clone(),
+        has_text,
+        ..shown(window, control, point)
+    }
 }
 
 pub fn basis(intent: &Intent, target: Option<&Target>) -> Option<Basis> {
@@ -54,7 +73,7 @@ pub fn recall(basis: &Basis) -> Option<(Intent, Option<Target>)> {
         window: shown.window.clone(),
         control: control(shown),
         default_button: basis.default_button.as_ref().map(control),
-        headings: None,
+        ..Target::default()
     });
     Some((intent, target))
 }

@@ -14,7 +14,7 @@ mod typed;
 use std::collections::VecDeque;
 
 pub use self::blind_spots::{Ability, BlindSpots};
-pub use basis::{basis, recall, shown};
+pub use basis::{basis, recall, shown, shown_in_full};
 use deskgate_api::{Action, Point, Size, Verdict};
 use deskgate_helper_protocol::{Control, Locks, Target};
 pub(crate) use edits::Edits;

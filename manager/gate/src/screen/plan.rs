@@ -7,12 +7,12 @@ use deskgate_api::{Action, ActionBatch, Button, ButtonChange, Point, Size};
 
 use super::step::{Devices, Hardware, Input, Intent, Step, Touch};
 use crate::keys::{Chord, Key};
+use crate::names::{self, MAX_WAIT_SECONDS};
 
 const MAX_ACTIONS: usize = 100;
 const MAX_NOTE_CHARACTERS: usize = 2000;
 const MAX_PATH_POINTS: usize = 200;
 const MAX_WHEEL_CLICKS: u32 = 100;
-const MAX_WAIT_SECONDS: f64 = 300.0;
 /// Applications take a drag for a click unless they see the pointer on its way.
 const DRAG_PIECES: i32 = 4;
 
@@ -30,7 +30,16 @@ pub fn check_batch(batch: &ActionBatch, screen: Size, hardware: Hardware) -> Res
 }
 
 pub fn check_action(action: &Action, screen: Size, hardware: Hardware) -> Result<(), String> {
-    plan(action, screen, &Devices { hardware, ..Devices::default() }, true).map(drop)
+    if action.target().is_some() {
+        names::check(action)?;
+    }
+    let input = match action {
+        Action::WaitFor { .. } | Action::Read { .. } => return Ok(()),
+        Action::Set { value, .. } => &Action::type_text(value),
+        _ if action.target().is_some() => &action.clone().aimed(Point::default(), Point::default()),
+        _ => action,
+    };
+    plan(input, screen, &Devices { hardware, ..Devices::default() }, true).map(drop)
 }
 
 fn duration(seconds: f64) -> Result<Duration, String> {
@@ -55,6 +64,11 @@ pub(super) fn plan(
         (None, None) => Ok(screen.pointer_at(devices.pointer)),
         _ => Err("give both x and y, or neither".to_owned()),
     };
+    let given = |x: &Option<i32>, y: &Option<i32>| {
+        x.zip(*y)
+            .ok_or_else(|| "give `x` and `y`, or a `target`".to_owned())
+            .and_then(|(x, y)| on_screen(x, y))
+    };
     let mut plan = Plan { devices: devices.clone(), steps: VecDeque::new() };
     if let Action::Click { button, .. }
     | Action::Drag { button, .. }
@@ -68,22 +82,20 @@ pub(super) fn plan(
         }
     }
     match action {
-        Action::Click { x, y, button, count, modifiers } => {
-            plan.click(on_screen(*x, *y)?, *button, *count, &modifier_keys(modifiers)?)?
+        Action::Click { x, y, button, count, modifiers, .. } => {
+            plan.click(given(x, y)?, *button, *count, &modifier_keys(modifiers)?)?
         }
-        Action::Move { x, y, modifiers } => plan.with_modifiers(
-            Intent::Inert,
-            &modifier_keys(modifiers)?,
-            vec![Input::Move(on_screen(*x, *y)?)],
-        ),
+        Action::Move { x, y, modifiers, .. } => {
+            plan.with_modifiers(Intent::Inert, &modifier_keys(modifiers)?, vec![Input::Move(given(x, y)?)])
+        }
         Action::MouseDown(change) => plan.press(place(change)?, change.button, &[]),
         Action::MouseUp(change) => plan.release(place(change)?, change.button, &[]),
-        Action::Drag { path, button, modifiers } => {
+        Action::Drag { path, button, modifiers, to: None, .. } => {
             let path = path.iter().map(|point| on_screen(point.x, point.y)).collect::<Result<Vec<_>, _>>()?;
             plan.drag(&path, *button, &modifier_keys(modifiers)?)?;
         }
-        Action::Scroll { x, y, dx, dy, modifiers } => {
-            plan.scroll(on_screen(*x, *y)?, *dx, *dy, modifier_keys(modifiers)?)?
+        Action::Scroll { x, y, dx, dy, modifiers, .. } => {
+            plan.scroll(given(x, y)?, *dx, *dy, modifier_keys(modifiers)?)?
         }
         Action::Type { text } => plan.type_text(text)?,
         Action::Key { keys } => plan.keys_in_turn(&Chord::sequence(keys)?)?,
@@ -91,6 +103,10 @@ pub(super) fn plan(
         Action::KeyUp { keys } => plan.key_up(&keys.parse()?),
         Action::HoldKey { keys, seconds } => plan.hold_key(&keys.parse()?, duration(*seconds)?, guarded)?,
         Action::Wait { seconds } => _ = duration(*seconds)?,
+        Action::Drag { .. } => return Err("a drag `to` a control needs a `target` to start from".into()),
+        Action::Set { .. } | Action::WaitFor { .. } | Action::Read { .. } => {
+            return Err("an action by name is no input by itself".into());
+        }
     }
     Ok(plan.steps)
 }

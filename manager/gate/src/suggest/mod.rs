@@ -3,13 +3,16 @@
 //! only what passed for want of a rule gets a new one, so a draft is never laxer than that profile.
 
 mod activity;
+mod lesson;
 mod quoting;
 mod writing;
 
 use deskgate_api::{Event, EventKind};
 
 use self::activity::Activity;
-use self::writing::{without_rules, write_gate};
+pub use self::lesson::{lesson_profile, taught_profile, title_pattern};
+pub use self::quoting::quoted;
+use self::writing::{without, write_gate};
 
 /// A whole profile: the session's own, with the drafted rules after its own.
 pub fn suggest(events: &[Event]) -> Result<String, String> {
@@ -20,7 +23,7 @@ pub fn suggest(events: &[Event]) -> Result<String, String> {
     let source = source.ok_or("the session never started, so there is nothing to draft from")?;
     let unreadable = |error| format!("the recorded profile cannot be read: {error}");
     let (kept, recorded): (_, toml::Table) =
-        (without_rules(source).map_err(unreadable)?, source.parse().map_err(unreadable)?);
+        (without(source, &["screen", "wire"]).map_err(unreadable)?, source.parse().map_err(unreadable)?);
     let [screen, wire] = ["screen", "wire"].map(|gate| recorded.get(gate).and_then(toml::Value::as_table));
     let rules = screen.and_then(|screen| screen.get("rules")?.as_array()).into_iter().flatten();
     let names: Vec<_> = rules.filter_map(|rule| rule.get("name")?.as_str()).map(str::trim).collect();

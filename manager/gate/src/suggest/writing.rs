@@ -142,10 +142,10 @@ impl Activity {
     }
 }
 
-/// The text as it was written, with its comments, unless its rules are not in tables of their own.
-pub fn without_rules(source: &str) -> Result<String, toml::de::Error> {
+/// The text as it was written, with its comments, unless those keys are not tables of their own.
+pub fn without(source: &str, keys: &[&str]) -> Result<String, toml::de::Error> {
     let (mut wanted, mut is_kept): (toml::Table, _) = (source.parse()?, true);
-    wanted.retain(|key, _| !["screen", "wire"].contains(&key));
+    wanted.retain(|key, _| !keys.contains(&key));
     let keep = |line: &&str| {
         if line.starts_with('[') {
             is_kept = line

@@ -7,6 +7,7 @@ mod diff;
 mod documents;
 mod pass;
 mod postings;
+mod procedures;
 mod profile;
 mod screen;
 mod spellings;

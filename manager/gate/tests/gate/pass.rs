@@ -193,7 +193,7 @@ fn lines_that_began_with_the_same_value_are_told_apart_or_not_covered() {
 #[test]
 fn a_pass_covers_its_follow_ups_once() {
     let mut approved = Approved::new()
-        .act(Action::Move { x: 1, y: 1, modifiers: Vec::new() }, "Other")
+        .act(Action::move_to(deskgate_api::Point { x: 1, y: 1 }, Vec::new()), "Other")
         .click("Yes")
         .write(1, 1096.0);
     assert!(approved.covers_receiving(json!([1])));

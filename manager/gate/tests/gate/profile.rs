@@ -77,7 +77,7 @@ fn a_profile_reads_the_same_however_it_was_saved() {
 
 #[test]
 fn an_oversized_or_binary_file_is_refused() {
-    assert_eq!(mistakes(&"#".repeat(2 << 20)), ["line 1: a profile is limited to 1 MiB"]);
+    assert_eq!(mistakes(&"#".repeat(2 << 20)), ["line 1: the file is limited to 1 MiB"]);
     assert_eq!(Profile::parse(b"image = 'x'\n# \xe4\n").unwrap_err()[0].line, 2);
     assert!(Profile::parse(b"\xff\xfe#\0\0\xd8").unwrap_err()[0].message.contains("save the file as UTF-8"));
 }

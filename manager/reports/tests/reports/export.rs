@@ -27,6 +27,8 @@ fn session(folder: &Path) -> PathBuf {
     writer.advance_to(start + Duration::from_secs(1));
     writer
         .event(EventKind::Action {
+            focus: None,
+            by_name: false,
             actor: HOSTILE.into(),
             action: Action::click(Point { x: 40, y: 40 }, 1),
             continues: false,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Context;
 use axum::Json;
 use axum::extract::{Path, Query};
-use deskgate_api::{ActionBatch, ActionResults, Element, Format, PictureOptions, Rect};
+use deskgate_api::{ActionBatch, ActionResults, Element, Format, Outline, PictureOptions, Rect};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -14,7 +14,7 @@ use super::bodies::{AgentBody, IdempotencyKey, Image, WithHeaders};
 use super::calls::Call;
 use super::queues::{self, SCREENSHOTS};
 use super::{Problem, Shared};
-use crate::session::{Acted, Batch, Command, Shot, View};
+use crate::session::{Acted, Batch, Command, Handle, Shot, View};
 
 type Result<T> = std::result::Result<T, Problem>;
 
@@ -98,7 +98,8 @@ pub async fn act(
     }
 
     session.count_actions(batch.actions.len(), &idempotency)?;
-    let batch = Batch { actor: caller.principal(), by_person: false, batch, must_ask: false, idempotency };
+    let wants_outline = batch.outline;
+    let batch = Batch { actor: caller.principal(), batch, idempotency, ..Batch::default() };
     let Acted { results, settling, posting } = session.ask(|reply| Command::Act { batch, reply }).await?;
     let mut screenshot = None;
     if let Some(mut options) = options {
@@ -107,7 +108,39 @@ pub async fn act(
         screenshot = take_screenshot(view, &caller, &call, options).await.ok().map(Into::into);
     }
     let (settled, unsettled) = (settling == Some(Ok(())), settling.and_then(std::result::Result::err));
-    Ok(Json(ActionResults { results, settled, unsettled, screenshot, posting }))
+    let outline = if wants_outline { outline_for(&caller, &session, true).await.ok() } else { None };
+    Ok(Json(ActionResults { results, settled, unsettled, screenshot, outline, posting }))
+}
+
+async fn outline_for(caller: &Caller, session: &Handle, only_changes: bool) -> Result<String> {
+    let view = session.view()?;
+    if view.is_frozen() {
+        return Err(deskgate_session::Error::Frozen.into());
+    }
+    let mut layout = view.layout(&session.profile.evidence).await?;
+    let unread = view.read_pixels(&mut layout, true).await.err();
+    let mut lines = deskgate_steps::outline::lines(&layout);
+    lines.extend(unread.map(|error| format!("not read: what the application draws itself ({error})")));
+    let before = session.outlines.lock().expect("no holder panics").insert(caller.principal(), lines.clone());
+    Ok(before
+        .filter(|_| only_changes)
+        .map_or_else(|| lines.join("\n"), |before| deskgate_steps::outline::changes(&before, &lines)))
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct OutlineQuery {
+    /// Only what has changed since the caller's last outline.
+    changes: Option<bool>,
+}
+
+pub async fn outline(
+    manager: Shared,
+    caller: Caller,
+    Path(id): Path<String>,
+    Query(OutlineQuery { changes }): Query<OutlineQuery>,
+) -> Result<Json<Outline>> {
+    let session = caller.live_session(&manager, Right::See, &id).await?;
+    Ok(Json(Outline { outline: outline_for(&caller, &session, changes == Some(true)).await? }))
 }
 
 pub async fn elements(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Json<Vec<Element>>> {

@@ -11,6 +11,7 @@ use super::problem::Problem;
 use crate::admission::AdmissionError;
 use crate::catalog::UnknownProfile;
 use crate::manager::StartError;
+use crate::procedures::ProcedureError;
 use crate::report::ReportError;
 use crate::session::{RateError, ViewError};
 use crate::sign_in::SignInError;
@@ -44,8 +45,19 @@ impl From<StartError> for Problem {
             StartError::NotAdmitted(error) => error.into(),
             StartError::HostUnavailable(_) | StartError::NoRoom(_) => Self::unavailable(error),
             StartError::BadDocument(_) => Self::invalid(error),
+            StartError::Procedure(error) => error.into(),
             StartError::GuestFailed(_) => Self::bad_gateway(error),
             StartError::Internal(error) => error.into(),
+        }
+    }
+}
+
+impl From<ProcedureError> for Problem {
+    fn from(error: ProcedureError) -> Self {
+        match error {
+            ProcedureError::Unknown { .. } | ProcedureError::BadValues(_) => Self::invalid(error),
+            ProcedureError::NotStopped => Self::conflict(error),
+            ProcedureError::Session(error) => error.into(),
         }
     }
 }
@@ -120,11 +132,13 @@ impl From<SessionError> for Problem {
             FileTooLarge(_) | File(FileRefusal::TooLarge(_) | FileRefusal::TooMany(_)) => {
                 Self::too_large(error)
             }
-            Guest(_) => Self::bad_gateway(error),
+            Guest(_) | Missing(_) => Self::bad_gateway(error),
             Ended(_) | NotReady(_) | Frozen | NotFrozen | TooManyApprovals | Withdrawn | Vote(_) => {
                 Self::conflict(error)
             }
-            LockedOut(_) | AlreadyTakenOver(_) | NotTakenOver | NotTheDriver => Self::conflict(error),
+            LockedOut(_) | AlreadyTakenOver(_) | NotTakenOver | NotTheDriver | ProcedureRuns(_) => {
+                Self::conflict(error)
+            }
         }
     }
 }

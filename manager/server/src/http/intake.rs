@@ -52,7 +52,9 @@ pub fn body_of(method: &str, route: &str) -> Option<(Right, Content)> {
         ("POST", "/v1/reports") => (Right::Inspect, Content::Json(MAX_BYTES_WITH_FILE)),
         ("PUT", "/v1/presence") => (Right::Inspect, json),
         ("POST", "/v1/approvals/{id}/decision" | "resolution") => (Right::Decide, json),
-        ("POST", "actions" | "tool-calls/{vendor}" | "questions") => (Right::Drive, json),
+        ("POST", "actions" | "tool-calls/{vendor}" | "questions" | "procedure" | "procedure/resume") => {
+            (Right::Drive, json)
+        }
         ("PUT", "files/{name}") => (Right::Drive, Content::File),
         ("POST", "takeover/actions") | ("DELETE", "takeover") => (Right::Freeze, json),
         ("PUT", "legal-hold") | ("DELETE", "recording") => (Right::Administer, json),

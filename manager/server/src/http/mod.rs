@@ -15,6 +15,7 @@ mod openapi;
 mod postings;
 mod presence;
 mod problem;
+mod procedures;
 mod profiles;
 mod queues;
 mod quota;

@@ -5,6 +5,7 @@ use axum::extract::Path;
 use deskgate_api::{LedgerFact, ProfileState};
 
 use super::access::{Caller, Right};
+use super::procedures::offered_by;
 use super::{Problem, Shared};
 use crate::manager::Manager;
 
@@ -13,6 +14,12 @@ async fn state(manager: &Manager, name: &str) -> Result<ProfileState, Problem> {
         name: name.to_owned(),
         stopped: manager.store.why_stopped(name).await?,
         warm: manager.pool.count(name),
+        procedures: manager
+            .catalog
+            .profiles()
+            .get(name)
+            .map(|profile| offered_by(profile))
+            .unwrap_or_default(),
     })
 }
 

@@ -8,8 +8,8 @@ use axum::Router;
 use serde_json::{Value, json};
 
 use super::{
-    access, approvals, desktop, openapi, postings, presence, profiles, recordings, sessions, streams,
-    takeover, tokens, tool_calls,
+    access, approvals, desktop, openapi, postings, presence, procedures, profiles, recordings, sessions,
+    streams, takeover, tokens, tool_calls,
 };
 use crate::manager::Manager;
 
@@ -81,6 +81,16 @@ pub fn routes() -> (Router<Arc<Manager>>, Value) {
         post "/v1/sessions/{id}/actions" desktop::act;
         /// List the showing controls, as the guest reports them
         get "/v1/sessions/{id}/elements" desktop::elements;
+        /// Give the front window in a few lines, or what has changed
+        get "/v1/sessions/{id}/outline" desktop::outline;
+        /// List the procedures of the session's profile
+        get "/v1/sessions/{id}/procedures" procedures::list;
+        /// Start a procedure
+        post "/v1/sessions/{id}/procedure" procedures::start;
+        /// Get how the procedure stands, or wait for it
+        get "/v1/sessions/{id}/procedure" procedures::one;
+        /// Let a procedure that has stopped go on
+        post "/v1/sessions/{id}/procedure/resume" procedures::resume;
         /// Run a model's own calls, and answer in its vendor's shape
         post "/v1/sessions/{id}/tool-calls/{vendor}" tool_calls::run;
         /// List the inputs with their hashes, and the results

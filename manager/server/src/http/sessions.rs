@@ -51,6 +51,9 @@ pub async fn start(
             return Err(Problem::invalid("an expected value needs a `label`"));
         }
     }
+    if new.procedure.is_none() && (!new.values.is_empty() || new.on_stop.is_some()) {
+        return Err(Problem::invalid("`values` and `on_stop` need a `procedure`"));
+    }
     new.document.iter().try_for_each(|document| check_text("document.name", &document.name, 200))?;
     Ok(Created(manager.start_session(identity, new).await?))
 }

@@ -33,8 +33,7 @@ pub async fn act(
     // A person sees the live screen, so nothing waits for it to settle.
     let batch =
         ActionBatch { actions: input?.0.actions, settle_seconds: Some(0.0), ..ActionBatch::default() };
-    let batch =
-        Batch { actor: caller.principal(), by_person: true, batch, must_ask: false, idempotency: None };
+    let batch = Batch { actor: caller.principal(), by_person: true, batch, ..Batch::default() };
     Ok(Json(session.ask(|reply| Command::Act { batch, reply }).await?.results))
 }
 

@@ -196,6 +196,7 @@ impl Run<'_> {
             let batch = Batch {
                 actor: self.caller.principal(),
                 by_person: false,
+                by_procedure: false,
                 batch: batch_of(call, actions.get(done..).unwrap_or_default(), must_ask),
                 must_ask,
                 idempotency: self

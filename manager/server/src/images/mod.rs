@@ -1,4 +1,4 @@
-//! Golden images, and the stock ones that the manager carries inside itself.
+//! Building golden images, and getting them ready.
 
 pub mod boot;
 pub mod upgrade;
@@ -9,37 +9,18 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 pub use boot::{PROGRESS, noise, switch_on_with, template, wait_until_ready};
 use deskgate_vm::{HelperKind, Hypervisor, Image, Manifest, Template};
-use include_dir::{Dir, include_dir};
+use include_dir::Dir;
 pub use wake::{set_clock, wake_clone};
 
 use crate::archive::Archive;
 use crate::home::Home;
+use crate::stock::{BASE, STOCK};
 
 pub const LINUX_HELPER: &[u8] = include_bytes!(env!("DESKGATE_HELPER"));
 const GTK_MODULE: &[u8] = include_bytes!(env!("DESKGATE_GTK_MODULE"));
 /// These two are empty in a build without the tools for Windows.
 pub const WINDOWS_HELPER: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/deskgate-helper.exe"));
 const RECEIPTS_PROGRAM: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/receipts.exe"));
-
-static BASE: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/base");
-pub static GOODS_RECEIPT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/goods-receipt");
-pub static GNUCASH: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/gnucash");
-static WORKBENCH: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/workbench");
-static WIN32: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/win32");
-static PORTAL: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/portal");
-static GREEN_SCREEN: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/green-screen");
-static STOCK: [(&str, &Dir); 6] = [
-    ("goods-receipt", &GOODS_RECEIPT),
-    ("gnucash", &GNUCASH),
-    ("workbench", &WORKBENCH),
-    ("win32", &WIN32),
-    ("green-screen", &GREEN_SCREEN),
-    ("portal", &PORTAL),
-];
-
-pub fn stock_profile(name: &str) -> Option<&'static str> {
-    STOCK.iter().find_map(|(_, files)| files.get_file(format!("profiles/{name}.toml"))?.contents_utf8())
-}
 
 pub fn windows_program(program: &'static [u8]) -> Result<&'static [u8]> {
     ensure!(

@@ -6,7 +6,6 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use deskgate_api::{EventKind, LedgerFact, Role, Session, Timestamp};
 use deskgate_desktop::Recogniser;
-use deskgate_desktop::ocr::Reader;
 use deskgate_gate::profile::Profile;
 use deskgate_gateway::{Gateway, Route, Watch};
 use deskgate_recordings::SigningKey;
@@ -148,6 +147,7 @@ pub async fn boot(
         screen: screen.clone(),
         helper,
         recogniser: Recogniser::new(profile.screen.as_ref())?.map(Into::into),
+        reader: Arc::default(),
         recorder: recorder.clone(),
         traffic: route.as_deref().map(Route::traffic).unwrap_or_default(),
         frozen: is_cut.subscribe(),
@@ -171,9 +171,7 @@ pub async fn boot(
     let database = route.as_deref().and_then(Route::database);
     let link = GatewayLink::new(reports, is_cut, view.has_held_request.clone(), database);
     let shell = Shell::new(terms, link, journal);
-    let reader = Arc::<Reader>::default();
-    let observer =
-        Observer::new(view.clone(), profile.clone(), services.archive.path(&info.id), reader.clone()).into();
+    let observer = Observer::new(view.clone(), profile.clone(), services.archive.path(&info.id)).into();
     let booting = (template.is_cold() && image.maintenance.is_none()).then(|| image.manifest.clone());
     let guest = VmGuest {
         view,
@@ -183,7 +181,7 @@ pub async fn boot(
         booting,
         input: input.into(),
         observer,
-        reader,
+        performance: Default::default(),
         _gateway: gateway,
         machine,
     };

@@ -4,30 +4,28 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use deskgate_api::{Action, Point, Size, Source};
 use deskgate_desktop::drawn::heading_of;
-use deskgate_desktop::ocr::Reader;
 use deskgate_desktop::{HelperError, InputDriver};
 use deskgate_gate::broker::placeholder;
-use deskgate_gate::profile::{ControlPattern, Profile, SetupStep, is_seen};
+use deskgate_gate::profile::{Instruction, Profile, TypedSecret, is_seen};
 use deskgate_gate::rect;
 use deskgate_gate::screen::BlindSpots;
 use deskgate_gate::typing::is_password;
 use deskgate_helper_protocol::{Control, Target, role};
-use deskgate_session::guest::{Guest, Look, Purpose, Report, Sight, Task};
+use deskgate_session::guest::{Guest, Look, Purpose, Report, Sight, Task, Work};
 use deskgate_session::{Ending, Error};
+use deskgate_steps::Rules;
 use deskgate_vm::{Machine, Manifest};
 use tokio::sync::Mutex;
 
 use super::limits::ending;
 use super::observer::Observer;
+use super::performance::{LOOK_ANYWAY, Performance};
 use super::view::View;
 use crate::images::{set_clock, wait_until_ready};
 
-/// Looking takes the application's time, so it is done once that is at rest, and not without pause.
-const LOOK_AGAIN: Duration = Duration::from_millis(100);
-const LOOK_ANYWAY: Duration = Duration::from_secs(15);
 /// Where only the recording wants to know the focus, input waits no longer for it.
 const FOCUS_LIMIT: Duration = Duration::from_secs(5);
 
@@ -41,7 +39,8 @@ pub struct VmGuest {
     /// One task runs at a time, so nothing waits for these locks.
     pub input: Mutex<InputDriver>,
     pub observer: Mutex<Observer>,
-    pub reader: Arc<Reader>,
+    /// The step by name that waits for its input to arrive.
+    pub performance: Mutex<Option<Performance>>,
     /// Dropping it cuts the wire.
     pub _gateway: deskgate_gateway::Gateway,
     pub machine: Machine,
@@ -85,13 +84,14 @@ impl VmGuest {
                 Some(manifest) => done(wait_until_ready(helper, screen, manifest).await),
                 None => Report::Done,
             },
-            Task::Resolve(_) if screen.is_closed() => {
+            Task::Perform(_) if screen.is_closed() => {
                 Report::Failed(Error::Guest("the VM is frozen or gone".into()))
             }
-            Task::Resolve(step) => self
-                .action_for(&step)
-                .await
-                .map_or_else(failed, |action| action.map_or(Report::Done, Report::Action)),
+            Task::Perform(work) => self.perform(*work).await,
+            Task::GoOn => {
+                let performance = self.performance.lock().await.take();
+                self.go_on(performance).await
+            }
             Task::FinishSetUp => {
                 if !self.profile.setup.is_empty() {
                     self.view.rest(LOOK_ANYWAY).await;
@@ -217,7 +217,7 @@ impl VmGuest {
         } else if let Some(strip) = target.headings {
             let (frame, cell) = (self.view.screen.frame(), rect(target.control.bounds));
             target.control.name =
-                heading_of(&self.reader, &frame, rect(strip), cell).await.unwrap_or_default();
+                heading_of(&self.view.reader, &frame, rect(strip), cell).await.unwrap_or_default();
         }
         target
     }
@@ -236,44 +236,48 @@ impl VmGuest {
         Ok(Report::Messages(controls.into_iter().map(|control| control.name).collect(), Source::Guest))
     }
 
-    /// Waits for the control that the step names.
-    async fn action_for(&self, step: &SetupStep) -> Result<Option<Action>> {
-        let centre = |control: Control| rect(control.bounds).centre();
-        Ok(Some(match step {
-            SetupStep::WaitFor(pattern) => {
-                self.wait_for(pattern).await;
-                return Ok(None);
+    async fn perform(&self, work: Work) -> Report {
+        let (action, is_profile_step) = match work {
+            Work::Action(action) => (Some(action), false),
+            Work::ProfileStep(Instruction::TypeSecret(secret)) => {
+                return self
+                    .typing_of(&secret)
+                    .await
+                    .map_or_else(failed, |action| Report::Input { action, is_last: true });
             }
-            SetupStep::Click(pattern) => Action::click(centre(self.wait_for(pattern).await), 1),
-            SetupStep::DoubleClick(pattern) => Action::click(centre(self.wait_for(pattern).await), 2),
-            SetupStep::Key(chord) => Action::key(&chord.0.to_string()),
-            SetupStep::Type(text) => Action::type_text(text),
-            SetupStep::TypeSecret(secret) => {
-                let focus = self.target(None).await.filter(|focus| is_password(&focus.control));
-                let Target { window, control: Control { name: label, .. }, .. } =
-                    focus.context("no password field has the focus")?;
-                ensure!(
-                    secret.is_for(&window, &label),
-                    "the focus is in another password field: {label:?} in {window:?}"
-                );
-                let is_brokered = self.profile.brokers(secret.name());
-                Action::type_text(&if is_brokered {
-                    placeholder(secret.name())
-                } else {
-                    self.secrets[secret.name()].clone()
-                })
-            }
-        }))
+            Work::ProfileStep(step) => (step.action(), true),
+        };
+        let Some(action) = action else { return Report::Performed(None) };
+        let limits = &self.profile.limits;
+        let patience = match (is_profile_step, &action) {
+            // The step ends by itself before its limit, so that it can say what it saw.
+            (true, _) => Duration::from_secs(limits.setup_step_seconds.0.into()).mul_f32(0.9),
+            (false, Action::WaitFor { value: None, .. }) => Duration::from_secs(limits.wait_seconds.0.into()),
+            (false, _) => Duration::from_secs(limits.find_seconds.0.into()),
+        };
+        let locale = self.profile.evidence.locale.map(|locale| locale.0).unwrap_or_default();
+        let rules = Rules { patience, is_profile_step, locale };
+        self.go_on(Some(Performance::new(self.view.clone(), self.profile.clone(), action, rules))).await
     }
 
-    async fn wait_for(&self, pattern: &ControlPattern) -> Control {
-        loop {
-            self.view.rest(LOOK_ANYWAY).await;
-            let controls = self.view.controls().await.unwrap_or_default();
-            match controls.into_iter().find(|control| pattern.matches(control)) {
-                Some(control) => return control,
-                None => tokio::time::sleep(LOOK_AGAIN).await,
-            }
-        }
+    async fn go_on(&self, performance: Option<Performance>) -> Report {
+        let Some(performance) = performance else { return failed(anyhow!("the step was broken off")) };
+        let (report, rest) = performance.go_on().await;
+        *self.performance.lock().await = rest;
+        report
+    }
+
+    async fn typing_of(&self, secret: &TypedSecret) -> Result<Action> {
+        let focus = self.target(None).await.filter(|focus| is_password(&focus.control));
+        let Target { window, control: Control { name: label, .. }, .. } =
+            focus.context("no password field has the focus")?;
+        ensure!(
+            secret.is_for(&window, &label),
+            "the focus is in another password field: {label:?} in {window:?}"
+        );
+        Ok(Action::type_text(&match self.profile.brokers(secret.name()) {
+            true => placeholder(secret.name()),
+            false => self.secrets[secret.name()].clone(),
+        }))
     }
 }

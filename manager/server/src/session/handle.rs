@@ -1,6 +1,6 @@
 //! A live session, as the HTTP layer and the manager hold it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use deskgate_api::AlertCause;
@@ -17,6 +17,8 @@ pub struct Handle {
     /// Approvals that a model was told to wait for, until it has been told how they ended.
     pub unreported_approvals: Arc<Mutex<BTreeSet<String>>>,
     pub usage: Arc<Usage>,
+    /// The last outline that each caller was given.
+    pub outlines: Arc<Mutex<HashMap<String, Vec<String>>>>,
     pub(super) session: deskgate_session::Handle,
     pub(super) view: Arc<OnceLock<View>>,
     /// Cancelling it ends the session without its tear-down.

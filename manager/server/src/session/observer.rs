@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use anyhow::Result;
 use deskgate_api::{Evidence, FieldChange, Rect};
-use deskgate_desktop::ocr::Reader;
 use deskgate_gate::diff::diff;
 use deskgate_gate::profile::{EvidenceSettings, Profile};
 use deskgate_gate::screen::TypedText;
@@ -31,14 +30,13 @@ pub struct Observer {
     profile: Arc<Profile>,
     recording: PathBuf,
     baselines: Baselines,
-    reader: Arc<Reader>,
     /// The reading behind an approval's evidence. A held step blocks all input, so there is one at most.
     held: Option<(String, Reading)>,
 }
 
 impl Observer {
-    pub fn new(view: View, profile: Arc<Profile>, recording: PathBuf, reader: Arc<Reader>) -> Self {
-        Self { view, profile, recording, reader, baselines: Baselines::default(), held: None }
+    pub fn new(view: View, profile: Arc<Profile>, recording: PathBuf) -> Self {
+        Self { view, profile, recording, baselines: Baselines::default(), held: None }
     }
 
     pub async fn keep_first_screen(&mut self) -> Result<()> {
@@ -169,7 +167,7 @@ impl Observer {
                 baseline.and_then(|baseline| baseline.form.clone()).unwrap_or_else(|| look.form.clone());
             let has_baseline = baseline.is_some_and(|baseline| baseline.form.is_some());
             let frame = if has_baseline { &before.frame } else { &look.frame }.clone();
-            let (reader, windows) = (&*self.reader, &self.baselines.windows);
+            let (reader, windows) = (&*self.view.reader, &self.baselines.windows);
             let approved = baseline.and_then(|baseline| baseline.approved.as_ref());
             FormEvidence { reader, windows, baseline: Look { form, frame }, approved, now: look, typed }
                 .add_to(&mut evidence)

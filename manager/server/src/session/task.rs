@@ -38,6 +38,7 @@ pub fn new(services: Arc<Services>, order: &Order) -> (Handle, Task) {
     let handle = Handle {
         profile: order.profile.clone(),
         unreported_approvals: Arc::default(),
+        outlines: Arc::default(),
         usage: Usage::new(&order.profile.limits).into(),
         session,
         view: Arc::default(),

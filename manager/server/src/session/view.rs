@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::Context;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use deskgate_api::{EventKind, Picture, PictureOptions, Rendering, Scale, ScreenshotSettings, Unrest};
+use deskgate_desktop::ocr::Reader;
 use deskgate_desktop::{Helper, HelperError, Motion, Recogniser, Screen};
 use deskgate_gate::screen::Hardware;
 use deskgate_gateway::Traffic;
@@ -40,6 +41,7 @@ pub struct View {
     pub screen: Screen,
     pub helper: Helper,
     pub recogniser: Option<Arc<Recogniser>>,
+    pub reader: Arc<Reader>,
     pub recorder: Recorder,
     pub traffic: Traffic,
     pub hardware: Hardware,

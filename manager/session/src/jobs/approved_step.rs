@@ -63,7 +63,7 @@ fn sign_of(profile: &Profile, rule: &ScreenRule) -> Option<Sign> {
 /// A field's text is checked with the other fields, where a clock can be excused.
 fn without_value(target: Option<&Target>) -> Option<Target> {
     let mut target = target?.clone();
-    target.control.value = None;
+    (target.control.value, target.row) = (None, Vec::new());
     Some(target)
 }
 

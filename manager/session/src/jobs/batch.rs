@@ -3,13 +3,14 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
-use deskgate_api::{Action, ActionResult, ActionStatus, EventKind};
+use deskgate_api::{Action, ActionResult, ActionStatus, EventKind, ProcedureRun};
 use deskgate_gate::screen::{Intent, Step, check_batch};
 use deskgate_gate::typing;
 use deskgate_helper_protocol::Target;
 
+use super::by_name::ByName;
 use super::outcome;
-use super::steps::{Steps, look_for_focus};
+use super::steps::{Steps, is_judged, look_for_focus};
 use super::verdict::{interrupted_by, not_now, result};
 use super::wait::{Interruption, Progress, Wait, Wake};
 use crate::guest::{Report, Task};
@@ -31,6 +32,10 @@ pub struct BatchJob {
     /// The vendor wants a person asked, and no action has a step at which to ask.
     needs_checkpoint: bool,
     acted: Acted,
+    /// The running action, if that has a target.
+    by_name: Option<ByName>,
+    /// What the last action has read.
+    value: Option<String>,
     stage: Stage,
 }
 
@@ -38,6 +43,7 @@ pub struct BatchJob {
 enum Stage {
     New,
     CheckingOutcome,
+    Performing,
     ReadingLocks,
     FindingFocus,
     Waiting,
@@ -50,7 +56,14 @@ enum Stage {
 
 impl BatchJob {
     pub fn new(asked: Batch) -> Self {
-        Self { asked, needs_checkpoint: false, acted: Acted::default(), stage: Stage::New }
+        Self {
+            asked,
+            needs_checkpoint: false,
+            acted: Acted::default(),
+            by_name: None,
+            value: None,
+            stage: Stage::New,
+        }
     }
 
     pub fn sender(&self) -> Sender {
@@ -60,6 +73,11 @@ impl BatchJob {
     /// The actions that have no result yet, beginning with the one that runs.
     fn remaining(&self) -> &[Action] {
         &self.asked.batch.actions[self.acted.results.len()..]
+    }
+
+    /// The plain action that runs.
+    fn input(&self) -> &Action {
+        self.by_name.as_ref().and_then(|by_name| by_name.input.as_ref()).unwrap_or(&self.remaining()[0])
     }
 
     fn wait(&mut self, stage: Stage, wait: Wait) -> Answer {
@@ -80,18 +98,26 @@ impl BatchJob {
                 if self.may_change_screen() && obstacle.is_none() {
                     outcome::conclude(state, wake, true);
                 }
-                self.read_locks(state, obstacle)
+                self.start_input(state, obstacle)
+            }
+            Stage::Performing => {
+                let sender = self.sender();
+                match self.by_name.as_mut().and_then(|by_name| by_name.take_answer(state, wake, sender)) {
+                    Some(result) => self.finish_action(state, result),
+                    None => self.wait(Stage::CheckingOutcome, outcome::look(state, true)),
+                }
             }
             Stage::ReadingLocks => {
                 if let Wake::Guest(Report::Locks(locks)) = wake {
                     state.gate.learn_locks(locks);
                 }
                 let origin = self.origin();
-                let wait = look_for_focus(state, &origin, state.gate.has_rules() || origin.needs_review);
-                self.wait(
-                    Stage::FindingFocus,
-                    wait.only_if(typing::first_characters(&origin.action).is_some()),
-                )
+                let enters_text = typing::first_characters(&origin.action).is_some();
+                let wait = look_for_focus(state, &origin, is_judged(state, &origin));
+                // For other keys, only a procedure that is learned from the recording needs the focus.
+                let presses_keys =
+                    matches!(origin.action, Action::Key { .. } | Action::Type { .. }) && !origin.is_by_name;
+                self.wait(Stage::FindingFocus, wait.only_if(enters_text || presses_keys))
             }
             Stage::FindingFocus => match obstacle {
                 Some(obstacle) => self.refuse_action(state, interrupted_by(obstacle, false)),
@@ -107,7 +133,7 @@ impl BatchJob {
             ),
             Stage::Running(steps) => {
                 let result = steps.advance(state, wake)?;
-                self.finish_action(state, result)
+                self.finish_input(state, result)
             }
             Stage::Settling => {
                 let result = match (wake, obstacle) {
@@ -141,7 +167,7 @@ impl BatchJob {
 
     /// Gives the earlier answer if this batch has been run already.
     fn admit(&mut self, state: &mut State) -> Result<Option<Acted>, Error> {
-        let (Batch { actor, by_person, batch, must_ask, idempotency }, answered) =
+        let (Batch { actor, by_person, by_procedure, batch, must_ask, idempotency }, answered) =
             (&self.asked, &state.memory.answered);
         let invalid = |why: &str| Err(Error::InvalidBatch(why.to_owned()));
         match idempotency.as_ref().map(|(key, hash)| (answered.get(key), hash)) {
@@ -153,7 +179,12 @@ impl BatchJob {
             _ => {}
         }
         check_batch(batch, state.screen, state.hardware).map_err(Error::InvalidBatch)?;
-        if *by_person && state.driver() != Some(actor) {
+        let running = state.books.session.procedure.as_ref().filter(|run| run.is_under_way());
+        if let Some(ProcedureRun { name, .. }) =
+            running.filter(|_| !(*by_person || *by_procedure || batch.actions.is_empty()))
+        {
+            return Err(Error::ProcedureRuns(name.clone()));
+        } else if *by_person && state.driver() != Some(actor) {
             return Err(Error::NotTheDriver);
         } else if *by_person && !state.books.session.driven_by.contains(actor) {
             state.books.session.driven_by.push(actor.clone());
@@ -174,20 +205,23 @@ impl BatchJob {
             note: batch.remarks(),
             needs_review: batch.needs_review(),
             later_actions: if *must_ask { actions[1..].to_vec() } else { Vec::new() },
-            ..Origin::new(self.sender(), actions[0].clone())
+            is_by_name: self.by_name.is_some() || self.asked.by_procedure,
+            ..Origin::new(self.sender(), self.input().clone())
         }
     }
 
     fn may_change_screen(&self) -> bool {
-        !matches!(self.remaining()[0], Action::Wait { .. } | Action::Move { .. })
+        !matches!(self.input(), Action::Wait { .. } | Action::Move { .. }) && self.input().target().is_none()
     }
 
     fn begin_action(&mut self, state: &mut State) -> Answer {
+        let action = &self.remaining()[0];
+        self.by_name = action.target().map(|_| ByName::new(&self.asked.actor, action));
         let looks = self.may_change_screen() && state.obstacle(self.sender()).is_none();
         self.wait(Stage::CheckingOutcome, if looks { outcome::look(state, true) } else { Wait::NOTHING })
     }
 
-    fn read_locks(&mut self, state: &mut State, obstacle: Option<Obstacle>) -> Answer {
+    fn start_input(&mut self, state: &mut State, obstacle: Option<Obstacle>) -> Answer {
         let refusal = match obstacle {
             Some(Obstacle::Approval(approval)) => {
                 let error = format!("not run: the session is waiting for approval {approval}");
@@ -198,9 +232,11 @@ impl BatchJob {
         };
         if let Some(refusal) = refusal {
             return self.refuse_action(state, refusal);
+        } else if let Some(by_name) = self.by_name.as_ref().filter(|by_name| by_name.input.is_none()) {
+            return self.wait(Stage::Performing, by_name.ask_guest(self.sender()));
         }
         let uses_keys = matches!(
-            self.remaining()[0],
+            self.input(),
             Action::Type { .. } | Action::Key { .. } | Action::KeyDown { .. } | Action::HoldKey { .. }
         );
         self.wait(
@@ -211,18 +247,23 @@ impl BatchJob {
 
     /// Gives the action as it was recorded, and whether its text goes on in another field.
     fn record_action(&self, state: &mut State, focus: Option<&Target>) -> (Action, bool) {
-        let (action, continues) = typing::recordable(&self.remaining()[0], focus.map(|focus| &focus.control));
+        let (action, continues) = typing::recordable(self.input(), focus.map(|focus| &focus.control));
         state.books.commit(EventKind::Action {
             actor: self.asked.actor.clone(),
             action: action.clone(),
             continues,
+            focus: focus.map(|focus| state.secrets.shown(focus, None).into()),
+            by_name: self.by_name.is_some(),
         });
         (action, continues)
     }
 
     fn refuse_action(&mut self, state: &mut State, refusal: ActionResult) -> Answer {
-        self.record_action(state, None);
-        self.finish_action(state, refusal)
+        match self.by_name.as_mut().filter(|by_name| by_name.input.is_none()) {
+            Some(by_name) => by_name.record(state, false),
+            None => _ = self.record_action(state, None),
+        }
+        self.finish_input(state, refusal)
     }
 
     fn run_action(&mut self, state: &mut State, focus: Option<Target>) -> Answer {
@@ -231,9 +272,9 @@ impl BatchJob {
             (Some(_), Action::KeyUp { .. }) | (None, Action::Wait { .. }) => {}
             (characters, action) => {
                 state.secrets.note_input(
-                    &characters.unwrap_or_default(),
+                    characters.as_deref().unwrap_or_default(),
                     typing::leaves_field(action),
-                    focus,
+                    focus.filter(|_| characters.is_some()),
                 );
             }
         }
@@ -247,7 +288,7 @@ impl BatchJob {
         }
         let mut steps = match state.gate.plan(&origin.action, state.screen) {
             Ok(steps) => steps,
-            Err(error) => return self.finish_action(state, result(ActionStatus::Failed, None, error)),
+            Err(error) => return self.finish_input(state, result(ActionStatus::Failed, None, error)),
         };
         if !continues {
             steps.iter_mut().for_each(|step| _ = step.take_text());
@@ -258,10 +299,22 @@ impl BatchJob {
         self.wait(Stage::Running(Steps::new(steps, origin, focus.is_some()).into()), Wait::NOTHING)
     }
 
+    fn finish_input(&mut self, state: &mut State, result: ActionResult) -> Answer {
+        match &self.by_name {
+            Some(by_name) if result.status == ActionStatus::Done && !by_name.is_last => {
+                state.books.note(EventKind::ActionResult(result));
+                self.wait(Stage::Performing, by_name.ask_guest(self.sender()))
+            }
+            Some(by_name) => self.finish_action(state, by_name.result_of(result)),
+            None => self.finish_action(state, result),
+        }
+    }
+
     /// The last action has its result only once the desktop has settled.
     fn finish_action(&mut self, state: &mut State, result: ActionResult) -> Answer {
         let is_done = result.status == ActionStatus::Done;
         if is_done && self.remaining().len() == 1 {
+            self.value = result.value;
             return self.settle(state, Interruption::Obstacle(self.sender()));
         }
         self.note_result(state, result);
@@ -275,7 +328,8 @@ impl BatchJob {
 
     fn note_last_result(&mut self, state: &mut State, result: ActionResult) -> Answer {
         if !self.remaining().is_empty() {
-            self.note_result(state, result);
+            let value = self.value.take();
+            self.note_result(state, ActionResult { value, ..result });
         }
         self.await_answers(state)
     }

@@ -3,8 +3,10 @@
 
 mod approved_step;
 mod batch;
+mod by_name;
 mod files;
 mod outcome;
+mod profile_steps;
 mod release;
 mod set_up;
 mod steps;

@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use deskgate_api::{ActionResult, ActionStatus, EventKind};
 use deskgate_gate::pass::Pass;
-use deskgate_gate::screen::{Intent, Ruling, Step};
+use deskgate_gate::screen::{Intent, Ruling, Step, Touch};
 use deskgate_gate::typing;
 use deskgate_helper_protocol::Target;
 
@@ -47,6 +47,11 @@ enum Stage {
     Confirming(ActionResult),
     /// No button stays down after a refusal or a failure.
     LettingGo(Release, ActionResult),
+}
+
+/// Whether each step waits until it is known what it would activate.
+pub fn is_judged(state: &State, origin: &Origin) -> bool {
+    state.gate.has_rules() || origin.needs_review || state.profile.is_for_lesson
 }
 
 /// Finds the focus before characters are entered. A look for a verdict takes the baseline on the way.
@@ -102,9 +107,14 @@ impl Steps {
     }
 
     fn needs_look(&self, state: &State, step: &Step, known: &Option<Target>) -> bool {
-        *step.intent() != Intent::Inert
-            && known.is_none()
-            && (state.gate.has_rules() || self.origin.needs_review)
+        *step.intent() != Intent::Inert && known.is_none() && is_judged(state, &self.origin)
+    }
+
+    /// With no rule too, the recording says what was clicked, so that a procedure can be learned from it.
+    fn is_only_recorded(&self, state: &State, step: &Step) -> bool {
+        matches!(step.intent(), Intent::Pointer { touch: Touch::Click | Touch::DoubleClick, .. })
+            && !is_judged(state, &self.origin)
+            && !self.origin.is_by_name
     }
 
     fn begin_step(&mut self, state: &mut State, last: Option<(Step, Target)>) -> Progress<ActionResult> {
@@ -134,7 +144,10 @@ impl Steps {
             characters != text || matches!(self.origin.action, deskgate_api::Action::Key { .. });
         state.secrets.note_input(characters, leaves_field, focus);
         self.origin.is_masked |= is_secret;
-        state.books.commit(EventKind::Typed { text: if is_secret { typing::masked(&text) } else { text } });
+        let focus = focus.map(|focus| state.secrets.shown(focus, None).into());
+        state
+            .books
+            .commit(EventKind::Typed { text: if is_secret { typing::masked(&text) } else { text }, focus });
     }
 
     /// Even a focus that was just found is asked for again, since the recording was synced in between.
@@ -145,7 +158,9 @@ impl Steps {
         known: Option<Target>,
         is_caught_up: bool,
     ) -> Progress<ActionResult> {
+        let is_only_recorded = self.is_only_recorded(state, &step);
         let purpose = match self.origin.sender {
+            _ if is_only_recorded => Purpose::Recording,
             _ if is_caught_up => Purpose::Again,
             Sender::Manager => Purpose::Verdict,
             Sender::Agent | Sender::Person => Purpose::Input { last_posted: state.postings.last_posted() },
@@ -153,7 +168,9 @@ impl Steps {
         let lists_controls =
             state.gate.needs_place_of_edit(&step) || state.phase.pass().is_some_and(Pass::awaits_dialog);
         let wait = Wait::guest(Task::Look(Look { point: step.intent().point(), purpose, lists_controls }));
-        let wait = wait.unless_blocked(self.origin.sender).only_if(self.needs_look(state, &step, &known));
+        let wait = wait
+            .unless_blocked(self.origin.sender)
+            .only_if(is_only_recorded || self.needs_look(state, &step, &known));
         self.wait(Stage::Looking { step, known }, wait)
     }
 
@@ -172,7 +189,8 @@ impl Steps {
         if has_looked && let Some(second) = step.split_off_second_click(sight.target.as_ref()) {
             self.remaining.push_front(second);
         }
-        let (ruling, judgement) = judge(state, step.clone(), &sight, self.origin.needs_review, has_looked);
+        let is_recorded = has_looked || self.is_only_recorded(state, &step);
+        let (ruling, judgement) = judge(state, step.clone(), &sight, self.origin.needs_review, is_recorded);
         let target = sight.target;
         match ruling {
             Ruling::Allow(permit) => {

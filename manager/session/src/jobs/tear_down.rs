@@ -7,11 +7,10 @@ use std::time::Duration;
 
 use deskgate_api::{Action, ActionStatus, AlertCause, EventKind, Timestamp};
 
+use super::profile_steps::ProfileSteps;
 use super::release::Release;
-use super::set_up::plan;
 use super::steps::Steps;
 use super::wait::{Progress, Wait, Wake};
-use crate::guest::Task;
 use crate::state::inbox::{Origin, Sender};
 use crate::state::{State, seconds};
 
@@ -19,23 +18,14 @@ use crate::state::{State, seconds};
 const LAST_ANSWER_LIMIT: Duration = Duration::from_secs(10);
 
 pub enum TearDown {
-    New {
-        can_run: bool,
-    },
-    AwaitingAnswers {
-        can_run: bool,
-    },
-    /// `index` counts the profile's steps.
-    Running {
-        index: usize,
-        deadline: Timestamp,
-        stage: Stage,
-    },
+    New { can_run: bool },
+    AwaitingAnswers { can_run: bool },
+    Running { steps: Box<ProfileSteps>, deadline: Timestamp, stage: Stage },
 }
 
 pub enum Stage {
     LettingGo(Release),
-    Resolving,
+    Performing,
     Delivering(Box<Steps>),
     Settling,
 }
@@ -52,14 +42,18 @@ impl TearDown {
             Self::AwaitingAnswers { can_run: false } => Err("the VM is frozen or gone".into()),
             Self::AwaitingAnswers { .. } => {
                 let deadline = state.books.now + seconds(limit);
-                *self = Self::Running { index: 0, deadline, stage: Stage::LettingGo(Release::Keys) };
+                *self = Self::Running {
+                    steps: ProfileSteps::new(&state.profile.teardown).into(),
+                    deadline,
+                    stage: Stage::LettingGo(Release::Keys),
+                };
                 return Break(Wait::NOTHING);
             }
             Self::Running { .. } if matches!(wake, Wake::TimedOut) => {
                 Err(format!("not done after {limit} s"))
             }
-            Self::Running { index, deadline, stage } => stage
-                .advance(state, wake, index)
+            Self::Running { steps, deadline, stage } => stage
+                .advance(state, wake, steps)
                 .map_break(|wait| Wait { deadline: Some(*deadline), ..wait })?,
         };
         if let Err(error) = done {
@@ -70,39 +64,47 @@ impl TearDown {
 }
 
 impl Stage {
-    fn advance(&mut self, state: &mut State, wake: Wake, index: &mut usize) -> Progress<Result<(), String>> {
-        let profile = state.profile.clone();
-        let step = |index: usize| profile.teardown.get(index).map(toml::Spanned::get_ref);
-        match (&mut *self, step(*index)) {
-            (Self::LettingGo(release), _) => release.advance(state, wake)?,
-            (Self::Resolving, Some(step)) => {
-                let mut steps = match plan(state, step, wake) {
-                    Ok(steps) => steps,
-                    Err(error) => return Continue(Err(format!("{step}: {error}"))),
+    fn advance(
+        &mut self,
+        state: &mut State,
+        wake: Wake,
+        steps: &mut ProfileSteps,
+    ) -> Progress<Result<(), String>> {
+        match self {
+            Self::LettingGo(release) => release.advance(state, wake)?,
+            Self::Performing => {
+                let mut input = match steps.take_answer(state, wake) {
+                    Ok(input) => input,
+                    Err(error) => return Continue(Err(format!("{}: {error}", steps.describe()))),
                 };
                 // The recording has the step, and must not get a secret's text.
-                steps.iter_mut().for_each(|step| _ = step.take_text());
-                let origin = Origin::new(Sender::Manager, Action::Wait { seconds: 0.0 });
-                *self = Self::Delivering(Steps::new(steps, origin, false).into());
+                input.iter_mut().for_each(|step| _ = step.take_text());
+                let origin = Origin {
+                    is_by_name: true,
+                    ..Origin::new(Sender::Manager, Action::Wait { seconds: 0.0 })
+                };
+                *self = Self::Delivering(Steps::new(input, origin, false).into());
                 return Break(Wait::NOTHING);
             }
-            (Self::Delivering(steps), Some(step)) => {
-                let result = steps.advance(state, wake)?;
+            Self::Delivering(input) => {
+                let result = input.advance(state, wake)?;
                 let why =
                     if result.status == ActionStatus::Denied { "the gate does not allow it: " } else { "" };
                 if let Some(error) = result.error {
-                    return Continue(Err(format!("{step}: {why}{error}")));
+                    return Continue(Err(format!("{}: {why}{error}", steps.describe())));
                 }
-                *index += 1;
             }
-            (Self::Settling, _) | (_, None) => return Continue(Ok(())),
+            Self::Settling => return Continue(Ok(())),
         }
-        let Some(step) = step(*index) else {
+        *self = Self::Performing;
+        if let Some(wait) = steps.go_on() {
+            return Break(wait);
+        }
+        let Some(wait) = steps.begin_next() else {
             *self = Self::Settling;
             return Break(Wait::settle(state));
         };
-        state.books.commit(EventKind::TearDown { step: step.to_string() });
-        *self = Self::Resolving;
-        Break(Wait::guest(Task::Resolve(step.clone())))
+        state.books.commit(EventKind::TearDown { step: steps.describe() });
+        Break(wait)
     }
 }

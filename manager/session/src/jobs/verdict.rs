@@ -62,10 +62,14 @@ pub fn judge(
         (ruling, judgement)
     });
     if has_looked || !matches!(ruling, Ruling::Allow(_)) {
+        let under_pointer = target
+            .filter(|target| intent.point().is_some() && judgement.control.as_ref() == Some(&target.control));
         state.books.note(EventKind::Verdict {
             verdict: judgement.verdict,
             rule: judgement.reason.clone(),
-            target: shown_target(&intent, &judgement, target),
+            target: under_pointer
+                .map(|target| state.secrets.shown(target, intent.point()))
+                .or_else(|| shown_target(&intent, &judgement, target)),
             basis: screen::basis(&intent, target).map(Box::new),
         });
     }

@@ -80,6 +80,8 @@ pub struct Origin {
     pub recorded: Action,
     /// Some of it may have gone into a password field.
     pub is_masked: bool,
+    /// It comes from a step by name, so the recording knows its control already.
+    pub is_by_name: bool,
     pub note: Option<String>,
     pub needs_review: bool,
     /// The rest of a call that its vendor flagged.
@@ -94,6 +96,7 @@ impl Origin {
             action,
             recorded,
             is_masked: false,
+            is_by_name: false,
             note: None,
             needs_review: false,
             later_actions: Vec::new(),

@@ -13,6 +13,8 @@ pub struct Memory {
     pub answered: HashMap<String, (blake3::Hash, Acted)>,
     /// It refuses the agent's next action, which was planned for an earlier screen.
     pub hand_back_notice: Option<String>,
+    pub hand_back_note: String,
+    pub hand_backs: u32,
     /// A request that was held stops the running job's input, even if it has been decided since.
     pub held_during_job: Option<String>,
     /// What the agent said with its last batch. Rows are held only after the batch that wrote them.

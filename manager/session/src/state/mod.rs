@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use deskgate_api::{
     AlertCause, Approval, ApprovalState, Document, EventKind, Evidence, Expected, Posting, PostingState,
-    Session, SessionState, Size, Takeover, Timestamp,
+    ProcedureRun, Session, SessionState, Size, Takeover, Timestamp,
 };
 use deskgate_gate::approval::OpenApproval;
 use deskgate_gate::profile::Profile;
@@ -274,6 +274,7 @@ impl State {
         self.books.session.taken_over_by = None;
         self.phase.replace_grant(None);
         self.leave_down(LeftDown::KeysAndButtons);
+        (self.memory.hand_backs, self.memory.hand_back_note) = (self.memory.hand_backs + 1, note.to_owned());
         let earlier = self.memory.hand_back_notice.take().map(|earlier| format!("{earlier:.4000}. Then "));
         self.memory.hand_back_notice = Some(format!(
             "{}{by} had taken over, so the screen may have changed. Their note: {note}",
@@ -293,12 +294,27 @@ impl State {
         if self.uncommitted.would_be_lost() {
             self.roll_back(&mut cause);
         }
+        if let Some(run) = self.books.session.procedure.clone().filter(ProcedureRun::is_under_way) {
+            self.note_procedure(run.cut_short(&cause.reason));
+        }
         self.change_phase(
             Phase::Ending { cause, tear_down, was_frozen: self.phase.is_frozen() },
             "the session ended",
         );
         self.save_session();
         self.stop_awaiting("the session ended");
+    }
+
+    pub fn note_procedure(&mut self, mut run: ProcedureRun) {
+        let (redactor, step) = (self.secrets.redactor(), run.step.as_mut().map(|step| &mut step.text));
+        run.error
+            .iter_mut()
+            .chain(run.results.values_mut())
+            .chain(step)
+            .for_each(|text| *text = redactor.text(text));
+        self.books.commit(EventKind::Procedure(run.clone()));
+        self.books.session.procedure = Some(run);
+        self.save_session();
     }
 
     fn roll_back(&mut self, cause: &mut Ending) {

@@ -1,8 +1,8 @@
 //! The texts that must stay out of the recording and the evidence.
 
-use deskgate_api::{EventKind, FieldChange, WireRequest};
-use deskgate_gate::typing;
+use deskgate_api::{EventKind, FieldChange, Point, WireRequest};
 use deskgate_gate::wire::Redactor;
+use deskgate_gate::{screen, typing};
 use deskgate_helper_protocol::Target;
 
 const MAX_MESSAGE_CHARACTERS: usize = 16 << 10;
@@ -79,6 +79,13 @@ impl Secrets {
             _ => {}
         }
         event
+    }
+
+    /// For the recording.
+    pub fn shown(&self, target: &Target, point: Option<Point>) -> deskgate_api::Target {
+        let (mut shown, redactor) = (screen::shown_in_full(target, point), self.redactor());
+        shown.row.iter_mut().for_each(|text| *text = redactor.text(text));
+        shown
     }
 
     pub fn redact_field(&self, field: &mut FieldChange) {

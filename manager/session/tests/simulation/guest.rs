@@ -115,7 +115,7 @@ impl Guest for FakeGuest {
         take(time).await;
         Ok(match task {
             _ if is_silent => Report::Failed(Error::Guest("the guest helper does not answer".into())),
-            Task::Resolve(_) => Report::Action(click(0)),
+            Task::Perform(_) => Report::Input { action: click(0), is_last: true },
             Task::Look(look) => {
                 self.rely_on_form(true);
                 Report::Sight(

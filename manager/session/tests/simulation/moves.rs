@@ -118,7 +118,7 @@ impl Seat {
                     if by_person { by } else { "agent".into() },
                     ActionBatch { actions, ..ActionBatch::default() },
                 );
-                let batch = Batch { actor, by_person, batch, must_ask: false, idempotency: None };
+                let batch = Batch { actor, by_person, batch, ..Batch::default() };
                 self.ask(calls, |reply| Command::Act { batch, reply });
             }
             // With none pending, it is sent for the last approval again.

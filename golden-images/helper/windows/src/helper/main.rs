@@ -110,6 +110,7 @@ impl Helper {
                 Reply::Activity(waiting::rest(Duration::from_millis(limit_ms.into())))
             }
             Request::Elements => Reply::Elements(observer.elements()?),
+            Request::FrontWindow => Reply::FrontWindow(observer.front_window()?),
             Request::HitTest => Reply::Target(observer.hit_test()?),
             Request::Focus => Reply::Target(observer.focus()?),
             Request::Identify { labels } => Reply::Identity(observer.identify(&labels)?),

@@ -1,7 +1,7 @@
 //! Answers about the desktop: from UI Automation where it knows, and otherwise from the older interfaces.
 
 use anyhow::{Result, ensure};
-use deskgate_helper_protocol::{Control, Form, Target, role};
+use deskgate_helper_protocol::{Control, Form, FrontWindow, Target, role};
 use deskgate_windows::{Node, contains};
 use windows::Win32::System::Com::{COINIT_MULTITHREADED, CoInitializeEx};
 use windows::Win32::UI::WindowsAndMessaging::*;
@@ -62,6 +62,22 @@ impl Observer {
         Ok(trees.collect::<Result<Vec<_>>>()?.concat())
     }
 
+    pub fn front_window(&self) -> Result<FrontWindow> {
+        let windows = application_windows()?;
+        let Some(front) = Window::front().filter(|front| windows.contains(front)) else {
+            return Ok(FrontWindow::default());
+        };
+        let above = windows.iter().copied().take_while(|window| *window != front);
+        let menus = above.filter(|window| {
+            window.classes().contains(POPUP_MENU) || window.kind().may_be_menu_of(&front.kind())
+        });
+        let mut controls = Vec::new();
+        for window in [front].into_iter().chain(menus) {
+            controls.extend(self.tree(window, Reach::Showing)?.controls().into_iter().skip(1));
+        }
+        Ok(FrontWindow { title: front.title(), bounds: front.bounds(), controls, drawn_parts: Vec::new() })
+    }
+
     pub fn hit_test(&self) -> Result<Option<Target>> {
         let (x, y) = crate::input::aimed_at()?;
         crate::system::check_desktop()?;
@@ -112,7 +128,7 @@ impl Observer {
             window: front.title(),
             control,
             default_button,
-            headings: None,
+            ..Target::default()
         };
         let menu = windows.iter().copied().find(|window| window.classes().contains(POPUP_MENU));
         if menu.is_some() || keys.flags.contains(GUI_INMENUMODE) {

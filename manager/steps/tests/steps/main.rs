@@ -1,0 +1,4 @@
+mod by_name;
+mod learn;
+mod outline;
+mod window;

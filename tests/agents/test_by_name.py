@@ -58,7 +58,7 @@ def test_a_model_calls_a_procedure_as_a_tool(demo):
                 news = await text(client, "wait_for_procedure")
             assert news == "The procedure receive is done."
             shown = await call(client, "read", target={"role": "text", "name": "Reference"})
-            assert reference in shown[0].text
+            assert any(reference in block.text for block in shown)
 
     with demo.receipt() as receipt, demo.operator.session("goods-receipt") as desktop:
         asyncio.run(main(desktop.agent_token, *receipt))

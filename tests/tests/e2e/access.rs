@@ -29,6 +29,11 @@ const ROUTES: &str = r#"
     GET sessions/{id} all 200 -
     GET sessions/{id}/screenshot all 200 -
     GET sessions/{id}/elements all 200 -
+    GET sessions/{id}/outline all 200 -
+    GET sessions/{id}/procedures all 200 -
+    GET sessions/{id}/procedure all 404 -
+    POST sessions/{id}/procedure admin,operator,agent 422 {"name": "none"}
+    POST sessions/{id}/procedure/resume admin,operator,agent 409 {}
     GET sessions/{id}/live people 101 socket
     POST sessions/{id}/actions admin,operator,agent 200 {"actions": []}
     POST sessions/{id}/tool-calls/{vendor} admin,operator,agent 200 []

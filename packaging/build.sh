@@ -61,7 +61,7 @@ printf '%s\n' /etc/deskgate/deskgate.toml /etc/apparmor.d/deskgate-vm >"$root/DE
 finish
 
 begin console deskgate-console deskgate-verify
-put usr/share/applications "$part/deskgate-console.desktop"
+put usr/share/applications "$part"/deskgate-{console,link}.desktop
 put usr/share/icons/hicolor/scalable/apps "$part/deskgate-console.svg"
 put usr/share/doc/deskgate-console console/assets/*-LICENSE.txt
 finish

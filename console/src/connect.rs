@@ -9,8 +9,8 @@ use deskgate_client::Client;
 use deskgate_recordings::{PublicKey, trusted_keys};
 use eframe::egui::{Align, CentralPanel, Checkbox, Key, Layout, ScrollArea, TextEdit, Ui, vec2};
 
+use crate::background::{Background, Work, finished};
 use crate::icon;
-use crate::jobs::{Job, Jobs, finished};
 use crate::settings::{Server, Settings, has_keyring};
 use crate::theme::{self, palette};
 use crate::widgets::Widgets;
@@ -25,16 +25,18 @@ pub enum Chosen {
 
 pub struct Connect {
     pub error: Option<String>,
+    /// It connects by itself if the keyring may have the token.
+    pub is_hurried: bool,
     server: Server,
     token: String,
     keeps_token: bool,
     is_new: bool,
-    has_keyring: Job<bool>,
-    attempt: Option<Job<(Server, Chosen)>>,
-    beginning: Option<Job<(Client, DeviceGrant)>>,
+    has_keyring: Work<bool>,
+    attempt: Option<Work<(Server, Chosen)>>,
+    beginning: Option<Work<(Client, DeviceGrant)>>,
     /// While the person signs in at the provider.
     grant: Option<DeviceGrant>,
-    picking: Option<Job<Option<PathBuf>>>,
+    picking: Option<Work<Option<PathBuf>>>,
 }
 
 fn keys(server: &Server) -> Result<Vec<PublicKey>> {
@@ -46,15 +48,16 @@ fn keys(server: &Server) -> Result<Vec<PublicKey>> {
 }
 
 impl Connect {
-    pub fn new(jobs: &Jobs, settings: &Settings, given: Server) -> Self {
+    pub fn new(background: &Background, settings: &Settings, given: Server) -> Self {
         let last =
             settings.servers.iter().find(|known| given.url.is_empty() || known.url == given.url).cloned();
         let mut server = last.unwrap_or(Server { url: given.url, key: String::new() });
         server.key = if given.key.is_empty() { server.key } else { given.key };
         let uses_keyring = settings.uses_keyring;
-        let has_keyring = jobs.blocking(move || Ok(uses_keyring && has_keyring()));
+        let has_keyring = background.blocking(move || Ok(uses_keyring && has_keyring()));
         Self {
             error: None,
+            is_hurried: false,
             server,
             token: String::new(),
             keeps_token: true,
@@ -67,7 +70,7 @@ impl Connect {
         }
     }
 
-    pub fn ui(&mut self, ui: &mut Ui, jobs: &Jobs, settings: &mut Settings) -> Option<Chosen> {
+    pub fn ui(&mut self, ui: &mut Ui, background: &Background, settings: &mut Settings) -> Option<Chosen> {
         CentralPanel::default().frame(theme::canvas(ui)).show(ui, |ui| {
             let top = (ui.available_height() - 480.0 - 50.0 * settings.servers.len() as f32).max(0.0) / 2.5;
             ScrollArea::vertical().auto_shrink(false).show(ui, |ui| {
@@ -78,7 +81,7 @@ impl Connect {
                             .inner_margin(24)
                             .corner_radius(10)
                             .stroke((1.0, palette(ui).line));
-                        card.show(ui, |ui| self.card_ui(ui, jobs, settings));
+                        card.show(ui, |ui| self.card_ui(ui, background, settings));
                     });
                 });
             });
@@ -94,7 +97,7 @@ impl Connect {
         Some(chosen)
     }
 
-    fn card_ui(&mut self, ui: &mut Ui, jobs: &Jobs, settings: &mut Settings) {
+    fn card_ui(&mut self, ui: &mut Ui, background: &Background, settings: &mut Settings) {
         ui.say("deskgate", 24.0, palette(ui).strong);
         ui.say(
             "Watch agents at work, decide on their steps, and replay what happened.",
@@ -102,7 +105,8 @@ impl Connect {
             palette(ui).quiet,
         );
         let has_keyring = self.has_keyring.value().is_some_and(|has| *has);
-        let mut connects = self.servers_ui(ui, jobs, settings);
+        let mut connects = self.servers_ui(ui, background, settings);
+        connects |= has_keyring && std::mem::take(&mut self.is_hurried);
         let token_hint = if has_keyring {
             "Leave empty to use the one in the keyring"
         } else {
@@ -127,7 +131,7 @@ impl Connect {
         } else {
             ui.note("There is no keyring here, so the token is not kept");
         }
-        self.sign_in_ui(ui, jobs, has_keyring);
+        self.sign_in_ui(ui, background, has_keyring);
         self.error.iter().for_each(|error| ui.error(error));
         ui.add_space(6.0);
         let words = if self.attempt.is_some() { "Connecting…" } else { "Connect" };
@@ -140,7 +144,7 @@ impl Connect {
                     .on_hover_text("Or drop one on this window")
                     .clicked()
                 {
-                    self.picking = Some(jobs.blocking(|| {
+                    self.picking = Some(background.blocking(|| {
                         Ok(rfd::FileDialog::new().add_filter("Recordings", &["dgrec"]).pick_file())
                     }));
                 }
@@ -149,18 +153,18 @@ impl Connect {
         if connects {
             let attempt =
                 connect(self.server.clone(), self.token.trim().to_owned(), has_keyring, self.keeps_token);
-            (self.attempt, self.error) = (Some(jobs.spawn(attempt)), None);
+            (self.attempt, self.error) = (Some(background.spawn(attempt)), None);
         }
     }
 
-    fn sign_in_ui(&mut self, ui: &mut Ui, jobs: &Jobs, has_keyring: bool) {
+    fn sign_in_ui(&mut self, ui: &mut Ui, background: &Background, has_keyring: bool) {
         match finished(&mut self.beginning) {
             Some(Ok((client, grant))) => {
                 let (server, keeps_token, awaited) = (self.server.clone(), self.keeps_token, grant.clone());
                 let attempt = async move {
                     connect(server, client.finish_sign_in(&awaited).await?.0, has_keyring, keeps_token).await
                 };
-                (self.attempt, self.grant) = (Some(jobs.spawn(attempt)), Some(grant));
+                (self.attempt, self.grant) = (Some(background.spawn(attempt)), Some(grant));
             }
             Some(Err(error)) => self.error = Some(error),
             None => {}
@@ -189,12 +193,12 @@ impl Connect {
                 let client = Client::new(&url, "")?;
                 Ok((client.clone(), first_answer(&url, client.begin_sign_in()).await?))
             };
-            (self.beginning, self.error) = (Some(jobs.spawn(begin)), None);
+            (self.beginning, self.error) = (Some(background.spawn(begin)), None);
         }
     }
 
     /// True if one was chosen.
-    fn servers_ui(&mut self, ui: &mut Ui, jobs: &Jobs, settings: &mut Settings) -> bool {
+    fn servers_ui(&mut self, ui: &mut Ui, background: &Background, settings: &mut Settings) -> bool {
         let mut was_chosen = false;
         for (index, server) in settings.servers.clone().into_iter().enumerate() {
             if index == 0 {
@@ -205,7 +209,7 @@ impl Connect {
                     settings.servers.retain(|known| *known != server);
                     settings.save();
                     let server = server.clone();
-                    jobs.blocking(move || server.keep_token(None)).detached();
+                    background.blocking(move || server.keep_token(None)).detached();
                 }
             };
             ui.split(30.0, forget, |ui| {

@@ -9,7 +9,7 @@ const KEYS: &[(&str, &[(&str, &str)])] = &[
     (
         "Everywhere",
         &[
-            ("Ctrl+1 to 4", "Inbox, live, alerts, recordings"),
+            ("Ctrl+1 to 5", "Inbox, live, alerts, recordings, queue"),
             ("Tab, Enter", "Move between controls, and press one"),
             ("Esc", "Close a dialog, or go back"),
             ("Ctrl+plus, Ctrl+minus", "Make everything larger or smaller"),
@@ -18,12 +18,21 @@ const KEYS: &[(&str, &[(&str, &str)])] = &[
     (
         "An approval",
         &[
-            ("↑ ↓, N", "Another approval; the next that waits"),
-            ("Ctrl+Enter, R", "Approve; reject"),
+            ("↑ ↓, N, L", "Another approval; the next that waits; the list"),
+            ("Ctrl+Enter, R, C", "Approve; reject; correct a job's values"),
             ("F, Page up, Page down", "Show the next changed field; scroll"),
             ("V, Z, Shift+arrows", "Another view; real pixels; move about"),
-            ("S, P", "Show or hide the source document; its next page"),
+            ("S, P, plus, minus", "The document or the screen; next page; zoom"),
             ("T, Shift+Page down", "The next tab; scroll a request or a file"),
+        ],
+    ),
+    (
+        "The queue",
+        &[
+            ("↑ ↓, Enter, N", "Another job; open it; open the first that waits"),
+            ("Page down, X", "Look through them; leave one out"),
+            ("S, T", "Its source document; the next tab"),
+            ("Ctrl+Enter", "Approve those that have been in view"),
         ],
     ),
     ("A takeover", &[("F8", "Send keys to the desktop, or stop")]),

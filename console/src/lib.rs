@@ -2,17 +2,21 @@
 
 mod alerts;
 mod approval;
+mod background;
+mod click_guard;
 mod connect;
+mod correction;
 mod event_style;
 mod evidence;
 mod help;
 mod icon;
 mod inbox;
-mod jobs;
 mod link;
 mod live;
 mod navigation;
+mod notice;
 mod picture;
+mod queue;
 mod replay;
 mod scroll;
 mod search;
@@ -29,11 +33,12 @@ use anyhow::Result;
 use deskgate_client::Client;
 use deskgate_recordings::PublicKey;
 use eframe::egui::{Key, Panel, Theme, Ui, vec2};
-pub use link::Notify;
+pub use notice::{Notice, Notify};
 
+use crate::background::Background;
 use crate::connect::{Chosen, Connect};
-use crate::jobs::Jobs;
 use crate::link::Link;
+use crate::navigation::Navigate;
 use crate::replay::Loading;
 use crate::settings::{Server, Settings};
 use crate::theme::palette;
@@ -42,10 +47,12 @@ use crate::workspace::Workspace;
 
 pub struct Console {
     content: Content,
-    jobs: Jobs,
+    background: Background,
     settings: Settings,
     notify: Notify,
     shows_help: bool,
+    /// The approval that a link has named, until there is a manager to ask for it.
+    linked: Option<String>,
 }
 
 enum Content {
@@ -58,7 +65,7 @@ enum Content {
 pub struct Desktop {
     pub settings: Option<PathBuf>,
     pub uses_keyring: bool,
-    /// Called off the drawing thread for each new approval.
+    /// Called off the drawing thread for each new approval, and when a queue is ready for its reviewers.
     pub notify: Notify,
 }
 
@@ -70,23 +77,24 @@ impl Default for Desktop {
 
 impl Desktop {
     pub fn of_this_user() -> Self {
-        Self { settings: Settings::usual_path(), uses_keyring: true, notify: inbox::notify }
+        Self { settings: Settings::usual_path(), uses_keyring: true, notify: notice::show_on_desktop }
     }
 }
 
 impl Console {
     /// On the connection screen, with `url` and `key` filled in unless they are empty.
     pub fn new(desktop: Desktop, url: String, key: String) -> Result<Self> {
-        let (jobs, (mut settings, error)) = (Jobs::new()?, Settings::load(desktop.settings));
+        let (background, (mut settings, error)) = (Background::new()?, Settings::load(desktop.settings));
         settings.uses_keyring = desktop.uses_keyring;
-        let mut connect = Connect::new(&jobs, &settings, Server { url, key });
+        let mut connect = Connect::new(&background, &settings, Server { url, key });
         connect.error = error;
         Ok(Self {
             content: Content::Connect(connect.into()),
-            jobs,
+            background,
             settings,
             notify: desktop.notify,
             shows_help: false,
+            linked: None,
         })
     }
 
@@ -103,7 +111,7 @@ impl Console {
 
     pub fn connect(&mut self, client: Client, trusted: Vec<PublicKey>) {
         self.content = Content::Manager(
-            Workspace::new(Link::new(self.jobs.clone(), client, trusted, self.notify)).into(),
+            Workspace::new(Link::new(self.background.clone(), client, trusted, self.notify)).into(),
         );
     }
 
@@ -114,21 +122,31 @@ impl Console {
         }
     }
 
+    /// If it is not connected, it tries the manager that was used last.
+    pub fn open_approval(&mut self, id: String) {
+        if let Content::Connect(connect) = &mut self.content {
+            connect.is_hurried = true;
+        }
+        self.linked = Some(id);
+    }
+
     pub fn open(&mut self, file: &Path, trusted: &[PublicKey]) -> Result<()> {
         deskgate_recordings::Player::open(file)?;
-        self.content = Content::File(Loading::file(&self.jobs, file.to_owned(), trusted.to_vec()).into());
+        self.content =
+            Content::File(Loading::file(&self.background, file.to_owned(), trusted.to_vec()).into());
         Ok(())
     }
 
     pub fn show(&mut self, ui: &mut Ui) {
         // Fonts take effect in the next frame.
-        if self.jobs.context().is_none() {
-            self.jobs.attach(ui.ctx());
+        if self.background.context().is_none() {
+            self.background.attach(ui.ctx());
             theme::apply(ui.ctx());
             self.settings.dark.into_iter().for_each(|dark| ui.ctx().set_theme(Theme::from_dark_mode(dark)));
             return ui.ctx().request_repaint();
         }
         if let Content::Manager(workspace) = &mut self.content {
+            self.linked.take().into_iter().for_each(|id| workspace.go(Navigate::Approval(id)));
             workspace.take_keys(ui);
         }
         Panel::top("bar")
@@ -137,10 +155,10 @@ impl Console {
         match &mut self.content {
             Content::Manager(workspace) => workspace.ui(ui),
             Content::File(replay) => _ = replay.ui(ui, None),
-            Content::Connect(connect) => match connect.ui(ui, &self.jobs, &mut self.settings) {
+            Content::Connect(connect) => match connect.ui(ui, &self.background, &mut self.settings) {
                 Some(Chosen::Manager(client, trusted)) => self.connect(client, trusted),
                 Some(Chosen::File(file, trusted)) => {
-                    self.content = Content::File(Loading::file(&self.jobs, file, trusted).into())
+                    self.content = Content::File(Loading::file(&self.background, file, trusted).into())
                 }
                 None => {}
             },
@@ -178,7 +196,7 @@ impl Console {
         });
         if leaves {
             self.content =
-                Content::Connect(Connect::new(&self.jobs, &self.settings, Server::default()).into());
+                Content::Connect(Connect::new(&self.background, &self.settings, Server::default()).into());
         }
     }
 }

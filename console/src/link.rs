@@ -1,17 +1,21 @@
 //! The connection to a manager: its lists, kept current, and whether they can be believed.
 
 use std::collections::HashSet;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use deskgate_api::{Alert, Approval, ApprovalState, Me, Role, Search, Session, Timestamp, Viewers};
+use deskgate_api::{
+    Alert, Approval, ApprovalState, JobState, Me, Queue, Role, Search, Session, Timestamp, Viewers,
+};
 use deskgate_client::Client;
 use deskgate_recordings::PublicKey;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 
-use crate::jobs::{Job, Jobs};
+use crate::background::{Background, Work};
+use crate::navigation::Navigate;
+use crate::notice::{Notice, Notify};
 
 pub const RETRY: Duration = Duration::from_secs(1);
 /// Between two readings of the lists, so that a busy manager is not asked at every change.
@@ -35,6 +39,7 @@ pub struct Lists {
     pub closed: Vec<Approval>,
     pub alerts: Vec<Alert>,
     pub viewers: Viewers,
+    pub queues: Vec<Queue>,
 }
 
 impl Lists {
@@ -60,6 +65,10 @@ impl Lists {
         self.pending.get(after).or(self.pending.first())
     }
 
+    pub fn jobs_in(&self, states: &[JobState]) -> usize {
+        self.queues.iter().flat_map(|queue| states.iter().map(|state| queue.count(*state) as usize)).sum()
+    }
+
     pub fn is_me(&self, principal: &str) -> bool {
         self.me.as_ref().is_some_and(|me| me.principal == principal)
     }
@@ -71,22 +80,38 @@ impl Lists {
     }
 }
 
-pub type Notify = fn(&Approval);
-
 pub struct Link {
     pub client: Client,
     pub trusted: Vec<PublicKey>,
-    pub jobs: Jobs,
+    pub background: Background,
+    /// Where the notices that were chosen lead.
+    pub chosen: mpsc::Receiver<Navigate>,
     lists: watch::Receiver<Arc<Lists>>,
     on_view: watch::Sender<Option<String>>,
-    _following: Job<()>,
+    _following: Work<()>,
 }
 
 impl Link {
-    pub fn new(jobs: Jobs, client: Client, trusted: Vec<PublicKey>, notify: Notify) -> Self {
+    pub fn new(background: Background, client: Client, trusted: Vec<PublicKey>, notify: Notify) -> Self {
         let ((publisher, lists), (on_view, viewed)) = (watch::channel(Arc::default()), watch::channel(None));
-        let follower = Follower { client: client.clone(), jobs: jobs.clone(), publisher, viewed, notify };
-        Self { _following: jobs.spawn(follower.run()), client, trusted, jobs, lists, on_view }
+        let (choose, chosen) = mpsc::channel();
+        let follower = Follower {
+            choose,
+            client: client.clone(),
+            background: background.clone(),
+            publisher,
+            viewed,
+            notify,
+        };
+        Self {
+            _following: background.spawn(follower.run()),
+            client,
+            trusted,
+            background,
+            chosen,
+            lists,
+            on_view,
+        }
     }
 
     pub fn lists(&self) -> Arc<Lists> {
@@ -102,16 +127,17 @@ impl Link {
     pub fn call<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
         &self,
         work: impl FnOnce(Client) -> F,
-    ) -> Job<T> {
-        self.jobs.spawn(work(self.client.clone()))
+    ) -> Work<T> {
+        self.background.spawn(work(self.client.clone()))
     }
 }
 
 struct Follower {
     client: Client,
-    jobs: Jobs,
+    background: Background,
     publisher: watch::Sender<Arc<Lists>>,
     viewed: watch::Receiver<Option<String>>,
+    choose: mpsc::Sender<Navigate>,
     notify: Notify,
 }
 
@@ -141,7 +167,31 @@ impl Follower {
         edit(&mut lists);
         if lists != **self.publisher.borrow() {
             self.publisher.send_replace(lists.into());
-            self.jobs.repaint();
+            self.background.repaint();
+        }
+    }
+
+    fn announce_news(&self, old: &Lists, pending: &[Approval], queues: &[Queue]) {
+        let tell = |title, body, place| {
+            let (choose, background) = (self.choose.clone(), self.background.clone());
+            let open = Box::new(move || choose.send(place).into_iter().for_each(|()| background.repaint()));
+            (self.notify)(Notice { title, body, open });
+        };
+        let known: HashSet<_> = old.pending.iter().map(|approval| &approval.id).collect();
+        for new in pending.iter().filter(|approval| !known.contains(&approval.id)).take(3) {
+            tell(
+                "A step waits for a decision",
+                new.evidence.summary.clone(),
+                Navigate::Approval(new.id.clone()),
+            );
+        }
+        // One notice for a whole file, when its last job is prepared.
+        let is_busy = |queue: &Queue| queue.count(JobState::Queued) + queue.count(JobState::Running) > 0;
+        for queue in queues.iter().filter(|queue| !is_busy(queue) && queue.count(JobState::Parked) > 0) {
+            if old.queues.iter().any(|old| old.profile == queue.profile && is_busy(old)) {
+                let body = format!("{}: {} parked", queue.profile, queue.count(JobState::Parked));
+                tell("Jobs wait for a decision", body, Navigate::Queue);
+            }
         }
     }
 
@@ -159,26 +209,26 @@ impl Follower {
                 let rest = tokio::try_join!(
                     client.brief_approvals(None, HISTORY),
                     client.search(&live),
-                    client.alerts()
+                    client.alerts(),
+                    client.queues()
                 )?;
                 anyhow::Ok((pending, rest))
             };
-            let (mut pending, (mut closed, mut sessions, alerts)) =
+            let (mut pending, (mut closed, mut sessions, alerts, queues)) =
                 timeout(LIST_LIMIT, read).await.context("the manager does not answer")??;
             closed.retain(|approval| {
                 !matches!(approval.state, ApprovalState::Preparing | ApprovalState::Pending)
             });
             pending.retain(|open| closed.iter().all(|approval| approval.id != open.id));
+            // The parked approval that it used tells of it.
+            closed.retain(|approval| approval.uses.is_none());
             closed.sort_by_key(|approval| approval.closing_time().unwrap_or(approval.created));
             closed.reverse();
             sessions.reverse();
             self.change(|lists| {
-                let known: HashSet<_> = lists.pending.iter().map(|approval| &approval.id).collect();
-                pending
-                    .iter()
-                    .filter(|approval| lists.me.is_some() && !known.contains(&approval.id))
-                    .take(3)
-                    .for_each(self.notify);
+                if lists.me.is_some() {
+                    self.announce_news(lists, &pending, &queues);
+                }
                 *lists = Lists {
                     me: Some(me.clone()),
                     trouble: None,
@@ -186,6 +236,7 @@ impl Follower {
                     pending,
                     closed,
                     alerts,
+                    queues,
                     viewers: std::mem::take(&mut lists.viewers),
                 };
             });

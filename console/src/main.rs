@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Parser;
+use deskgate_api::APPROVAL_LINK;
 use deskgate_client::Client;
 use deskgate_console::{Console, Desktop};
 use deskgate_recordings::trusted_keys;
@@ -15,7 +16,8 @@ use eframe::egui::ViewportBuilder;
 #[derive(Parser)]
 #[command(version)]
 struct Options {
-    /// A recording to replay, with no manager
+    /// A recording to replay, with no manager, or a notification's deskgate:// link
+    #[arg(value_name = "FILE_OR_LINK")]
     file: Option<PathBuf>,
     /// The manager [default: http://127.0.0.1:8470]
     #[arg(long, env = "DESKGATE_URL")]
@@ -26,6 +28,9 @@ struct Options {
     /// Opens on this live session
     #[arg(long, value_name = "ID", conflicts_with = "file")]
     session: Option<String>,
+    /// Opens on this approval
+    #[arg(long, value_name = "ID", conflicts_with_all = ["file", "session"])]
+    approval: Option<String>,
 }
 
 fn main() -> std::process::ExitCode {
@@ -38,7 +43,16 @@ fn main() -> std::process::ExitCode {
     }
 }
 
-fn run(options: Options) -> Result<()> {
+fn run(mut options: Options) -> Result<()> {
+    if let Some(id) = options.file.as_ref().and_then(|link| link.to_str()?.strip_prefix(APPROVAL_LINK)) {
+        (options.approval, options.file) = (Some(id.trim_end_matches('/').to_owned()), None);
+    }
+    if let Some(id) = &options.approval {
+        ensure!(
+            !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric()),
+            "{id:?} is not an approval's id"
+        );
+    }
     // This installation's keys may be another user's, which only makes a recording show as unverified.
     let trusted = trusted_keys(&options.key)
         .or_else(|error| if options.key.is_empty() { Ok(Vec::new()) } else { Err(error) })?;
@@ -56,6 +70,7 @@ fn run(options: Options) -> Result<()> {
         (None, None) => {}
     }
     options.session.into_iter().for_each(|session| console.watch(session));
+    options.approval.into_iter().for_each(|id| console.open_approval(id));
     let viewport = ViewportBuilder::default()
         .with_app_id("deskgate-console")
         .with_inner_size([1366.0, 768.0])

@@ -6,5 +6,6 @@ pub enum Navigate {
     Approval(String),
     Live(String),
     Replay(String, Option<Timestamp>),
+    Queue,
     Back,
 }

@@ -4,7 +4,7 @@ use deskgate_api::{Search, Session};
 use deskgate_reports::export::clock;
 use eframe::egui::{CentralPanel, Key, Panel, ScrollArea, TextEdit, Ui};
 
-use crate::jobs::{Job, finished};
+use crate::background::{Work, finished};
 use crate::link::Link;
 use crate::navigation::Navigate;
 use crate::status::posting_look;
@@ -22,7 +22,7 @@ pub struct SearchView {
     asked: Option<Search>,
     found: Vec<Session>,
     has_more: bool,
-    searching: Option<Job<Vec<Session>>>,
+    searching: Option<Work<Vec<Session>>>,
     error: Option<String>,
 }
 

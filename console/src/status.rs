@@ -1,8 +1,8 @@
-//! The words, icon and colour for the state of an approval or a posting.
+//! The words, icon and colour for the state of an approval, a posting or a job.
 
 use std::time::Duration;
 
-use deskgate_api::{Approval, ApprovalState, Ask, Outcome, Posting, PostingState, Timestamp};
+use deskgate_api::{Approval, ApprovalState, Ask, JobState, Outcome, Posting, PostingState, Timestamp};
 use deskgate_reports::export::clock;
 use eframe::egui::{Color32, Ui};
 
@@ -12,11 +12,16 @@ use crate::{icon, text};
 
 const URGENT_SECONDS: f64 = 120.0;
 
-/// Shows the time left, and has the window drawn again each second.
+/// Shows the time left, and has the window drawn again when that changes.
 pub fn time_left_ui(ui: &mut Ui, approval: &Approval) {
     let left = Timestamp::now().duration_until(approval.expires).as_secs_f64();
+    let (time, lasts) = match left as usize / 3600 {
+        hours @ 48.. => (text::counted(hours / 24, "day"), 3600),
+        hours @ 2.. => (text::counted(hours, "hour"), 60),
+        _ => (clock(left), 1),
+    };
     if left > 0.0 {
-        ui.ctx().request_repaint_after(Duration::from_secs(1));
+        ui.ctx().request_repaint_after(Duration::from_secs(lasts));
     }
     let (icon, colour) = if left < URGENT_SECONDS {
         (icon::WARNING, palette(ui).bad)
@@ -24,7 +29,7 @@ pub fn time_left_ui(ui: &mut Ui, approval: &Approval) {
         (icon::CLOCK, palette(ui).quiet)
     };
     let (overdue, colour) = if approval.escalated { ("Overdue, ", palette(ui).bad) } else { ("", colour) };
-    ui.chip(icon, &format!("{overdue}{} left", clock(left)), colour);
+    ui.chip(icon, &format!("{overdue}{time} left"), colour);
 }
 
 /// How a closed approval ended, and who decided.
@@ -57,5 +62,17 @@ pub fn posting_look(posting: &Posting, colours: &Palette) -> (&'static str, Colo
         PostingState::Posted => (icon::GOOD, colours.good),
         PostingState::Failed => (icon::BAD, colours.caution),
         PostingState::Unknown => (icon::WARNING, colours.bad),
+    }
+}
+
+pub fn job_look(state: JobState, colours: &Palette) -> (&'static str, Color32) {
+    match state {
+        JobState::Queued => (icon::WAITING, colours.quiet),
+        JobState::Running => (icon::PLAY, colours.link),
+        JobState::Parked => (icon::INBOX, colours.caution),
+        JobState::NeedsHelp => (icon::HAND, colours.bad),
+        JobState::Unknown => (icon::WARNING, colours.bad),
+        JobState::Posted => (icon::GOOD, colours.good),
+        JobState::Rejected | JobState::Failed => (icon::BAD, colours.quiet),
     }
 }

@@ -274,3 +274,16 @@ pub fn stepped(ui: &mut Ui, current: Option<usize>, count: usize) -> Option<usiz
     ui.memory_mut(|memory| memory.move_focus(eframe::egui::FocusDirection::None));
     Some(current.map_or(0, |row| row.saturating_add_signed(step)).min(count.checked_sub(1)?))
 }
+
+/// Where an arrow key with Shift points.
+pub fn shifted_arrow(ui: &Ui) -> Vec2 {
+    let arrows = [
+        (Key::ArrowLeft, Vec2::LEFT),
+        (Key::ArrowRight, Vec2::RIGHT),
+        (Key::ArrowUp, Vec2::UP),
+        (Key::ArrowDown, Vec2::DOWN),
+    ];
+    let is_pressed =
+        |key| !ui.ctx().text_edit_focused() && ui.input_mut(|input| input.consume_key(Modifiers::SHIFT, key));
+    arrows.into_iter().find(|(key, _)| is_pressed(*key)).map_or(Vec2::ZERO, |(_, way)| way)
+}

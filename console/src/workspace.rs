@@ -1,6 +1,6 @@
-//! The window while it is connected to a manager: its four places, and the ways between them.
+//! The window while it is connected to a manager: its places, and the ways between them.
 
-use deskgate_api::Timestamp;
+use deskgate_api::{JobState, Timestamp};
 use eframe::egui::{
     Button, CentralPanel, Key, Modifiers, Panel, Ui, UserAttentionType, ViewportCommand, vec2,
 };
@@ -9,11 +9,14 @@ use crate::inbox::Inbox;
 use crate::link::Link;
 use crate::live::{LiveSession, Wall};
 use crate::navigation::Navigate;
+use crate::queue::QueueView;
 use crate::replay::Loading;
 use crate::search::SearchView;
 use crate::theme::{self, palette};
 use crate::widgets::{Widgets, icon_text, named};
 use crate::{alerts, icon, text};
+
+const FOR_PEOPLE: [JobState; 3] = [JobState::Parked, JobState::NeedsHelp, JobState::Unknown];
 
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
@@ -21,6 +24,7 @@ enum Place {
     Live,
     Alerts,
     Recordings,
+    Queue,
 }
 
 /// A view that lies over a place until the person goes back.
@@ -34,6 +38,7 @@ pub struct Workspace {
     place: Place,
     detail: Option<Detail>,
     inbox: Inbox,
+    queue: QueueView,
     wall: Wall,
     search: SearchView,
     /// Later alerts are counted as new.
@@ -43,12 +48,13 @@ pub struct Workspace {
 
 impl Workspace {
     pub fn new(link: Link) -> Self {
-        let (inbox, wall, search) = Default::default();
+        let (inbox, queue, wall, search) = Default::default();
         Self {
             link,
             place: Place::Inbox,
             detail: None,
             inbox,
+            queue,
             wall,
             search,
             alerts_seen: Timestamp::now(),
@@ -76,6 +82,7 @@ impl Workspace {
             (Place::Live, Key::Num2, icon::LIVE, "Live", lists.sessions.len()),
             (Place::Alerts, Key::Num3, icon::WARNING, "Alerts", new_alerts),
             (Place::Recordings, Key::Num4, icon::RECORDINGS, "Recordings", 0),
+            (Place::Queue, Key::Num5, icon::CLOCK, "Queue", lists.jobs_in(&FOR_PEOPLE)),
         ] {
             let mut tab = Button::selectable(self.place == place, (icon_text(icon), name));
             if count > 0 {
@@ -99,6 +106,10 @@ impl Workspace {
     }
 
     pub fn ui(&mut self, ui: &mut Ui) {
+        if let Ok(place) = self.link.chosen.try_recv() {
+            self.go(place);
+            ui.ctx().send_viewport_cmd(ViewportCommand::Focus);
+        }
         let (link, lists) = (&self.link, self.link.lists());
         let waiting = lists.pending.len();
         if let before = self.titled_with.replace(waiting)
@@ -137,7 +148,11 @@ impl Workspace {
         }
 
         let on_view = self.detail.is_none().then_some(self.place);
-        link.set_on_view(self.inbox.on_view().filter(|_| on_view == Some(Place::Inbox)));
+        link.set_on_view(match on_view {
+            Some(Place::Inbox) => self.inbox.on_view(),
+            Some(Place::Queue) => self.queue.on_view(),
+            _ => None,
+        });
         if on_view != Some(Place::Live) {
             self.wall = Wall::default();
         }
@@ -152,13 +167,24 @@ impl Workspace {
                 alerts::ui(ui, &lists)
             }
             (None, Place::Recordings) => self.search.ui(ui, link),
+            (None, Place::Queue) => self.queue.ui(ui, link, &lists),
         };
         let Some(go) =
             go.or_else(|| (self.detail.is_some() && ui.shortcut(Key::Escape)).then_some(Navigate::Back))
         else {
             return;
         };
+        self.go(go);
+        ui.ctx().request_repaint();
+    }
+
+    pub fn go(&mut self, go: Navigate) {
+        let link = &self.link;
         self.detail = match go {
+            Navigate::Queue => {
+                self.place = Place::Queue;
+                None
+            }
             Navigate::Approval(id) => {
                 self.place = Place::Inbox;
                 self.inbox.open(link, id);
@@ -170,6 +196,5 @@ impl Workspace {
             }
             Navigate::Back => None,
         };
-        ui.ctx().request_repaint();
     }
 }

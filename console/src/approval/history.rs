@@ -7,9 +7,9 @@ use deskgate_client::Client;
 use deskgate_recordings::Frame;
 use eframe::egui::{RichText, ScrollArea, Ui};
 
+use crate::background::{Work, finished};
 use crate::event_style::colour_of;
 use crate::evidence::{EvidenceView, Tab};
-use crate::jobs::{Job, finished};
 use crate::link::Link;
 use crate::picture::Picture;
 use crate::theme::palette;
@@ -32,7 +32,7 @@ struct Steps {
 
 pub struct History {
     steps: Result<Steps, String>,
-    fetching: Option<Job<Steps>>,
+    fetching: Option<Work<Steps>>,
     /// What was fetched is from after the approval had settled.
     is_settled: bool,
 }
@@ -109,7 +109,7 @@ async fn fetch(client: Client, approval: Approval, shown_seq: Option<u64>) -> an
 impl History {
     pub fn new(link: &Link, approval: &Approval) -> Self {
         let fetching = Some(link.call(|client| fetch(client, approval.clone().brief(), None)));
-        Self { steps: Ok(Steps::default()), fetching, is_settled: approval.is_settled() }
+        Self { steps: Ok(Steps::default()), fetching, is_settled: approval.is_settled() && !approval.parked }
     }
 
     /// Gives the tabs that it can fill.
@@ -120,7 +120,8 @@ impl History {
         approval: &Approval,
         evidence: &mut EvidenceView,
     ) -> &'static [Tab] {
-        if approval.is_settled() && !self.is_settled {
+        // What followed a parked one is in another run.
+        if approval.is_settled() && !approval.parked && !self.is_settled {
             *self = Self {
                 steps: std::mem::replace(&mut self.steps, Err(String::new())),
                 ..Self::new(link, approval)

@@ -1,18 +1,17 @@
 //! One approval: what will happen, its evidence, the decision, and afterwards the result.
 
-mod click_guard;
 mod decision;
 mod history;
 
 use deskgate_api::{Approval, ApprovalState, Moment, Session};
 use deskgate_client::Client;
 use deskgate_recordings::Frame;
-use eframe::egui::{CentralPanel, Panel, Ui};
+use eframe::egui::{CentralPanel, Panel, Ui, vec2};
 
 use self::decision::DecisionBar;
 use self::history::History;
-use crate::evidence::{EvidenceView, Pictures};
-use crate::jobs::{Job, finished};
+use crate::background::{Work, finished};
+use crate::evidence::{EvidenceView, Pictures, fetch_pages};
 use crate::link::{Link, Lists};
 use crate::navigation::Navigate;
 use crate::picture::Picture;
@@ -41,7 +40,7 @@ struct Loaded {
 
 pub struct ApprovalView {
     pub id: String,
-    fetching: Option<Job<Fetched>>,
+    fetching: Option<Work<Fetched>>,
     loaded: Result<Loaded, String>,
 }
 
@@ -70,10 +69,8 @@ async fn fetch(client: Client, id: String) -> anyhow::Result<Fetched> {
     };
     let file =
         file.map(|bytes| String::from_utf8_lossy(&bytes[..bytes.len().min(SHOWN_FILE_BYTES)]).into_owned());
-    let mut pages = Vec::new();
-    for page in 1..=approval.evidence.document.as_ref().map_or(0, |document| document.pages) {
-        pages.push(Frame::from_png(&client.document_page(&approval.session, page).await?)?);
-    }
+    let count = approval.evidence.document.as_ref().map_or(0, |document| document.pages);
+    let pages = fetch_pages(&client, &approval.session, count).await?;
     Ok(Fetched { session: client.session(&approval.session).await?, approval, screens, file, pages })
 }
 
@@ -82,7 +79,12 @@ impl ApprovalView {
         Self { fetching: Some(link.call(|client| fetch(client, id.clone()))), id, loaded: Err(String::new()) }
     }
 
-    pub fn ui(&mut self, ui: &mut Ui, link: &Link, lists: &Lists) -> Option<Navigate> {
+    pub fn has_document(&self) -> bool {
+        self.loaded.as_ref().is_ok_and(|loaded| loaded.approval.evidence.document.is_some())
+    }
+
+    /// `next` is the approval to offer once this one is closed.
+    pub fn ui(&mut self, ui: &mut Ui, link: &Link, lists: &Lists, next: Option<&String>) -> Option<Navigate> {
         if let Some(fetched) = finished(&mut self.fetching) {
             self.loaded = fetched.map(|Fetched { approval, session, screens, file, pages }| {
                 let [before, now] = screens.map(|screen| screen.map(|image| Picture::new(ui.ctx(), &image)));
@@ -97,7 +99,7 @@ impl ApprovalView {
             });
         }
         let error = match &mut self.loaded {
-            Ok(loaded) => return ui.push_id(&self.id, |ui| loaded.ui(ui, link, lists)).inner,
+            Ok(loaded) => return ui.push_id(&self.id, |ui| loaded.ui(ui, link, lists, next)).inner,
             Err(error) => error.clone(),
         };
         CentralPanel::default().frame(theme::canvas(ui)).show(ui, |ui| match self.fetching {
@@ -113,9 +115,11 @@ impl ApprovalView {
 }
 
 impl Loaded {
-    fn ui(&mut self, ui: &mut Ui, link: &Link, lists: &Lists) -> Option<Navigate> {
+    fn ui(&mut self, ui: &mut Ui, link: &Link, lists: &Lists, next: Option<&String>) -> Option<Navigate> {
         let is_further = |listed: &&Approval| {
-            (!self.approval.is_settled() || (listed.is_settled() && listed.posting != self.approval.posting))
+            (!self.approval.is_settled()
+                || self.approval.awaits_use()
+                || (listed.is_settled() && listed.posting != self.approval.posting))
                 && (listed.state != ApprovalState::Pending || self.approval.state == ApprovalState::Pending)
         };
         if let Some(listed) = lists.approval(&self.approval.id).filter(is_further) {
@@ -126,11 +130,16 @@ impl Loaded {
         if let Some(session) = lists.session(&self.session.id) {
             self.session.clone_from(session);
         }
-        let mut go =
-            Panel::top("heading").frame(theme::panel(ui)).show(ui, |ui| self.heading_ui(ui, lists)).inner;
-        Panel::bottom("decision").frame(theme::panel(ui)).show(ui, |ui| {
+        let mut go = Panel::top("heading")
+            .frame(theme::panel(ui).inner_margin(vec2(12.0, 6.0)))
+            .show(ui, |ui| self.heading_ui(ui, lists))
+            .inner;
+        Panel::bottom("decision").frame(theme::panel(ui).inner_margin(vec2(12.0, 7.0))).show(ui, |ui| {
             let unseen = self.evidence.unseen();
-            go = self.decision.ui(ui, link, lists, (&mut self.approval, &self.session), unseen).or(go.take());
+            go = self
+                .decision
+                .ui(ui, link, lists, (&mut self.approval, &self.session), unseen, next)
+                .or(go.take());
         });
         let tabs = self.history.follow(ui, link, &self.approval, &mut self.evidence);
         self.evidence.ui(ui, &self.approval.evidence, tabs, |ui, tab| self.history.ui(ui, tab));
@@ -139,30 +148,39 @@ impl Loaded {
 
     fn heading_ui(&self, ui: &mut Ui, lists: &Lists) -> Option<Navigate> {
         let (Self { approval, session, .. }, colours, mut go) = (self, palette(ui), None);
-        crate::evidence::headline_ui(ui, &approval.evidence);
+
         let ways = |ui: &mut Ui| {
             if ui.action(icon::RECORDINGS, "Replay").clicked() {
                 go = Some(Navigate::Replay(session.id.clone(), Some(approval.created)));
             } else if lists.session(&session.id).is_some() && ui.action(icon::LIVE, "Watch live").clicked() {
                 go = Some(Navigate::Live(session.id.clone()));
             }
+            let other_run = approval
+                .used_by
+                .iter()
+                .zip(["The run that used it"])
+                .chain(approval.uses.iter().zip(["Its parked approval"]));
+            for (id, words) in other_run {
+                if ui.action(icon::OPEN, words).clicked() {
+                    go = Some(Navigate::Approval(id.clone()));
+                }
+            }
             if let Some(viewers) = lists.viewers.get(&approval.id) {
                 ui.chip(icon::EYE, &format!("Also looking: {:.60}", viewers.join(", ")), colours.link);
             }
         };
+        ui.spacing_mut().item_spacing.y = 2.0;
+        ui.split(26.0, ways, |ui| _ = ui.vertical(|ui| crate::evidence::headline_ui(ui, &approval.evidence)));
+        let task = Some(&session.task).filter(|task| !task.trim().is_empty());
         let about = format!(
-            "Held at {}: {}  ·  {}, {}",
+            "{}, {}  ·  Held at {}: {}{}",
+            title_of(session),
+            session.profile,
             text::when(approval.created),
             approval.evidence.rule,
-            session.profile,
-            title_of(session)
+            task.map(|task| format!("  ·  Task from {}: {task}", session.started_by)).unwrap_or_default()
         );
-        ui.split(26.0, ways, |ui| _ = ui.say_briefly(&about, 12.0, colours.quiet));
-        if !session.task.trim().is_empty() {
-            scroll::bounded(ui, "task", 36.0, |ui| {
-                _ = ui.say(&format!("Task from {}: {}", session.started_by, session.task), 13.0, colours.text)
-            });
-        }
+        scroll::bounded(ui, "task", 36.0, |ui| _ = ui.say(&about, 12.5, colours.text));
         go
     }
 }

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use deskgate_api::{Evidence, FieldChange, Source};
 use eframe::egui::accesskit::Role;
 use eframe::egui::style::ScrollAnimation;
-use eframe::egui::text::{LayoutJob, TextFormat};
+use eframe::egui::text::LayoutJob;
 use eframe::egui::{
     Align, Align2, Color32, FontId, Frame, Key, Label, Rect, ScrollArea, Sense, Ui, UiBuilder, Vec2,
     WidgetInfo, vec2,
 };
 
-use super::Pictures;
+use super::{Pictures, lines};
 use crate::theme::{CHANGE_MARK, palette};
 use crate::widgets::Widgets;
 use crate::{icon, scroll, text};
@@ -19,6 +19,8 @@ use crate::{icon, scroll, text};
 const GAP: f32 = 4.0;
 /// A reviewer has to see this many first rows of a longer list, and its last.
 const MAX_ROWS_TO_SEE: usize = 50;
+/// With more changed fields, each row of a table gets one line in place of a card for each cell.
+const MAX_CARDS: usize = 5;
 
 enum Row {
     Mismatch(String),
@@ -27,18 +29,63 @@ enum Row {
     Remark(String),
     /// The field's index, and its number among the changed ones.
     Field(usize, Option<usize>),
+    /// The indexes of its fields.
+    Line(Vec<usize>),
 }
 
 pub struct FieldList {
     /// Each with its height, which is a guess until it has been drawn.
     rows: Vec<(Row, f32)>,
-    /// The indexes of the changed fields, in the order of their numbers.
+    /// The indexes of the changed fields, in their order.
     pub changed: Vec<usize>,
     /// The field under the pointer, or else the one that was chosen.
     pub pointed_at: Option<usize>,
     chosen: Option<usize>,
     /// The rows that have still to be seen.
     unseen: BTreeSet<usize>,
+}
+
+impl Row {
+    fn fields(&self) -> &[usize] {
+        match self {
+            Self::Field(index, _) => std::slice::from_ref(index),
+            Self::Line(indexes) => indexes,
+            _ => &[],
+        }
+    }
+
+    fn gap(&self) -> f32 {
+        if matches!(self, Self::Line(_)) { 0.0 } else { GAP }
+    }
+}
+
+fn needs_picture(field: &FieldChange) -> bool {
+    field.source == Source::Pixels || field.doubt.is_some()
+}
+
+/// Lines under a title for each section. Columns that have no label come last.
+fn line_rows(fields: &[FieldChange], indexes: &[usize], what: &str) -> Vec<Row> {
+    let (mut indexes, mut rows, mut last) = (indexes.to_vec(), Vec::new(), None);
+    indexes.sort_by_key(|index| fields[*index].unlabelled);
+    for part in indexes.chunk_by(|one, other| fields[*one].unlabelled == fields[*other].unlabelled) {
+        for line in lines::grouped(fields, part.iter().copied()) {
+            let first = &fields[line[0]];
+            let heading = (&first.section, first.source, first.unlabelled);
+            if last.replace(heading) != Some(heading) {
+                let place = Some(&first.section)
+                    .filter(|section| !section.is_empty())
+                    .map(|section| format!(" in {section}"));
+                let kind = if first.unlabelled { ", other columns as they are stored" } else { "" };
+                rows.push(Row::Title(format!(
+                    "{what}{}{kind}  ·  Source: {}",
+                    place.unwrap_or_default(),
+                    first.source.describe()
+                )));
+            }
+            rows.push(Row::Line(line));
+        }
+    }
+    rows
 }
 
 impl FieldList {
@@ -66,12 +113,17 @@ impl FieldList {
                 text::counted(unapproved, "edit")
             )));
         }
-        rows.push(Row::Title(if changed.is_empty() {
-            "No field has changed".into()
+        let is_compact = changed.len() > MAX_CARDS && !evidence.fields.iter().any(needs_picture);
+        if is_compact {
+            rows.extend(line_rows(&evidence.fields, &changed, "Changed"));
         } else {
-            format!("{} changed", changed.len())
-        }));
-        rows.extend((1..).zip(&changed).map(|(number, index)| Row::Field(*index, Some(number))));
+            rows.push(Row::Title(if changed.is_empty() {
+                "No field has changed".into()
+            } else {
+                format!("{} changed", changed.len())
+            }));
+            rows.extend((1..).zip(&changed).map(|(number, index)| Row::Field(*index, Some(number))));
+        }
         if !evidence.writes.is_empty() {
             rows.push(Row::Title("Earlier writes. Source: the wire".into()));
         }
@@ -91,10 +143,25 @@ impl FieldList {
                 .iter()
                 .flat_map(|note| titled("The agent's own words, unverified", note.clone())),
         );
-        rows.extend((!unchanged.is_empty()).then(|| Row::Title(format!("{} unchanged", unchanged.len()))));
-        rows.extend(unchanged.into_iter().map(|index| Row::Field(index, None)));
-        let guess = |row: Row| if matches!(row, Row::Field(_, Some(_))) { (row, 76.0) } else { (row, 24.0) };
+        if is_compact {
+            rows.extend(line_rows(&evidence.fields, &unchanged, "Unchanged"));
+        } else {
+            rows.extend(
+                (!unchanged.is_empty()).then(|| Row::Title(format!("{} unchanged", unchanged.len()))),
+            );
+            rows.extend(unchanged.into_iter().map(|index| Row::Field(index, None)));
+        }
+        let guess = |row: Row| match row {
+            Row::Field(_, Some(_)) => (row, 76.0),
+            Row::Line(_) => (row, 16.0),
+            _ => (row, 24.0),
+        };
         Self { rows: rows.into_iter().map(guess).collect(), changed, pointed_at: None, chosen: None, unseen }
+    }
+
+    /// Whether the changed fields have numbers, which the screenshot then shows too.
+    pub fn is_numbered(&self) -> bool {
+        self.rows.iter().any(|(row, _)| matches!(row, Row::Field(_, Some(_))))
     }
 
     pub fn was_seen(&self) -> bool {
@@ -115,8 +182,10 @@ impl FieldList {
             let (origin, width, mut top) = (ui.max_rect().min, ui.available_width(), 0.0);
             for (number, (row, height)) in self.rows.iter_mut().enumerate() {
                 let area = Rect::from_min_size(origin + vec2(0.0, top), vec2(width, *height));
-                let field = if let Row::Field(index, _) = row { Some(*index) } else { None };
-                if field.is_some() && field == by_key {
+                let (field, has) = (row.fields().first().copied(), |one: Option<usize>| {
+                    one.is_some_and(|one| row.fields().contains(&one))
+                });
+                if has(by_key) {
                     ui.scroll_to_rect_animation(area, Some(Align::Center), ScrollAnimation::none());
                 } else if wanted == Some(number) {
                     let end = area.with_min_y(area.bottom() - area.height().min(view.height() - 2.0 * GAP));
@@ -131,14 +200,15 @@ impl FieldList {
                     let sense = if field.is_some() { Sense::click() } else { Sense::hover() };
                     let mut inner =
                         ui.new_child(UiBuilder::new().id_salt(number).max_rect(area).sense(sense));
-                    row_ui(&mut inner, row, evidence, pictures, field.is_some() && field == self.pointed_at);
+                    row_ui(&mut inner, row, evidence, pictures, has(self.pointed_at));
                     let (response, drawn) = (inner.response(), inner.min_rect().height());
                     if (std::mem::replace(height, drawn) - drawn).abs() > 0.5 {
                         ui.ctx().request_repaint();
                     }
                     if let Some(index) = field {
                         response.widget_info(|| {
-                            WidgetInfo::labeled(Role::Button, true, spoken(&evidence.fields[index]))
+                            let fields = row.fields().iter().map(|index| spoken(&evidence.fields[*index]));
+                            WidgetInfo::labeled(Role::Button, true, Vec::from_iter(fields).join(". "))
                         });
                         hovered = (response.contains_pointer() || response.has_focus())
                             .then_some(index)
@@ -146,7 +216,7 @@ impl FieldList {
                         chosen = response.clicked().then_some(index).or(chosen);
                     }
                 }
-                top += *height + GAP;
+                top += *height + row.gap();
             }
             ui.set_min_size(vec2(width, top));
         });
@@ -208,7 +278,18 @@ fn row_ui(ui: &mut Ui, row: &Row, evidence: &Evidence, pictures: &Pictures, is_p
     let (field, number) = match row {
         Row::Mismatch(words) => return ui.notice(icon::BAD, words, colours.bad),
         Row::Warning(words) => return ui.notice(icon::WARNING, words, colours.caution),
-        Row::Title(words) => return ui.section(words),
+        Row::Title(words) => {
+            ui.add_space(3.0);
+            return drop(ui.note(words));
+        }
+        Row::Line(indexes) => {
+            let fill = if is_pointed_at { colours.link.gamma_multiply(0.16) } else { Color32::TRANSPARENT };
+            Frame::NONE.fill(fill).corner_radius(3).show(ui, |ui| {
+                ui.set_width(ui.available_width());
+                lines::line_ui(ui, &Vec::from_iter(indexes.iter().map(|index| &evidence.fields[*index])));
+            });
+            return;
+        }
         Row::Remark(words) => return drop(ui.say(words, 13.0, colours.text)),
         Row::Field(index, number) => (&evidence.fields[*index], *number),
     };
@@ -229,7 +310,10 @@ fn row_ui(ui: &mut Ui, row: &Row, evidence: &Evidence, pictures: &Pictures, is_p
                 number_ui(ui, number);
                 ui.say(&name, 14.0, colours.strong);
             });
-            ui.add(Label::new(change(ui, field)).wrap());
+            let (mut change, is_long) =
+                (LayoutJob::default(), field.before.iter().chain(&field.after).any(|value| value.len() > 60));
+            lines::append_change(ui, &mut change, field, if is_long { 14.0 } else { 19.0 });
+            ui.add(Label::new(change).wrap());
             ui.say(&origin(field), 11.5, colours.quiet);
             if let Some(doubt) = &field.doubt {
                 ui.notice(icon::WARNING, doubt, colours.caution);
@@ -245,7 +329,7 @@ fn row_ui(ui: &mut Ui, row: &Row, evidence: &Evidence, pictures: &Pictures, is_p
                 );
             });
         }
-        if let Some(area) = field.bounds.filter(|_| field.source == Source::Pixels || field.doubt.is_some()) {
+        if let Some(area) = field.bounds.filter(|_| needs_picture(field)) {
             [pictures.before.as_ref().filter(|_| number.is_some()), pictures.now.as_ref()]
                 .into_iter()
                 .flatten()
@@ -264,30 +348,4 @@ fn number_ui(ui: &mut Ui, number: usize) {
         galley,
         Color32::BLACK,
     );
-}
-
-fn change(ui: &Ui, field: &FieldChange) -> LayoutJob {
-    let (colours, mut job) = (palette(ui), LayoutJob::default());
-    let [before, after] =
-        [&field.before, &field.after].map(|value| value.as_ref().map(|value| text::drawable(ui, value)));
-    let marks = before
-        .as_ref()
-        .zip(after.as_ref())
-        .map(|(before, after)| text::differences(before, after))
-        .unwrap_or_default();
-    let size = if before.iter().chain(&after).any(|value| value.len() > 60) { 14.0 } else { 19.0 };
-    let format = |colour| TextFormat::simple(FontId::proportional(size), colour);
-    let remark = TextFormat { italics: true, ..format(colours.quiet) };
-    for ((value, marks), (colour, absent, then)) in [before, after].into_iter().zip(marks).zip([
-        (colours.quiet, if field.source == Source::Wire { "set" } else { "added" }, "  →  "),
-        (colours.caution, "removed", ""),
-    ]) {
-        match value.as_deref() {
-            None => job.append(absent, 0.0, remark.clone()),
-            Some("") => job.append("empty", 0.0, remark.clone()),
-            Some(value) => text::append(&mut job, value, format(colour), &marks),
-        }
-        job.append(then, 0.0, format(colours.quiet));
-    }
-    job
 }

@@ -2,6 +2,7 @@
 
 mod document;
 mod fields;
+pub mod lines;
 mod payload;
 mod pictures;
 mod screens;
@@ -9,7 +10,7 @@ mod screens;
 use deskgate_api::{Evidence, Source};
 use eframe::egui::{CentralPanel, Key, Panel, Sense, Ui, vec2};
 
-use self::document::DocumentView;
+pub use self::document::{DocumentView, fetch_pages};
 use self::fields::FieldList;
 use self::payload::Payload;
 pub use self::pictures::Pictures;
@@ -86,10 +87,11 @@ impl EvidenceView {
     /// `fill` draws the `more` tabs.
     pub fn ui(&mut self, ui: &mut Ui, evidence: &Evidence, more: &[Tab], fill: impl FnOnce(&mut Ui, Tab)) {
         let width = ui.available_width();
+        let share = if self.pictures.pages.is_empty() { 0.36 } else { 0.44 };
         let facts = Panel::left("facts")
-            .default_size((width * 0.36).clamp(330.0, 520.0))
+            .default_size((width * share).clamp(330.0, 720.0))
             .size_range(280.0..=(width * 0.7).max(280.0));
-        facts.frame(theme::panel(ui)).show(ui, |ui| {
+        facts.frame(theme::panel(ui).inner_margin(vec2(12.0, 4.0))).show(ui, |ui| {
             self.tabs_ui(ui, evidence, more);
             match self.tab {
                 Tab::Fields => {
@@ -105,13 +107,10 @@ impl EvidenceView {
         if let Some(document) = document {
             self.shows_document ^= ui.shortcut(Key::S);
             if self.shows_document {
-                let room = ui.available_width();
-                let beside = Panel::left("document")
-                    .default_size(room * 0.55)
-                    .size_range(200.0..=(room - 200.0).max(200.0));
-                beside
-                    .frame(theme::canvas(ui))
+                CentralPanel::default()
+                    .frame(theme::canvas(ui).inner_margin(vec2(12.0, 4.0)))
                     .show(ui, |ui| self.document.ui(ui, &document.name, &self.pictures.pages));
+                return;
             }
         }
         CentralPanel::default().frame(theme::canvas(ui)).show(ui, |ui| {
@@ -167,7 +166,11 @@ impl EvidenceView {
                 ui.choice(&mut self.tab, tab, &name);
             }
             if !self.pictures.pages.is_empty() {
-                ui.checkbox(&mut self.shows_document, "Document").on_hover_text("S");
+                let sides = |ui: &mut Ui| {
+                    ui.choice(&mut self.shows_document, false, "Screen").on_hover_text("S");
+                    ui.choice(&mut self.shows_document, true, "Document").on_hover_text("S");
+                };
+                ui.split(26.0, sides, |_| {});
             }
         });
     }

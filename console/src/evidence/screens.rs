@@ -1,19 +1,18 @@
 //! The screen before and now, compared in three ways.
 
 use deskgate_api::{Evidence, Rect as Pixels};
-use eframe::egui::{
-    Align2, Color32, FontId, Key, Modifiers, Rect, Sense, Slider, Stroke, Ui, Vec2, pos2, vec2,
-};
+use eframe::egui::{Align2, Color32, FontId, Key, Rect, Sense, Slider, Stroke, Ui, pos2, vec2};
 
 use super::fields::FieldList;
 use crate::picture::{PanZoom, Picture, Placed, rect_of};
 use crate::theme::{ACCENT, CHANGE_MARK, TARGET_MARK};
-use crate::widgets::{Widgets, named};
+use crate::widgets::{Widgets, named, shifted_arrow};
 
 /// More numbers than this would cover the screen.
-const MAX_TAGS: usize = 40;
+const MAX_TAGS: u32 = 12;
+const MAX_MARKS: usize = 200;
 const PAN_PIXELS: f32 = 120.0;
-/// Beside a source document there is less, and the tools would overlap.
+/// With less room, the tools would overlap.
 const ONE_ROW_WIDTH: f32 = 520.0;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -92,17 +91,7 @@ impl Screens {
         if ui.shortcut(Key::V) {
             self.way = COMPARISONS[(self.way as usize + 1) % COMPARISONS.len()].0;
         }
-        for (key, way) in [
-            (Key::ArrowLeft, Vec2::LEFT),
-            (Key::ArrowRight, Vec2::RIGHT),
-            (Key::ArrowUp, Vec2::UP),
-            (Key::ArrowDown, Vec2::DOWN),
-        ] {
-            if self.pan_zoom.zoom.is_some() && ui.input_mut(|input| input.consume_key(Modifiers::SHIFT, key))
-            {
-                self.pan_zoom.centre += way * PAN_PIXELS;
-            }
-        }
+        self.pan_zoom.centre += shifted_arrow(ui) * PAN_PIXELS;
         let zooms = |ui: &mut Ui| {
             let (was_whole, by_key) = (self.pan_zoom.zoom.is_none(), ui.shortcut(Key::Z));
             if ui
@@ -188,9 +177,12 @@ fn mark(placed: &Placed, evidence: &Evidence, fields: &FieldList) {
     let places = (1..)
         .zip(&fields.changed)
         .filter_map(|(number, index)| Some((number, evidence.fields[*index].bounds?)));
-    for (number, place) in places.take(MAX_TAGS) {
-        placed.mark(place, CHANGE_MARK, 2.0);
-        placed.tag(place, &u32::to_string(&number), CHANGE_MARK, Color32::BLACK);
+    let is_numbered = fields.is_numbered();
+    for (number, place) in places.take(MAX_MARKS) {
+        placed.mark(place, CHANGE_MARK, if is_numbered { 2.0 } else { 1.0 });
+        if is_numbered && number <= MAX_TAGS {
+            placed.tag(place, &number.to_string(), CHANGE_MARK, Color32::BLACK);
+        }
     }
     if let Some(target) = &evidence.target {
         placed.mark(target.bounds, TARGET_MARK, 2.5);

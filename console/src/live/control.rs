@@ -7,8 +7,8 @@ use deskgate_client::Client;
 use eframe::egui::{Event, Key, Modifiers, MouseWheelUnit, PointerButton, StrokeKind, Ui, Vec2};
 use tokio::sync::{mpsc, watch};
 
+use crate::background::Background;
 use crate::icon;
-use crate::jobs::Jobs;
 use crate::link::Link;
 use crate::picture::Placed;
 use crate::theme::{ACCENT, palette};
@@ -64,9 +64,9 @@ fn chord(key: Key, modifiers: Modifiers) -> Option<Action> {
 
 impl Control {
     pub fn new(link: &Link, session: String) -> Self {
-        let ((actions, waiting), (refused, refusal), jobs) =
-            (mpsc::channel(MAX_WAITING), watch::channel(None), link.jobs.clone());
-        link.call(|client| send(client, session, waiting, refused, jobs)).detached();
+        let ((actions, waiting), (refused, refusal), background) =
+            (mpsc::channel(MAX_WAITING), watch::channel(None), link.background.clone());
+        link.call(|client| send(client, session, waiting, refused, background)).detached();
         Self {
             actions,
             refusal,
@@ -214,7 +214,7 @@ async fn send(
     session: String,
     mut waiting: mpsc::Receiver<Action>,
     refused: watch::Sender<Option<String>>,
-    jobs: Jobs,
+    background: Background,
 ) -> anyhow::Result<()> {
     let mut actions = Vec::new();
     while waiting.recv_many(&mut actions, MAX_WAITING).await > 0 {
@@ -239,7 +239,7 @@ async fn send(
         // What was typed meanwhile counted on the input before it.
         while refusal.is_some() && waiting.try_recv().is_ok() {}
         refused.send_replace(refusal);
-        jobs.repaint();
+        background.repaint();
     }
     Ok(())
 }

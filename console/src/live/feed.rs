@@ -8,7 +8,7 @@ use deskgate_recordings::{Frame, apply_update};
 use eframe::egui::{Rect, Sense, Ui};
 use tokio::sync::watch;
 
-use crate::jobs::Job;
+use crate::background::Work;
 use crate::link::{Link, Lists, RETRY, SILENCE};
 use crate::picture::{PanZoom, Picture, Placed};
 use crate::text;
@@ -28,20 +28,20 @@ pub struct Feed {
     drawn: Option<(Arc<Frame>, Picture)>,
     /// A stream that went silent with the connection is not trusted again.
     is_suspect: bool,
-    _following: Job<()>,
+    _following: Work<()>,
 }
 
 impl Feed {
     pub fn new(link: &Link, session: &str, shrink: u32) -> Self {
-        let ((publisher, seen), jobs, session) =
-            (watch::channel(LiveState::default()), link.jobs.clone(), session.to_owned());
+        let ((publisher, seen), background, session) =
+            (watch::channel(LiveState::default()), link.background.clone(), session.to_owned());
         let following = link.call(async move |client| {
             loop {
-                let _ = follow(&client, &session, shrink, &publisher, &jobs).await;
+                let _ = follow(&client, &session, shrink, &publisher, &background).await;
                 if publisher.send_if_modified(|seen| {
                     seen.lost.is_none() && seen.lost.replace(Timestamp::now()).is_none()
                 }) {
-                    jobs.repaint();
+                    background.repaint();
                 }
                 tokio::time::sleep(RETRY).await;
             }
@@ -93,7 +93,7 @@ async fn follow(
     session: &str,
     shrink: u32,
     publisher: &watch::Sender<LiveState>,
-    jobs: &crate::jobs::Jobs,
+    background: &crate::background::Background,
 ) -> anyhow::Result<()> {
     let (mut stream, mut frame) =
         (client.watch(session, shrink).await?.with_patience(SILENCE), Frame::default());
@@ -109,7 +109,7 @@ async fn follow(
                     (events.iter().rev().find_map(|event| event.pointer).or(seen.pointer), events)
             }),
         }
-        jobs.repaint();
+        background.repaint();
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use eframe::egui::{CentralPanel, Panel, ScrollArea, Sense, Ui};
 
 use super::control::Control;
 use super::feed::{Feed, LiveState};
-use crate::jobs::{Job, finished};
+use crate::background::{Work, finished};
 use crate::link::{Link, Lists};
 use crate::navigation::Navigate;
 use crate::theme::{self, palette};
@@ -41,7 +41,7 @@ pub struct LiveSession {
     /// An order that waits to be confirmed.
     proposed: Option<SessionCommand>,
     note: Option<String>,
-    sending: Option<Job<Session>>,
+    sending: Option<Work<Session>>,
     error: Option<String>,
 }
 

@@ -8,8 +8,8 @@ use deskgate_reports::export::{Export, Moment};
 use eframe::egui::{TextEdit, Ui};
 
 use super::opened::OpenRecording;
+use crate::background::{Background, Work, finished};
 use crate::icon;
-use crate::jobs::{Job, Jobs, finished};
 use crate::link::Link;
 use crate::theme::palette;
 use crate::widgets::Widgets;
@@ -27,8 +27,8 @@ pub struct Exporter {
     /// While the dialog is open.
     path: Option<String>,
     choice: usize,
-    picking: Option<Job<Option<PathBuf>>>,
-    saving: Option<Job<PathBuf>>,
+    picking: Option<Work<Option<PathBuf>>>,
+    saving: Option<Work<PathBuf>>,
 }
 
 impl Exporter {
@@ -42,7 +42,7 @@ impl Exporter {
     pub fn ui(
         &mut self,
         ui: &mut Ui,
-        jobs: &Jobs,
+        background: &Background,
         link: Option<&Link>,
         opened: &OpenRecording,
         frame: Option<u64>,
@@ -68,14 +68,15 @@ impl Exporter {
             );
             let browse = |ui: &mut Ui| {
                 if ui.button("Browse…").clicked() {
-                    self.picking =
-                        Some(jobs.blocking(|| Ok(rfd::FileDialog::new().set_file_name(name).save_file())));
+                    self.picking = Some(
+                        background.blocking(|| Ok(rfd::FileDialog::new().set_file_name(name).save_file())),
+                    );
                 }
             };
             ui.split(30.0, browse, |ui| {
                 _ = ui.field("File", TextEdit::singleline(path).char_limit(4000).desired_width(f32::INFINITY))
             });
-            let result = self.saving.as_mut().map(Job::result);
+            let result = self.saving.as_mut().map(Work::result);
             let is_busy = matches!(result, Some(None));
             match result.flatten() {
                 Some(Ok(saved)) => {
@@ -95,8 +96,14 @@ impl Exporter {
         });
         if is_confirmed {
             self.saving = Some(
-                save(jobs, link, opened, (FORMATS[self.choice].0, frame.unwrap_or(0)), path.trim().into())
-                    .detached(),
+                save(
+                    background,
+                    link,
+                    opened,
+                    (FORMATS[self.choice].0, frame.unwrap_or(0)),
+                    path.trim().into(),
+                )
+                .detached(),
             );
         }
         self.path.take_if(|_| !stays);
@@ -104,12 +111,12 @@ impl Exporter {
 }
 
 fn save(
-    jobs: &Jobs,
+    background: &Background,
     link: Option<&Link>,
     opened: &OpenRecording,
     (format, frame): (ExportFormat, u64),
     path: PathBuf,
-) -> Job<PathBuf> {
+) -> Work<PathBuf> {
     let (session, recording, verification) =
         (opened.recording.session().to_owned(), opened.path.clone(), opened.verification.clone());
     match link {
@@ -118,7 +125,7 @@ fn save(
             deskgate_reports::export::save_with(&path, |file| Ok(file.write_all(&bytes)?))?;
             Ok(path)
         }),
-        None => jobs.blocking(move || {
+        None => background.blocking(move || {
             Export {
                 recording: &recording,
                 verification: &verification,

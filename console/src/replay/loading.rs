@@ -9,22 +9,22 @@ use eframe::egui::{CentralPanel, Ui};
 
 use super::Replay;
 use super::opened::OpenRecording;
-use crate::jobs::{Job, Jobs};
+use crate::background::{Background, Work};
 use crate::link::Link;
 use crate::navigation::Navigate;
 use crate::widgets::Widgets;
 use crate::{icon, theme};
 
 pub struct Loading {
-    jobs: Jobs,
-    replay: Job<Replay>,
+    background: Background,
+    replay: Work<Replay>,
 }
 
 impl Loading {
-    pub fn file(jobs: &Jobs, path: PathBuf, trusted: Vec<PublicKey>) -> Self {
+    pub fn file(background: &Background, path: PathBuf, trusted: Vec<PublicKey>) -> Self {
         Self {
-            jobs: jobs.clone(),
-            replay: jobs.blocking(move || Ok(Replay::new(OpenRecording::new(path, &trusted)?, None))),
+            background: background.clone(),
+            replay: background.blocking(move || Ok(Replay::new(OpenRecording::new(path, &trusted)?, None))),
         }
     }
 
@@ -49,12 +49,12 @@ impl Loading {
             };
             tokio::task::spawn_blocking(open).await?
         });
-        Self { jobs: link.jobs.clone(), replay }
+        Self { background: link.background.clone(), replay }
     }
 
     pub fn ui(&mut self, ui: &mut Ui, link: Option<&Link>) -> Option<Navigate> {
         let (icon, title, advice) = match self.replay.result() {
-            Some(Ok(replay)) => return replay.ui(ui, &self.jobs, link),
+            Some(Ok(replay)) => return replay.ui(ui, &self.background, link),
             Some(Err(error)) => (icon::BAD, "The recording cannot be opened", error.as_str()),
             None => (icon::WAITING, "Opening and checking the recording…", ""),
         };

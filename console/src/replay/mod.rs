@@ -17,8 +17,8 @@ use self::events::EventList;
 use self::export::Exporter;
 use self::opened::OpenRecording;
 use self::timeline::Timeline;
+use crate::background::Background;
 use crate::evidence::{EvidenceView, Pictures};
-use crate::jobs::Jobs;
 use crate::link::Link;
 use crate::navigation::Navigate;
 use crate::picture::{PanZoom, Picture};
@@ -75,13 +75,13 @@ impl Replay {
             .unwrap_or(recording.end())
     }
 
-    fn ui(&mut self, ui: &mut Ui, jobs: &Jobs, link: Option<&Link>) -> Option<Navigate> {
+    fn ui(&mut self, ui: &mut Ui, background: &Background, link: Option<&Link>) -> Option<Navigate> {
         let go = Panel::top("replay")
             .frame(theme::panel(ui))
             .show(ui, |ui| self.heading_ui(ui, link.is_some()))
             .inner;
         let frame = self.opened.recording.frame_number_at(self.time());
-        self.exporter.ui(ui, jobs, link, &self.opened, frame);
+        self.exporter.ui(ui, background, link, &self.opened, frame);
         if let Some((evidence, view)) = &mut self.evidence {
             let mut closes = ui.shortcut(Key::Escape);
             Panel::top("held").frame(theme::panel(ui)).show(ui, |ui| {

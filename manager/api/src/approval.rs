@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Action, ActionResult, Ask, Check, Document, FileInfo, Point, Posting, PostingState, Rect, Source,
+    Action, ActionResult, Ask, Check, Document, FileInfo, Point, Posting, PostingState, Rect, Route, Source,
     Timestamp, Write, named_enum,
 };
 
@@ -13,7 +13,7 @@ named_enum! {
         /// The step is held and its evidence is being gathered.
         Preparing = "preparing",
         Pending = "pending",
-        /// Claimed for its one run; [`Approval::outcome`] says how that went.
+        /// Claimed for its one run, or parked until that; [`Approval::outcome`] says how it went.
         Approved = "approved",
         Rejected = "rejected",
         Expired = "expired",
@@ -64,7 +64,35 @@ pub struct Approval {
     /// It has waited longer than the profile likes.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub escalated: bool,
+    /// Its session's business key, and the start of its task.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<String>,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub task: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
+    /// It outlives its session. Once approved, it is used by a later run of its job.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub parked: bool,
+    /// For a parked one: the approval of the run that used it, whose outcome it shows too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub used_by: Option<String>,
+    /// The parked approval whose decisions it carries, since it is for the same change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub uses: Option<String>,
 }
+
+/// How a parked approval closes if it is never used.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Lapse {
+    pub approval: String,
+    pub state: ApprovalState,
+    pub reason: String,
+    pub replaced_by: Option<String>,
+}
+
+/// Opens the approval in the console. It names no manager, so it cannot lead a token astray.
+pub const APPROVAL_LINK: &str = "deskgate://approval/";
 
 /// The body of `PUT /v1/presence`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -96,12 +124,20 @@ impl Approval {
             rest: None,
             posting: None,
             escalated: false,
+            key: None,
+            task: String::new(),
+            job: None,
+            parked: false,
+            used_by: None,
+            uses: None,
         }
     }
 
     /// When it closed, as far as its other fields tell if `closed` is not set. `None` while it is open.
     pub fn closing_time(&self) -> Option<Timestamp> {
         self.closed.or(match self.state {
+            // Its decisions are older than it is.
+            ApprovalState::Approved if self.uses.is_some() => Some(self.created),
             ApprovalState::Approved | ApprovalState::Rejected => self.decisions.last().map(|last| last.time),
             ApprovalState::Expired => Some(self.expires),
             _ => None,
@@ -116,16 +152,30 @@ impl Approval {
         self
     }
 
+    /// Whether it is parked, and may still be decided or used.
+    pub fn awaits_use(&self) -> bool {
+        self.parked
+            && self.used_by.is_none()
+            && matches!(self.state, ApprovalState::Pending | ApprovalState::Approved)
+    }
+
     /// Whether it can have changed anything in the application, if it was approved.
     pub fn may_post(&self) -> bool {
-        self.evidence.file.is_none()
+        !self.parked
+            && self.evidence.file.is_none()
             && self.evidence.asks.is_none()
             && self.posting.as_ref().is_none_or(|posting| posting.state != PostingState::Failed)
     }
 
     /// For the agent, whose work is checked against the expected values: nothing here depends on them.
     /// A mismatch can demand more reviewers, and the true digest could be tried against guesses.
-    pub fn without_expected_values(mut self) -> Self {
+    /// A parked approval shows as withdrawn, since its step never runs in the agent's session.
+    pub fn shown_to_agent(mut self) -> Self {
+        if self.parked {
+            let reason = "it is parked for a reviewer, and the work on this job is done".into();
+            (self.state, self.reason, self.replaced_by) = (ApprovalState::Withdrawn, Some(reason), None);
+            (self.outcome, self.posting) = (None, None);
+        }
         let evidence = &mut self.evidence;
         evidence.fields.retain(|field| field.before.is_some() || field.after.is_some());
         evidence.fields.iter_mut().for_each(|field| field.check = None);
@@ -151,12 +201,21 @@ impl Approval {
 
     /// For a list: of its evidence, only the summary, the warnings and the first changed fields.
     pub fn brief(self) -> Self {
-        let Evidence { summary, rule, reviewers, warnings, mut fields, asks, .. } = self.evidence;
+        let Evidence { summary, rule, reviewers, route, warnings, mut fields, asks, .. } = self.evidence;
         fields.sort_by_key(|field| !field.is_mismatch());
         fields =
             fields.into_iter().filter(|field| field.is_changed() || field.is_mismatch()).take(3).collect();
         Self {
-            evidence: Evidence { summary, rule, reviewers, warnings, fields, asks, ..Evidence::default() },
+            evidence: Evidence {
+                summary,
+                rule,
+                reviewers,
+                route,
+                warnings,
+                fields,
+                asks,
+                ..Evidence::default()
+            },
             ..self
         }
     }
@@ -181,6 +240,8 @@ pub struct Evidence {
     pub rule: String,
     /// How many different reviewers must approve.
     pub reviewers: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub route: Option<Route>,
     pub target: Option<Target>,
     /// The whole action that the step is part of. An approval also lets the rest of it be judged and run.
     pub action: Option<Action>,
@@ -282,6 +343,27 @@ pub struct FieldChange {
     /// Why the value cannot be trusted. Show it with its crops. No pass covers evidence that has such a field.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub doubt: Option<String>,
+    /// How it may differ when a parked job runs again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub varies: Option<Variance>,
+    /// A database column as it is stored, in a profile that labels the ones that matter.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unlabelled: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Variance {
+    /// The key of a new row of this table, or a link to one. A random key has no table.
+    NewKey(String),
+    /// A number that is given at posting.
+    Provisional,
+    /// Other postings move it too, so only its difference counts.
+    Counter,
+    /// The time of the run.
+    Clock,
+    /// The profile says that it changes by itself.
+    Volatile,
 }
 
 impl FieldChange {
@@ -296,11 +378,18 @@ impl FieldChange {
             bounds: None,
             check: None,
             doubt: None,
+            varies: None,
+            unlabelled: false,
         }
     }
 
     pub fn is_mismatch(&self) -> bool {
         self.check.as_ref().is_some_and(|check| !check.matches)
+    }
+
+    /// Whether the posting may come to have another value here.
+    pub fn is_provisional(&self) -> bool {
+        matches!(self.varies, Some(Variance::NewKey(_) | Variance::Provisional))
     }
 
     pub fn is_changed(&self) -> bool {

@@ -6,9 +6,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Action, ActionResult, AlertCause, ApprovalState, Document, Evidence, Expected, FileInfo, LedgerLink,
-    ListedFile, Outcome, Point, Posting, ProcedureRun, Rendering, Source, Target, Timestamp, WireRequest,
-    named_enum, visible,
+    Action, ActionResult, AlertCause, ApprovalState, Document, Evidence, Expected, FileInfo, JobRun,
+    LedgerLink, ListedFile, Outcome, Point, Posting, ProcedureRun, RecordedDecision, Rendering, Source,
+    Target, Timestamp, WireRequest, named_enum, visible,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -85,6 +85,8 @@ pub enum EventKind {
         expected: Vec<Expected>,
         document: Option<Document>,
     },
+    /// The session is a run of this job.
+    JobRun(JobRun),
     AccountLeased {
         user: String,
     },
@@ -193,6 +195,19 @@ pub enum EventKind {
         approve: bool,
         reason: Option<String>,
         evidence_digest: String,
+    },
+    /// The approval stays open when the session ends. Its decision goes into the ledger.
+    ApprovalParked {
+        approval: String,
+    },
+    /// The evidence shows the same change as that of a parked approval, whose decisions now count for it.
+    ParkedApprovalUsed {
+        approval: String,
+        parked: String,
+        /// The session and the digest of the evidence that the reviewers saw.
+        session: String,
+        evidence_digest: String,
+        decisions: Vec<RecordedDecision>,
     },
     /// With the state `approved`, this is the intent to run the step.
     ApprovalClosed {
@@ -310,6 +325,18 @@ impl EventKind {
                     "The operator attached {} expected values{}",
                     expected.len(),
                     document.unwrap_or_default()
+                )
+            }
+            Self::JobRun(JobRun { id, earlier_sessions, .. }) => match earlier_sessions.last() {
+                Some(last) => format!("A run of job {id}, after session {last}"),
+                None => format!("The first run of job {id}"),
+            },
+            Self::ApprovalParked { approval } => format!("Approval {approval} is parked"),
+            Self::ParkedApprovalUsed { parked, session, decisions, .. } => {
+                let reviewers: Vec<_> = decisions.iter().map(|decision| decision.reviewer.as_str()).collect();
+                format!(
+                    "{} approved the same change in session {session}, as {parked}",
+                    reviewers.join(" and ")
                 )
             }
             Self::AccountLeased { user } => format!("Leased the account {user}"),

@@ -89,6 +89,21 @@ pub enum LedgerFact {
         posted: Option<String>,
         reason: String,
     },
+    /// A decision that came after its session's recording was sealed.
+    ParkedDecision {
+        session: String,
+        job: String,
+        approval: String,
+        evidence_digest: String,
+        by: String,
+        approve: bool,
+    },
+    /// `what` is `retried`, `corrected` or `cancelled`.
+    JobChanged {
+        job: String,
+        by: String,
+        what: String,
+    },
     TokenRevoked {
         token: String,
         principal: String,
@@ -130,6 +145,7 @@ impl LedgerFact {
             | Self::HoldPlaced { session, .. }
             | Self::HoldReleased { session, .. }
             | Self::Resolved { session, .. }
+            | Self::ParkedDecision { session, .. }
             | Self::RecordingDeleted { session, .. } => Some(session),
             _ => None,
         }
@@ -165,6 +181,13 @@ impl LedgerFact {
             Self::Resolved { session, by, reason, .. } => {
                 format!("{by} freed the key of {session}: {reason}")
             }
+            Self::ParkedDecision { job, approval, by, approve, .. } => {
+                format!(
+                    "{by} {} the parked {approval} of job {job}",
+                    if *approve { "approved" } else { "rejected" }
+                )
+            }
+            Self::JobChanged { job, by, what } => format!("{by} {what} job {job}"),
             Self::TokenRevoked { token, principal, by } => {
                 format!("{by} revoked the token {token} of {principal}")
             }

@@ -9,10 +9,14 @@ mod approval;
 mod as_meant;
 mod event;
 mod geometry;
+mod job;
+mod job_run;
 mod ledger;
 mod picture;
 mod posting;
 mod procedure;
+mod queue;
+mod routing;
 mod search;
 mod selector;
 mod session;
@@ -28,10 +32,14 @@ pub use as_meant::{as_meant, plain_schema, unquoted};
 pub use event::*;
 pub use geometry::*;
 pub use jiff::Timestamp;
+pub use job::*;
+pub use job_run::*;
 pub use ledger::*;
 pub use picture::*;
 pub use posting::*;
 pub use procedure::*;
+pub use queue::*;
+pub use routing::*;
 pub use search::*;
 pub use selector::*;
 pub use session::*;
@@ -54,6 +62,9 @@ pub struct Problem {
     /// The session that has the business key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session: Option<String>,
+    /// The job that has the business key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
 }
 
 /// serde would also take a list for a struct, by position, and so `[]` for all of its defaults.

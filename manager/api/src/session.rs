@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Attachment, Expected, OnStop, Posting, ProcedureRun, Rect, Resolution, ScreenshotSettings, Size,
+    Attachment, Expected, JobRun, OnStop, Posting, ProcedureRun, Rect, Resolution, ScreenshotSettings, Size,
     Timestamp, Values, named_enum,
 };
 
@@ -110,6 +110,9 @@ pub struct Session {
     /// Its latest procedure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub procedure: Option<ProcedureRun>,
+    /// The job that it is a run of.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<JobRun>,
 }
 
 impl Session {
@@ -139,6 +142,7 @@ impl Session {
             resolution: None,
             earlier_resolutions: Vec::new(),
             procedure: None,
+            job: None,
         }
     }
 }
@@ -159,6 +163,9 @@ pub struct ProfileState {
     pub warm: u32,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub procedures: Vec<crate::ProcedureInfo>,
+    /// How the application writes numbers and dates.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub locale: Option<String>,
 }
 
 /// The answer to `POST /v1/sessions`: the only time that the agent's token is shown.

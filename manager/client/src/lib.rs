@@ -1,5 +1,6 @@
 //! A client for the deskgate HTTP API. It needs a tokio runtime.
 
+mod jobs;
 pub mod tls;
 
 use std::time::Duration;
@@ -150,12 +151,13 @@ impl Client {
         json(self.request(Method::PUT, &["presence"]).json(&Presence { approval })).await
     }
 
-    /// The newest ones, oldest first, each [in brief](Approval::brief).
+    /// The newest ones, oldest first, each [in brief](Approval::brief). Those that wait parked are left out.
     pub async fn brief_approvals(&self, state: Option<ApprovalState>, limit: u32) -> Result<Vec<Approval>> {
         json(self.request(Method::GET, &["approvals"]).query(&(
             ("state", state),
             ("limit", limit),
             ("brief", true),
+            ("parked", false),
         )))
         .await
     }

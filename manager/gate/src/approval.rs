@@ -6,6 +6,8 @@
 //! ```
 //! All of its state is in the stored [`Approval`], so it needs no session to be decided.
 
+use std::time::Duration;
+
 use deskgate_api::{Approval, ApprovalState, Decision, Evidence, RecordedDecision, Session, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -24,6 +26,10 @@ pub enum Refusal {
     OwnInput,
     #[error("you have already approved this; it needs a different reviewer")]
     SameReviewer,
+    #[error("whoever added, corrected or drove a job cannot approve it")]
+    OwnJob,
+    #[error("only someone in the group {0} can approve this")]
+    OtherGroup(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +69,33 @@ impl OpenApproval {
         }
     }
 
+    /// From now on it outlives its session, for this long.
+    pub fn park(&mut self, lasts: Duration) {
+        (self.0.parked, self.0.expires) = (true, self.created + lasts);
+    }
+
+    /// Takes over the decisions on a parked approval. The caller has found it to be for the same change.
+    pub fn adopt(&mut self, parked: &Approval) {
+        (self.0.uses, self.0.decisions) = (Some(parked.id.clone()), parked.decisions.clone());
+    }
+
+    /// When it becomes overdue, unless it is already. `patience` counts where its route has none.
+    pub fn escalates(&self, patience: Option<Duration>) -> Option<Timestamp> {
+        let by_route = self.evidence.route.as_ref().and_then(|route| route.escalates(self.created));
+        by_route.or(patience.map(|patience| self.created + patience)).filter(|_| !self.escalated)
+    }
+
+    /// The alert for an approval that is overdue.
+    pub fn reminder(&self) -> String {
+        let Approval { id, expires, evidence, .. } = &self.0;
+        let group = evidence.route.as_ref().map(|route| format!(" for {}", route.describe(true)));
+        format!(
+            "approval {id} still waits{}, and expires at {expires:.0}: {}",
+            group.unwrap_or_default(),
+            evidence.summary
+        )
+    }
+
     pub fn escalate(&mut self) {
         self.0.escalated = true;
     }
@@ -85,6 +118,9 @@ impl OpenApproval {
         Decision { approve, evidence_digest, reason }: Decision,
         now: Timestamp,
     ) -> Result<Tally, Refusal> {
+        let route = self.evidence.route.as_ref();
+        let is_escalated =
+            route.and_then(|route| route.escalates(self.created)).is_some_and(|time| time <= now);
         let refusals = [
             (self.tally() != Tally::NeedsMore, Refusal::Closed),
             (self.state == ApprovalState::Preparing, Refusal::NotReady),
@@ -92,6 +128,11 @@ impl OpenApproval {
             (evidence_digest != self.evidence_digest, Refusal::OtherEvidence),
             (approve && reviewer == session.started_by, Refusal::OwnSession),
             (approve && session.driven_by.contains(&reviewer), Refusal::OwnInput),
+            (approve && session.job.iter().any(|job| job.barred.contains(&reviewer)), Refusal::OwnJob),
+            (
+                approve && route.is_some_and(|route| !route.admits(&reviewer, is_escalated)),
+                Refusal::OtherGroup(route.map(|route| route.describe(is_escalated)).unwrap_or_default()),
+            ),
             (
                 approve && self.decisions.iter().any(|earlier| earlier.reviewer == reviewer),
                 Refusal::SameReviewer,
@@ -112,6 +153,16 @@ impl OpenApproval {
             None => (ApprovalState::Expired, Some("the time ran out before the step could run".into())),
         };
         (self.close(state, reason), claim)
+    }
+
+    /// A parked approval as its votes leave it. Its claim comes with the run that uses it.
+    pub fn count_votes(self) -> Approval {
+        let reason = self.decisions.last().and_then(|last| last.reason.clone());
+        match self.tally() {
+            Tally::NeedsMore => self.0,
+            Tally::Agreed => self.close(ApprovalState::Approved, reason),
+            Tally::Rejected => self.close(ApprovalState::Rejected, reason),
+        }
     }
 
     /// Closes it without running its step.

@@ -21,6 +21,7 @@ pub mod rate;
 pub mod read_back;
 pub mod records;
 pub mod rehearsal;
+pub mod same_change;
 pub mod screen;
 pub mod sql;
 pub mod stored;

@@ -20,6 +20,8 @@ enum First {
 /// The default reads only what every country reads alike.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Locale {
+    /// A tag that stands for it.
+    tag: &'static str,
     decimal_mark: Option<char>,
     first_part: Option<First>,
 }
@@ -38,17 +40,39 @@ impl FromStr for Locale {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let tag = text.to_lowercase().replace('_', "-");
-        let find = |tag: &str| LOCALES.iter().find(|(.., tags)| tags.split(' ').any(|known| known == tag));
+        let find = |tag: &str| Self::all().find(|known| known.tag == tag);
         let found = find(&tag).or_else(|| find(tag.split('-').next()?));
-        let (mark, first_part, _) = found.ok_or_else(|| {
-            format!("{text:?} is not a known locale; give one such as de-DE, en-GB or en-US")
-        })?;
-        Ok(Self { decimal_mark: Some(*mark), first_part: Some(*first_part) })
+        found.ok_or_else(|| format!("{text:?} is not a known locale; give one such as de-DE, en-GB or en-US"))
     }
 }
 
 impl Locale {
-    pub const PLAIN: Self = Self { decimal_mark: Some('.'), first_part: None };
+    pub const PLAIN: Self = Self { tag: "", decimal_mark: Some('.'), first_part: None };
+
+    pub fn all() -> impl Iterator<Item = Self> + Clone {
+        LOCALES.iter().flat_map(|(mark, first, tags)| {
+            tags.split(' ').map(|tag| Self { tag, decimal_mark: Some(*mark), first_part: Some(*first) })
+        })
+    }
+
+    pub fn tag(self) -> &'static str {
+        self.tag
+    }
+
+    pub fn decimal_mark(self) -> char {
+        self.decimal_mark.unwrap_or('.')
+    }
+
+    pub fn write_date(self, date: Date) -> String {
+        let has_points = self.decimal_mark == Some(',') && !"el es fr id it pt vi".contains(self.tag);
+        date.strftime(match self.first_part {
+            Some(First::Month) => "%m/%d/%Y",
+            Some(First::Day) if has_points || self.tag.ends_with("-ch") => "%d.%m.%Y",
+            Some(First::Day) => "%d/%m/%Y",
+            Some(First::Year) | None => "%Y-%m-%d",
+        })
+        .to_string()
+    }
 
     /// A code such as `0047` is no number.
     pub fn number(self, text: &str) -> Option<f64> {

@@ -1,4 +1,4 @@
-//! Whether the guest is waiting for the host.
+//! Whether the guest is waiting for the host, and whether the host has been out of reach.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -18,6 +18,7 @@ struct Awaited {
     /// Until when each flight counts.
     flights: HashMap<u64, Instant>,
     departures: u64,
+    has_failed: bool,
 }
 
 #[derive(Clone, Default)]
@@ -27,6 +28,15 @@ impl Traffic {
     /// Changes whenever the guest begins to wait.
     pub fn departures(&self) -> u64 {
         self.0.borrow().departures
+    }
+
+    /// Whether the host could not be reached at some time, or a proxy said so.
+    pub fn has_failed(&self) -> bool {
+        self.0.borrow().has_failed
+    }
+
+    pub(crate) fn note_failure(&self) {
+        self.0.send_modify(|awaited| awaited.has_failed = true);
     }
 
     pub async fn idle(&self) {

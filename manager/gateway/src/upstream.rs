@@ -29,7 +29,7 @@ pub struct Upstream {
 
 impl Upstream {
     pub async fn connect(&self) -> Result<Box<dyn Stream>> {
-        self.route.host.connect(self.port).await
+        self.route.host.connect(self.port).await.inspect_err(|_| self.route.traffic.note_failure())
     }
 
     pub async fn record(&self, event: EventKind) -> Result<()> {

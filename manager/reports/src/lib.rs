@@ -2,3 +2,4 @@
 
 pub mod export;
 pub mod period;
+pub mod table;

@@ -1,6 +1,6 @@
 //! Whether a profile takes another session now, and with which account.
 
-use deskgate_api::{NewSession, Posting, PostingState, Resolution, Session, Timestamp};
+use deskgate_api::{JobRecord, NewSession, Posting, PostingState, Resolution, Session, Timestamp};
 use deskgate_gate::profile::{Profile, Review};
 use deskgate_store::{Identity, Store};
 
@@ -42,11 +42,13 @@ fn key_taken(holder: Session) -> AdmissionError {
     AdmissionError::KeyTaken { state, session: holder.id }
 }
 
+/// A session that `may_park` waits for no reviewer.
 pub async fn check(
     store: &Store,
     caller: &Identity,
     new: &NewSession,
     profile: &Profile,
+    may_park: bool,
 ) -> Result<(), AdmissionError> {
     let name = &new.profile;
     if let Some(key) = &new.key
@@ -61,6 +63,8 @@ pub async fn check(
         Err(AdmissionError::EgressReviewOverdue(egress.review_warning(today()).unwrap_or_default()))
     } else if let Some(reason) = store.why_stopped(name).await? {
         Err(AdmissionError::ProfileStopped(reason))
+    } else if may_park {
+        Ok(())
     } else if profile.admission.needs_reviewer && !store.has_reviewer(caller, name).await? {
         Err(AdmissionError::NoReviewer)
     } else if let Some(limit) = profile.admission.max_waiting
@@ -80,6 +84,7 @@ pub async fn register(
     info: &mut Session,
     team: &str,
     profile: &Profile,
+    job: Option<&JobRecord>,
 ) -> Result<Option<Profile>, AdmissionError> {
     // Profiles for one ERP may list the same account.
     let erp = profile.egress().map_or(&info.profile, |egress| &egress.host);
@@ -87,9 +92,13 @@ pub async fn register(
         profile.pool().iter().map(|account| format!("account {erp} {}", account.user.0.to_lowercase()));
     let places = (0..profile.admission.max_sessions.map_or(0, |cap| cap.0))
         .map(|place| format!("place {place} {}", info.profile));
-    let mut wanted: Vec<Vec<_>> = vec![accounts.collect(), places.collect()];
+    let turns = job
+        .iter()
+        .flat_map(|_| 0..profile.jobs_at_once())
+        .map(|turn| format!("job {turn} {team} {}", info.profile));
+    let mut wanted: Vec<Vec<_>> = vec![accounts.collect(), places.collect(), turns.collect()];
     wanted.retain(|list| !list.is_empty());
-    let leased = match store.create_leasing(info, team, host, &wanted).await {
+    let leased = match store.create_leasing(info, team, host, &wanted, job).await {
         Err(deskgate_store::Error::AllLeased(list)) => {
             let what = if list == 0 && !profile.pool().is_empty() { "accounts" } else { "sessions" };
             return Err(AdmissionError::AllLeased { count: wanted[list].len(), what });

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use deskgate_api::{
     Approval, LedgerFact, Outcome, Posting, PostingState, Resolution, Session, Source, Timestamp,
 };
-use deskgate_gate::profile::Profile;
+use deskgate_gate::profile::{Egress, Profile};
 pub use deskgate_gateway::capture_triggers;
 use deskgate_gateway::{Authority, Route};
 
@@ -34,14 +34,29 @@ async fn route(profile: &Profile, account: Option<&str>) -> Result<Option<Route>
     Route::pin(profile, &secrets, &Authority::from_key_pem(&Authority::new_key_pem()?)?).await
 }
 
+async fn try_ports(route: &Route, egress: &Egress) -> Result<()> {
+    for port in &egress.ports {
+        route.try_port(*port).await.with_context(|| format!("{}:{}", egress.host, port.port))?;
+    }
+    Ok(())
+}
+
+/// Whether the profile's host takes connections. It sends nothing.
+pub async fn probe(profile: &Profile, authority: &Authority) -> Result<()> {
+    let (Some(egress), Some(route)) =
+        (profile.egress(), Route::pin(profile, &BTreeMap::new(), authority).await?)
+    else {
+        return Ok(());
+    };
+    tokio::time::timeout(ANSWER_LIMIT, try_ports(&route, egress)).await.context("it gives no answer")?
+}
+
 /// Connects to each port as a session would. It logs in only to a database, and gives the warnings about that.
 pub async fn try_host(profile: &Profile) -> Result<Vec<String>> {
     let (Some(egress), Some(route)) = (profile.egress(), route(profile, None).await?) else {
         return Ok(Vec::new());
     };
-    for port in &egress.ports {
-        route.try_port(*port).await.with_context(|| format!("{}:{}", egress.host, port.port))?;
-    }
+    try_ports(&route, egress).await?;
     match profile.sql() {
         Some(sql) if sql.user.is_some() && sql.database.is_some() => route.database_warnings().await,
         Some(_) => Ok(vec!["the role cannot be checked, since [sql] names no `user` and `database`".into()]),

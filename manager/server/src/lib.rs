@@ -22,6 +22,7 @@ pub mod pdf;
 mod pool;
 mod procedures;
 pub mod profiles;
+mod queue;
 mod recorder;
 mod replica;
 mod report;

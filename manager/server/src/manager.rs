@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use deskgate_api::{NewSession, OnStop, Session, StartedSession};
+use deskgate_api::{JobRecord, JobRun, NewSession, OnStop, Session, StartedSession};
 use deskgate_gate::profile::Profile;
+use deskgate_session::JobTerms;
 use deskgate_store::{Identity, Store};
 use deskgate_vm::{Hypervisor, Image};
 use tokio::sync::oneshot;
@@ -63,6 +64,21 @@ pub enum StartError {
     GuestFailed(String),
     #[error(transparent)]
     Internal(#[from] anyhow::Error),
+}
+
+/// What makes a session a run of a job.
+pub(crate) struct JobOrder {
+    /// As it is to be stored with the session, but for that session's id.
+    pub record: JobRecord,
+    pub run: JobRun,
+    pub terms: JobTerms,
+}
+
+/// A session that is in the store, and on its way to being ready.
+pub(crate) struct Launched {
+    pub id: String,
+    /// Dropping it ends the session.
+    is_ready: oneshot::Receiver<Result<StartedSession>>,
 }
 
 pub struct Manager {
@@ -214,13 +230,25 @@ impl Manager {
     pub async fn start_session(
         self: &Arc<Self>,
         caller: Identity,
-        mut new: NewSession,
+        new: NewSession,
     ) -> Result<StartedSession, StartError> {
         let profile = self.catalog.profile(&caller, &new.profile)?;
         let on_stop = new.on_stop.unwrap_or(OnStop::Person);
         let run =
             new.procedure.as_ref().map(|name| Run::new(&profile, name, &new.values, on_stop)).transpose()?;
-        admission::check(&self.store, &caller, &new, &profile).await?;
+        let launched = self.launch(caller, new, profile, None).await?;
+        self.until_ready(launched, run).await
+    }
+
+    pub(crate) async fn launch(
+        self: &Arc<Self>,
+        caller: Identity,
+        mut new: NewSession,
+        profile: Arc<Profile>,
+        job: Option<JobOrder>,
+    ) -> Result<Launched, StartError> {
+        let may_park = job.as_ref().is_some_and(|job| job.terms.may_park);
+        admission::check(&self.store, &caller, &new, &profile, may_park).await?;
         if let Some(reason) = self.why_unavailable().await? {
             return Err(StartError::HostUnavailable(reason));
         }
@@ -230,24 +258,40 @@ impl Manager {
         built.map_err(|error| StartError::GuestFailed(format!("{error:#}")))?;
         let image = self.catalog.image_for(&profile)?;
         let (id, room, warm) = self.find_room(&new.profile, &profile, &image).await?;
-        let mut info = Session::starting(id, caller.principal.clone(), new, image.manifest.screen);
+        let mut info = Session::starting(id.clone(), caller.principal.clone(), new, image.manifest.screen);
+        let (record, job) = job
+            .map(|JobOrder { mut record, run, terms }| {
+                record.job.sessions.push(id.clone());
+                info.job = Some(run);
+                (record, terms)
+            })
+            .unzip();
         let (key, team) = (self.archive.with(Archive::signing_key).await?.into(), caller.team.clone());
 
         let (manager, (refuse, refusal), (ready, is_ready)) =
             (self.clone(), oneshot::channel(), oneshot::channel());
         // The task registers the session, so that a caller who hangs up cannot leave it registered but not run.
         self.session_tasks.spawn(async move {
-            let profile =
-                match admission::register(&manager.store, &manager.host, &mut info, &team, &profile).await {
-                    Ok(leased) => leased.map_or(profile, Arc::new),
-                    Err(error) => return drop(refuse.send(error)),
-                };
+            let profile = match admission::register(
+                &manager.store,
+                &manager.host,
+                &mut info,
+                &team,
+                &profile,
+                record.as_ref(),
+            )
+            .await
+            {
+                Ok(leased) => leased.map_or(profile, Arc::new),
+                Err(error) => return drop(refuse.send(error)),
+            };
             drop(refuse);
             let order = Order {
                 info: info.clone(),
                 team,
                 profile: profile.clone(),
                 reference,
+                job,
                 warm,
                 image,
                 key,
@@ -272,7 +316,16 @@ impl Manager {
         if let Ok(error) = refusal.await {
             return Err(StartError::NotAdmitted(error));
         }
-        let started = is_ready.await.context("the session's task failed")?;
+        Ok(Launched { id, is_ready })
+    }
+
+    /// Then starts its procedure, if it has one.
+    pub(crate) async fn until_ready(
+        &self,
+        launched: Launched,
+        run: Option<Run>,
+    ) -> Result<StartedSession, StartError> {
+        let started = launched.is_ready.await.context("the session's task failed")?;
         let mut started = started.map_err(|error| StartError::GuestFailed(error.to_string()))?;
         if let Some((run, runner)) = run.zip(self.runner(&started.session.id)) {
             started.session.procedure = Some(runner.start(run, started.session.started_by.clone()).await?);

@@ -40,7 +40,7 @@ impl Metrics {
         let (mut registry, mut text) = (Registry::with_prefix("deskgate"), String::new());
         registry.register(
             "events",
-            "Sessions, approvals, postings, alerts, webhooks and reloads",
+            "Sessions, approvals, jobs, postings, alerts, webhooks and reloads",
             self.events.clone(),
         );
         registry.register("request_seconds", "The time to answer a request", self.requests.clone());

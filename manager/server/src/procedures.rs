@@ -52,6 +52,15 @@ impl Run {
             let known = profile.procedures.keys().cloned().reduce(|all, name| format!("{all}, {name}"));
             ProcedureError::Unknown { name: format!("{name:.100}"), known: known.unwrap_or("none".into()) }
         })?;
+        Self::of(procedure, name, values, on_stop)
+    }
+
+    pub fn of(
+        procedure: Arc<Procedure>,
+        name: &str,
+        values: &Values,
+        on_stop: OnStop,
+    ) -> Result<Self, ProcedureError> {
         let steps = procedure.plan(values).map_err(ProcedureError::BadValues)?;
         let report = ProcedureRun {
             name: name.to_owned(),

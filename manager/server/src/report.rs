@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use deskgate_api::{LedgerFact, Report, ReportRequest, Timestamp};
+use deskgate_api::{JobSearch, LedgerFact, Report, ReportRequest, Timestamp};
 use deskgate_recordings::trusted_keys;
 use deskgate_reports::period::{self, Heading};
 use deskgate_store::{Gap, Identity};
@@ -74,6 +74,18 @@ pub async fn make(
         if rows.len() > MAX_ROWS {
             return Err(ReportError::TooManyRows);
         }
+    }
+
+    let mut search = JobSearch { since: Some(period.start.to_string()), ..JobSearch::default() };
+    while let records @ [.., last] = &services.store.jobs(viewer, &search).await?[..] {
+        let jobs = records.iter().map(|record| &record.job).filter(|job| is_wanted(&job.profile));
+        rows.extend(jobs.filter_map(|job| period::row_of_job(job, &period)));
+        if rows.len() > MAX_ROWS {
+            return Err(ReportError::TooManyRows);
+        } else if last.job.created >= period.end {
+            break;
+        }
+        search.after = Some(last.job.id.clone());
     }
 
     let span = format!("{:.0} to {:.0}", period.start, period.end);

@@ -81,6 +81,7 @@ pub async fn enforce(services: Arc<Services>, retention: Age) {
 }
 
 async fn sweep(services: &Services, Age { duration, text }: &Age) -> Result<()> {
+    services.store.forget_jobs_before(Timestamp::now() - *duration).await?;
     for session in services.store.ended_before(&services.host, Timestamp::now() - *duration).await? {
         let deletion = Deletion { session, by: "retention".into(), reason: format!("older than {text}") };
         services.store.claim_deletion(&services.host, &deletion).await?;

@@ -43,18 +43,28 @@ pub fn decide(state: &mut State, id: &str, reviewer: String, decision: Decision)
     });
     state.books.save_approval(&held.approval, ApprovalState::Pending);
 
-    let settled = match (tally, &held.subject) {
-        (Tally::NeedsMore, _) => Some((*held.approval).clone()),
-        (Tally::Rejected, _) => state.refuse(id, ApprovalState::Rejected, reason),
-        (Tally::Agreed, Subject::Step(_)) => return Ok(Decided::RunStep),
-        (Tally::Agreed, Subject::Request(request)) => {
-            let (ticket, records) = (request.ticket, held.records.clone());
-            return Ok(Decided::SendRequest(evidence::writes_query(state, &records, Some(ticket))));
+    match tally {
+        Tally::NeedsMore => settled(Some((*held.approval).clone())),
+        Tally::Rejected => settled(state.refuse(id, ApprovalState::Rejected, reason)),
+        Tally::Agreed => carry_out(state, id),
+    }
+}
+
+fn settled(approval: Option<Approval>) -> Result<Decided, Error> {
+    approval.map(|approval| Decided::Settled(approval.into())).ok_or(Error::Withdrawn)
+}
+
+/// Begins what the reviewers have agreed to.
+pub fn carry_out(state: &mut State, id: &str) -> Result<Decided, Error> {
+    let held = state.phase.held(id).ok_or(Error::Withdrawn)?;
+    match &held.subject {
+        Subject::Step(_) => Ok(Decided::RunStep),
+        Subject::Request(request) => {
+            Ok(Decided::SendRequest(evidence::writes_query(state, &held.records, Some(request.ticket))))
         }
-        (Tally::Agreed, Subject::Rows { .. }) => commit_rows(state, id),
-        (Tally::Agreed, Subject::File(_) | Subject::Question(_)) => grant_request_of_agent(state, id),
-    };
-    settled.map(|approval| Decided::Settled(approval.into())).ok_or(Error::Withdrawn)
+        Subject::Rows { .. } => settled(commit_rows(state, id)),
+        Subject::File(_) | Subject::Question(_) => settled(grant_request_of_agent(state, id)),
+    }
 }
 
 /// The approval gets its outcome when the database answers.
@@ -115,6 +125,7 @@ pub fn claim(
     }
     state.book_closing(&approval);
     state.postings.follow(&approval, sign);
+    state.memory.has_claimed |= approval.may_post();
     state.memory.why_pass_ended.take_if(|_| approval.may_post());
     Some((approval, Some(Claimed { claim, subject, records })))
 }

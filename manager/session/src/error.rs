@@ -1,5 +1,6 @@
 //! Why a command was refused, and why a session ends.
 
+use deskgate_api::RunEnd;
 use deskgate_gate::approval::Refusal;
 use deskgate_gate::files::FileRefusal;
 
@@ -62,15 +63,21 @@ pub struct Ending {
     pub reason: String,
     /// Reaching a limit raises an alert.
     pub is_limit: bool,
+    /// It decides whether a job runs again.
+    pub kind: RunEnd,
 }
 
 impl Ending {
     pub fn because(reason: impl ToString) -> Self {
-        Self { reason: reason.to_string(), is_limit: false }
+        Self { reason: reason.to_string(), is_limit: false, kind: RunEnd::Fault }
+    }
+
+    pub fn deliberate(reason: impl ToString) -> Self {
+        Self { kind: RunEnd::Deliberate, ..Self::because(reason) }
     }
 
     pub fn at_limit(limit: impl std::fmt::Display) -> Self {
-        Self { reason: format!("the session reached its limit of {limit}"), is_limit: true }
+        Self { is_limit: true, ..Self::deliberate(format_args!("the session reached its limit of {limit}")) }
     }
 
     pub fn manager_stopped() -> Self {

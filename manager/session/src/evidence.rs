@@ -9,9 +9,10 @@ use deskgate_gate::wire::{self, Effect, RecordId};
 use crate::gateway::Ticket;
 use crate::guest::Observation;
 use crate::journal::{History, Query};
-use crate::state::State;
+use crate::parking::{self, Fate};
 use crate::state::erp::records_of;
 use crate::state::inbox::{Held, Request, Subject};
+use crate::state::{State, seconds};
 
 /// Of a request to more records, the evidence has only the writes.
 const MAX_SHOWN_RECORDS: usize = 10;
@@ -133,9 +134,9 @@ pub fn add_observation(state: &mut State, id: &str, seen: Observation) {
 }
 
 /// Completes a draft with the answer to [`history_query`], and puts it before the reviewers.
-pub fn publish(state: &mut State, id: &str, history: History) {
-    let Some(mut evidence) = state.phase.held_mut(id).and_then(|held| held.draft.take()) else { return };
-    let Some(held) = state.phase.held(id) else { return };
+pub fn publish(state: &mut State, id: &str, history: History) -> Option<Fate> {
+    let mut evidence = state.phase.held_mut(id)?.draft.take()?;
+    let held = state.phase.held(id)?;
     add_stored_values(state, &mut evidence, &held.records, &history);
     if let Some((request, wire)) = held.request().zip(state.profile.wire.as_ref()) {
         compare_with_reference(state, &mut evidence, 0);
@@ -149,15 +150,39 @@ pub fn publish(state: &mut State, id: &str, history: History) {
         add_history(state, &mut evidence, &history);
     }
     evidence.now = evidence.now.or(history.screenshot);
+    let mut fate = Fate::Live;
+    if !matches!(held.subject, Subject::Question(_) | Subject::File(_)) {
+        evidence.route = state.profile.route(&evidence.fields);
+        fate = parking::prepare(state, &mut evidence);
+    }
 
-    let Some(Held { approval, subject, .. }) = state.phase.held_mut(id) else { return };
+    let Held { approval, subject, .. } = state.phase.held_mut(id)?;
     approval.publish((*evidence).clone());
     let evidence_digest = approval.evidence_digest.clone();
     state.books.commit(EventKind::ApprovalRequested { approval: id.to_owned(), evidence_digest, evidence });
+    match (fate, state.job.as_ref().and_then(|job| job.approved.as_ref())) {
+        (Fate::Parked, _) => approval.park(seconds(state.profile.limits.parked_seconds.0)),
+        (Fate::Approved, Some(parked)) => {
+            approval.adopt(parked);
+            state.memory.adoptions += 1;
+            state.books.commit(EventKind::ParkedApprovalUsed {
+                approval: id.to_owned(),
+                parked: parked.id.clone(),
+                session: parked.session.clone(),
+                evidence_digest: parked.evidence_digest.clone(),
+                decisions: parked.decisions.clone(),
+            });
+        }
+        _ => {}
+    }
     state.books.save_approval(approval, ApprovalState::Preparing);
     if let Subject::Question(reply) = subject {
         state.books.reply(reply, Ok((**approval).clone()));
     }
+    if fate == Fate::Parked {
+        parking::park(state, id);
+    }
+    Some(fate)
 }
 
 /// Call it before the reviewers are counted, since a mismatch can demand more of them.
@@ -194,7 +219,12 @@ fn add_stored_values(state: &State, evidence: &mut Evidence, records: &[RecordId
 fn add_history(state: &State, evidence: &mut Evidence, history: &History) {
     let (session, denials, warnings) = (&state.books.session, state.memory.denials, &mut evidence.warnings);
     evidence.writes = writes_to_show(state, history);
-    let of_others = || evidence.writes.iter().filter(|write| write.session != session.id);
+    let is_of_job = |write: &Write| {
+        write.approved_call.is_none()
+            && session.job.iter().any(|job| job.earlier_sessions.contains(&write.session))
+    };
+    let of_others =
+        || evidence.writes.iter().filter(|write| write.session != session.id && !is_of_job(write));
     if of_others().any(|write| write.approved_call.is_none()) {
         warnings.push("An earlier session changed this record without an approval; see the writes".into());
     }

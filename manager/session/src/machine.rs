@@ -15,6 +15,7 @@ use crate::guest::Report;
 use crate::jobs::wait::{Interruption, On, Wait, Wake};
 use crate::jobs::{ApprovedStep, BatchJob, Job, Release, SetUp, TearDown};
 use crate::journal::{History, Query};
+use crate::parking::Fate;
 use crate::state::database::Uncommitted;
 use crate::state::inbox::{Request, Sender, Subject};
 use crate::state::phase::{self, Phase};
@@ -151,7 +152,12 @@ impl Machine {
     fn take_history(&mut self, continuation: Option<Continuation>, history: History) {
         match continuation {
             Some(Continuation::Judge(request)) => requests::finish_judging(&mut self.state, request, history),
-            Some(Continuation::Publish(id)) => evidence::publish(&mut self.state, &id, history),
+            Some(Continuation::Publish(id)) => {
+                if evidence::publish(&mut self.state, &id, history) == Some(Fate::Approved) {
+                    let decided = decisions::carry_out(&mut self.state, &id);
+                    self.follow_decision(id, decided, Reply(None));
+                }
+            }
             Some(Continuation::SendApproved(id, mut reply)) => {
                 let approval = decisions::send_request(&mut self.state, &id, &history);
                 self.state.books.reply(&mut reply, approval.ok_or(Error::Withdrawn));
@@ -184,17 +190,9 @@ impl Machine {
                 };
                 return state.books.reply(&mut reply, file);
             }
-            Command::Decide { approval, reviewer, decision, mut reply } => {
-                return match decisions::decide(state, &approval, reviewer, decision) {
-                    Ok(Decided::Settled(approval)) => state.books.reply(&mut reply, Ok(*approval)),
-                    Ok(Decided::SendRequest(query)) => {
-                        self.look_up(query, Continuation::SendApproved(approval, reply))
-                    }
-                    Ok(Decided::RunStep) => {
-                        queue.push_back(Job::ApprovedStep(ApprovedStep::new(approval), reply))
-                    }
-                    Err(error) => state.books.reply(&mut reply, Err(error)),
-                };
+            Command::Decide { approval, reviewer, decision, reply } => {
+                let decided = decisions::decide(state, &approval, reviewer, decision);
+                return self.follow_decision(approval, decided, reply);
             }
             Command::UntilReady { reply } => Job::UntilReady(reply),
             Command::Act { batch, reply } => Job::Batch(BatchJob::new(batch).into(), reply),
@@ -213,6 +211,17 @@ impl Machine {
             queue.push_back(job);
         } else {
             job.refuse(&mut state.books, Error::Busy);
+        }
+    }
+
+    fn follow_decision(&mut self, id: String, decided: Result<Decided, Error>, mut reply: Reply<Approval>) {
+        match decided {
+            Ok(Decided::Settled(approval)) => self.state.books.reply(&mut reply, Ok(*approval)),
+            Ok(Decided::SendRequest(query)) => self.look_up(query, Continuation::SendApproved(id, reply)),
+            Ok(Decided::RunStep) => {
+                self.jobs_of_people.push_back(Job::ApprovedStep(ApprovedStep::new(id), reply))
+            }
+            Err(error) => self.state.books.reply(&mut reply, Err(error)),
         }
     }
 

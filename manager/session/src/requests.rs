@@ -42,6 +42,9 @@ pub fn take_traffic(state: &mut State, traffic: Traffic) -> Option<(Query, Box<R
                 state.books.rule(ticket, Ruling::Refuse(FROZEN.into()));
                 return None;
             }
+            if let EventKind::RowsAllowed { fields, .. } = &event {
+                state.note_drafts(fields.iter().map(|field| format!("rows in {}", field.section)));
+            }
             state.books.commit(state.secrets.redact_event(event));
             state.books.rule(
                 ticket,
@@ -115,6 +118,9 @@ fn rule_on(state: &mut State, mut request: Box<Request>) -> Option<(Query, Box<R
         checked.unwrap_or_else(|why| state.end_pass(why));
     }
     if judgement.verdict == Verdict::Allow && free_writes(judgement).next().is_some() {
+        let drafts: Vec<_> =
+            free_writes(judgement).flat_map(|write| state.erp.names(&write.records)).collect();
+        state.note_drafts(drafts.into_iter());
         state.erp.file_writes(&mut state.books, &state.secrets, &request);
         return Some((Query::WithdrawIfLocked(ticket), request));
     }
@@ -262,6 +268,6 @@ fn meet_denial(state: &mut State, protocol: String, destination: String) {
         OnDenial::Alert => {}
         // A set-up cannot be taken up again halfway.
         OnDenial::Freeze if !matches!(state.phase, Phase::SettingUp) => _ = state.freeze(detail),
-        OnDenial::Freeze | OnDenial::End => state.end(Ending::because(detail)),
+        OnDenial::Freeze | OnDenial::End => state.end(Ending::deliberate(detail)),
     }
 }

@@ -29,11 +29,11 @@ pub fn take_news(state: &mut State, news: News) {
     }
 }
 
-fn hold(state: &mut State, Sealed { transaction, database, rows, names }: Sealed) {
+fn hold(state: &mut State, Sealed { transaction, database, rows, names, keys }: Sealed) {
     let (profile, redactor) = (state.profile.clone(), state.secrets.redactor());
     let Some(rules) = profile.sql() else { return };
     let sql::Shown { summary, mut fields, document } =
-        sql::show(rules, rows.iter().map(|row| &row.change), &names);
+        sql::show(rules, rows.iter().map(|row| &row.change), &names, &keys);
     fields.iter_mut().for_each(|field| state.secrets.redact_field(field));
     let held = rows.iter().filter(|row| row.verdict == RowVerdict::Hold);
     let reasons: BTreeSet<_> = held.map(JudgedRow::reason).collect();
@@ -58,7 +58,7 @@ fn hold(state: &mut State, Sealed { transaction, database, rows, names }: Sealed
 
 fn conclude(state: &mut State, posting: Posting) {
     let Uncommitted::Committing { approval } = &state.uncommitted else { return };
-    let (approval, ending) = (approval.clone(), Ending::because(posting.describe()));
+    let (approval, ending) = (approval.clone(), Ending::deliberate(posting.describe()));
     let (is_posted, is_known) =
         (posting.state == PostingState::Posted, posting.state != PostingState::Unknown);
     state.uncommitted = Uncommitted::Nothing;

@@ -60,7 +60,7 @@ impl Store {
     pub async fn waiting_approvals(&self, team: &str, profile: &str) -> Result<i64> {
         // SQLite keeps the order of a CROSS JOIN, and so starts at the few open approvals.
         let count = "SELECT COUNT(*) FROM approvals a CROSS JOIN sessions s WHERE s.id = a.session
-                     AND a.state IN ('preparing', 'pending') AND s.team = $1 AND s.profile = $2";
+                     AND a.state IN ('preparing', 'pending') AND a.parked = 0 AND s.team = $1 AND s.profile = $2";
         Ok(sqlx::query_scalar(count).bind(team).bind(profile).fetch_one(&self.pool).await?)
     }
 }

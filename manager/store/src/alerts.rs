@@ -34,6 +34,6 @@ impl Store {
 
     /// Newest first.
     pub async fn alerts(&self, viewer: &Identity) -> Result<Vec<Alert>> {
-        parse_all(self.newest_bodies("alerts", viewer, None, MAX_LISTED).await?.try_collect().await?)
+        parse_all(self.newest_bodies("alerts", viewer, None, None, MAX_LISTED).await?.try_collect().await?)
     }
 }

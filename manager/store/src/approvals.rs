@@ -4,9 +4,17 @@ use deskgate_api::{
     Approval, ApprovalState, Outcome, Posting, PostingState, Session, SessionState, Timestamp,
 };
 use futures_util::TryStreamExt;
+use sqlx::AnyConnection;
 
 use crate::rows::{MAX_LISTED_MIB, amend_session, parse_all};
 use crate::{Error, Identity, MAX_LISTED, Result, Store, terms};
+
+/// Reads it, and keeps others from changing it until the transaction ends.
+pub async fn lock(database: &mut AnyConnection, id: &str) -> Result<Approval> {
+    let read = sqlx::query_scalar("UPDATE approvals SET state = state WHERE id = $1 RETURNING body");
+    let body: String = read.bind(id).fetch_one(database).await?;
+    Ok(serde_json::from_str(&body)?)
+}
 
 impl Store {
     pub async fn create_approval(&self, approval: &Approval) -> Result<()> {
@@ -22,32 +30,54 @@ impl Store {
         Ok(())
     }
 
-    /// False, and nothing changed, unless the stored approval was in the state `from`.
+    /// False, and nothing changed, unless the stored approval was in the state `from`. Claiming one that
+    /// carries a parked approval's decisions claims that too.
     pub async fn update_approval(&self, approval: &Approval, from: ApprovalState) -> Result<bool> {
-        let approval = &approval.clone().stamped(Timestamp::now());
         let mut transaction = self.pool.begin().await?;
+        if let Some(parked) = approval.uses.as_ref().filter(|_| approval.state == ApprovalState::Approved) {
+            let parked = lock(&mut transaction, parked).await?;
+            let is_free = parked.state == ApprovalState::Approved && parked.used_by.is_none();
+            if !is_free && parked.used_by.as_ref() != Some(&approval.id) {
+                return Ok(false);
+            }
+            let Approval { id, outcome, posting, .. } = approval.clone();
+            let used = Approval { used_by: Some(id), outcome, posting, ..parked };
+            self.write_approval(&mut transaction, &used, ApprovalState::Approved).await?;
+        }
+        if !self.write_approval(&mut transaction, approval, from).await? {
+            return Ok(false);
+        }
+        Ok(transaction.commit().await.map(|()| true)?)
+    }
+
+    pub(crate) async fn write_approval(
+        &self,
+        database: &mut AnyConnection,
+        approval: &Approval,
+        from: ApprovalState,
+    ) -> Result<bool> {
+        let approval = &approval.clone().stamped(Timestamp::now());
         let result = sqlx::query(
-            "UPDATE approvals SET state = $1, body = $2, may_post = $5 WHERE id = $3 AND state = $4",
+            "UPDATE approvals SET state = $1, body = $2, may_post = $5, parked = $6 WHERE id = $3 AND state = $4",
         )
         .bind(approval.state.as_str())
         .bind(serde_json::to_string(approval)?)
         .bind(&approval.id)
         .bind(from.as_str())
         .bind(i64::from(approval.may_post()))
-        .execute(&mut *transaction)
+        .bind(i64::from(approval.parked && approval.state == ApprovalState::Pending))
+        .execute(&mut *database)
         .await?;
         if result.rows_affected() == 0 {
             return Ok(false);
         }
         let fields = terms::of_evidence(&approval.evidence).filter(|_| from == ApprovalState::Preparing);
-        terms::add(
-            &mut transaction,
-            &approval.session,
-            terms::of_reviewers(approval).chain(fields).collect(),
-        )
-        .await?;
+        terms::add(database, &approval.session, terms::of_reviewers(approval).chain(fields).collect())
+            .await?;
         let posting = approval.posting.as_ref().map(|posting| posting.state);
         let news = match approval.state {
+            // The parked approval tells of it.
+            _ if approval.uses.is_some() => None,
             ApprovalState::Pending if from != approval.state => Some("approval.pending"),
             _ if from != approval.state => Some("approval.closed"),
             _ if approval.is_settled() && posting.is_some_and(|state| state != PostingState::Awaited) => {
@@ -56,12 +86,9 @@ impl Store {
             _ => None,
         };
         if let Some(kind) = news {
-            self.publish(&mut transaction, &approval.session, kind, || {
-                serde_json::json!(approval.clone().brief())
-            })
-            .await?;
+            self.publish(database, &approval.session, kind, || serde_json::json!(approval.clone().brief()))
+                .await?;
         }
-        transaction.commit().await?;
         Ok(true)
     }
 
@@ -77,7 +104,7 @@ impl Store {
 
     /// The newest ones, oldest first.
     pub async fn approvals(&self, viewer: &Identity, state: Option<ApprovalState>) -> Result<Vec<Approval>> {
-        self.latest_approvals(viewer, state, MAX_LISTED, false).await
+        self.latest_approvals(viewer, state, MAX_LISTED, false, true).await
     }
 
     pub async fn latest_approvals(
@@ -86,8 +113,10 @@ impl Store {
         state: Option<ApprovalState>,
         limit: i64,
         is_brief: bool,
+        with_parked: bool,
     ) -> Result<Vec<Approval>> {
-        let mut bodies = self.newest_bodies("approvals", viewer, state, limit).await?;
+        let only = (!with_parked).then_some("a.parked = 0");
+        let mut bodies = self.newest_bodies("approvals", viewer, state, only, limit).await?;
         let (mut approvals, mut bytes) = (Vec::new(), 0);
         while let Some(body) = bodies.try_next().await? {
             bytes += body.len();
@@ -98,6 +127,10 @@ impl Store {
                 )));
             }
             let approval: Approval = serde_json::from_str(&body)?;
+            // It was decided before it was raised, so it is nobody's to decide.
+            if approval.uses.is_some() && approval.state == ApprovalState::Pending {
+                continue;
+            }
             approvals.push(if is_brief { approval.brief() } else { approval });
         }
         approvals.reverse();
@@ -127,12 +160,14 @@ impl Store {
         Ok(transaction.commit().await?)
     }
 
-    /// Closes the books on a session whose task is gone. Open approvals expire, and a step that was
+    /// Closes the books on a session whose task is gone. Open approvals expire unless parked, and a step that was
     /// claimed but never reported gets an unknown outcome and an alert, and is never tried again.
     pub async fn abandon_session(&self, mut session: Session, reason: &str) -> Result<()> {
         session.procedure =
             session.procedure.map(|run| if run.is_under_way() { run.cut_short(reason) } else { run });
-        for mut approval in self.approvals_of(&session.id).await? {
+        for mut approval in
+            self.approvals_of(&session.id).await?.into_iter().filter(|approval| !approval.parked)
+        {
             let (from, was_settled) = (approval.state, approval.is_settled());
             match approval.posting.as_mut().filter(|posting| posting.state == PostingState::Awaited) {
                 Some(posting) => {

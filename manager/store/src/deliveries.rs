@@ -1,6 +1,6 @@
 //! Webhook calls. Each is stored in the transaction of the change that it tells of, so a crash loses none.
 
-use deskgate_api::Timestamp;
+use deskgate_api::{APPROVAL_LINK, Timestamp};
 use serde_json::{Value, json};
 use sqlx::AnyConnection;
 
@@ -25,13 +25,33 @@ impl Store {
         kind: &str,
         data: impl Fn() -> Value,
     ) -> Result<()> {
-        for Subscriber { url, team } in &*self.subscribers {
+        if self.subscribers.is_empty() {
+            return Ok(());
+        }
+        let find = sqlx::query_scalar("SELECT team FROM sessions WHERE id = $1").bind(session);
+        let team: String = find.fetch_one(&mut *database).await?;
+        self.publish_to(database, &team, kind, data).await
+    }
+
+    pub(crate) async fn publish_to(
+        &self,
+        database: &mut AnyConnection,
+        team: &str,
+        kind: &str,
+        data: impl Fn() -> Value,
+    ) -> Result<()> {
+        for Subscriber { url, .. } in self.subscribers.iter().filter(|subscriber| subscriber.team == team) {
             let (mut id, now) = ([0; 16], Timestamp::now());
             getrandom::fill(&mut id).map_err(Error::Random)?;
-            let add = "INSERT INTO deliveries (id, url, body, attempts, due) SELECT $1, $2, $3, 0, $4 FROM sessions WHERE id = $5 AND team = $6";
-            let body = json!({"type": kind, "timestamp": now, "data": data()}).to_string();
+            let add = "INSERT INTO deliveries (id, url, body, attempts, due) VALUES ($1, $2, $3, 0, $4)";
+            let mut body = json!({"type": kind, "timestamp": now, "data": data()});
+            let approval = &body["data"][if kind.starts_with("approval.") { "id" } else { "approval" }];
+            if let Some(approval) = approval.as_str() {
+                body["link"] = format!("{APPROVAL_LINK}{approval}").into();
+            }
+            let body = body.to_string();
             let add = sqlx::query(add).bind(hex::encode(id)).bind(url).bind(body).bind(now.as_microsecond());
-            add.bind(session).bind(team).execute(&mut *database).await?;
+            add.execute(&mut *database).await?;
         }
         Ok(())
     }

@@ -16,6 +16,12 @@ pub enum Error {
     Random(getrandom::Error),
     #[error("the key is in use, or was posted, by session {0}")]
     KeyTaken(String),
+    #[error("the key is in use, or was posted, by job {0}")]
+    KeyQueued(String),
+    #[error("the job has changed meanwhile; look at it again")]
+    JobChanged,
+    #[error("the batch has {staged} new jobs, and not {wanted}, so none was added")]
+    IncompleteBatch { staged: usize, wanted: u32 },
     /// Nothing was free in the list with this index.
     #[error("nothing is free to lease")]
     AllLeased(usize),

@@ -1,20 +1,26 @@
-//! Tokens, sessions, approvals and alerts, in SQLite or PostgreSQL.
+//! Tokens, sessions, approvals, jobs and alerts, in SQLite or PostgreSQL.
 
 mod admission;
 mod alerts;
 mod approvals;
+mod batches;
 mod conditions;
 mod database;
 mod deliveries;
 mod documents;
 mod error;
 mod hosts;
+mod job_lists;
+mod job_rows;
+mod jobs;
 mod keys;
 mod listings;
 mod migrations;
+mod parked;
 mod pools;
 mod presence;
 mod purge;
+mod queues;
 mod reports;
 mod restores;
 mod retention;
@@ -29,6 +35,8 @@ mod writes;
 pub use deliveries::Delivery;
 pub use error::{Error, Result};
 pub use hosts::{Changes, Host};
+pub use jobs::JobFile;
+pub use queues::QueueState;
 pub use restores::Gap;
 pub use retention::Deletion;
 pub use rows::MAX_LISTED;

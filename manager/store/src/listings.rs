@@ -16,6 +16,7 @@ impl Store {
         table: &'static str,
         viewer: &Identity,
         state: Option<ApprovalState>,
+        only: Option<&'static str>,
         limit: i64,
     ) -> Result<impl Stream<Item = Result<String>> + Unpin> {
         let is_inbox = matches!(state, Some(ApprovalState::Preparing | ApprovalState::Pending));
@@ -28,6 +29,7 @@ impl Store {
         };
         let mut query = Conditions::visible_to(viewer);
         query.all.push("s.id = a.session".into());
+        query.all.extend(only.map(str::to_owned));
         // Not bound, so that PostgreSQL plans for this state and not for the usual one.
         query.all.extend(state.map(|state| format!("a.state = '{state}'")));
         let query = query.between::<(String,)>(&select, &format!("ORDER BY a.created DESC LIMIT {limit}"));

@@ -14,6 +14,7 @@ const STEPS: &[(&str, &str)] = &[
     ("listing indexes", include_str!("../migrations/0007_listing_indexes.sql")),
     ("deletions and restores", include_str!("../migrations/0008_deletions_and_restores.sql")),
     ("confirmed writes", include_str!("../migrations/0009_confirmed_writes.sql")),
+    ("jobs", include_str!("../migrations/0010_jobs.sql")),
 ];
 
 pub fn all() -> Migrator {

@@ -4,7 +4,7 @@ use deskgate_api::{Approval, Evidence, FileInfo, Posting, RecordedDecision, Writ
 use sqlx::AnyConnection;
 
 use crate::rows::{amend_session, parse_all};
-use crate::{Result, Store};
+use crate::{Result, Store, job_rows};
 
 const DELETED_VALUE: &str = "(deleted with its recording)";
 
@@ -30,6 +30,8 @@ fn without_content(approval: Approval) -> Approval {
         closed: approval.closed,
         decisions: decisions.map(|decision| RecordedDecision { reason: None, ..decision }).collect(),
         outcome: approval.outcome,
+        parked: approval.parked,
+        uses: approval.uses,
         posting: approval.posting.map(without_message),
         ..Approval::preparing(approval.id, approval.session, evidence, Default::default())
     }
@@ -69,6 +71,13 @@ async fn purge(database: &mut AnyConnection, session: &str) -> Result<()> {
         r#"DELETE FROM deliveries WHERE body LIKE '%"session":"' || $1 || '"%' OR body LIKE '%"id":"' || $1 || '"%'"#,
     ] {
         sqlx::query(statement).bind(session).execute(&mut *database).await?;
+    }
+    let job: Option<String> = sqlx::query_scalar("SELECT job FROM sessions WHERE id = $1")
+        .bind(session)
+        .fetch_one(&mut *database)
+        .await?;
+    if let Some(job) = job {
+        job_rows::forget(database, &job).await?;
     }
     blank_writes(database, session).await
 }

@@ -42,7 +42,7 @@ impl Store {
             .collect())
     }
 
-    /// False if the session is on hold, has not ended, belongs to another living host, or was claimed before.
+    /// False if the session is on hold, has not ended, belongs to an unfinished job or another living host, or was claimed before.
     pub async fn claim_deletion(
         &self,
         host: &str,
@@ -50,7 +50,8 @@ impl Store {
     ) -> Result<bool> {
         let claim = "UPDATE sessions SET recording = 'deleting', deletion = $1, host = $3
                      WHERE id = $2 AND (host = $3 OR host IN (SELECT name FROM hosts WHERE is_lost = 1))
-                     AND recording = 'kept' AND state = 'ended' AND legal_hold IS NULL";
+                     AND recording = 'kept' AND state = 'ended' AND legal_hold IS NULL
+                     AND NOT EXISTS (SELECT 1 FROM jobs WHERE jobs.id = sessions.job AND finished IS NULL)";
         let query = sqlx::query(claim).bind(serde_json::to_string(&(by, reason))?).bind(session).bind(host);
         Ok(query.execute(&self.pool).await?.rows_affected() == 1)
     }

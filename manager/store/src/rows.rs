@@ -43,3 +43,10 @@ pub async fn amend_session(
     let write = sqlx::query("UPDATE sessions SET body = $1, resolution = $2 WHERE id = $3");
     Ok(write.bind(body).bind(resolution).bind(id).execute(database).await.map(drop)?)
 }
+
+/// Has a manager look at the job that this session is a run of, if it is one.
+pub async fn wake_job_of(database: &mut AnyConnection, session: &str) -> Result<()> {
+    let wake =
+        "UPDATE jobs SET wake = 0, version = version + 1 WHERE id = (SELECT job FROM sessions WHERE id = $1)";
+    Ok(sqlx::query(wake).bind(session).execute(database).await.map(drop)?)
+}

@@ -31,7 +31,7 @@ impl Conditions {
 }
 
 /// An empty box of a search form asks for nothing.
-fn given(name: &str, text: &Option<String>) -> Result<Option<String>> {
+pub fn given(name: &str, text: &Option<String>) -> Result<Option<String>> {
     match text.as_deref().unwrap_or_default() {
         long if long.chars().count() > MAX_QUERY_CHARACTERS => {
             Err(Error::BadSearch(format!("`{name}` is limited to {MAX_QUERY_CHARACTERS} characters")))
@@ -41,7 +41,7 @@ fn given(name: &str, text: &Option<String>) -> Result<Option<String>> {
 }
 
 /// In microseconds. A date stands for the start of its day, plus `into_day`.
-fn time(name: &str, text: &Option<String>, into_day: i64) -> Result<Option<i64>> {
+pub fn time(name: &str, text: &Option<String>, into_day: i64) -> Result<Option<i64>> {
     let parse = |text: String| {
         let (text, added) = if text.len() == 10 { (text + "T00:00:00Z", into_day) } else { (text, 0) };
         let time = text.to_uppercase().parse::<Timestamp>().map(|time| time.as_microsecond() + added);

@@ -1,9 +1,9 @@
 //! Sessions.
 
-use deskgate_api::{Session, SessionState, Timestamp};
+use deskgate_api::{JobRecord, Session, SessionState, Timestamp};
 
-use crate::rows::{parse_all, to_session};
-use crate::{Identity, Result, Store, admission, keys, terms, tokens};
+use crate::rows::{parse_all, to_session, wake_job_of};
+use crate::{Identity, Result, Store, admission, job_rows, keys, terms, tokens};
 
 fn is_visible(session: &Session, to: &Identity) -> bool {
     to.may_use(&session.profile) && to.session.as_ref().is_none_or(|own| *own == session.id)
@@ -12,19 +12,24 @@ fn is_visible(session: &Session, to: &Identity) -> bool {
 impl Store {
     /// Takes the session's business key, or adds nothing.
     pub async fn create_session(&self, session: &Session, team: &str, host: &str) -> Result<()> {
-        self.create_leasing(session, team, host, &[]).await.map(drop)
+        self.create_leasing(session, team, host, &[], None).await.map(drop)
     }
 
     /// Adds the session as [`Self::create_session`] does, and leases one of each list. Gives their indexes.
+    /// The `job` that it is a run of is saved with it, so two hosts cannot both run one.
     pub async fn create_leasing(
         &self,
         session: &Session,
         team: &str,
         host: &str,
         wanted: &[Vec<String>],
+        job: Option<&JobRecord>,
     ) -> Result<Vec<usize>> {
         let mut transaction = self.pool.begin().await?;
-        sqlx::query("INSERT INTO sessions (id, team, host, profile, state, created, body, has_terms) VALUES ($1, $2, $3, $4, $5, $6, $7, 1)")
+        if let Some(job) = job {
+            job_rows::update(&mut transaction, job).await?;
+        }
+        sqlx::query("INSERT INTO sessions (id, team, host, profile, state, created, body, has_terms, job) VALUES ($1, $2, $3, $4, $5, $6, $7, 1, $8)")
             .bind(&session.id)
             .bind(team)
             .bind(host)
@@ -32,6 +37,7 @@ impl Store {
             .bind(session.state.as_str())
             .bind(session.created.as_microsecond())
             .bind(serde_json::to_string(session)?)
+            .bind(job.map(|record| record.job.id.clone()))
             .execute(&mut *transaction)
             .await?;
         terms::add(&mut transaction, &session.id, terms::of_session(session)).await?;
@@ -61,9 +67,12 @@ impl Store {
                 .bind(&session.id)
                 .execute(&mut *transaction)
                 .await?;
-            let free = "DELETE FROM business_keys WHERE session = $1
-                        AND NOT EXISTS (SELECT 1 FROM approvals WHERE session = $1 AND state = 'approved' AND may_post = 1)";
-            sqlx::query(free).bind(&session.id).execute(&mut *transaction).await?;
+            let claimed =
+                "SELECT id FROM approvals WHERE session = $1 AND state = 'approved' AND may_post = 1";
+            if sqlx::query(claimed).bind(&session.id).fetch_all(&mut *transaction).await?.is_empty() {
+                keys::release(&mut transaction, &session.id).await?;
+            }
+            wake_job_of(&mut transaction, &session.id).await?;
             tokens::end_with_session(&mut transaction, &session.id).await?;
         }
         Ok(transaction.commit().await?)

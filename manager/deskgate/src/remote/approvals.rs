@@ -17,7 +17,11 @@ const LONG_POLL: Duration = Duration::from_secs(60);
 
 fn standing(approval: &Approval) -> String {
     let because = approval.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-    let outcome = approval.outcome.map(|outcome| format!("; its outcome is {outcome}")).unwrap_or_default();
+    let parked = approval
+        .awaits_use()
+        .then(|| "; it is parked, and its job runs again once it is approved".to_owned());
+    let outcome =
+        approval.outcome.map(|outcome| format!("; its outcome is {outcome}")).or(parked).unwrap_or_default();
     let rest = approval.rest.as_ref().map(|rest| {
         let cause = rest.approval.as_ref().map(|id| format!("approval {id}")).or(rest.error.clone());
         format!("; what followed it is {}: {}", rest.status, cause.unwrap_or_default())
@@ -35,6 +39,9 @@ fn standing(approval: &Approval) -> String {
 fn evidence_lines(approval: &Approval) -> Vec<String> {
     let Evidence { summary, rule, fields, request, writes, warnings, agent_note, .. } = &approval.evidence;
     let mut lines = vec![summary.clone(), format!("Held because: {rule}")];
+    lines.extend(
+        approval.evidence.route.iter().map(|route| format!("For: {}", route.describe(approval.escalated))),
+    );
     lines.extend(approval.evidence.covered_actions());
     lines.extend(warnings.iter().map(|warning| format!("Warning: {warning}")));
     lines.extend(
@@ -77,6 +84,7 @@ fn evidence_lines(approval: &Approval) -> Vec<String> {
 fn exit_for(approval: &Approval) -> Exit {
     match approval.state {
         _ if approval.has_run() => approval.rest.as_ref().map_or(Exit::Done, Exit::after),
+        ApprovalState::Approved if approval.awaits_use() => Exit::Done,
         _ if !approval.is_settled() || approval.replaced_by.is_some() => Exit::Held,
         ApprovalState::Approved => Exit::Failed,
         _ => Exit::Denied,
@@ -100,10 +108,11 @@ impl Run for List {
         let approvals = client.approvals((!self.all).then_some(ApprovalState::Pending)).await?;
         let lines = approvals.iter().map(|approval| {
             format!(
-                "{}  {:<9}  {:.0}  {}",
+                "{}  {:<9}  {:.0}  {}{}",
                 approval.id,
                 approval.state,
                 approval.closing_time().unwrap_or(approval.created),
+                approval.key.as_ref().map(|key| format!("{key}  ")).unwrap_or_default(),
                 approval.evidence.summary
             )
         });

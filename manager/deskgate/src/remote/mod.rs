@@ -4,6 +4,8 @@ mod approvals;
 mod command;
 mod postings;
 mod procedures;
+mod queue;
+mod queue_file;
 mod recordings;
 mod sessions;
 mod words;
@@ -88,11 +90,36 @@ pub enum Command {
     Resolve(Remote<postings::Resolve>),
     /// Writes a signed report on a period's postings; exits with 8 if something does not add up
     Report(Remote<postings::Report>),
+    /// Adds documents to a queue, and says how they stand
+    #[command(subcommand)]
+    Queue(QueueCommand),
     /// Finds sessions, newest first
     Search(Remote<recordings::Search>),
     /// Fetches, keeps or deletes a session's recording
     #[command(subcommand)]
     Recording(RecordingCommand),
+}
+
+#[derive(Subcommand)]
+pub enum QueueCommand {
+    /// Adds a job for each document in a CSV or XLSX file
+    Add(Remote<queue_file::Add>),
+    /// Says what is queued, running, parked, posted and in need of help
+    Status(Remote<queue::Status>),
+    /// Lists jobs, oldest first
+    List(Remote<queue::List>),
+    /// Writes what came of each job as CSV, with the ERP's document numbers
+    Results(Remote<queue::Results>),
+    /// Starts no more of a profile's jobs
+    Pause(Remote<queue::Pause<true>>),
+    /// Lets a paused queue go on
+    Resume(Remote<queue::Pause<false>>),
+    /// Sends a job round again, with corrected values or the same
+    Retry(Remote<queue::Retry>),
+    /// Takes a job out of the queue, and frees its key
+    Cancel(Remote<queue::Cancel>),
+    /// Starts a session for the next job that waits for an agent
+    Claim(Remote<queue::Claim>),
 }
 
 #[derive(Subcommand)]
@@ -201,6 +228,15 @@ pub async fn run(command: Command) -> ExitCode {
         Command::Profiles(command) => command.run().await,
         Command::Resolve(command) => command.run().await,
         Command::Report(command) => command.run().await,
+        Command::Queue(QueueCommand::Add(command)) => command.run().await,
+        Command::Queue(QueueCommand::Status(command)) => command.run().await,
+        Command::Queue(QueueCommand::List(command)) => command.run().await,
+        Command::Queue(QueueCommand::Results(command)) => command.run().await,
+        Command::Queue(QueueCommand::Pause(command)) => command.run().await,
+        Command::Queue(QueueCommand::Resume(command)) => command.run().await,
+        Command::Queue(QueueCommand::Retry(command)) => command.run().await,
+        Command::Queue(QueueCommand::Cancel(command)) => command.run().await,
+        Command::Queue(QueueCommand::Claim(command)) => command.run().await,
         Command::Search(command) => command.run().await,
         Command::Recording(RecordingCommand::Get(command)) => command.run().await,
         Command::Recording(RecordingCommand::Log(command)) => command.run().await,

@@ -58,7 +58,7 @@ pub struct Start {
     max_height: Option<u32>,
 }
 
-fn expected(text: &str) -> Result<Expected, &'static str> {
+pub fn expected(text: &str) -> Result<Expected, &'static str> {
     let (name, value) = name_and_value(text)?;
     let in_row = name.strip_suffix(']').and_then(|name| name.split_once('['));
     let (label, row) = in_row.map_or((name.as_str(), None), |(label, row)| (label, Some(row.to_owned())));

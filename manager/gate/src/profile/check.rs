@@ -55,6 +55,7 @@ impl Profile {
                 ]),
             );
         }
+        profile.routes.iter().for_each(|rule| report(rule.span(), rule.get_ref().mistakes(&profile.groups)));
         let mut names = HashSet::new();
         let mut repeated = |name: &str| {
             Vec::from_iter(

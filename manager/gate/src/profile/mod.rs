@@ -6,7 +6,9 @@ mod check;
 mod egress;
 mod instruction;
 mod procedure;
+mod queue;
 mod roles;
+mod routes;
 mod rule_parts;
 mod screen_rule;
 mod screens;
@@ -18,11 +20,13 @@ mod wire_rules;
 
 use std::collections::BTreeMap;
 
-use deskgate_api::Verdict;
+use deskgate_api::{FieldChange, Route, Verdict};
 pub use egress::*;
 pub use instruction::*;
 pub use procedure::{LINES, Procedure, is_value_name};
+pub use queue::QueueSettings;
 pub use roles::*;
+pub use routes::{Groups, RouteRule};
 pub use rule_parts::{OutcomeRule, Reviewers, Sign};
 pub use screen_rule::*;
 pub use screens::*;
@@ -68,6 +72,12 @@ pub struct Profile {
     pub accounts: Option<Spanned<Accounts>>,
     #[serde(default)]
     pub admission: Admission,
+    #[serde(default)]
+    pub queue: QueueSettings,
+    #[serde(default)]
+    pub groups: Groups,
+    #[serde(default)]
+    pub routes: Vec<Spanned<RouteRule>>,
     pub warm: Option<Warm>,
     /// Says that the guest may reach its host with no gate in the way.
     #[serde(default)]
@@ -112,6 +122,33 @@ impl Profile {
 
     pub fn sql(&self) -> Option<&SqlRules> {
         self.sql.as_ref().map(Spanned::get_ref)
+    }
+
+    pub fn route(&self, fields: &[FieldChange]) -> Option<Route> {
+        routes::route(&self.routes, &self.groups, fields)
+    }
+
+    /// Without a pool, every job would use the same account.
+    pub fn jobs_at_once(&self) -> u32 {
+        let accounts = Some(self.pool().len() as u32).filter(|count| *count > 0);
+        let wanted = self.queue.at_once.map(|limit| limit.0);
+        [wanted, accounts, self.admission.max_sessions.map(|limit| limit.0)]
+            .into_iter()
+            .flatten()
+            .min()
+            .unwrap_or(1)
+    }
+
+    /// Whether the gateway learns of each draft that the application saves.
+    pub fn sees_all_writes(&self) -> bool {
+        let reads_http = self.wire.as_ref().is_some_and(|wire| wire.default != Verdict::Allow);
+        let mut ports = self.egress().into_iter().flat_map(|egress| &egress.ports);
+        ports.all(|port| port.protocol == Protocol::Postgres || (port.protocol.is_http() && reads_http))
+    }
+
+    /// Whether anything stands between the guest and a posting.
+    pub fn has_gate(&self) -> bool {
+        self.screen.is_some() || self.sees_all_writes()
     }
 
     /// Whether the gateway puts this secret in, so that the guest needs only a placeholder.
@@ -159,6 +196,10 @@ pub struct EvidenceSettings {
     pub record: AnyOf<String>,
     /// The labels of fields that change by themselves, such as a clock.
     pub volatile: AnyOf<Pattern>,
+    /// The labels of numbers that are given at posting.
+    pub provisional: AnyOf<Pattern>,
+    /// The labels of counters and balances that other postings move too.
+    pub counters: AnyOf<Pattern>,
     /// Read by OCR.
     pub regions: BTreeMap<String, Region>,
     /// Each names the fields and cells whose middle lies in it.
@@ -204,6 +245,7 @@ pub struct Limits {
     pub session_seconds: Bounded<1, DAY>,
     pub setup_step_seconds: Bounded<1, 3600>,
     pub approval_seconds: Bounded<1, DAY>,
+    pub parked_seconds: Bounded<1, { 90 * DAY }>,
     pub escalate_seconds: Option<Bounded<1, DAY>>,
     pub pass_seconds: Bounded<1, 3600>,
     pub outcome_seconds: Bounded<1, 600>,
@@ -231,6 +273,7 @@ impl Default for Limits {
             session_seconds: Bounded(3600),
             setup_step_seconds: Bounded(120),
             approval_seconds: Bounded(900),
+            parked_seconds: Bounded(7 * DAY),
             escalate_seconds: None,
             pass_seconds: Bounded(120),
             outcome_seconds: Bounded(30),

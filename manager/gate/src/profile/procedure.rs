@@ -33,6 +33,12 @@ pub struct Procedure {
     #[serde(default)]
     line_values: Declared,
     pub steps: Instructions,
+    /// These take the place of `steps` once a run has saved a draft: they reopen it, and post it.
+    #[serde(default)]
+    pub resume: Instructions,
+    /// Running `steps` again makes nothing twice.
+    #[serde(default)]
+    pub repeatable: bool,
     /// The file's text.
     #[serde(skip)]
     pub source: String,
@@ -61,16 +67,17 @@ impl Procedure {
         let source = decode_text(bytes).map_err(|mistake| vec![mistake])?;
         let procedure =
             Self { source: source.clone(), ..parse_toml(&source).map_err(|mistake| vec![mistake])? };
-        let (steps, declared) =
-            (all_steps(&procedure.steps), procedure.values.keys().chain(procedure.line_values.keys()));
+        let steps = [all_steps(&procedure.steps), all_steps(&procedure.resume)].concat();
+        let declared = procedure.values.keys().chain(procedure.line_values.keys());
         let mut found = Vec::new();
-        if !(1..=MAX_STEPS).contains(&steps.len()) || declared.clone().count() > MAX_VALUES {
+        if procedure.steps.is_empty() || steps.len() > MAX_STEPS || declared.clone().count() > MAX_VALUES {
             found.push((
                 0,
                 format!("a procedure has from 1 to {MAX_STEPS} steps, and at most {MAX_VALUES} values"),
             ));
         } else {
             procedure.check_steps(&procedure.steps, false, &mut found);
+            procedure.check_steps(&procedure.resume, false, &mut found);
             let used: BTreeSet<_> = steps.iter().flat_map(|step| names_in(step.get_ref())).collect();
             found.extend(declared.filter_map(|name| {
                 let mistake = match name.get_ref() {
@@ -146,6 +153,26 @@ impl Procedure {
         };
         let (values, line_values) = (plain(&self.values), plain(&self.line_values));
         ProcedureInfo { name: name.to_owned(), description: self.description.clone(), values, line_values }
+    }
+
+    /// The same procedure, for a run that finds its draft in the application.
+    pub fn for_draft(&self) -> Self {
+        let steps = if self.resume.is_empty() { &self.steps } else { &self.resume };
+        Self { steps: steps.clone(), ..self.clone() }
+    }
+
+    /// Whether a run can follow one that saved a draft.
+    pub fn can_follow_draft(&self) -> bool {
+        self.repeatable || !self.resume.is_empty()
+    }
+
+    pub fn uses(&self, value: &str) -> bool {
+        all_steps(&self.steps).iter().any(|step| names_in(step.get_ref()).iter().any(|name| name == value))
+    }
+
+    /// Whether reaching its end shows that the application has taken its last input.
+    pub fn ends_with_a_look(&self) -> bool {
+        self.steps.last().is_some_and(|last| !last.get_ref().is_input())
     }
 
     /// Every step of one run, with these values in it. All that is wrong with them is found here.

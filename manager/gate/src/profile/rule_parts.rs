@@ -28,7 +28,6 @@ pub struct Reviewers {
 }
 
 impl Reviewers {
-    /// A field that is missing, or that is not clearly a number, counts as above. A sign makes no amount small.
     pub fn needed(&self, fields: &[FieldChange]) -> u32 {
         if self.on_mismatch && fields.iter().any(FieldChange::is_mismatch) {
             return self.count.0;
@@ -36,20 +35,25 @@ impl Reviewers {
         let (Some(Parsed(label)), Some(limit)) = (&self.field, self.above) else {
             return if self.on_mismatch { 1 } else { self.count.0 };
         };
-        let mut values = fields
-            .iter()
-            .filter(|field| label.matches(&field.label))
-            .filter_map(|field| field.after.as_deref())
-            .peekable();
-        let within = |text| {
-            number::readings(text)
-                .into_iter()
-                .map(f64::abs)
-                .reduce(f64::max)
-                .is_some_and(|value| value <= limit)
-        };
-        if values.peek().is_some() && values.all(within) { 1 } else { self.count.0 }
+        if may_be_above(fields, label, limit) { self.count.0 } else { 1 }
     }
+}
+
+pub(super) fn values_of<'a>(fields: &'a [FieldChange], label: &Pattern) -> Vec<&'a str> {
+    fields
+        .iter()
+        .filter(|field| label.matches(&field.label))
+        .filter_map(|field| field.after.as_deref())
+        .collect()
+}
+
+/// A field that is missing, or that is not clearly a number, counts as above. A sign makes no amount small.
+pub(super) fn may_be_above(fields: &[FieldChange], label: &Pattern, limit: f64) -> bool {
+    let is_within = |text: &&str| {
+        number::readings(text).into_iter().map(f64::abs).reduce(f64::max).is_some_and(|value| value <= limit)
+    };
+    let values = values_of(fields, label);
+    values.is_empty() || !values.iter().all(is_within)
 }
 
 /// How to tell what came of an approved step.

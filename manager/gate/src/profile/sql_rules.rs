@@ -76,6 +76,12 @@ pub struct TableLabels {
     /// Columns that change by themselves, such as the time of the last change.
     #[serde(default)]
     pub volatile: AnyOf<Pattern>,
+    /// Columns with a number that is given at posting.
+    #[serde(default)]
+    pub provisional: AnyOf<Pattern>,
+    /// Columns that other postings move, also where this one leaves them as they are.
+    #[serde(default)]
+    pub counters: AnyOf<Pattern>,
     #[serde(default)]
     pub columns: BTreeMap<String, ColumnLabel>,
 }

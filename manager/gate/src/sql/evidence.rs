@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use deskgate_api::{FieldChange, Source};
 use deskgate_helper_protocol::MASK;
 
+use super::keys::{Keys, Variances};
 use super::rows::{Row, RowChange};
 use crate::profile::{ColumnLabel, RowOperation, SqlRules, TableColumn, TableLabels};
 
@@ -110,7 +111,7 @@ impl Labelled<'_> {
     }
 
     /// Each with its rank: labelled, plain, or volatile.
-    fn fields(&self, number: usize) -> Vec<(u8, FieldChange)> {
+    fn fields(&self, number: usize, variances: &Variances) -> Vec<(u8, FieldChange)> {
         let (change, mut fields) = (self.change, Vec::new());
         let section =
             self.labels.and_then(|labels| labels.label.as_ref()).map_or(&change.table, |label| &label.0);
@@ -118,40 +119,54 @@ impl Labelled<'_> {
             let first = change.columns.first().and_then(|column| self.latest(column));
             format!("{} {:.60}", change.operation(), first.unwrap_or_default())
         });
-        let mut add = |rank, label: &str, value: &dyn Fn(&Row) -> Option<String>| {
+        let mut add = |rank, label: &str, varies, value: &dyn Fn(&Row) -> Option<String>| {
             let [before, after] = [&change.before, &change.after].map(|row| row.as_ref().and_then(value));
             if before.is_some() || after.is_some() {
                 let (section, row) = (section.clone(), Some(format!("{number} · {title}")));
                 fields.push((
                     rank,
-                    FieldChange { section, row, ..FieldChange::new(label, before, after, Source::Database) },
+                    FieldChange {
+                        section,
+                        row,
+                        varies,
+                        ..FieldChange::new(label, before, after, Source::Database)
+                    },
                 ));
             }
         };
         for (index, column) in change.columns.iter().enumerate() {
             let label = self.labels.and_then(|labels| labels.columns.get(column));
+            let varies = variances.of(change, index);
             if let Some(label) = label {
-                add(0, label.label(), &|row| self.value(row, column));
+                let is_name = matches!(label, ColumnLabel::Key { .. })
+                    && change.after.iter().any(|row| self.value(row, column) != self.at(row, index));
+                add(0, label.label(), varies.clone().filter(|_| !is_name), &|row| self.value(row, column));
             }
             // Two rows can have one name, so the key stays in the evidence too.
             if !matches!(label, Some(ColumnLabel::Plain(_))) {
                 let is_volatile = self.labels.is_some_and(|labels| labels.is_volatile(column));
-                add(1 + u8::from(is_volatile), column, &|row| self.at(row, index));
+                add(1 + u8::from(is_volatile), column, varies, &|row| self.at(row, index));
             }
         }
         fields
     }
 }
 
-pub fn show<'a>(sql: &SqlRules, changes: impl Iterator<Item = &'a RowChange>, names: &Names) -> Shown {
+pub fn show<'a>(
+    sql: &SqlRules,
+    changes: impl Iterator<Item = &'a RowChange>,
+    names: &Names,
+    keys: &Keys,
+) -> Shown {
     let mut changes: Vec<_> = changes.map(|change| (sql.labels_of(&change.table), change)).collect();
     changes.sort_by_key(|(labels, change)| (labels.map_or(usize::MAX, |(place, _)| place), &change.table));
     let (mut fields, mut summaries, mut document) = (Vec::new(), Vec::new(), None);
+    let variances = Variances::new(sql, keys, changes.iter().map(|(_, change)| *change));
     let mut others = BTreeMap::<_, usize>::new();
     for of_table in changes.chunk_by(|(_, one), (_, other)| one.table == other.table) {
         for (number, (labels, change)) in (1..).zip(of_table) {
             let row = Labelled { change, labels: labels.map(|(_, labels)| labels), names };
-            fields.extend(row.fields(number));
+            fields.extend(row.fields(number, &variances));
             document = document.or_else(|| row.latest(&row.labels?.document.as_ref()?.0));
             match row.summary().filter(|_| summaries.len() < MAX_SUMMARIES) {
                 Some(summary) => summaries.push(summary),
@@ -167,6 +182,8 @@ pub fn show<'a>(sql: &SqlRules, changes: impl Iterator<Item = &'a RowChange>, na
             .push(format!("{count}{more} {rows} in {:.200}", Vec::from_iter(others.into_keys()).join(", ")));
     }
     fields.sort_by_key(|(rank, _)| *rank);
+    let has_labels = fields.first().is_some_and(|(rank, _)| *rank == 0);
+    fields.iter_mut().for_each(|(rank, field)| field.unlabelled = has_labels && *rank > 0);
     Shown {
         summary: format!("Commit {}", summaries.join("; ")),
         fields: fields.into_iter().map(|(_, field)| field).collect(),
@@ -184,7 +201,8 @@ mod tests {
         let columns = ["old_password".to_owned(), "PasswordHash".to_owned()].into();
         let change =
             RowChange { table: "users".into(), columns, before: row("one-secret"), after: row("two-secret") };
-        let fields = show(&SqlRules::default(), [&change].into_iter(), &Names::new()).fields;
+        let fields =
+            show(&SqlRules::default(), [&change].into_iter(), &Names::new(), &Keys::default()).fields;
         assert_eq!(Vec::from_iter(fields.iter().map(FieldChange::is_changed)), [false, true]);
         assert!(!format!("{fields:?}").contains("secret"));
     }

@@ -3,6 +3,7 @@
 use deskgate_api::Posting;
 
 use super::evidence::Names;
+use super::keys::Keys;
 use super::rows::JudgedRow;
 
 /// What the application takes for committed, and is not.
@@ -46,4 +47,5 @@ pub struct Sealed {
     /// Without those that are discarded.
     pub rows: Vec<JudgedRow>,
     pub names: Names,
+    pub keys: Keys,
 }

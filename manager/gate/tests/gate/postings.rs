@@ -135,8 +135,7 @@ fn nothing_that_the_agent_reads_depends_on_an_expected_value() {
         let fields = checked(vec![field("Quantity", "100", "96")], expected, "");
         let reviewers = 1 + u32::from(fields.iter().any(FieldChange::is_mismatch));
         let evidence = Evidence { fields, reviewers, ..Evidence::default() };
-        Approval { evidence_digest: evidence.digest("a"), evidence, ..approval.clone() }
-            .without_expected_values()
+        Approval { evidence_digest: evidence.digest("a"), evidence, ..approval.clone() }.shown_to_agent()
     };
     for (label, value) in [("Quantity", 96), ("Quantity", 95), ("Price", 7)] {
         assert_eq!(shown(json!([{"label": label, "value": value}])), shown(json!([])));

@@ -225,7 +225,11 @@ impl Proxy {
         }
         head.headers = headers;
         let guest = head.extensions.remove::<OnUpgrade>().filter(|_| is_websocket);
-        let mut answer = self.host.send(Request::from_parts(head, body.into()), !has_ticket).await?;
+        let answer = self.host.send(Request::from_parts(head, body.into()), !has_ticket).await;
+        if answer.as_ref().map_or(true, |answer| [502, 503].contains(&answer.status().as_u16())) {
+            self.upstream.route.traffic.note_failure();
+        }
+        let mut answer = answer?;
         if is_challenge(answer.status(), answer.headers()) {
             self.upstream.challenges.note(identity.address, answer.headers());
         }

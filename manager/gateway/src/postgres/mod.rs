@@ -10,6 +10,7 @@ mod conversation;
 pub mod database;
 mod greeting;
 pub mod inquiry;
+mod keys;
 mod locks;
 pub mod login;
 mod messages;

@@ -9,13 +9,14 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use deskgate_api::{EventKind, Posting, PostingState, Source};
 use deskgate_gate::profile::RowVerdict;
-use deskgate_gate::sql::{self, Backlog, JudgedRow, Names, Sealed};
+use deskgate_gate::sql::{self, Backlog, JudgedRow, Keys, Names, Sealed};
 use tokio::sync::watch;
 
 use super::backend::{Backend, Rows};
 use super::changes::{self, with_own_settings};
 use super::database::Database;
 use super::inquiry::{outcome_of, server_of};
+use super::keys;
 use super::login::Observer;
 use super::messages::{SqlError, Wire, denial};
 use super::tables::Written;
@@ -238,7 +239,7 @@ impl Transaction {
             }
             Some(row) if row.verdict == RowVerdict::Allow => {
                 let kept = rows.iter().filter(is_kept).map(|(_, row)| &row.change);
-                let fields = sql::show(&self.database.rules, kept, &Names::new()).fields;
+                let fields = sql::show(&self.database.rules, kept, &Names::new(), &Keys::default()).fields;
                 self.upstream
                     .record(EventKind::RowsAllowed { rule: row.reason(), fields })
                     .await
@@ -398,8 +399,10 @@ impl Transaction {
         let rows: Vec<_> = self.rows.iter().filter(is_kept).map(|(_, row)| row.clone()).collect();
         let wanted = sql::wanted_names(&self.database.rules, rows.iter().map(|row| &row.change));
         let names = changes::names(&mut self.backend, wanted).await?;
+        let written: Vec<_> = self.rows.iter().filter(is_kept).map(|(written, _)| written).collect();
+        let keys = keys::of(&mut self.backend, &written).await?;
         self.server = server_of(&self.observer).await;
-        Ok(Some(Sealed { transaction: self.id.clone(), database: self.server.clone(), rows, names }))
+        Ok(Some(Sealed { transaction: self.id.clone(), database: self.server.clone(), rows, names, keys }))
     }
 
     /// Unless it gives `Posted`, the connection must end.

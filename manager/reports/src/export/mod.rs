@@ -18,7 +18,7 @@ use deskgate_recordings::{Player, Recording, Verification, is_recording};
 pub use error::ExportError;
 pub use lettering::write_text;
 pub use still::Moment;
-pub(crate) use tables::cell;
+pub use tables::cell;
 
 pub struct Export<'a> {
     pub recording: &'a Path,

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::table::{self, MAX_DOCUMENTS, TableRow, too_long, unwrapped};
+use crate::table::{self, MAX_DOCUMENTS, TableRow, too_long, unwrapped};
 
 /// The first cell of a DATEV batch, whose first line describes the file.
 const DATEV_MARKS: [&str; 2] = ["EXTF", "DTVF"];
@@ -142,7 +142,7 @@ pub fn read_list<'a>(
     column: Option<&str>,
     known: impl Iterator<Item = &'a str>,
 ) -> Result<ErpList, String> {
-    let all = table::read(bytes)?;
+    let all = table::read(bytes, unwrapped)?;
     let is_datev = DATEV_MARKS.contains(&all.first().ok_or("it is empty")?.cell(0));
     let sheet = Sheet { rows: &all[usize::from(is_datev)..], known: known.map(folded).collect() };
     let (title_row, index) = match column.map(|title| title.trim().to_lowercase()) {

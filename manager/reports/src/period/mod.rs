@@ -2,13 +2,12 @@
 
 mod erp_list;
 mod proof;
-mod table;
 mod writing;
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use deskgate_api::{Approval, ApprovalState, PostingState, Resolution, Session, Timestamp, named_enum};
+use deskgate_api::{Approval, ApprovalState, Job, PostingState, Resolution, Session, Timestamp, named_enum};
 pub use erp_list::{ErpList, read_list};
 pub use proof::prove;
 pub use writing::{Heading, write};
@@ -24,11 +23,13 @@ named_enum! {
         Possible = "possible posting",
         Failure = "failed posting",
         OtherStep = "other approved step",
+        Parked = "parked approval",
         Rejection = "rejection",
         Expiry = "expiry",
         Takeover = "takeover",
         Resolution = "resolution",
         Deletion = "deleted recording",
+        Job = "job",
     }
 }
 
@@ -73,6 +74,7 @@ fn row_of(session: &Session, approval: &Approval) -> Option<Row> {
         _ if approval.evidence.asks.is_some() => return None,
         (ApprovalState::Expired, _) => Kind::Expiry,
         (ApprovalState::Rejected, _) => Kind::Rejection,
+        (ApprovalState::Approved, _) if approval.parked => Kind::Parked,
         (ApprovalState::Approved, Some(PostingState::Posted)) => Kind::Posting,
         (ApprovalState::Approved, Some(PostingState::Failed)) => Kind::Failure,
         (ApprovalState::Approved, _) if !approval.may_post() => Kind::OtherStep,
@@ -81,7 +83,10 @@ fn row_of(session: &Session, approval: &Approval) -> Option<Row> {
         _ => return None,
     };
     let time = approval.closing_time().unwrap_or(approval.created);
-    let time = session.ended.filter(|_| kind == Kind::Expiry).map_or(time, |ended| time.min(ended));
+    let time = session
+        .ended
+        .filter(|_| kind == Kind::Expiry && !approval.parked)
+        .map_or(time, |ended| time.min(ended));
     let deciders = approval.decisions.iter().filter(|decision| decision.approve == (kind != Kind::Rejection));
     let message =
         approval.posting.as_ref().and_then(|posting| posting.message.clone()).or(approval.reason.clone());
@@ -94,6 +99,7 @@ fn row_of(session: &Session, approval: &Approval) -> Option<Row> {
             .into_iter()
             .chain(mismatches)
             .chain(message)
+            .chain(approval.uses.iter().map(|parked| format!("approved as {parked}")))
             .filter(|part| !part.is_empty())
             .collect::<Vec<_>>()
             .join("; "),
@@ -184,6 +190,22 @@ pub fn rows_of(session: &Session, approvals: &[Approval], period: &Range<Timesta
     }
     rows.retain(|row| row.time.is_some_and(|time| period.contains(&time)));
     rows
+}
+
+/// A job counts in the period in which it finished, and in each one until then.
+pub fn row_of_job(job: &Job, period: &Range<Timestamp>) -> Option<Row> {
+    let is_within = job.created < period.end && job.finished.is_none_or(|time| time >= period.start);
+    let reason = job.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    is_within.then(|| Row {
+        key: job.key.clone(),
+        document: job.document.clone().unwrap_or_default(),
+        people: vec![job.added_by.clone()],
+        detail: format!("job {} is {}{reason}", job.id, job.state.in_words()),
+        profile: job.profile.clone(),
+        session: job.sessions.join(" "),
+        approval: job.approval.clone().unwrap_or_default(),
+        ..Row::new(Kind::Job, Some(job.finished.unwrap_or(job.created)), None)
+    })
 }
 
 /// Adds a row for each document that only one side has.

@@ -22,8 +22,15 @@ pub fn prove(rows: &mut [Row], recording: &Path, trusted: &[PublicKey], is_live:
     for row in rows {
         row.recording = format!("{}.dgrec: {status}", row.session);
         let decided = |person: &String| {
-            events.iter().any(|event| {
-                matches!(event, EventKind::Decision { approval, reviewer, approve: true, .. } if *approval == row.approval && reviewer == person)
+            events.iter().any(|event| match event {
+                EventKind::Decision { approval, reviewer, approve: true, .. } => {
+                    *approval == row.approval && reviewer == person
+                }
+                EventKind::ParkedApprovalUsed { approval, decisions, .. } => {
+                    *approval == row.approval
+                        && decisions.iter().any(|one| one.approve && one.reviewer == *person)
+                }
+                _ => false,
             })
         };
         let has_run = events.iter().any(|event| {

@@ -9,7 +9,7 @@ use super::{Kind, Row};
 
 const COLUMNS: [&str; 10] =
     ["time", "key", "document", "people", "detail", "profile", "account", "session", "approval", "recording"];
-const SECTIONS: [(Kind, &str); 12] = [
+const SECTIONS: [(Kind, &str); 14] = [
     (Kind::Unapproved, "Postings without an approval"),
     (Kind::Unposted, "Approvals without a posting"),
     (Kind::Unknown, "Unknown outcomes"),
@@ -17,11 +17,13 @@ const SECTIONS: [(Kind, &str); 12] = [
     (Kind::Possible, "Possible postings: approved steps whose rule reads no outcome"),
     (Kind::Failure, "Approved, but not posted"),
     (Kind::OtherStep, "Other approved steps"),
+    (Kind::Parked, "Approvals of parked jobs, which a later run uses"),
     (Kind::Rejection, "Rejections"),
     (Kind::Expiry, "Expiries"),
     (Kind::Takeover, "Takeovers"),
     (Kind::Resolution, "Resolutions"),
     (Kind::Deletion, "Deleted recordings"),
+    (Kind::Job, "Jobs"),
 ];
 
 pub struct Heading {

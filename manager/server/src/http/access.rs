@@ -23,7 +23,7 @@ pub enum Right {
     See,
     /// Follow live streams, and read events and recordings, which hold the profile's rules.
     Inspect,
-    /// Stop a session where it is, or take it over. Only whoever may decide lets a frozen one go on.
+    /// Stop a session or a queue where it is, take a session over, or send a job round again. Only whoever may decide lets a frozen one go on.
     Freeze,
     Decide,
     /// Place legal holds and delete recordings.
@@ -113,7 +113,7 @@ impl Caller {
     }
 
     pub fn shown(&self, approval: Approval) -> Approval {
-        if self.0.role == Role::Agent { approval.without_expected_values() } else { approval }
+        if self.0.role == Role::Agent { approval.shown_to_agent() } else { approval }
     }
 
     pub fn principal(&self) -> String {

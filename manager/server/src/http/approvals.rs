@@ -38,6 +38,8 @@ pub struct ApprovalsQuery {
     limit: Option<i64>,
     /// Leaves out most of the evidence.
     brief: Option<bool>,
+    /// `false` leaves out those that wait parked.
+    parked: Option<bool>,
 }
 
 pub async fn list(
@@ -48,7 +50,10 @@ pub async fn list(
     let limit = Some(filter.limit.unwrap_or(MAX_LISTED)).filter(|limit| (1..=MAX_LISTED).contains(limit));
     let limit = limit.ok_or_else(|| Problem::invalid(format!("`limit` is from 1 to {MAX_LISTED}")))?;
     let (viewer, is_brief) = (caller.with(Right::See)?, filter.brief == Some(true));
-    let approvals = manager.store.latest_approvals(viewer, filter.state, limit, is_brief).await?;
+    let approvals = manager
+        .store
+        .latest_approvals(viewer, filter.state, limit, is_brief, filter.parked != Some(false))
+        .await?;
     Ok(Json(approvals.into_iter().map(|approval| caller.shown(approval)).collect()))
 }
 
@@ -155,6 +160,11 @@ pub async fn decide(
 
     let is_open = matches!(approval.state, ApprovalState::Preparing | ApprovalState::Pending);
     let answer = match manager.live_session(&approval.session).filter(|_| is_open) {
+        _ if is_open && approval.parked => {
+            crate::queue::decide(&manager, caller.with(Right::Decide)?, &id, decision.clone())
+                .await
+                .map_err(Problem::from)
+        }
         Some(session) => {
             let (approval, reviewer, decision) = (id.clone(), reviewer.clone(), decision.clone());
             session
@@ -178,7 +188,10 @@ pub async fn decide(
         answer => answer?,
     };
     // The caller waits for what the session does not: the ERP's answer, or the step that the first sending began.
-    if decided.decisions.len() >= decided.evidence.reviewers as usize && !decided.is_settled() {
+    if decided.decisions.len() >= decided.evidence.reviewers as usize
+        && !decided.is_settled()
+        && !decided.parked
+    {
         let deadline =
             Instant::now() + deskgate_gateway::ANSWER_LIMIT + Duration::from_secs(EVIDENCE_WAIT_SECONDS);
         decided = wait_until(&manager, &caller, &id, deadline, Approval::is_settled).await?;

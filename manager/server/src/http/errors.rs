@@ -4,6 +4,7 @@ use axum::http::StatusCode;
 use deskgate_desktop::HelperError;
 use deskgate_gate::approval::Refusal;
 use deskgate_gate::files::FileRefusal;
+use deskgate_queue::retry;
 use deskgate_reports::export::ExportError;
 use deskgate_session::Error as SessionError;
 
@@ -12,6 +13,7 @@ use crate::admission::AdmissionError;
 use crate::catalog::UnknownProfile;
 use crate::manager::StartError;
 use crate::procedures::ProcedureError;
+use crate::queue::{DecisionError, NotStarted};
 use crate::report::ReportError;
 use crate::session::{RateError, ViewError};
 use crate::sign_in::SignInError;
@@ -62,6 +64,36 @@ impl From<ProcedureError> for Problem {
     }
 }
 
+impl From<NotStarted> for Problem {
+    fn from(error: NotStarted) -> Self {
+        match error {
+            NotStarted::Moved => Self::conflict(error),
+            NotStarted::NoJob => Self::not_found(error),
+            NotStarted::Refused(error) => error.into(),
+        }
+    }
+}
+
+impl From<DecisionError> for Problem {
+    fn from(error: DecisionError) -> Self {
+        match error {
+            DecisionError::Refused(refusal) => SessionError::Vote(refusal).into(),
+            DecisionError::ProfileChanged => Self::conflict(error),
+            DecisionError::Store(error) => error.into(),
+            DecisionError::Internal(error) => error.into(),
+        }
+    }
+}
+
+impl From<retry::Refusal> for Problem {
+    fn from(refusal: retry::Refusal) -> Self {
+        match refusal {
+            retry::Refusal::NotNow(why) => Self::conflict(why),
+            retry::Refusal::BadValues(why) => ProcedureError::BadValues(why).into(),
+        }
+    }
+}
+
 impl From<SignInError> for Problem {
     fn from(error: SignInError) -> Self {
         match error {
@@ -102,6 +134,10 @@ impl From<deskgate_store::Error> for Problem {
     fn from(error: deskgate_store::Error) -> Self {
         match error {
             deskgate_store::Error::KeyTaken(ref session) => Self::conflict(&error).naming(session.clone()),
+            deskgate_store::Error::KeyQueued(ref job) => Self::conflict(&error).naming_job(job.clone()),
+            deskgate_store::Error::JobChanged | deskgate_store::Error::IncompleteBatch { .. } => {
+                Self::conflict(error)
+            }
             deskgate_store::Error::BadSearch(_) => Self::invalid(error),
             _ => anyhow::Error::msg(error.to_string()).into(),
         }
@@ -127,7 +163,9 @@ impl From<SessionError> for Problem {
             Waiting { approval, .. } => Self::conflict(&error).about(approval.clone()),
             FileRejected { approval, .. } => Self::forbidden(&error).about(approval.clone()),
             NotYoursToHandBack(_) | File(FileRefusal::NotAllowed) => Self::forbidden(error),
-            Vote(Refusal::OwnSession | Refusal::OwnInput) => Self::forbidden(error),
+            Vote(Refusal::OwnSession | Refusal::OwnInput | Refusal::OwnJob | Refusal::OtherGroup(_)) => {
+                Self::forbidden(error)
+            }
             NoHeldFile | NoSuchFile => Self::not_found(error),
             FileTooLarge(_) | File(FileRefusal::TooLarge(_) | FileRefusal::TooMany(_)) => {
                 Self::too_large(error)

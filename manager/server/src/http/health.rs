@@ -6,6 +6,7 @@ use axum::extract::{MatchedPath, Query, Request};
 use axum::http::header;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use deskgate_api::JobState;
 
 use super::access::{Caller, Right};
 use super::{Problem, Shared};
@@ -32,9 +33,16 @@ pub async fn health(manager: Shared, Query(Probe { ready }): Query<Probe>) -> Re
 pub async fn metrics(manager: Shared, caller: Caller) -> Result<Response, Problem> {
     caller.with(Right::Inspect)?;
     let (sessions, waiting) = manager.load();
+    let unfinished = manager.store.unfinished_jobs().await?;
+    let jobs = |state: JobState| unfinished.get(state.as_str()).map_or(0, |count| *count as usize);
     let text = manager.metrics.render(&[
         ("sessions", "Sessions on this host", sessions),
         ("approvals_waiting", "Their open approvals", waiting),
+        ("jobs_queued", "Jobs that wait for a run, on any host", jobs(JobState::Queued)),
+        ("jobs_running", "Jobs that run, on any host", jobs(JobState::Running)),
+        ("jobs_parked", "Jobs that wait for a reviewer", jobs(JobState::Parked)),
+        ("jobs_needing_help", "Jobs that have stopped", jobs(JobState::NeedsHelp)),
+        ("jobs_unknown", "Jobs that may have posted", jobs(JobState::Unknown)),
         ("warm_clones", "Clones that wait for a session", manager.pool.size()),
         (
             "emulating",

@@ -48,7 +48,11 @@ pub fn body_of(method: &str, route: &str) -> Option<(Right, Content)> {
     Some(match (method, route.strip_prefix("/v1/sessions/{id}/").unwrap_or(route)) {
         ("POST", "/v1/auth/token") => (Right::See, Content::Json(SMALL_BODY_BYTES)),
         ("POST", "/mcp") => (Right::See, Content::Json(MAX_MCP_BYTES)),
-        ("POST", "/v1/sessions") => (Right::Operate, Content::Json(MAX_BYTES_WITH_FILE)),
+        ("POST", "/v1/sessions" | "/v1/jobs") | ("PUT", "/v1/batches/{id}/{number}") => {
+            (Right::Operate, Content::Json(MAX_BYTES_WITH_FILE))
+        }
+        ("POST", "/v1/batches/{id}") => (Right::Operate, json),
+        ("POST", "/v1/jobs/{id}/retry") => (Right::Freeze, json),
         ("POST", "/v1/reports") => (Right::Inspect, Content::Json(MAX_BYTES_WITH_FILE)),
         ("PUT", "/v1/presence") => (Right::Inspect, json),
         ("POST", "/v1/approvals/{id}/decision" | "resolution") => (Right::Decide, json),

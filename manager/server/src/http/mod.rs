@@ -10,6 +10,8 @@ mod errors;
 mod forwarding;
 mod health;
 mod intake;
+mod job_queues;
+mod jobs;
 mod listener;
 mod openapi;
 mod postings;
@@ -50,8 +52,9 @@ pub async fn listen(address: SocketAddr) -> Result<Listener> {
     Listener::bind(address, None, Config::load()?.insecure_no_tls).await
 }
 
-/// Serves in the background until the process ends.
+/// Serves, and works through the queues, in the background until the process ends.
 pub async fn serve(listener: Listener, manager: Arc<Manager>) -> Result<()> {
+    tokio::spawn(crate::queue::run(manager.clone()));
     let (router, document) = routes::routes();
     // The MCP tools are calls of the API, which a certificate for a public name would not let through.
     let inner = Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), None, false).await?;

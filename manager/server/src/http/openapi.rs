@@ -43,6 +43,7 @@ struct PathParameters {
     id: String,
     name: String,
     page: u8,
+    number: u16,
     moment: Moment,
     vendor: Vendor,
     format: ExportFormat,

@@ -14,6 +14,7 @@ pub struct Problem {
     detail: String,
     approval: Option<String>,
     session: Option<String>,
+    job: Option<String>,
     retry_after_seconds: Option<u64>,
 }
 
@@ -32,6 +33,7 @@ impl Problem {
             detail: detail.to_string().chars().take(MAX_DETAIL_CHARACTERS).collect(),
             approval: None,
             session: None,
+            job: None,
             retry_after_seconds: None,
         }
     }
@@ -58,6 +60,10 @@ impl Problem {
 
     pub fn naming(self, session: String) -> Self {
         Self { session: Some(session), ..self }
+    }
+
+    pub fn naming_job(self, job: String) -> Self {
+        Self { job: Some(job), ..self }
     }
 
     constructors! {
@@ -87,6 +93,7 @@ impl IntoResponse for Problem {
             detail: self.detail,
             approval: self.approval,
             session: self.session,
+            job: self.job,
         });
         let mut response = (self.status, [(header::CONTENT_TYPE, CONTENT_TYPE)], body).into_response();
         if self.status == StatusCode::UNAUTHORIZED {

@@ -10,16 +10,13 @@ use super::{Problem, Shared};
 use crate::manager::Manager;
 
 async fn state(manager: &Manager, name: &str) -> Result<ProfileState, Problem> {
+    let profile = manager.catalog.profiles().remove(name);
     Ok(ProfileState {
         name: name.to_owned(),
         stopped: manager.store.why_stopped(name).await?,
         warm: manager.pool.count(name),
-        procedures: manager
-            .catalog
-            .profiles()
-            .get(name)
-            .map(|profile| offered_by(profile))
-            .unwrap_or_default(),
+        procedures: profile.as_deref().map(offered_by).unwrap_or_default(),
+        locale: profile.and_then(|profile| profile.evidence.locale).map(|locale| locale.0.tag().to_owned()),
     })
 }
 

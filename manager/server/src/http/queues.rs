@@ -62,7 +62,7 @@ fn queue_of(request: &Request) -> Option<&'static Quota> {
         "/mcp" if request.body().size_hint().lower() > SMALL_BODY_BYTES as u64 => &LARGE_MCP_CALLS,
         _ if !is_reading => return None,
         "/v1/sessions" if is_search(request.uri().query().unwrap_or_default()) => &SEARCHES,
-        "/v1/sessions" | "/v1/approvals" | "/v1/alerts" | "/v1/tokens" => &LISTINGS,
+        "/v1/sessions" | "/v1/approvals" | "/v1/jobs" | "/v1/alerts" | "/v1/tokens" => &LISTINGS,
         "/v1/approvals/{id}/screenshots/{moment}" | "document" | "document/{page}" => &EVIDENCE,
         "/v1/approvals/{id}/file" | "files/{name}" => &FILES,
         "events" | "ledger" => &HISTORIES,

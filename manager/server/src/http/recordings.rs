@@ -214,6 +214,10 @@ pub async fn delete(
         Session { legal_hold: Some(reason), .. } => {
             Err(Problem::conflict(format!("it is on legal hold: {reason}")))
         }
+        Session { state: SessionState::Ended, job: Some(job), .. } => Err(Problem::conflict(format!(
+            "its job {} has not finished, or its recording is on another host",
+            job.id
+        ))),
         Session { state: SessionState::Ended, .. } => {
             Err(Problem::conflict("its recording is on another host"))
         }

@@ -8,8 +8,8 @@ use axum::Router;
 use serde_json::{Value, json};
 
 use super::{
-    access, approvals, desktop, openapi, postings, presence, procedures, profiles, recordings, sessions,
-    streams, takeover, tokens, tool_calls,
+    access, approvals, desktop, job_queues, jobs, openapi, postings, presence, procedures, profiles,
+    recordings, sessions, streams, takeover, tokens, tool_calls,
 };
 use crate::manager::Manager;
 
@@ -115,6 +115,28 @@ pub fn routes() -> (Router<Arc<Manager>>, Value) {
         delete "/v1/sessions/{id}/legal-hold" recordings::release;
         /// A WebSocket of the screen's changes
         get "/v1/sessions/{id}/live" streams::live;
+        /// Add a job to its profile's queue
+        post "/v1/jobs" jobs::add;
+        /// List jobs, oldest first
+        get "/v1/jobs" jobs::list;
+        /// Get a job, or wait until it is neither queued nor running
+        get "/v1/jobs/{id}" jobs::one;
+        /// Cancel a job that does not run
+        delete "/v1/jobs/{id}" jobs::cancel;
+        /// Send a job round again, with corrected values or the same
+        post "/v1/jobs/{id}/retry" jobs::retry;
+        /// Check one job of a batch, and keep it until the batch is added
+        put "/v1/batches/{id}/{number}" jobs::stage;
+        /// Add all jobs of a batch, or none
+        post "/v1/batches/{id}" jobs::add_batch;
+        /// Say how each queue stands
+        get "/v1/queues" job_queues::list;
+        /// Start no more of a queue's jobs
+        put "/v1/queues/{name}/pause" job_queues::pause;
+        /// Let a queue go on
+        delete "/v1/queues/{name}/pause" job_queues::resume;
+        /// Start a session for the next job that waits for an agent
+        post "/v1/queues/{name}/claim" job_queues::claim;
         /// List approvals, oldest first
         get "/v1/approvals" approvals::list;
         /// Get an approval, or wait for its decision

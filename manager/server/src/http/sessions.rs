@@ -22,12 +22,21 @@ pub async fn start(
     JsonBody(new): JsonBody<NewSession>,
 ) -> Result<Created<StartedSession>> {
     let identity = caller.with(Right::Operate)?.clone();
+    check_terms(&new)?;
+    if new.procedure.is_none() && (!new.values.is_empty() || new.on_stop.is_some()) {
+        return Err(Problem::invalid("`values` and `on_stop` need a `procedure`"));
+    }
+    Ok(Created(manager.start_session(identity, new).await?))
+}
+
+/// The limits of what a session, or a job, is given.
+pub fn check_terms(new: &NewSession) -> Result<()> {
     new.screenshots.check().map_err(Problem::invalid)?;
     check_text("task", &new.task, 4000)?;
     if let Some(key) = &new.key {
         check_text("key", key, 200)?;
         if key.trim().is_empty() {
-            return Err(Problem::invalid("`key` is empty; leave it out instead"));
+            return Err(Problem::invalid("`key` is empty"));
         }
     }
     if new.labels.len() > MAX_LABELS {
@@ -51,11 +60,7 @@ pub async fn start(
             return Err(Problem::invalid("an expected value needs a `label`"));
         }
     }
-    if new.procedure.is_none() && (!new.values.is_empty() || new.on_stop.is_some()) {
-        return Err(Problem::invalid("`values` and `on_stop` need a `procedure`"));
-    }
-    new.document.iter().try_for_each(|document| check_text("document.name", &document.name, 200))?;
-    Ok(Created(manager.start_session(identity, new).await?))
+    new.document.iter().try_for_each(|document| check_text("document.name", &document.name, 200))
 }
 
 /// A full page names the next in a `Link` header.

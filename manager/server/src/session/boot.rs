@@ -9,7 +9,7 @@ use deskgate_desktop::Recogniser;
 use deskgate_gate::profile::Profile;
 use deskgate_gateway::{Gateway, Route, Watch};
 use deskgate_recordings::SigningKey;
-use deskgate_session::{Ending, Shell, Terms};
+use deskgate_session::{Ending, JobTerms, Shell, Terms};
 use deskgate_store::Identity;
 use deskgate_vm::{Image, Machine, Template};
 use tokio::sync::watch;
@@ -37,6 +37,7 @@ pub struct Order {
     pub team: String,
     pub profile: Arc<Profile>,
     pub reference: Reference,
+    pub job: Option<JobTerms>,
     pub image: Image,
     pub key: Arc<SigningKey>,
     /// The host has this room again once the order is dropped.
@@ -89,6 +90,9 @@ async fn begin(
         keyboard: Some(template.image.hardware().layout.to_string()),
     };
     recorder.commit(started).await?;
+    if let Some(run) = info.job {
+        recorder.note(EventKind::JobRun(run)).await?;
+    }
     if let Some(user) = info.account {
         recorder.note(EventKind::AccountLeased { user }).await?;
     }
@@ -164,6 +168,7 @@ pub async fn boot(
         secrets: secrets.values().cloned().collect(),
         expected: order.reference.expected.clone(),
         document: order.reference.document.clone(),
+        job: order.job.take(),
         seed: random_bytes()?,
     };
     let journal =

@@ -66,7 +66,7 @@ impl Handle {
 
     /// Returns once the recording is sealed.
     pub async fn end(&self, reason: String) {
-        self.begin_end(Ending::because(reason));
+        self.begin_end(Ending::deliberate(reason));
         self.until_ended().await;
     }
 }

@@ -29,7 +29,7 @@ pub enum RateError {
 /// A failure of the host ends the session. A recording that is full counts as a limit.
 pub fn ending(error: anyhow::Error) -> Ending {
     let is_quota = |error: &std::io::Error| error.kind() == std::io::ErrorKind::QuotaExceeded;
-    Ending { is_limit: error.downcast_ref().is_some_and(is_quota), reason: format!("{error:#}") }
+    Ending { is_limit: error.downcast_ref().is_some_and(is_quota), ..Ending::because(format!("{error:#}")) }
 }
 
 /// How much the agent has been doing.
@@ -103,7 +103,7 @@ pub async fn disk_too_full(overlay: Option<&Path>, limits: &Limits, folders: [&P
             .into_iter()
             .any(|folder| free_bytes(folder) < MIN_FREE_BYTES + written.min(MAX_HEAD_START))
         {
-            return Ending { reason: "the host's disk is full".into(), is_limit: true };
+            return Ending { is_limit: true, ..Ending::because("the host's disk is full") };
         }
     }
 }

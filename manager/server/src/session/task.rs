@@ -150,8 +150,10 @@ impl Task {
             // Destroying it before libvirt has seen it go would hide that the guest switched itself off.
             let _ = tokio::time::timeout(EXIT_PATIENCE, guest.machine.until_stopped()).await;
         }
-        // The ERP has counted the attempt, also if the caller gave up first.
-        if let Some(alert) = shell.journal.count_failed_login(profile).await.map_err(ending)? {
+        // Unless it was down, the ERP has counted the attempt, also if the caller gave up first.
+        if !guest.view.traffic.has_failed()
+            && let Some(alert) = shell.journal.count_failed_login(profile).await.map_err(ending)?
+        {
             shell.alert(AlertCause::ProfileStopped, alert).await?;
         }
         let last_frames = recorder.snapshot(screen).await;

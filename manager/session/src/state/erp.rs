@@ -107,6 +107,20 @@ impl Erp {
         judgement
     }
 
+    /// The records of one write, as a person knows them.
+    pub fn names(&self, records: &[RecordId]) -> Vec<String> {
+        let name = |record: &RecordId| {
+            self.records
+                .key(record)
+                .map_or_else(|| record.to_string(), |key| format!("{} {key}", record.kind))
+        };
+        if records.is_empty() {
+            vec!["a new or unknown record".into()]
+        } else {
+            records.iter().map(name).collect()
+        }
+    }
+
     pub fn subjects(&self, records: &[RecordId]) -> Vec<String> {
         stored::subjects(&self.records, records)
     }

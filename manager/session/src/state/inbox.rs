@@ -1,7 +1,6 @@
 //! A running session's open approvals. An approval leaves with what it holds, so nothing runs twice.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::time::Duration;
 
 use deskgate_api::{Action, Approval, ApprovalState, Evidence, Timestamp};
 use deskgate_gate::approval::{OpenApproval, Tally};
@@ -151,9 +150,5 @@ impl Held {
     /// `None` once the reviewers have agreed: the claim then says whether that was in time.
     pub fn expires(&self) -> Option<Timestamp> {
         (self.approval.tally() != Tally::Agreed).then_some(self.approval.expires)
-    }
-
-    pub fn escalates(&self, patience: Option<Duration>) -> Option<Timestamp> {
-        patience.filter(|_| !self.approval.escalated).map(|patience| self.approval.created + patience)
     }
 }

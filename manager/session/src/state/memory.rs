@@ -19,6 +19,10 @@ pub struct Memory {
     pub held_during_job: Option<String>,
     /// What the agent said with its last batch. Rows are held only after the batch that wrote them.
     pub last_note: Option<String>,
+    /// A step that cannot be undone has been claimed.
+    pub has_claimed: bool,
+    /// How many approvals have taken over a parked one's decisions. All but the last went stale.
+    pub adoptions: u32,
     pub files_put: Inputs,
     pub why_pass_ended: Option<String>,
     /// How many times the gateway has refused the guest something.

@@ -36,6 +36,22 @@ use crate::{Ending, Error};
 
 /// The recording has the rest.
 const MAX_LISTED_TAKEOVERS: usize = 100;
+const MAX_LISTED_DRAFTS: usize = 20;
+const MAX_TASK_CHARACTERS: usize = 200;
+
+/// What a run of a job knows of its earlier runs.
+#[derive(Default)]
+pub struct JobTerms {
+    /// The parked approval that this run is to use.
+    pub approved: Option<Approval>,
+    /// The evidence of the run that left a draft, if one did.
+    pub draft: Option<Evidence>,
+    pub may_park: bool,
+    /// A later run could reopen a draft that this one saves.
+    pub may_leave_draft: bool,
+    /// Warnings for its reviewer, such as of a correction.
+    pub notes: Vec<String>,
+}
 
 /// What a session starts from.
 pub struct Terms {
@@ -47,6 +63,7 @@ pub struct Terms {
     pub secrets: Vec<String>,
     pub expected: Vec<Expected>,
     pub document: Option<Document>,
+    pub job: Option<JobTerms>,
     /// Random bytes, from which the ids of its approvals are derived.
     pub seed: [u8; 32],
 }
@@ -73,6 +90,7 @@ pub struct State {
     pub screen: Size,
     /// What the operator gave to check the work against.
     pub reference: (Vec<Expected>, Option<Document>),
+    pub job: Option<JobTerms>,
     pub phase: Phase,
     pub books: Books,
     pub gate: ScreenGate,
@@ -91,7 +109,7 @@ pub fn seconds(count: u32) -> Duration {
 
 impl State {
     pub fn new(
-        Terms { session, profile, hardware, screen, secrets, expected, document, seed }: Terms,
+        Terms { session, profile, hardware, screen, secrets, expected, document, job, seed }: Terms,
     ) -> Self {
         Self {
             gate: ScreenGate::new(profile.screen.clone()).with_hardware(hardware),
@@ -99,6 +117,7 @@ impl State {
             hardware,
             screen,
             reference: (expected, document),
+            job,
             phase: Phase::SettingUp,
             books: Books::new(session),
             secrets: Secrets::new(secrets),
@@ -146,8 +165,25 @@ impl State {
             Phase::Frozen { .. } => SessionState::Frozen,
             Phase::Ending { .. } => SessionState::Ended,
         };
+        if let Some(job) = &mut self.books.session.job {
+            job.was_ready |= matches!(self.phase, Phase::Running { .. });
+        }
         self.books.session.screen = self.books.session.screenshots.scale(self.screen).shown;
         self.books.save_session();
+    }
+
+    /// Call it before the writes are sent, so that a job knows of them after a crash. A login's do not count.
+    pub fn note_drafts(&mut self, records: impl Iterator<Item = String>) {
+        let Some(job) = self.books.session.job.as_mut().filter(|job| job.was_ready && job.end.is_none())
+        else {
+            return;
+        };
+        for record in records.map(|record| format!("{:.200}", self.secrets.redactor().text(&record))) {
+            if job.drafts.len() < MAX_LISTED_DRAFTS && !job.drafts.contains(&record) {
+                job.drafts.push(record);
+            }
+        }
+        self.save_session();
     }
 
     /// Gives the approval's id, or `None` unless the session is running and has room for another.
@@ -164,7 +200,15 @@ impl State {
         let (id, lasts) =
             (format!("{:016x}", u64::from_be_bytes(random)), seconds(self.profile.limits.approval_seconds.0));
         let approval = Approval::preparing(id.clone(), self.books.session.id.clone(), evidence, lasts);
-        let approval = Approval { created: self.books.now, expires: self.books.now + lasts, ..approval };
+        let session = &self.books.session;
+        let approval = Approval {
+            created: self.books.now,
+            expires: self.books.now + lasts,
+            key: session.key.clone(),
+            task: format!("{:.MAX_TASK_CHARACTERS$}", session.task),
+            job: session.job.as_ref().map(|job| job.id.clone()),
+            ..approval
+        };
         self.books.write(Entry::NewApproval(approval.clone().into()));
         inbox.add(Held { approval: OpenApproval::new(approval)?, subject, records, draft });
         self.save_session();
@@ -195,7 +239,7 @@ impl State {
                 self.books.rule(request.ticket, Ruling::Refuse(why));
             }
             // The application believes that they are saved, so it must not go on.
-            Subject::Rows { .. } => self.end(Ending::because(format!(
+            Subject::Rows { .. } => self.end(Ending::deliberate(format!(
                 "approval {} was {}{}",
                 approval.id,
                 approval.state,
@@ -291,6 +335,7 @@ impl State {
             Phase::Running { .. } => TearDown::Due,
             Phase::Frozen { .. } => TearDown::Impossible,
         };
+        self.books.session.job.iter_mut().for_each(|job| job.end = Some(cause.kind));
         if self.uncommitted.would_be_lost() {
             self.roll_back(&mut cause);
         }
@@ -368,8 +413,10 @@ impl State {
 
     /// When [`Self::let_time_pass`] next has something to do.
     pub fn next_deadline(&self) -> Option<Timestamp> {
-        let approvals =
-            self.phase.open_approvals().flat_map(|held| [held.expires(), held.escalates(self.patience())]);
+        let approvals = self
+            .phase
+            .open_approvals()
+            .flat_map(|held| [held.expires(), held.approval.escalates(self.patience())]);
         approvals.flatten().chain(self.phase.grant().map(|grant| grant.ends)).min()
     }
 
@@ -383,13 +430,10 @@ impl State {
             let Some(held) = self.phase.held_mut(&id) else { continue };
             if is_due(held.expires()) {
                 self.refuse(&id, ApprovalState::Expired, Some("nobody decided in time".into()));
-            } else if is_due(held.escalates(patience)) {
+            } else if is_due(held.approval.escalates(patience)) {
                 held.approval.escalate();
-                let Approval { state, expires, evidence, .. } = &*held.approval;
-                self.books.save_approval(&held.approval, *state);
-                let detail =
-                    format!("approval {id} still waits, and expires at {expires:.0}: {}", evidence.summary);
-                self.books.alert(AlertCause::ApprovalOverdue, detail);
+                self.books.save_approval(&held.approval, held.approval.state);
+                self.books.alert(AlertCause::ApprovalOverdue, held.approval.reminder());
             }
         }
     }

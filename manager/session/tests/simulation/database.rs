@@ -95,6 +95,7 @@ impl Gate {
                 };
                 let rows = (0..own.rows).map(|id| sql::judge(&Default::default(), row(id))).collect();
                 let sealed = Sealed {
+                    keys: Default::default(),
                     transaction: own.number.to_string(),
                     database: String::new(),
                     rows,

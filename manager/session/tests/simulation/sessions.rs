@@ -33,6 +33,7 @@ pub async fn start<G: Gateway + 'static>(
         secrets: Vec::new(),
         expected: Vec::new(),
         document: None,
+        job: None,
         seed: [session as u8; 32],
     };
     let ((wire, traffic), (handle, mut mailbox)) =

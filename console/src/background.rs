@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use tokio::task::AbortHandle;
 
 #[derive(Clone)]
-pub struct Jobs {
+pub struct Background {
     runtime: tokio::runtime::Handle,
     context: Arc<OnceLock<Context>>,
     /// Dropping the last one stops the runtime's thread, without waiting for it.
@@ -15,13 +15,13 @@ pub struct Jobs {
 }
 
 /// Dropping it cancels the work.
-pub struct Job<T> {
+pub struct Work<T> {
     receiver: oneshot::Receiver<Result<T, String>>,
     result: Option<Result<T, String>>,
     task: Option<AbortHandle>,
 }
 
-impl Jobs {
+impl Background {
     pub fn new() -> std::io::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (handle, (running, stopped)) = (runtime.handle().clone(), oneshot::channel());
@@ -44,24 +44,24 @@ impl Jobs {
     pub fn spawn<T: Send + 'static>(
         &self,
         work: impl Future<Output = anyhow::Result<T>> + Send + 'static,
-    ) -> Job<T> {
-        let ((sender, receiver), jobs) = (oneshot::channel(), self.clone());
+    ) -> Work<T> {
+        let ((sender, receiver), background) = (oneshot::channel(), self.clone());
         let task = self.runtime.spawn(async move {
             let _ = sender.send(work.await.map_err(|error| format!("{error:#}")));
-            jobs.repaint();
+            background.repaint();
         });
-        Job { receiver, result: None, task: Some(task.abort_handle()) }
+        Work { receiver, result: None, task: Some(task.abort_handle()) }
     }
 
     pub fn blocking<T: Send + 'static>(
         &self,
         work: impl FnOnce() -> anyhow::Result<T> + Send + 'static,
-    ) -> Job<T> {
+    ) -> Work<T> {
         self.spawn(async { tokio::task::spawn_blocking(work).await? })
     }
 }
 
-impl<T> Job<T> {
+impl<T> Work<T> {
     /// For what a person has asked for, which goes on when they look elsewhere.
     pub fn detached(mut self) -> Self {
         self.task = None;
@@ -83,13 +83,13 @@ impl<T> Job<T> {
     }
 }
 
-impl<T> Drop for Job<T> {
+impl<T> Drop for Work<T> {
     fn drop(&mut self) {
         self.task.iter().for_each(AbortHandle::abort);
     }
 }
 
-/// Empties `slot` once its job is done.
-pub fn finished<T>(slot: &mut Option<Job<T>>) -> Option<Result<T, String>> {
-    slot.take_if(|job| job.result().is_some())?.result.take()
+/// Empties `slot` once its work is done.
+pub fn finished<T>(slot: &mut Option<Work<T>>) -> Option<Result<T, String>> {
+    slot.take_if(|work| work.result().is_some())?.result.take()
 }

@@ -5,8 +5,8 @@ use encoding_rs::{UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 pub const MAX_DOCUMENTS: usize = 100_000;
 /// Leaves room for a heading and the titles.
-const MAX_ROWS: usize = MAX_DOCUMENTS + 100;
-const MAX_COLUMNS: usize = 1000;
+pub const MAX_ROWS: usize = MAX_DOCUMENTS + 100;
+pub const MAX_COLUMNS: usize = 1000;
 
 pub struct TableRow {
     /// Where it begins in the file, counted from 1.
@@ -15,6 +15,10 @@ pub struct TableRow {
 }
 
 impl TableRow {
+    pub fn new(line: u64, cells: impl Iterator<Item = impl AsRef<str>>) -> Self {
+        Self { line, cells: cells.collect() }
+    }
+
     pub fn cell(&self, column: usize) -> &str {
         self.cells.get(column).unwrap_or_default()
     }
@@ -52,7 +56,7 @@ fn decode(bytes: &[u8]) -> Result<String, String> {
 }
 
 pub fn too_long() -> String {
-    format!("it is limited to {MAX_DOCUMENTS} rows; take a shorter period")
+    format!("it is limited to {MAX_DOCUMENTS} rows")
 }
 
 /// The rows that hold anything, up to the first that is too many.
@@ -66,7 +70,8 @@ fn records(text: &str, delimiter: u8) -> impl Iterator<Item = StringRecord> {
     rows.filter(|row| row.iter().any(|cell| !unwrapped(cell).is_empty())).take(MAX_ROWS + 1)
 }
 
-pub fn read(bytes: &[u8]) -> Result<Vec<TableRow>, String> {
+/// `clean` gives what a cell stands for.
+pub fn read(bytes: &[u8], clean: fn(&str) -> &str) -> Result<Vec<TableRow>, String> {
     let text = decode(bytes)?.replace("\r\n", "\n").replace('\r', "\n");
     let declared = text
         .get(..4)
@@ -101,7 +106,7 @@ pub fn read(bytes: &[u8]) -> Result<Vec<TableRow>, String> {
         } else if source.len() > 1 && (whole_rows > 1 || is_open) {
             return Err(format!("line {line} opens a quotation mark that swallows the rows below it"));
         }
-        rows.push(TableRow { line, cells: record.iter().map(unwrapped).collect() });
+        rows.push(TableRow { line, cells: record.iter().map(clean).collect() });
     }
     Ok(rows)
 }

@@ -1,0 +1,94 @@
+//! A value is typed as it stands. So a column of numbers or dates has to be written as the application reads them.
+
+use deskgate_gate::locale::Locale;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Meaning {
+    Number(f64),
+    Date(jiff::civil::Date),
+}
+
+fn meaning(text: &str, locale: Locale) -> Option<Meaning> {
+    locale.number(text).map(Meaning::Number).or_else(|| locale.date(text).map(Meaning::Date))
+}
+
+fn is_year_first(date: &str) -> bool {
+    date.find(['.', '/', '-']) == Some(4)
+}
+
+/// The locales in which every cell of a column can be read.
+fn readers(cells: &[&str], given: Option<Locale>) -> Vec<Locale> {
+    let kinds = ["en-us", "en-gb", "de", "sv"].into_iter().filter_map(|tag| tag.parse().ok());
+    let all: Vec<Locale> = given.map_or_else(|| kinds.collect(), |locale| vec![locale]);
+    let reads = |locale: &Locale, cell: &str| match meaning(cell, *locale) {
+        // Nobody who writes the year first leaves out its century.
+        Some(Meaning::Date(_)) if given.is_none() && locale.tag() == "sv" => is_year_first(cell),
+        meaning => meaning.is_some(),
+    };
+    all.into_iter().filter(|locale| cells.iter().all(|cell| reads(locale, cell))).collect()
+}
+
+/// Rewrites the cells of one column.
+pub struct Spelling {
+    application: Option<Locale>,
+    readers: Vec<Locale>,
+    is_given: bool,
+}
+
+impl Spelling {
+    /// `file` is the locale that the user has given for it. Cells that are no figures say nothing of the others.
+    pub fn of<'a>(
+        cells: impl Iterator<Item = &'a str>,
+        file: Option<Locale>,
+        application: Option<Locale>,
+    ) -> Self {
+        let figures: Vec<_> = cells.filter(|cell| !readers(&[cell], None).is_empty()).collect();
+        let readers = if file.is_some() { file.into_iter().collect() } else { readers(&figures, None) };
+        Self { application, readers, is_given: file.is_some() }
+    }
+
+    pub fn rewrite(&self, cell: &str) -> Result<String, String> {
+        if cell.contains("E+") && cell.replace(',', ".").parse::<f64>().is_ok() {
+            return Err(format!("a spreadsheet has rounded a number to {cell}; save the column as text"));
+        } else if ["#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"].contains(&cell) {
+            return Err(format!("a formula has failed with {cell}"));
+        }
+        let alone = readers(&[cell], None);
+        let Some(application) = self.application.filter(|_| !alone.is_empty()) else {
+            return Ok(cell.to_owned());
+        };
+        let readers = if self.readers.is_empty() { &alone } else { &self.readers };
+        let meanings: Vec<_> = readers.iter().filter_map(|locale| meaning(cell, *locale)).collect();
+        let unclear = || {
+            format!(
+                "“{cell}” can be read in more than one way; say how the file writes it, as in --locale de-DE"
+            )
+        };
+        match meanings[..] {
+            [] => Ok(cell.to_owned()),
+            [first, ..] if meanings.iter().any(|other| *other != first) => Err(unclear()),
+            // A spreadsheet's grouping marks are not meant to be typed.
+            [Meaning::Number(number), ..]
+                if number.fract() == 0.0
+                    && readers.iter().all(|locale| !cell.contains(locale.decimal_mark()))
+                    && cell.contains(['.', ',']) =>
+            {
+                Ok(number.to_string())
+            }
+            [first, ..]
+                if meaning(cell, application) == Some(first)
+                    && (matches!(first, Meaning::Number(_)) || !is_year_first(cell)) =>
+            {
+                Ok(cell.to_owned())
+            }
+            [Meaning::Date(date), ..] => Ok(application.write_date(date)),
+            // With a point, it could as well be an item's number.
+            [Meaning::Number(_), ..] if !self.is_given && readers[0].decimal_mark() == '.' => Err(unclear()),
+            [Meaning::Number(_), ..] => {
+                let mark = readers[0].decimal_mark();
+                let kept = cell.chars().filter(|c| c.is_ascii_digit() || *c == '-' || *c == mark);
+                Ok(kept.map(|c| if c == mark { application.decimal_mark() } else { c }).collect())
+            }
+        }
+    }
+}

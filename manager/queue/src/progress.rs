@@ -1,0 +1,228 @@
+//! What becomes of a job, going only by what the store holds. So any manager can work it out after any crash.
+
+use deskgate_api::{
+    Approval, ApprovalState, JobRecord, JobRun, JobState, Lapse, PostingState, ProcedureState, Resolution,
+    RunEnd, Session, Timestamp,
+};
+use deskgate_gate::approval::OpenApproval;
+use deskgate_gate::profile::Profile;
+
+use crate::{review, run};
+
+/// A job that is cut short this often may be the cause.
+const MAX_TRIES: u32 = 5;
+const MAX_NOTES: usize = 10;
+
+pub struct Facts<'a> {
+    /// `None` if it has gone.
+    pub profile: Option<&'a Profile>,
+    /// The job's latest run, and that session's approvals.
+    pub session: &'a Session,
+    pub approvals: &'a [Approval],
+    /// The one that the job names.
+    pub approval: Option<&'a Approval>,
+    pub now: Timestamp,
+}
+
+pub fn add_note(record: &mut JobRecord, note: String) {
+    record.notes.push(note);
+    record.notes.drain(..record.notes.len().saturating_sub(MAX_NOTES));
+}
+
+/// Takes its parked approval from a job.
+pub fn lapse(record: &mut JobRecord, state: ApprovalState, reason: &str) -> Option<Lapse> {
+    let approval = record.job.approval.take()?;
+    Some(Lapse { approval, state, reason: reason.to_owned(), replaced_by: None })
+}
+
+/// Brings the job up to date. Store it together with the lapse that this gives.
+pub fn advance(record: &mut JobRecord, facts: &Facts) -> Option<Lapse> {
+    record.wake = None;
+    let resolution = facts.session.resolution.as_ref().filter(|found| Some(found.time) != record.resolved);
+    match (record.job.state, resolution) {
+        (JobState::Running, _) if facts.session.ended.is_none() => None,
+        (JobState::Running, _) => {
+            // The approval may have been decided, or the session resolved, before the run was looked at.
+            record.wake = Some(facts.now);
+            after_run(record, facts)
+        }
+        (_, Some(resolution)) => follow_resolution(record, resolution, facts.now),
+        (JobState::Parked, None) => follow_approval(record, facts.approval?, facts),
+        _ => None,
+    }
+}
+
+fn follow_resolution(record: &mut JobRecord, found: &Resolution, now: Timestamp) -> Option<Lapse> {
+    let reason = format!("{} found: {}", found.by, found.reason);
+    (record.resolved, record.wake) = (Some(found.time), Some(now));
+    match (&found.posted, record.job.state) {
+        (Some(document), _) => {
+            record.job.document = Some(document.clone());
+            record.enter(JobState::Posted, Some(reason.clone()), now);
+        }
+        (None, JobState::Posted) => {
+            record.job.document = None;
+            record.enter(JobState::Failed, Some(reason.clone()), now);
+        }
+        (None, JobState::Unknown) => {
+            // The person has looked, and is trusted to have removed what a first run left halfway.
+            if std::mem::take(&mut record.needs_clearing) {
+                (record.has_draft, record.job.drafts) = (false, Vec::new());
+            }
+            record.enter(JobState::Queued, None, now);
+        }
+        (None, _) => return None,
+    }
+    lapse(record, ApprovalState::Withdrawn, &reason)
+}
+
+fn rejection(approval: &Approval) -> String {
+    let reviewer = approval.decisions.last().map_or("", |last| &last.reviewer);
+    let reason = approval.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+    format!("{reviewer} rejected it{reason}")
+}
+
+fn follow_approval(record: &mut JobRecord, approval: &Approval, facts: &Facts) -> Option<Lapse> {
+    let now = facts.now;
+    record.job.review = Some(review::of(approval));
+    match approval.state {
+        ApprovalState::Pending if now >= approval.expires => {
+            record.enter(JobState::NeedsHelp, Some("nobody decided in time".into()), now);
+            return lapse(record, ApprovalState::Expired, "nobody decided in time");
+        }
+        ApprovalState::Pending => {
+            let escalates = OpenApproval::new(approval.clone()).and_then(|open| open.escalates(None));
+            record.wake = escalates.into_iter().chain([approval.expires]).min();
+        }
+        ApprovalState::Approved => record.enter(JobState::Queued, Some("it is approved".into()), now),
+        ApprovalState::Rejected => {
+            add_note(record, format!("Earlier, {}", rejection(approval)));
+            record.enter(JobState::Rejected, Some(rejection(approval)), now);
+        }
+        _ => {
+            record.job.approval = None;
+            record.enter(JobState::Queued, approval.reason.clone(), now);
+        }
+    }
+    None
+}
+
+fn after_run(record: &mut JobRecord, facts: &Facts) -> Option<Lapse> {
+    let Facts { session, approvals, now, .. } = *facts;
+    let run = session.job.clone().unwrap_or_default();
+    if !run.was_ready && approvals.is_empty() {
+        record.job.sessions.retain(|id| *id != session.id);
+        record.enter(JobState::Queued, session.end_reason.clone(), now);
+        return None;
+    }
+    let new_drafts: Vec<_> =
+        run.drafts.iter().filter(|draft| !record.job.drafts.contains(draft)).cloned().collect();
+    record.job.drafts.extend(new_drafts);
+    session.driven_by.iter().for_each(|person| record.bar(person));
+    record.job.results.extend(session.procedure.iter().flat_map(|run| run.results.clone()));
+    let may_have_saved =
+        !run.drafts.is_empty() || facts.profile.is_none_or(|profile| !profile.sees_all_writes());
+
+    if let Some(parked) = approvals.iter().find(|approval| approval.parked) {
+        let stale = lapse(record, ApprovalState::Stale, "the next run arrived at another change");
+        record.stale_rounds = if stale.is_some() { record.stale_rounds + 1 } else { 0 };
+        (record.job.approval, record.job.review) = (Some(parked.id.clone()), Some(review::of(parked)));
+        (record.has_draft, record.tries) = (record.has_draft || may_have_saved, 0);
+        record.enter(JobState::Parked, None, now);
+        return stale.map(|lapse| Lapse { replaced_by: Some(parked.id.clone()), ..lapse });
+    }
+    let procedure = facts.profile.and_then(|profile| run::procedure_of(record, profile).ok().flatten());
+    let follows_draft =
+        record.has_draft && procedure.as_ref().is_some_and(|procedure| procedure.can_follow_draft());
+    let is_repeatable = follows_draft || procedure.as_ref().is_some_and(|procedure| procedure.repeatable);
+    record.needs_clearing |= may_have_saved && !is_repeatable;
+    let looks_last =
+        record.learned.is_none() && procedure.is_some_and(|procedure| procedure.ends_with_a_look());
+    let (state, reason) = conclusion(record, facts, &run, looks_last);
+    record.enter(state, reason, now);
+
+    let was_met =
+        approvals.iter().any(|approval| approval.evidence.asks.is_none() && approval.uses.is_none());
+    match facts.approval.filter(|approval| approval.awaits_use()) {
+        Some(_) if !was_met && matches!(state, JobState::Queued | JobState::NeedsHelp) => None,
+        Some(_) => lapse(record, ApprovalState::Stale, "the next run arrived at another change"),
+        None => {
+            let last = record.job.approval.take().or(approvals.last().map(|last| last.id.clone()));
+            record.job.approval = last.filter(|_| state.is_finished() || state == JobState::Unknown);
+            None
+        }
+    }
+}
+
+/// For a run that has not parked. `looks_last` says that its procedure ends by checking the screen.
+fn conclusion(
+    record: &mut JobRecord,
+    facts: &Facts,
+    run: &JobRun,
+    looks_last: bool,
+) -> (JobState, Option<String>) {
+    let Facts { session, approvals, profile, .. } = *facts;
+    let is_done = session.procedure.as_ref().is_some_and(|run| run.state == ProcedureState::Done)
+        && !record.waits_for_agent();
+    let stop = session
+        .procedure
+        .as_ref()
+        .filter(|run| run.state == ProcedureState::Stopped)
+        .map(|run| run.describe());
+    let why = stop.or(session.end_reason.clone());
+    let claimed = || {
+        approvals.iter().filter(|approval| approval.state == ApprovalState::Approved && approval.may_post())
+    };
+    let failed = session.posting.as_ref().filter(|posting| posting.state == PostingState::Failed);
+    let is_ungated = profile.is_none_or(|profile| !profile.has_gate());
+
+    if let Some(doubt) = claimed().find(|approval| approval.is_in_doubt()) {
+        (JobState::Unknown, doubt.posting.as_ref().map(|posting| posting.describe()).or(why))
+    } else if let Some(posting) = claimed().filter_map(|approval| approval.posting.as_ref()).next_back() {
+        record.job.document = posting.document.clone();
+        let is_whole = is_done || record.waits_for_agent();
+        (JobState::Posted, why.filter(|_| !is_whole && approvals.iter().any(|approval| !approval.has_run())))
+    } else if claimed().next().is_some() {
+        let blind = "an approved step ran, and nothing says what the ERP made of it. Give its rule an `outcome`, or end the procedure with a `wait_for`";
+        match (is_done && failed.is_none(), looks_last) {
+            (true, true) => (JobState::Posted, None),
+            (true, false) => (JobState::Unknown, Some(blind.into())),
+            (false, _) => (JobState::Unknown, why),
+        }
+    } else if let Some(rejected) = approvals.last().filter(|last| last.state == ApprovalState::Rejected) {
+        add_note(record, format!("Earlier, {}", rejection(rejected)));
+        (JobState::Rejected, Some(rejection(rejected)))
+    } else if run.end == Some(RunEnd::Deliberate) {
+        let was_approved = approvals
+            .iter()
+            .any(|approval| approval.state == ApprovalState::Approved && approval.posting.is_some());
+        let has_written = !run.drafts.is_empty()
+            || profile.is_some_and(|profile| profile.egress().is_none() || !profile.sees_all_writes());
+        match failed {
+            Some(posting) => {
+                (if was_approved { JobState::Failed } else { JobState::NeedsHelp }, Some(posting.describe()))
+            }
+            None if is_done && has_written && looks_last => {
+                (JobState::Posted, Some("no step needed an approval".into()))
+            }
+            None if is_done && has_written => {
+                (JobState::Unknown, Some("its procedure ended with no approval, and no `wait_for`".into()))
+            }
+            None if is_done => (JobState::NeedsHelp, Some("its procedure ended, and wrote nothing".into())),
+            None => (if is_ungated { JobState::Unknown } else { JobState::NeedsHelp }, why),
+        }
+    } else if record.needs_clearing {
+        let cause = session.end_reason.as_deref().unwrap_or_default();
+        (JobState::Unknown, Some(format!("its run was cut short, and may have saved a part: {cause}")))
+    } else {
+        record.tries += 1;
+        let cause = session.end_reason.as_deref().unwrap_or_default();
+        match record.tries < MAX_TRIES {
+            true => (JobState::Queued, Some(format!("its last run was cut short: {cause}"))),
+            false => (
+                JobState::NeedsHelp,
+                Some(format!("{MAX_TRIES} runs were cut short, the last one as {cause}")),
+            ),
+        }
+    }
+}

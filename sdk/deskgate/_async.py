@@ -16,8 +16,11 @@ from ._types import (
     Element,
     File,
     Files,
+    Job,
+    JobState,
     Procedure,
     ProcedureRun,
+    Queue,
     Screenshot,
     SessionInfo,
     Vendor,
@@ -91,6 +94,54 @@ class AsyncDeskgate:
     async def decide(self, seen: Approval, approve: bool, reason: str | None = None) -> Approval:
         """For a reviewer's token. It covers the evidence in `seen` and nothing else."""
         return await self._send(calls.decide(seen, approve, reason))
+
+    async def add_job(
+        self, profile: str, key: str, task: str = "", **options: Unpack[calls.JobOptions]
+    ) -> Job:
+        """With no `procedure`, it waits to be claimed."""
+        return await self._send(calls.add_job(profile, key, task, options))
+
+    async def jobs(self, profile: str | None = None, state: JobState | None = None) -> list[Job]:
+        """All of them, oldest first."""
+        found: list[Job] = []
+        while page := await self._send(calls.jobs(profile, state, found)):
+            found += page
+        return found
+
+    async def job(self, id: str, wait: float = 0) -> Job:
+        """Waits up to `wait` seconds until it is neither queued nor running."""
+        deadline = time.monotonic() + wait
+        while True:
+            job = await self._send(calls.job(id, deadline - time.monotonic()))
+            if job.state not in ("queued", "running") or deadline - time.monotonic() < 1:
+                return job
+
+    async def retry_job(self, id: str, **options: Unpack[calls.RetryOptions]) -> Job:
+        return await self._send(calls.retry_job(id, options))
+
+    async def cancel_job(self, id: str) -> Job:
+        return await self._send(calls.cancel_job(id))
+
+    async def queues(self) -> list[Queue]:
+        return await self._send(calls.queues())
+
+    async def pause_queue(self, profile: str, paused: bool = True) -> Queue:
+        return await self._send(calls.pause_queue(profile, paused))
+
+    @asynccontextmanager
+    async def claim(self, profile: str) -> AsyncIterator[tuple[Job, "AsyncSession"]]:
+        """Starts the next job that waits for an agent. With none, the error's status is 404.
+
+        Parking ends the session. The first call to find that out ends the block, with no error.
+        """
+        job, (info, agent_token) = await self._send(calls.claim(profile))
+        try:
+            yield job, AsyncSession(self, info, agent_token)
+        except DeskgateError as error:
+            if not calls.was_parked(error):
+                raise
+        finally:
+            await _despite_cancellation(self._send(calls.end(info.id)))
 
 
 class AsyncSession:

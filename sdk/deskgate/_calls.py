@@ -6,6 +6,7 @@ import ssl
 import uuid
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Generic, Literal, TypedDict, TypeVar
 from urllib.parse import quote
@@ -20,8 +21,11 @@ from ._types import (
     File,
     Files,
     Format,
+    Job,
+    JobState,
     Procedure,
     ProcedureRun,
+    Queue,
     Rect,
     Screenshot,
     SessionInfo,
@@ -33,12 +37,13 @@ T = TypeVar("T")
 DEFAULT_URL = "http://127.0.0.1:8470"
 LONG_POLL_SECONDS = 60
 DEFAULT_WAIT_SECONDS = 900
+JOBS_IN_A_PAGE = 1000
 PAUSES_BEFORE_SENDING = (0.0, 0.5, 2.0)
 
 
-class SessionOptions(TypedDict, total=False):
-    key: str
-    """A business key, such as a delivery note's number, which cannot be used twice."""
+class Terms(TypedDict, total=False):
+    """What a session and a job can both be given."""
+
     labels: dict[str, str]
     """Names and values to find the session by, such as a purchase order's number."""
     expected: Mapping[str | tuple[str, str], str | float]
@@ -55,6 +60,27 @@ class SessionOptions(TypedDict, total=False):
     format: Format
     quality: int
     pointer: bool
+
+
+class SessionOptions(Terms, total=False):
+    key: str
+    """A business key, such as a delivery note's number, which cannot be used twice."""
+
+
+class JobOptions(Terms, total=False):
+    priority: int
+    """A higher one runs first."""
+    due: datetime
+    """In this machine's time zone, unless it has one."""
+
+
+class RetryOptions(TypedDict, total=False):
+    values: Mapping[str, object]
+    """Corrected values. Someone else must then approve."""
+    reason: str
+    afresh: bool
+    """Its drafts have been removed from the ERP."""
+    attended: bool
 
 
 class PictureOptions(TypedDict, total=False):
@@ -132,7 +158,7 @@ class Call(Generic[T]):
             )
         problem = answer.json()
         error = DeskgateError(problem["detail"], answer.status_code, problem.get("approval"))
-        error.session = problem.get("session")
+        error.session, error.job = problem.get("session"), problem.get("job")
         error.retry_after = int(answer.headers.get("retry-after", 0)) or None
         raise error
 
@@ -149,7 +175,7 @@ def _poll_seconds(wait: float) -> int:
     return max(0, min(LONG_POLL_SECONDS, round(wait)))
 
 
-def start(profile: str, task: str, options: SessionOptions) -> Call[tuple[SessionInfo, str]]:
+def _body(profile: str, task: str, options: Terms) -> dict[str, object]:
     screenshots = dict(options)
     body: dict[str, object] = {
         "profile": profile,
@@ -157,7 +183,7 @@ def start(profile: str, task: str, options: SessionOptions) -> Call[tuple[Sessio
         "key": screenshots.pop("key", None),
         **{
             name: screenshots.pop(name)
-            for name in ("labels", "procedure", "values", "on_stop")
+            for name in ("labels", "procedure", "values", "on_stop", "priority", "due")
             if name in screenshots
         },
         "screenshots": screenshots,
@@ -175,8 +201,16 @@ def start(profile: str, task: str, options: SessionOptions) -> Call[tuple[Sessio
             "name": path.name,
             "base64": base64.b64encode(path.read_bytes()).decode(),
         }
-    read = _one(lambda json: (SessionInfo.parse(json), str(json["agent_token"])))
-    return Call("POST", ("sessions",), read, body, can_be_resent=False)
+    return body
+
+
+def _started(json: Any) -> tuple[SessionInfo, str]:
+    return SessionInfo.parse(json), str(json["agent_token"])
+
+
+def start(profile: str, task: str, options: SessionOptions) -> Call[tuple[SessionInfo, str]]:
+    body = _body(profile, task, options)
+    return Call("POST", ("sessions",), _one(_started), body, can_be_resent=False)
 
 
 def sessions() -> Call[list[SessionInfo]]:
@@ -282,3 +316,46 @@ def approval(id: str, wait: float | None = None) -> Call[Approval]:
 def decide(seen: Approval, approve: bool, reason: str | None) -> Call[Approval]:
     body = {"approve": approve, "evidence_digest": seen.evidence_digest, "reason": reason}
     return Call("POST", ("approvals", seen.id, "decision"), _one(Approval.parse), body)
+
+
+def add_job(profile: str, key: str, task: str, options: JobOptions) -> Call[Job]:
+    body = _body(profile, task, options) | {"key": key}
+    if "due" in options:
+        body["due"] = options["due"].astimezone().isoformat()
+    return Call("POST", ("jobs",), _one(Job.parse), body, can_be_resent=False)
+
+
+def jobs(profile: str | None, state: JobState | None, known: list[Job]) -> Call[list[Job]]:
+    """The page after those that are `known`."""
+    given = {"profile": profile, "state": state, "after": known and known[-1].id}
+    query = {name: value for name, value in given.items() if value} | {"limit": JOBS_IN_A_PAGE}
+    return Call("GET", ("jobs",), _each(Job.parse), query=query)
+
+
+def job(id: str, wait: float) -> Call[Job]:
+    return Call("GET", ("jobs", id), _one(Job.parse), query={"wait": _poll_seconds(wait)})
+
+
+def retry_job(id: str, options: RetryOptions) -> Call[Job]:
+    return Call("POST", ("jobs", id, "retry"), _one(Job.parse), options, can_be_resent=False)
+
+
+def cancel_job(id: str) -> Call[Job]:
+    return Call("DELETE", ("jobs", id), _one(Job.parse), can_be_resent=False)
+
+
+def queues() -> Call[list[Queue]]:
+    return Call("GET", ("queues",), _each(Queue.parse))
+
+
+def pause_queue(profile: str, paused: bool) -> Call[Queue]:
+    return Call("PUT" if paused else "DELETE", ("queues", profile, "pause"), _one(Queue.parse))
+
+
+def claim(profile: str) -> Call[tuple[Job, tuple[SessionInfo, str]]]:
+    read = _one(lambda json: (Job.parse(json["job"]), _started(json["session"])))
+    return Call("POST", ("queues", profile, "claim"), read, can_be_resent=False)
+
+
+def was_parked(error: DeskgateError) -> bool:
+    return str(error).startswith("the session has ended: its approval is parked")

@@ -9,6 +9,9 @@ from typing import Any, Literal, NamedTuple, Self, TypeVar
 Json = Mapping[str, Any]
 Vendor = Literal["anthropic", "openai", "gemini"]
 Format = Literal["png", "jpeg"]
+JobState = Literal[
+    "queued", "running", "parked", "needs_help", "posted", "rejected", "failed", "unknown"
+]
 Unrest = Literal["network", "application", "screen"]
 T = TypeVar("T")
 
@@ -24,6 +27,8 @@ class DeskgateError(Exception):
 
     session: str | None = None
     """The session that has the business key."""
+    job: str | None = None
+    """The job that has the business key."""
     retry_after: int | None = None
     """In seconds, if the refusal is only for now."""
 
@@ -242,3 +247,41 @@ class Files:
     def parse(cls, json: Json) -> Self:
         lists = {name: [File.parse(one) for one in json[name]] for name in ("inputs", "results")}
         return _build(cls, json, **lists)
+
+
+@dataclass(frozen=True)
+class Job:
+    """One document in a queue."""
+
+    id: str
+    state: JobState
+    profile: str
+    key: str
+    task: str
+    values: dict[str, Any] = field(hash=False)
+    sessions: list[str] = field(hash=False)
+    drafts: list[str] = field(hash=False)
+    results: dict[str, str] = field(hash=False)
+    document: str | None = None
+    """The ERP's number for what was posted."""
+    reason: str | None = None
+    approval: str | None = None
+
+    @classmethod
+    def parse(cls, json: Json) -> Self:
+        return _build(cls, json)
+
+
+@dataclass(frozen=True)
+class Queue:
+    profile: str
+    counts: dict[JobState, int] = field(hash=False)
+    overdue: int
+    paused_by: str | None
+    waits: str | None
+    """Why no job starts now."""
+    seconds_left: int | None
+
+    @classmethod
+    def parse(cls, json: Json) -> Self:
+        return _build(cls, json)

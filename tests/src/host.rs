@@ -76,6 +76,21 @@ pub fn build_with_screen(stock: &str, width: u32, height: u32) -> String {
     name
 }
 
+/// Builds the workbench under another name, with this program in its terminal.
+pub fn build_workbench_running(name: &str, python: &str) {
+    let folder = tempfile::tempdir().unwrap();
+    let (files, application) = (folder.path().join("files/etc/deskgate"), "files/etc/deskgate/application");
+    std::fs::create_dir_all(&files).unwrap();
+    for part in ["image.toml", application] {
+        std::fs::copy(format!("{WORKBENCH_FOLDER}/{part}"), folder.path().join(part)).unwrap();
+    }
+    std::fs::write(files.join("program.py"), python).unwrap();
+    let start = "#!/bin/sh\nexec xterm -title Starting -e python3 /etc/deskgate/program.py\n";
+    std::fs::write(folder.path().join(application), start).unwrap();
+    let built = crate::deskgate(&["image", "build", name, "--from"]).arg(folder.path()).output().unwrap();
+    assert!(built.status.success(), "{built:?}");
+}
+
 /// Builds the workbench under another name, with more lines in its manifest. It shares the workbench's disk.
 pub fn build_workbench_as(name: &str, more: &str) -> String {
     let (folder, stock) = (tempfile::tempdir().unwrap(), WORKBENCH_FOLDER);

@@ -1,6 +1,7 @@
 //! What the end-to-end tests share: real `deskgate` processes, the real ERP, and sessions on real
 //! VMs. Everything listens on loopback. `make test` builds the programs and the images first.
 
+mod cable;
 mod desktop;
 mod display;
 mod erp;
@@ -16,6 +17,7 @@ mod window;
 
 use std::time::{Duration, Instant};
 
+pub use cable::Cable;
 pub use desktop::{Desktop, actions};
 pub use display::Display;
 pub use erp::{Erp, Shipment};

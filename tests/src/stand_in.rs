@@ -22,6 +22,8 @@ pub const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../recordings/sam
 pub struct Books {
     pub sessions: Vec<Session>,
     pub approvals: Vec<Approval>,
+    pub jobs: Vec<Job>,
+    pub retries: Vec<Retry>,
     pub viewers: Viewers,
     pub decisions: Vec<(String, Decision)>,
     pub open_streams: usize,
@@ -116,6 +118,27 @@ impl StandIn {
         approval.as_object_mut().unwrap().append(json!(evidence).as_object_mut().unwrap());
         self.books().approvals.push(serde_json::from_value(approval).unwrap());
     }
+
+    /// A parked job with the key `id`, whose approval changes this many lines and has a source document.
+    pub fn park(&self, id: &str, lines: usize, concerns: &[&str]) {
+        self.hold(id, 0);
+        let mut books = self.books();
+        let approval = books.approvals.last_mut().unwrap();
+        let cell = approval.evidence.fields.iter().rfind(|field| field.is_changed()).unwrap().clone();
+        let line =
+            |number| FieldChange { row: Some(format!("{number} · Spacer {number} mm")), ..cell.clone() };
+        approval.evidence.fields.extend((2..=lines).map(line));
+        approval.evidence.document =
+            Some(Document { name: "note.pdf".into(), blake3: String::new(), pages: 1 });
+        (approval.parked, approval.job) = (true, Some(id.into()));
+        let new = json!({"profile": "goods-receipt", "key": id, "task": "Receive", "values": {"lines": [{"quantity": 96}]}});
+        let mut job =
+            JobRecord::new(id.into(), String::new(), "bot".into(), serde_json::from_value(new).unwrap()).job;
+        let concerns = concerns.iter().map(ToString::to_string).collect();
+        (job.state, job.review) =
+            (JobState::Parked, Some(Review { concerns, ..deskgate_queue::review::of(approval) }));
+        books.jobs.push(job);
+    }
 }
 
 fn routes() -> Router<Arc<Shared>> {
@@ -123,8 +146,9 @@ fn routes() -> Router<Arc<Shared>> {
     let approval =
         |books: &Books, id: &str| books.approvals.iter().position(|approval| approval.id == id).unwrap();
     let list = async |site: Site, Query(query): Query<std::collections::HashMap<String, String>>| {
-        let is_wanted =
-            |approval: &&Approval| query.get("state").is_none_or(|state| state == approval.state.as_str());
+        let is_wanted = |approval: &&Approval| {
+            !approval.awaits_use() && query.get("state").is_none_or(|state| state == approval.state.as_str())
+        };
         Json(
             site.books().approvals.iter().filter(is_wanted).cloned().map(Approval::brief).collect::<Vec<_>>(),
         )
@@ -136,6 +160,7 @@ fn routes() -> Router<Arc<Shared>> {
     let decide = move |site: Site, Path(id): Path<String>, Json(decision): Json<Decision>| async move {
         let mut books = site.books();
         let index = approval(&books, &id);
+        books.jobs.iter_mut().filter(|job| job.id == id).for_each(|job| job.state = JobState::Queued);
         books.decisions.push((id, decision.clone()));
         let decided = &mut books.approvals[index];
         decided.decisions.push(RecordedDecision {
@@ -198,7 +223,24 @@ fn routes() -> Router<Arc<Shared>> {
         }
         Json(site.books().viewers.clone())
     };
+    let queues = async |site: Site| {
+        let mut queue = Queue { profile: "goods-receipt".into(), ..Queue::default() };
+        site.books().jobs.iter().for_each(|job| *queue.counts.entry(job.state.to_string()).or_default() += 1);
+        Json(Vec::from_iter(Some(queue).filter(|queue| !queue.counts.is_empty())))
+    };
+    let job = async |site: Site, Path(id): Path<String>| {
+        Json(site.books().jobs.iter().find(|job| job.id == id).cloned())
+    };
+    let retry = move |site: Site, id: Path<String>, Json(wish): Json<Retry>| {
+        site.books().retries.push(wish);
+        job(site, id)
+    };
     Router::new()
+        .route("/v1/queues", get(queues))
+        .route("/v1/jobs", get(async |site: Site| Json(site.books().jobs.clone())))
+        .route("/v1/jobs/{id}", get(job))
+        .route("/v1/jobs/{id}/retry", post(retry))
+        .route("/v1/sessions/{id}/document/{page}", get(async |site: Site| site.png.clone()))
         .route("/v1/auth/device", post(Json(grant)))
         .route("/v1/auth/token", post(token))
         .route("/v1/me", get(me))

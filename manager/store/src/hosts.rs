@@ -111,4 +111,9 @@ impl Store {
                     WHERE h.is_lost = 0 AND s.id = COALESCE((SELECT session FROM approvals WHERE id = $1), $1)";
         Ok(sqlx::query_as(find).bind(id).fetch_optional(&self.pool).await?)
     }
+
+    pub async fn waits_parked(&self, approval: &str) -> Result<bool> {
+        let find = sqlx::query("SELECT id FROM approvals WHERE id = $1 AND parked = 1");
+        Ok(find.bind(approval).fetch_optional(&self.pool).await?.is_some())
+    }
 }

@@ -19,6 +19,17 @@ const ROUTES: &str = r#"
     GET alerts people 200 -
     PUT presence people 200 {}
     POST reports people 200 {"since": "2020-01-01", "until": "2020-01-01"}
+    POST jobs admin,operator 404 {"profile": "none", "key": "a"}
+    GET jobs people 200 -
+    GET jobs/{id} people 200 -
+    POST jobs/{id}/retry admin,operator,reviewer 422 {"reason": 1}
+    DELETE jobs/{id} admin,operator,reviewer 409 -
+    PUT batches/{id}/{number} admin,operator 404 {"profile": "none", "key": "a"}
+    POST batches/{id} admin,operator 200 {"count": 0}
+    POST queues/{name}/claim admin,operator 404 -
+    PUT queues/{name}/pause admin,operator,reviewer 200 -
+    GET queues people 200 -
+    DELETE queues/{name}/pause admin,operator,reviewer 200 -
     GET approvals all 200 -
     GET approvals/{id} all 200 -
     GET approvals/{id}/screenshots/{moment} all 200 -
@@ -75,6 +86,9 @@ async fn each_route_admits_only_its_roles_a_team_only_its_own_and_an_agent_only_
     let approval =
         own.approval(own.agent.act_batch(&own.id, &batch).await.unwrap()[0].approval.as_ref().unwrap()).await;
 
+    let job = NewJob { profile: "test".into(), key: "cancelled".into(), ..NewJob::default() };
+    let job = manager.operator.cancel_job(&manager.operator.add_job(&job).await.unwrap().id).await.unwrap();
+
     let mut callers: Vec<_> =
         [("nobody", "dg_unknown"), ("other", &other.agent_token), ("agent", &own.agent_token)].into();
     let stranger = manager.token("--role admin --principal stranger --team elsewhere");
@@ -88,6 +102,9 @@ async fn each_route_admits_only_its_roles_a_team_only_its_own_and_an_agent_only_
         ("approvals/{id}", format!("approvals/{}", approval.id)),
         ("profiles/{name}", "profiles/test".into()),
         ("tokens/{id}", "tokens/none".into()),
+        ("jobs/{id}", format!("jobs/{}", job.id)),
+        ("batches/{id}", "batches/a".into()),
+        ("queues/{name}", "queues/test".into()),
     ];
     let parts = [
         ("{name}", "file"),
@@ -95,6 +112,7 @@ async fn each_route_admits_only_its_roles_a_team_only_its_own_and_an_agent_only_
         ("{moment}", "now"),
         ("{vendor}", "openai"),
         ("{page}", "1"),
+        ("{number}", "1"),
     ];
     let mut walked = BTreeSet::new();
     for line in ROUTES.lines().map(str::trim).filter(|line| !line.is_empty()) {
@@ -109,7 +127,7 @@ async fn each_route_admits_only_its_roles_a_team_only_its_own_and_an_agent_only_
             "people" => "admin,operator,reviewer,auditor",
             roles => roles,
         };
-        let is_owned = route.contains('{') || line.starts_with("POST sessions ");
+        let is_owned = route.contains('{') && !line.starts_with("POST batches");
         for (caller, token) in &callers {
             let mut request = http()
                 .request(method.parse().unwrap(), format!("{}/v1/{path}", manager.url))

@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use deskgate_console::{Console, Desktop};
+use deskgate_console::{Console, Desktop, Notice};
 use deskgate_recordings::trusted_keys;
 use deskgate_tests::{SAMPLE, StandIn, Window, eventually};
 use eframe::egui::{Event, Key, Modifiers};
@@ -62,11 +62,13 @@ async fn a_held_key_a_held_button_a_double_click_and_a_shifting_list_approve_not
     window.0.event(enter(true));
     window.shows("Approved by ann").await;
 
-    // Next is where Approve will be. The key is still down, and the mouse goes on clicking.
+    // The key is still down, and the mouse goes on clicking Next.
     window.0.run_steps(10);
+    let next = window.0.get_by_label("Next (N)").rect();
+    assert!(next.distance_to_pos(approve) > 500.0);
     for _ in 0..25 {
         window.0.event(enter(true));
-        [true, false].into_iter().for_each(|pressed| window.mouse(approve, pressed));
+        [true, false].into_iter().for_each(|pressed| window.mouse(next.center(), pressed));
         tokio::task::yield_now().await;
     }
     is_armed(&mut window).await;
@@ -119,10 +121,10 @@ async fn two_thousand_rows_and_fifty_sessions_cost_only_what_is_in_view() {
     let mut window = reviewing(&stand_in).await;
     window.0.run_steps(20);
     assert!(window.has("Not every warning") && window.button("Approve").is_none());
-    assert!(window.0.query_all_by_label_contains("changed from").count() < 15);
+    assert!(window.0.query_all_by_label_contains("changed from").count() < 45);
     window.key(Modifiers::NONE, Key::End);
     window.0.run_steps(20);
-    assert!(window.has("to line 5.") && window.button("Approve").is_none(), "End passes over no change");
+    assert!(window.has("to line 45.") && window.button("Approve").is_none(), "End passes over no change");
     (0..12).for_each(|_| window.key(Modifiers::NONE, Key::End));
     is_armed(&mut window).await;
 
@@ -151,13 +153,13 @@ async fn while_the_manager_is_silent_nothing_can_be_decided_and_then_it_reconnec
 
 #[tokio::test]
 async fn the_connection_screen_remembers_a_server_but_not_its_token_and_a_new_approval_is_announced() {
-    static TOLD: Mutex<Vec<String>> = Mutex::new(Vec::new());
+    static TOLD: Mutex<Vec<Notice>> = Mutex::new(Vec::new());
     let (stand_in, folder) = (StandIn::start(1).await, tempfile::tempdir().unwrap());
     let path = folder.path().join("console.json");
     let start = || {
         let desktop = Desktop {
             settings: Some(path.clone()),
-            notify: |approval| TOLD.lock().unwrap().push(approval.id.clone()),
+            notify: |notice| TOLD.lock().unwrap().push(notice),
             ..Desktop::default()
         };
         Window::new(Console::new(desktop, String::new(), String::new()).unwrap())
@@ -170,7 +172,15 @@ async fn the_connection_screen_remembers_a_server_but_not_its_token_and_a_new_ap
     stand_in.hold("a", 0);
     window.press("Light theme").await;
     window.shows("Inbox (1)").await;
-    assert_eq!(*TOLD.lock().unwrap(), ["a"]);
+    stand_in.hold("b", 0);
+    window.shows("Inbox (2)").await;
+    let told = std::mem::take(&mut *TOLD.lock().unwrap());
+    assert_eq!(
+        Vec::from_iter(told.iter().map(|notice| &notice.body)),
+        ["a: Click Receive", "b: Click Receive"]
+    );
+    told.into_iter().skip(1).for_each(|notice| (notice.open)());
+    window.shows("b: Click Receive, with").await;
     assert!(!std::fs::read_to_string(&path).unwrap().contains("dg_secret"));
 
     let mut again = start();

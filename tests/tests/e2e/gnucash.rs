@@ -11,6 +11,11 @@ const BOOKED: &str = "SELECT to_char(post_date, 'MM/DD/YY'), t.num, t.descriptio
 
 /// Enters a bill of one line, and gives the approval that its posting waits for.
 pub async fn hold_bill(desktop: &Desktop, number: &str, price: &str) -> Approval {
+    desktop.hold(enter_bill(desktop, number, price).await).await
+}
+
+/// Gives the click that posts it.
+pub async fn enter_bill(desktop: &Desktop, number: &str, price: &str) -> Vec<Action> {
     for (role, name) in [("menu", "Business"), ("menu", "Vendor"), ("menu item", "New Bill...")] {
         desktop.click(role, name, 1).await;
     }
@@ -20,7 +25,7 @@ pub async fn hold_bill(desktop: &Desktop, number: &str, price: &str) -> Approval
     let post = desktop.on("button", "Post", 1).await;
     desktop.run(vec![Action::type_text(&format!("\tPaper {number}\t\tSupplies\t10\t{price}\n"))]).await;
     desktop.run(post).await;
-    desktop.hold(desktop.on("button", "OK", 1).await).await
+    desktop.on("button", "OK", 1).await
 }
 
 /// The stock profile with a port that the gateway cannot read, and these screen rules.

@@ -177,7 +177,7 @@ async fn at_an_unknown_product_and_a_renamed_button_a_person_takes_over_and_it_g
     };
 
     let (step, error) = stop_of(&desktop).await;
-    assert_eq!((step.line, step.document_line), (7, Some(1)));
+    assert_eq!((step.line, step.document_line), (8, Some(1)));
     assert!(
         error.contains("“Hex bolt M8x45” does not show") && error.contains("has: cell “Hex bolt M8x40”"),
         "{error}"

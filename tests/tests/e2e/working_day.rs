@@ -11,25 +11,32 @@ use serde_json::json;
 use crate::contains;
 use crate::postings::delivery_note;
 
-const ACCOUNTS: [&str; 3] = ["receiver", "receiver-2", "receiver-3"];
+pub const ACCOUNTS: [&str; 3] = ["receiver", "receiver-2", "receiver-3"];
 
-/// The stock profile with a pool, in front of the demo's ERP.
-fn serve(erp: &Erp, limits: &str, wrong_password: &str) -> Manager {
+/// Serves a variant of the stock profile with a pool of accounts, in front of the ERP at `port`.
+pub fn serve_with_pool(erp: &Erp, port: &str, profile: &str, files: &[(&str, &str)]) -> Manager {
     let pool =
         ACCOUNTS.map(|user| format!("{{ user = '{user}', password = {{ file = '{user}' }} }}")).join(", ");
     let log_in =
         r#"{ click = { role = "text", name = "User name" } }, { key = "ctrl+a" }, { type = "${user}" },"#;
-    let profile = stock_profile("goods-receipt", &["secrets"])
-        .replace("setup = [", &format!("setup = [{log_in}"))
+    let connect = r#"{ click = { role = "button", name = "Connect" } },"#;
+    let profile = profile
+        .replace(connect, &format!("{log_in}{connect}"))
         .replace("\"receiver\"", "\"${user}\"")
         .replace(":receiver:", ":${user}:")
-        .replace("\nthen = [", "\nreviewers = { count = 2, on_mismatch = true }\nthen = [")
-        .replace("upstream_port = 8000", &format!("upstream_port = {}", erp.url.rsplit(':').next().unwrap()));
-    let profile =
-        format!("{profile}[accounts]\nsecret = 'erp-password'\npool = [{pool}]\n[limits]\n{limits}");
-    let passwords = ACCOUNTS.map(|user| user.replace("receiver", &erp.password) + wrong_password);
-    let files = ACCOUNTS.into_iter().zip(passwords.iter().map(String::as_str));
-    Manager::serve(&files.chain([("test.toml", profile.as_str())]).collect::<Vec<_>>())
+        .replace("upstream_port = 8000", &format!("upstream_port = {port}"));
+    let profile = format!("{profile}\n[accounts]\nsecret = 'erp-password'\npool = [{pool}]\n");
+    let passwords = ACCOUNTS.map(|user| user.replace("receiver", &erp.password));
+    let own = ACCOUNTS.into_iter().zip(passwords.iter().map(String::as_str));
+    Manager::serve(
+        &own.chain([("test.toml", profile.as_str())]).chain(files.iter().copied()).collect::<Vec<_>>(),
+    )
+}
+
+fn serve(erp: &Erp, limits: &str, files: &[(&str, &str)]) -> Manager {
+    let profile = stock_profile("goods-receipt", &["secrets"])
+        .replace("\nthen = [", "\nreviewers = { count = 2, on_mismatch = true }\nthen = [");
+    serve_with_pool(erp, erp.url.rsplit(':').next().unwrap(), &format!("{profile}[limits]\n{limits}"), files)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -144,7 +151,7 @@ async fn thirty_receipts_are_posted_once_each_and_the_report_finds_the_one_behin
     allow_long_run();
     let demo = Demo::start();
     let day = Day { erp: demo.erp.clone(), waiting: Mutex::default(), posted: Mutex::default() };
-    let manager = serve(&day.erp, "escalate_seconds = 10\napproval_seconds = 50\nsettle_seconds = 30", "");
+    let manager = serve(&day.erp, "escalate_seconds = 10\napproval_seconds = 50\nsettle_seconds = 30", &[]);
     day.work_through(&manager, 1..=15).await;
 
     // The crash falls between an approval and its confirmation.
@@ -206,7 +213,7 @@ async fn thirty_receipts_are_posted_once_each_and_the_report_finds_the_one_behin
 #[ignore = "run by make test-full"]
 async fn failed_logins_stop_the_profile_until_an_admin_reopens_it() {
     let demo = Demo::start();
-    let manager = serve(&demo.erp, "setup_step_seconds = 15", "wrong");
+    let manager = serve(&demo.erp, "setup_step_seconds = 15", &ACCOUNTS.map(|user| (user, "wrong")));
     for status in [502, 502, 403] {
         assert_eq!(refusal(manager.operator.start_session(&order(1, 6)).await), status);
     }

@@ -32,8 +32,12 @@ fn sorted<T: Ord + Hash>(items: impl Iterator<Item = T>) -> Vec<T> {
 
 fn rows<'a>(fields: &'a [FieldChange], locale: Locale, hasher: &RandomState) -> Vec<Row<'a>> {
     let (mut grouped, mut places) = (Vec::<Vec<&FieldChange>>::new(), HashMap::new());
-    // An expected value that no field has is not part of the change.
-    for field in fields.iter().filter(|field| field.before.is_some() || field.after.is_some()) {
+    // Neither a field that stays blank nor an expected value that no field has is part of the change.
+    let has_value = |field: &&FieldChange| match field.row {
+        Some(_) => field.before.is_some() || field.after.is_some(),
+        None => field.is_changed() || field.after.as_ref().is_some_and(|text| !text.is_empty()),
+    };
+    for field in fields.iter().filter(has_value) {
         let own = field.row.as_ref().map(|row| *places.entry((&field.section, row)).or_insert(grouped.len()));
         match grouped.get_mut(own.unwrap_or(usize::MAX)) {
             Some(cells) => cells.push(field),

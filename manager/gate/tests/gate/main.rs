@@ -9,6 +9,8 @@ mod pass;
 mod postings;
 mod procedures;
 mod profile;
+mod queues;
+mod same_change;
 mod screen;
 mod spellings;
 mod suggest;

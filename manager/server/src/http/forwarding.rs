@@ -32,6 +32,11 @@ pub async fn forward(manager: Shared, request: Request, next: Next) -> Result<Re
         }
         // Any host can answer these from the database.
         ["sessions" | "approvals", _] if is_reading => None,
+        ["approvals", id, "decision"]
+            if super::access::is_id(id) && manager.store.waits_parked(id).await? =>
+        {
+            None
+        }
         ["sessions" | "approvals", id, ..] => {
             Some(id).filter(|id| super::access::is_id(id) && manager.live_session(id).is_none())
         }

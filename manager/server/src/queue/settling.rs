@@ -55,7 +55,7 @@ async fn learn(manager: &Manager, parked: &Approval, profile: &Profile) -> Resul
     agent_steps::learn(&events, profile, &parked.evidence.rule).map_err(anyhow::Error::msg)
 }
 
-/// Fails with the store's `JobChanged` if another manager or a person was quicker.
+/// Fails with the store's `JobChanged` if a person was quicker, or another manager sees to it.
 pub async fn settle(manager: &Manager, mut record: JobRecord) -> Result<()> {
     let (store, from, now) = (&manager.store, record.job.state, Timestamp::now());
     let Some(last) = record.job.sessions.last() else {
@@ -63,6 +63,13 @@ pub async fn settle(manager: &Manager, mut record: JobRecord) -> Result<()> {
     };
     let session = store.session(last, &owner(&record)).await?.context("its session has gone")?;
     let approvals = if from == JobState::Running { store.approvals_of(last).await? } else { Vec::new() };
+    if let Some(cluster) =
+        manager.cluster.as_ref().filter(|_| from == JobState::Running && record.waits_for_agent())
+        && store.host_of(last).await?.is_some_and(|(host, _)| host != cluster.name)
+    {
+        // An agent's steps are learned from its recording, which only that host is sure to have yet.
+        return Err(deskgate_store::Error::JobChanged.into());
+    }
     let approval = approval_of(manager, &record, record.job.approval.as_ref()).await?;
     let escalates = approval.clone().and_then(OpenApproval::new).and_then(|open| open.escalates(None));
     if let Some(approval) = approval.as_ref().filter(|_| escalates.is_some_and(|time| time <= now)) {

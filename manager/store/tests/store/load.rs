@@ -27,7 +27,7 @@ pub async fn lists_filter_before_they_limit(store: &Store) {
         assert_eq!(store.alerts(&viewer).await.unwrap().len(), 1);
         assert_eq!(store.sessions(&viewer).await.unwrap().len(), 1);
     }
-    let newest = store.latest_approvals(&viewer("busy"), None, 2, false).await.unwrap();
+    let newest = store.latest_approvals(&viewer("busy"), None, 2, false, true).await.unwrap();
     assert_eq!([&newest[0].id, &newest[1].id], ["usual998", "usual999"]);
     assert_eq!(store.waiting_approvals("busy", "rare").await.unwrap(), 1);
 }
@@ -60,7 +60,7 @@ async fn a_listing_of_huge_evidence_is_refused_unless_it_is_brief() {
     let text = Some("a".repeat(17 << 20));
     approval.evidence.fields = vec![FieldChange::new("Note", text.clone(), text, Source::File)];
     store.create_approval(&Approval { id: "huge".into(), ..approval }).await.unwrap();
-    let list = async |is_brief| store.latest_approvals(&viewer("a"), None, MAX_LISTED, is_brief).await;
+    let list = async |is_brief| store.latest_approvals(&viewer("a"), None, MAX_LISTED, is_brief, true).await;
     assert!(matches!(list(false).await, Err(Error::BadSearch(cause)) if cause.contains("32 MiB")));
     assert_eq!(list(true).await.unwrap().len(), 2);
 }

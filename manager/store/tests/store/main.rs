@@ -2,6 +2,7 @@
 
 mod books;
 mod finding;
+mod jobs;
 mod load;
 mod writes;
 
@@ -162,6 +163,8 @@ async fn check_everything(url: &str) -> String {
     finding::sessions_are_found_and_paged(&store).await;
     finding::a_hold_and_a_deletion_exclude_each_other(&store).await;
     load::lists_filter_before_they_limit(&store).await;
+    jobs::a_batch_is_added_whole_or_not_at_all(&store).await;
+    jobs::a_job_is_started_once_and_its_parked_approval_is_used_once(&store).await;
     token
 }
 

@@ -83,6 +83,7 @@ fn the_rows_are_labelled_and_nothing_that_the_client_sets_changes_them() {
         Profile::parse(source.as_bytes()).unwrap().sql().unwrap(),
         sealed.rows.iter().map(|row| &row.change),
         &sealed.names,
+        &sealed.keys,
     );
     assert_eq!(
         (&*shown.summary, shown.document.as_deref()),

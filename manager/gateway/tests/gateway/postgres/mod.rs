@@ -6,5 +6,6 @@ mod colleagues;
 mod logins;
 mod protocol;
 mod reads;
+mod second_runs;
 mod server;
 mod ways;

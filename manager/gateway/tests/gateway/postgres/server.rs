@@ -191,8 +191,13 @@ impl Gate {
     /// Each changed value that the reviewer is shown.
     pub fn seal(&self) -> Vec<String> {
         let sealed = self.try_to_seal().unwrap();
-        let fields =
-            show(&SqlRules::default(), sealed.rows.iter().map(|row| &row.change), &sealed.names).fields;
+        let fields = show(
+            &SqlRules::default(),
+            sealed.rows.iter().map(|row| &row.change),
+            &sealed.names,
+            &sealed.keys,
+        )
+        .fields;
         let line = |field: deskgate_api::FieldChange| {
             let [before, after] = [field.before, field.after].map(|value| value.unwrap_or("-".into()));
             format!("{}.{}: {before} → {after}", field.section, field.label)

@@ -1,0 +1,69 @@
+//! Files as people save them.
+
+use deskgate_api::ProcedureInfo;
+use deskgate_queue::intake::{Layout, read};
+use serde_json::{Value, json};
+
+fn layout(file_locale: Option<&str>) -> Layout {
+    let procedure = json!({"name": "p", "description": "", "values": {"date": ""}, "line_values": {"product": "", "quantity": ""}});
+    Layout {
+        key: "note".into(),
+        procedure: serde_json::from_value::<ProcedureInfo>(procedure).map(Some).unwrap(),
+        file_locale: file_locale.map(|tag| tag.parse().unwrap()),
+        application_locale: "en-US".parse().ok(),
+        ..Layout::default()
+    }
+}
+
+fn documents(bytes: impl AsRef<[u8]>, file_locale: Option<&str>) -> Value {
+    let intake = read(bytes.as_ref(), &layout(file_locale)).unwrap();
+    assert_eq!(intake.mistakes, []);
+    intake.entries.into_iter().map(|entry| (entry.job.key, Value::from_iter(entry.job.values))).collect()
+}
+
+#[test]
+fn a_workbook_and_each_kind_of_csv_give_the_same_documents() {
+    let wanted = json!({
+        "DN-1": {"date": "03/01/2026", "lines": [{"product": "Bolt", "quantity": "0.3"}, {"product": "Müller nut", "quantity": "1250"}]},
+        "007": {"date": "03/14/2026", "lines": [{"product": "Washer", "quantity": "2.5"}]},
+    });
+    let clean = "note,date,product,quantity\nDN-1,2026-03-01,Bolt,0.3\n007,2026-03-14,Washer,2.5\ndn-1,2026-03-01,Müller nut,1250\n";
+    let german = "Deliveries;;;\r\n;;;\r\n NOTE ;Date;Product;Quantity;\r\nDN-1;01.03.2026;Bolt;0,3;\r\n;;Müller nut;1.250;\r\n\
+        =\"007\";14.03.2026;Washer;2,5;\r\n;;;;\r\n";
+    let utf16: Vec<u8> =
+        format!("\u{feff}{}", clean.replace(',', "\t")).encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [clean.as_bytes(), german.as_bytes(), &utf16, include_bytes!("notes.xlsx")] {
+        assert_eq!(documents(bytes, None), wanted);
+    }
+}
+
+#[test]
+fn a_bad_row_is_named_and_takes_its_whole_document_with_it() {
+    for (row, cause) in [
+        ("A;2026-03-01;Nut;", "quantity: it is empty"),
+        ("A;2026-03-01;Bolt;1", "it repeats line 2"),
+        ("A;2026-03-02;Nut;1", "differs from “2026-03-01” in line 2"),
+        ("A;2026-03-01;Nut;1;5", "more cells than there are titles"),
+        ("A;2026-03-01;Nut;1.250", "more than one way"),
+        ("A;2026-03-01;4,00638E+12;1", "has rounded"),
+        ("A;2026-03-01;#N/A;1", "a formula has failed"),
+        (";2026-03-01;Nut;1", "belongs to no document"),
+    ] {
+        let file = format!("note;date;product;quantity\nA;2026-03-01;Bolt;1\n{row}\nB;2026-04-01;Bolt;1\n");
+        let intake = read(file.as_bytes(), &layout(None)).unwrap();
+        assert!(
+            intake.mistakes.iter().any(|(line, why)| *line == 3 && why.contains(cause)),
+            "{row}: {intake:?}"
+        );
+        assert_eq!(Vec::from_iter(intake.entries.iter().map(|entry| &entry.job.key)), ["B"], "{row}");
+    }
+}
+
+#[test]
+fn an_ambiguous_date_needs_the_files_locale_and_a_missing_column_is_named() {
+    let file = "note,date,product,quantity\nA,03/04/2026,Bolt,1\n";
+    assert!(read(file.as_bytes(), &layout(None)).unwrap().mistakes[0].1.contains("--locale"));
+    assert_eq!(documents(file, Some("en-GB"))["A"]["date"], "04/03/2026");
+    let refusal = read(file.replace("quantity", "Menge").as_bytes(), &layout(None)).unwrap_err();
+    assert!(refusal.contains("--column quantity=TITLE"), "{refusal}");
+}

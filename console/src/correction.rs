@@ -1,7 +1,7 @@
 //! The dialog that sends a job round again, with its values corrected or as they are.
 
 use deskgate_api::{Job, Retry};
-use eframe::egui::{Grid, TextEdit, Ui};
+use eframe::egui::{Grid, TextEdit, Ui, vec2};
 use serde_json::Value;
 
 use crate::background::{Work, finished};
@@ -31,7 +31,10 @@ fn value_ui(ui: &mut Ui, name: &str, value: &mut Value) {
     }
     let mut typed = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
     ui.say_briefly(name, 13.0, palette(ui).quiet);
-    if ui.field(&text::drawable(ui, name), TextEdit::singleline(&mut typed).desired_width(280.0)).changed() {
+    if ui
+        .field(&text::drawable(ui, name), TextEdit::singleline(&mut typed).min_size(vec2(280.0, 0.0)))
+        .changed()
+    {
         *value = typed.into();
     }
     ui.end_row();

@@ -74,7 +74,7 @@ fn line_rows(fields: &[FieldChange], indexes: &[usize], what: &str) -> Vec<Row> 
             if last.replace(heading) != Some(heading) {
                 let place = Some(&first.section)
                     .filter(|section| !section.is_empty())
-                    .map(|section| format!(" in {section}"));
+                    .map(|section| format!(": {section}"));
                 let kind = if first.unlabelled { ", other columns as they are stored" } else { "" };
                 rows.push(Row::Title(format!(
                     "{what}{}{kind}  ·  Source: {}",
@@ -191,11 +191,6 @@ impl FieldList {
                     let end = area.with_min_y(area.bottom() - area.height().min(view.height() - 2.0 * GAP));
                     ui.scroll_to_rect_animation(end, Some(Align::Min), ScrollAnimation::none());
                 }
-                if (view.top()..=view.bottom() + 1.0).contains(&(top + *height))
-                    && self.unseen.remove(&number)
-                {
-                    ui.ctx().request_repaint();
-                }
                 if top + *height >= view.top() && top <= view.bottom() {
                     let sense = if field.is_some() { Sense::click() } else { Sense::hover() };
                     let mut inner =
@@ -203,6 +198,11 @@ impl FieldList {
                     row_ui(&mut inner, row, evidence, pictures, has(self.pointed_at));
                     let (response, drawn) = (inner.response(), inner.min_rect().height());
                     if (std::mem::replace(height, drawn) - drawn).abs() > 0.5 {
+                        ui.ctx().request_repaint();
+                    }
+                    if (view.top()..=view.bottom() + 1.0).contains(&(top + *height))
+                        && self.unseen.remove(&number)
+                    {
                         ui.ctx().request_repaint();
                     }
                     if let Some(index) = field {

@@ -8,6 +8,10 @@ use crate::text;
 use crate::theme::palette;
 
 const SIZE: f32 = 12.5;
+/// So that the values of most rows stand one above the other.
+const TITLE_WIDTH: f32 = 190.0;
+/// In a line, a shorter value is read at a glance, and marks would only clutter it.
+const MIN_MARKED_BYTES: usize = 9;
 
 /// Groups neighbours that are cells of one row.
 pub fn grouped(fields: &[FieldChange], indexes: impl IntoIterator<Item = usize>) -> Vec<Vec<usize>> {
@@ -36,6 +40,7 @@ pub fn append_change(ui: &Ui, job: &mut LayoutJob, field: &FieldChange, size: f3
     let marks = before
         .as_ref()
         .zip(after.as_ref())
+        .filter(|(_, after)| size > SIZE || after.len() >= MIN_MARKED_BYTES)
         .map(|(before, after)| text::differences(before, after))
         .unwrap_or_default();
     let format = |colour| TextFormat::simple(FontId::proportional(size), colour);
@@ -68,7 +73,13 @@ pub fn line_ui(ui: &mut Ui, cells: &[&FieldChange]) {
     };
     let is_changed = cells.iter().any(|cell| cell.is_changed());
     if let Some(row) = &cells[0].row {
-        write(&mut job, &format!("{row}     "), if is_changed { colours.strong } else { colours.text });
+        write(&mut job, row, if is_changed { colours.strong } else { colours.text });
+        let width = ui.painter().layout_job(job.clone()).size().x;
+        job.append(
+            " ",
+            (TITLE_WIDTH - width).max(12.0),
+            TextFormat::simple(FontId::proportional(SIZE), colours.quiet),
+        );
     }
     for cell in cells {
         write(&mut job, &format!("{}  ", cell.label), colours.quiet);

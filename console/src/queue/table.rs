@@ -25,6 +25,7 @@ enum Shelf {
 struct Row {
     key: String,
     task: String,
+    has_draft: bool,
     review: Review,
     shelf: Shelf,
     /// Why it cannot be approved with the others.
@@ -65,7 +66,18 @@ impl Table {
                 row => (40.0, 0.0, false, row.is_some_and(|row| row.is_left_out)),
             };
             let (key, task) = (job.key.clone(), job.task.clone());
-            self.rows.push(Row { key, task, review, shelf, remarks, height, seen_to, was_seen, is_left_out });
+            self.rows.push(Row {
+                key,
+                task,
+                has_draft: !job.drafts.is_empty(),
+                review,
+                shelf,
+                remarks,
+                height,
+                seen_to,
+                was_seen,
+                is_left_out,
+            });
         }
         self.rows.sort_by_key(|row| (row.shelf, !row.review.escalated));
     }
@@ -230,7 +242,12 @@ impl Row {
             .then(|| format!("{} as stored, in its approval", text::counted(*unlabelled, "more column")));
         let votes = (*reviewers > 1).then(|| format!("{} of {reviewers} approvals", approved_by.len()));
         ui.say(
-            &Vec::from_iter([Some(summary.clone()), others, votes].into_iter().flatten()).join("  ·  "),
+            &Vec::from_iter(
+                [Some(summary.clone()), self.has_draft.then(|| "saved as a draft".into()), others, votes]
+                    .into_iter()
+                    .flatten(),
+            )
+            .join("  ·  "),
             12.0,
             colours.quiet,
         );

@@ -106,8 +106,12 @@ fn mark_further_rows(fields: &mut [FieldChange]) {
 
 fn named_by(fields: &[FieldChange], expected: &Expected) -> Vec<usize> {
     let has_text = |cell: &&FieldChange| {
+        // On the wire, the ERP's name for a line is in the row's title alone.
+        let title =
+            cell.row.as_ref().filter(|_| cell.source == Source::Wire).and_then(|row| row.split_once(" · "));
+        let mut texts = cell.after.as_deref().into_iter().chain(title.map(|(_, name)| name));
         cell.row.is_some()
-            && cell.after.as_ref().zip(expected.row.as_ref()).is_some_and(|(a, b)| is_same_text(a, b))
+            && expected.row.as_ref().is_some_and(|wanted| texts.any(|text| is_same_text(text, wanted)))
     };
     let rows: HashSet<_> = fields.iter().filter(has_text).map(|cell| (&cell.section, &cell.row)).collect();
     let is_named = |field: &FieldChange| {

@@ -15,7 +15,7 @@ async fn add(manager: &Manager, key: &str, mut job: Value) -> Job {
 
 fn receipt(draft: &Shipment, quantity: u32) -> Value {
     let values = json!({"shipment": draft.number, "reference": "DN-1", "lines": [{"product": HOSE, "quantity": quantity}]});
-    json!({"procedure": "receive", "values": values, "expected": [{"label": "Quantity",  "value": 8}]})
+    json!({"procedure": "receive", "values": values, "expected": [{"label": "Quantity", "row": HOSE,   "value": 8}]})
 }
 
 async fn comes_to(manager: &Manager, job: &Job, state: JobState) -> Job {

@@ -87,7 +87,7 @@ fn is_idle(queue: &Queue) -> bool {
 
 impl Soak {
     /// As a German spreadsheet saves it, with a document that is there twice and a row with no quantity.
-    async fn add_file(&self, manager: &Manager, expected: &str) {
+    async fn add_file(&self, manager: &Manager) {
         let mut file = "\u{feff}Delivery note;Shipment;Product;Quantity;Ordered;Source file\r\n".to_owned();
         for Note { key, draft, quantity, is_wrong } in &self.notes {
             let pdf = delivery_note(&[key, &format!("{quantity} x {HOSE}")]).unwrap().base64;
@@ -105,7 +105,7 @@ impl Soak {
         let add = |more: &[&str]| {
             let flags =
                 ["queue", "add", "notes.csv", "--profile=test", "--procedure=receive", "--key=Delivery note"];
-            let columns = ["--column=reference=Delivery note", "--expect", expected];
+            let columns = ["--column=reference=Delivery note", "--expect=Quantity[Product]=Ordered"];
             manager.command("operator", &[&flags[..], &columns, more].concat())
         };
         let (refused, count) = (add(&[]), self.notes.len());
@@ -258,10 +258,7 @@ async fn soak(count: usize, profile: &str, has_troubles: bool) {
         soak.notes.push(Note { key, draft, quantity: 7 + number % 9, is_wrong: number % 15 == 2 });
     }
     let began = Instant::now();
-    // On the wire, a line is known by its id alone.
-    let expected =
-        if profile.contains("[screen]") { "Quantity[Product]=Ordered" } else { "Quantity=Ordered" };
-    soak.add_file(&manager, expected).await;
+    soak.add_file(&manager).await;
     if has_troubles {
         until(&manager, "a quarter", |queue| queue.count(JobState::Parked) as usize >= count / 4).await;
         manager = manager.crash_and_restart();

@@ -140,6 +140,9 @@ impl Reader<'_> {
         let key = Spelling::of([].into_iter(), None, None)
             .rewrite(rows[0].cell(*key))
             .map_err(|why| self.mistake(rows[0], *key, why))?;
+        // A program that has taken the keys for numbers writes 4711.0, which must not pass for a new one.
+        let key =
+            key.strip_suffix(".0").filter(|number| number.parse::<u64>().is_ok()).unwrap_or(&key).to_owned();
         let mut job = NewJob { key, ..self.layout.template.clone() };
         for (name, column) in values {
             // Two spellings of one key are one document.

@@ -6,6 +6,8 @@ use calamine::{DataRef, Reader, Xlsx};
 use deskgate_gate::locale::Locale;
 use deskgate_reports::table::{self, MAX_COLUMNS, MAX_ROWS, TableRow};
 
+use super::spelling::plain;
+
 pub struct Sheet {
     pub titles: TableRow,
     pub rows: Vec<TableRow>,
@@ -107,6 +109,8 @@ pub fn read(bytes: &[u8], key: &str, sheet: Option<&str>, locale: Locale) -> Res
         ));
     }
     let (_, mut rows) = tables.pop().ok_or(missing)?;
+    rows.iter_mut()
+        .for_each(|row| *row = TableRow::new(row.line, Vec::from_iter(row.cells().map(plain)).iter()));
     let titles = rows.drain(..=title_row(&rows).unwrap_or_default()).next_back().ok_or("it is empty")?;
     rows.retain(|row| {
         !row.filled().eq(titles.filled())

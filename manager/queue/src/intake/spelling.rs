@@ -28,6 +28,24 @@ fn readers(cells: &[&str], given: Option<Locale>) -> Vec<Locale> {
     all.into_iter().filter(|locale| cells.iter().all(|cell| reads(locale, cell))).collect()
 }
 
+/// With the spaces and digits that a keyboard types. An exponent is spelled out unless it stands for lost digits.
+pub fn plain(cell: &str) -> String {
+    let narrow = |c: char| match c {
+        '\u{a0}' | '\u{202f}' => ' ',
+        '０'..='９' if !cell.chars().any(char::is_alphabetic) => {
+            char::from(b'0' + (u32::from(c) - u32::from('０')) as u8)
+        }
+        c => c,
+    };
+    let cell: String = cell.chars().map(narrow).collect();
+    let spelled_out = cell.split_once("E+").and_then(|(digits, exponent)| {
+        let (mark, exponent) = (digits.find(['.', ','])?, exponent.parse::<usize>().ok()?);
+        let number: f64 = cell.replace(',', ".").parse().ok()?;
+        (digits.len() - mark > exponent).then(|| number.to_string().replace('.', &digits[mark..=mark]))
+    });
+    spelled_out.unwrap_or(cell)
+}
+
 /// Rewrites the cells of one column.
 pub struct Spelling {
     application: Option<Locale>,

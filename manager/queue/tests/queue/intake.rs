@@ -32,7 +32,10 @@ fn a_workbook_and_each_kind_of_csv_give_the_same_documents() {
         =\"007\";14.03.2026;Washer;2,5;\r\n;;;;\r\n";
     let utf16: Vec<u8> =
         format!("\u{feff}{}", clean.replace(',', "\t")).encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for bytes in [clean.as_bytes(), german.as_bytes(), &utf16, include_bytes!("notes.xlsx")] {
+    let exported = clean.replace("Müller nut,1250", "Müller\u{a0}nut,1.250E+03").replace("007,", "００７.0,");
+    for bytes in
+        [exported.as_bytes(), clean.as_bytes(), german.as_bytes(), &utf16, include_bytes!("notes.xlsx")]
+    {
         assert_eq!(documents(bytes, None), wanted);
     }
 }

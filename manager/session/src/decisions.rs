@@ -2,7 +2,7 @@
 //!
 //! The order is fixed: record the decision; look again; claim the approval in the store; sync the
 //! intent to the recording; act. A crash after the claim leaves the outcome unknown, never retried.
-//! A step needs the guest, so `jobs::approved_step` takes it from the second of these on.
+//! A step needs the guest, so `errands::approved_step` takes it from the second of these on.
 
 use std::collections::HashSet;
 

@@ -67,12 +67,12 @@ impl Handle {
         let _ = self.agent.try_send(Message::Alert(cause, detail));
     }
 
-    /// Ends the session once it is between two jobs.
+    /// Ends the session once it is between two errands.
     pub async fn stop(&self) {
         let _ = self.people.send(Message::Stop).await;
     }
 
-    /// Breaks off the running job and begins the tear-down. The first reason stands, and is returned.
+    /// Breaks off the running errand and begins the tear-down. The first reason stands, and is returned.
     pub fn begin_end(&self, mut ending: Ending) -> Ending {
         self.ending.send_modify(|first| ending = first.get_or_insert(ending.clone()).clone());
         ending

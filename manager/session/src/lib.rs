@@ -9,16 +9,16 @@
 //! does nothing more after a failure. So whatever the machine writes down before it acts is on disk first.
 //!
 //! A session runs its profile's set-up, takes commands until something ends it, and runs the tear-down.
-//! `state` holds what it knows, and `jobs` is the work that needs the guest, one job at a time.
+//! `state` holds what it knows, and `errands` is the work that needs the guest, one errand at a time.
 
 mod command;
 mod decisions;
+mod errands;
 mod error;
 mod evidence;
 pub mod gateway;
 pub mod guest;
 mod handle;
-mod jobs;
 pub mod journal;
 mod machine;
 mod parking;

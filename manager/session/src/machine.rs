@@ -1,6 +1,6 @@
 //! The state machine: one event goes in, and the effects that it leads to come out.
 //!
-//! Traffic, decisions, freezes and takeovers take effect at once. Whatever needs the guest is a job, and
+//! Traffic, decisions, freezes and takeovers take effect at once. Whatever needs the guest is an errand, and
 //! waits for its turn.
 
 use std::collections::VecDeque;
@@ -10,10 +10,10 @@ use deskgate_api::{AlertCause, Approval, Session, SessionState, Size, Timestamp}
 use deskgate_gate::sql::News;
 
 use crate::decisions::{self, Decided};
+use crate::errands::wait::{Interruption, On, Wait, Wake};
+use crate::errands::{ApprovedStep, BatchErrand, Errand, Release, SetUp, TearDown};
 use crate::gateway::Traffic;
 use crate::guest::Report;
-use crate::jobs::wait::{Interruption, On, Wait, Wake};
-use crate::jobs::{ApprovedStep, BatchJob, Job, Release, SetUp, TearDown};
 use crate::journal::{History, Query};
 use crate::parking::Fate;
 use crate::state::database::Uncommitted;
@@ -23,7 +23,7 @@ use crate::state::{Effect, GuestEffect, LeftDown, State};
 use crate::{Command, Ending, Error, Reply, Status, Terms, evidence, requests};
 
 /// For the agent and for people, each.
-const MAX_WAITING_JOBS: usize = 32;
+const MAX_WAITING_ERRANDS: usize = 32;
 
 pub enum Event {
     Command(Box<Command>),
@@ -34,7 +34,7 @@ pub enum Event {
     Resized(Size),
     Alert(AlertCause, String),
     Tick,
-    /// The manager is stopping, so the session ends after its running job.
+    /// The manager is stopping, so the session ends after its running errand.
     Stop,
     End(Ending),
     /// The guest and its wire are gone, so no more answers will come.
@@ -59,24 +59,24 @@ enum Continuation {
     Judge(Box<Request>),
     Publish(String),
     SendApproved(String, Reply<Approval>),
-    Job,
+    Errand,
 }
 
 struct Running {
-    job: Job,
+    errand: Errand,
     has_task: bool,
     unless: Option<Interruption>,
     deadline: Option<Timestamp>,
-    /// The guest has been told that a person waits for this job to end.
+    /// The guest has been told that a person waits for this errand to end.
     is_person_waiting: bool,
 }
 
 pub struct Machine {
     state: State,
     running: Option<Running>,
-    jobs_of_people: VecDeque<Job>,
-    jobs_of_agent: VecDeque<Job>,
-    /// Freezes and takeovers, which are answered once the running job has stopped.
+    errands_of_people: VecDeque<Errand>,
+    errands_of_agent: VecDeque<Errand>,
+    /// Freezes and takeovers, which are answered once the running errand has stopped.
     awaiting_halt: Vec<Reply<()>>,
     query: Option<Query>,
     continuation: Option<Continuation>,
@@ -88,8 +88,8 @@ impl Machine {
         Self {
             state: State::new(terms),
             running: None,
-            jobs_of_people: VecDeque::new(),
-            jobs_of_agent: VecDeque::new(),
+            errands_of_people: VecDeque::new(),
+            errands_of_agent: VecDeque::new(),
             awaiting_halt: Vec::new(),
             query: None,
             continuation: None,
@@ -112,9 +112,9 @@ impl Machine {
                     self.look_up(query, Continuation::Judge(request));
                 }
             }
-            Event::Guest(report) => self.wake_job(Wake::Guest(report)),
+            Event::Guest(report) => self.wake_errand(Wake::Guest(report)),
             Event::GuestFailed(cause) => {
-                self.drop_job();
+                self.drop_errand();
                 self.state.end(cause);
             }
             Event::History(history) => self.take_history(continuation, history),
@@ -137,7 +137,7 @@ impl Machine {
             }
         }
         if is_tick && self.running.is_none() && matches!(self.state.phase, Phase::SettingUp) {
-            self.start_job(Job::SetUp(SetUp::New));
+            self.start_errand(Errand::SetUp(SetUp::New));
         }
         while self.continuation.is_none() && self.take_one_step() {}
         self.tell_guest_of_people();
@@ -162,15 +162,15 @@ impl Machine {
                 let approval = decisions::send_request(&mut self.state, &id, &history);
                 self.state.books.reply(&mut reply, approval.ok_or(Error::Withdrawn));
             }
-            Some(Continuation::Job) => self.wake_job(Wake::Store(history)),
+            Some(Continuation::Errand) => self.wake_errand(Wake::Store(history)),
             None => {}
         }
     }
 
     fn take_command(&mut self, command: Command) {
         let (state, is_from_person) = (&mut self.state, command.is_from_person());
-        let queue = if is_from_person { &mut self.jobs_of_people } else { &mut self.jobs_of_agent };
-        let mut job = match command {
+        let queue = if is_from_person { &mut self.errands_of_people } else { &mut self.errands_of_agent };
+        let mut errand = match command {
             // Dropping the reply tells the caller that the session has ended.
             _ if matches!(state.phase, Phase::Ending { .. }) => return,
             Command::Freeze { reason, reply } => return self.await_halt(|state| state.freeze(reason), reply),
@@ -194,23 +194,23 @@ impl Machine {
                 let decided = decisions::decide(state, &approval, reviewer, decision);
                 return self.follow_decision(approval, decided, reply);
             }
-            Command::UntilReady { reply } => Job::UntilReady(reply),
-            Command::Act { batch, reply } => Job::Batch(BatchJob::new(batch).into(), reply),
-            Command::Ask { question, reply } => Job::Ask(question, reply),
-            Command::PutFile { name, content, reply } => Job::PutFile(name, content, reply),
-            Command::GetFile { name, reply } => Job::GetFile(name, reply),
-            Command::ListFiles { reply } => Job::ListFiles(reply),
-            Command::Resume { by, reply } => Job::Resume(by, reply),
+            Command::UntilReady { reply } => Errand::UntilReady(reply),
+            Command::Act { batch, reply } => Errand::Batch(BatchErrand::new(batch).into(), reply),
+            Command::Ask { question, reply } => Errand::Ask(question, reply),
+            Command::PutFile { name, content, reply } => Errand::PutFile(name, content, reply),
+            Command::GetFile { name, reply } => Errand::GetFile(name, reply),
+            Command::ListFiles { reply } => Errand::ListFiles(reply),
+            Command::Resume { by, reply } => Errand::Resume(by, reply),
             Command::HandBack { by, for_anyone, note, reply } => {
-                Job::HandBack { by, for_anyone, note, reply }
+                Errand::HandBack { by, for_anyone, note, reply }
             }
         };
         // Input is counted apart, so that whoever has taken over cannot keep a reviewer from handing back.
-        let is_input = |job: &Job| is_from_person && matches!(job, Job::Batch(..));
-        if queue.iter().filter(|other| is_input(other) == is_input(&job)).count() < MAX_WAITING_JOBS {
-            queue.push_back(job);
+        let is_input = |errand: &Errand| is_from_person && matches!(errand, Errand::Batch(..));
+        if queue.iter().filter(|other| is_input(other) == is_input(&errand)).count() < MAX_WAITING_ERRANDS {
+            queue.push_back(errand);
         } else {
-            job.refuse(&mut state.books, Error::Busy);
+            errand.refuse(&mut state.books, Error::Busy);
         }
     }
 
@@ -219,7 +219,7 @@ impl Machine {
             Ok(Decided::Settled(approval)) => self.state.books.reply(&mut reply, Ok(*approval)),
             Ok(Decided::SendRequest(query)) => self.look_up(query, Continuation::SendApproved(id, reply)),
             Ok(Decided::RunStep) => {
-                self.jobs_of_people.push_back(Job::ApprovedStep(ApprovedStep::new(id), reply))
+                self.errands_of_people.push_back(Errand::ApprovedStep(ApprovedStep::new(id), reply))
             }
             Err(error) => self.state.books.reply(&mut reply, Err(error)),
         }
@@ -235,8 +235,8 @@ impl Machine {
     /// Does one thing that is due without a further event. False if there is none.
     fn take_one_step(&mut self) -> bool {
         let state = &mut self.state;
-        let is_between_jobs = self.running.is_none() || matches!(state.phase, Phase::SettingUp);
-        if self.is_stopping && is_between_jobs {
+        let is_between_errands = self.running.is_none() || matches!(state.phase, Phase::SettingUp);
+        if self.is_stopping && is_between_errands {
             state.end(Ending::manager_stopped());
         }
         let drafted = state.phase.open_approvals().find(|held| held.draft.is_some());
@@ -245,16 +245,16 @@ impl Machine {
         {
             self.look_up(query, Continuation::Publish(id));
         } else if let Some(running) = &self.running {
-            let is_ending = self.ending().is_some() && !matches!(running.job, Job::TearDown(_));
+            let is_ending = self.ending().is_some() && !matches!(running.errand, Errand::TearDown(_));
             let Some(wake) = self.interruption(running).or(is_ending.then_some(Wake::Interrupted)) else {
                 return false;
             };
             if running.has_task {
                 self.state.books.push(Effect::Guest(GuestEffect::Cancel));
             }
-            if is_ending { self.drop_job() } else { self.wake_job(wake) }
-        } else if let Some(job) = self.next_job() {
-            self.start_job(job);
+            if is_ending { self.drop_errand() } else { self.wake_errand(wake) }
+        } else if let Some(errand) = self.next_errand() {
+            self.start_errand(errand);
         } else {
             return false;
         }
@@ -267,7 +267,9 @@ impl Machine {
             Interruption::Obstacle(sender) => state.obstacle(sender).is_some(),
             Interruption::ObstacleOrStop(sender) => state.obstacle(sender).is_some() || self.is_stopping,
             Interruption::PersonWaits => {
-                state.driver().is_some() || !self.jobs_of_people.is_empty() || !self.awaiting_halt.is_empty()
+                state.driver().is_some()
+                    || !self.errands_of_people.is_empty()
+                    || !self.awaiting_halt.is_empty()
             }
             Interruption::WritesAnswered => !state.awaits_answer(),
         });
@@ -276,61 +278,65 @@ impl Machine {
     }
 
     /// The order of these is the order of precedence.
-    fn next_job(&mut self) -> Option<Job> {
+    fn next_errand(&mut self) -> Option<Errand> {
         let state = &mut self.state;
         match &mut state.phase {
             Phase::SettingUp => return None,
             Phase::Ending { tear_down, .. } => {
                 let due = std::mem::replace(tear_down, phase::TearDown::NotDue);
-                (self.jobs_of_people, self.jobs_of_agent, self.awaiting_halt) = Default::default();
+                (self.errands_of_people, self.errands_of_agent, self.awaiting_halt) = Default::default();
                 let can_run = due == phase::TearDown::Due;
-                return (due != phase::TearDown::NotDue).then_some(Job::TearDown(TearDown::New { can_run }));
+                return (due != phase::TearDown::NotDue)
+                    .then_some(Errand::TearDown(TearDown::New { can_run }));
             }
             Phase::Frozen { is_paused } if !*is_paused => {
                 *is_paused = true;
-                return Some(Job::Pause);
+                return Some(Errand::Pause);
             }
             Phase::Frozen { .. } | Phase::Running { .. } => {}
         }
         self.awaiting_halt.drain(..).for_each(|mut reply| state.books.reply(&mut reply, Ok(())));
-        if let Some(job) = self.jobs_of_people.pop_front_if(|job| !matches!(job, Job::Batch(..))) {
-            return Some(job);
+        if let Some(errand) =
+            self.errands_of_people.pop_front_if(|errand| !matches!(errand, Errand::Batch(..)))
+        {
+            return Some(errand);
         }
         let release = || match state
             .obstacle(Sender::Manager)
             .map_or_else(|| state.take_left_down(), |_| LeftDown::Nothing)
         {
             LeftDown::Nothing => None,
-            LeftDown::Buttons => Some(Job::Release(Release::Buttons)),
-            LeftDown::KeysAndButtons => Some(Job::Release(Release::Keys)),
+            LeftDown::Buttons => Some(Errand::Release(Release::Buttons)),
+            LeftDown::KeysAndButtons => Some(Errand::Release(Release::Keys)),
         };
-        None.or_else(release).or_else(|| self.jobs_of_people.pop_front()).or_else(|| {
+        None.or_else(release).or_else(|| self.errands_of_people.pop_front()).or_else(|| {
             let unobserved = state.phase.open_approvals().find(|held| held.is_preparing());
             let is_check_due =
                 state.postings.next_check(state.phase.pass()).is_some_and(|time| time <= state.books.now);
-            let observe = unobserved.map(|held| Job::Observe(held.approval.id.clone()));
+            let observe = unobserved.map(|held| Errand::Observe(held.approval.id.clone()));
             let has_rows = state.uncommitted == Uncommitted::Due && !state.phase.is_frozen();
-            let due =
-                observe.or(is_check_due.then_some(Job::LookForOutcome)).or(has_rows.then_some(Job::HoldRows));
+            let due = observe
+                .or(is_check_due.then_some(Errand::LookForOutcome))
+                .or(has_rows.then_some(Errand::HoldRows));
             // Input waits for the database, since it could change what is being held or committed.
-            due.or_else(|| self.jobs_of_agent.pop_front_if(|_| !state.uncommitted.awaits_answer()))
+            due.or_else(|| self.errands_of_agent.pop_front_if(|_| !state.uncommitted.awaits_answer()))
         })
     }
 
-    fn start_job(&mut self, job: Job) {
-        self.state.memory.held_during_job = None;
+    fn start_errand(&mut self, errand: Errand) {
+        self.state.memory.held_during_errand = None;
         self.running =
-            Some(Running { job, has_task: false, unless: None, deadline: None, is_person_waiting: false });
-        self.wake_job(Wake::Now);
+            Some(Running { errand, has_task: false, unless: None, deadline: None, is_person_waiting: false });
+        self.wake_errand(Wake::Now);
     }
 
-    /// Runs the job until it has to wait. A wait that is interrupted from the start begins no task.
-    fn wake_job(&mut self, mut wake: Wake) {
+    /// Runs the errand until it has to wait. A wait that is interrupted from the start begins no task.
+    fn wake_errand(&mut self, mut wake: Wake) {
         while let Some(mut running) = self.running.take() {
-            let progress = running.job.advance(&mut self.state, wake);
+            let progress = running.errand.advance(&mut self.state, wake);
             let Break(Wait { on, unless, deadline }) = progress else {
                 self.running = Some(running);
-                return self.drop_job();
+                return self.drop_errand();
             };
             (running.has_task, running.unless, running.deadline) = (false, unless, deadline);
             let woken = if matches!(on, On::Nothing) { Some(Wake::Now) } else { self.interruption(&running) };
@@ -340,7 +346,7 @@ impl Machine {
                     running.has_task = true;
                     self.state.books.push(Effect::Guest(GuestEffect::Start(task)));
                 }
-                On::Store(query) => self.look_up(query, Continuation::Job),
+                On::Store(query) => self.look_up(query, Continuation::Errand),
                 On::Nothing | On::Time => {}
             }
             self.running = Some(running);
@@ -349,10 +355,10 @@ impl Machine {
         }
     }
 
-    fn drop_job(&mut self) {
-        let Some(Running { job, is_person_waiting: true, .. }) = self.running.take() else { return };
+    fn drop_errand(&mut self) {
+        let Some(Running { errand, is_person_waiting: true, .. }) = self.running.take() else { return };
         self.state.books.push(Effect::Guest(GuestEffect::PersonWaiting(false)));
-        if matches!(job, Job::Release(_)) {
+        if matches!(errand, Errand::Release(_)) {
             // It may have been cut short.
             self.state.leave_down(LeftDown::KeysAndButtons);
         }
@@ -362,20 +368,20 @@ impl Machine {
         let (state, Some(running)) = (&mut self.state, &mut self.running) else { return };
         let must_halt =
             !self.awaiting_halt.is_empty() || matches!(state.phase, Phase::Frozen { is_paused: false });
-        // While the agent has the session, a person's job is a mistake and no reason to disturb it.
-        let is_in_the_way = !self.jobs_of_people.is_empty()
-            && (state.obstacle(Sender::Agent).is_some() && !running.job.serves_person(state));
+        // While the agent has the session, a person's errand is a mistake and no reason to disturb it.
+        let is_in_the_way = !self.errands_of_people.is_empty()
+            && (state.obstacle(Sender::Agent).is_some() && !running.errand.serves_person(state));
         if (must_halt || is_in_the_way) && !std::mem::replace(&mut running.is_person_waiting, true) {
             state.books.push(Effect::Guest(GuestEffect::PersonWaiting(true)));
         }
     }
 
     pub fn next_tick(&self) -> Option<Timestamp> {
-        let of_job = match &self.running {
+        let of_errand = match &self.running {
             Some(running) => running.deadline,
             None => self.state.postings.next_check(self.state.phase.pass()),
         };
-        of_job.into_iter().chain(self.state.next_deadline()).min()
+        of_errand.into_iter().chain(self.state.next_deadline()).min()
     }
 
     pub fn ending(&self) -> Option<&Ending> {
@@ -388,8 +394,9 @@ impl Machine {
     }
 
     pub fn status(&self) -> Status {
-        let has_no_job = self.running.as_ref().is_none_or(|running| matches!(running.job, Job::CheckOutcome));
-        let is_idle = has_no_job && self.session().state == SessionState::Running;
+        let has_no_errand =
+            self.running.as_ref().is_none_or(|running| matches!(running.errand, Errand::CheckOutcome));
+        let is_idle = has_no_errand && self.session().state == SessionState::Running;
         Status {
             open_approvals: self.state.phase.open_approvals().count(),
             is_idle,

@@ -182,7 +182,7 @@ fn carry_out_verdict(state: &mut State, request: Box<Request>, leave: Leave) {
 pub fn hold(state: &mut State, request: Box<Request>) -> Option<String> {
     let (ticket, evidence) = (request.ticket, evidence::of_request(state, &request));
     let id = state.open_approval(Subject::Request(request), evidence);
-    state.memory.held_during_job = id.clone().or(state.memory.held_during_job.take());
+    state.memory.held_during_errand = id.clone().or(state.memory.held_during_errand.take());
     let no_room = "it needs an approval, and none can be opened during set-up or while many are waiting";
     state.books.rule(ticket, if id.is_some() { Ruling::Hold } else { Ruling::Refuse(no_room.into()) });
     id

@@ -51,7 +51,7 @@ fn hold(state: &mut State, Sealed { transaction, database, rows, names, keys }: 
     };
     state.uncommitted = Uncommitted::Held;
     match state.open_approval(subject, evidence) {
-        Some(id) => state.memory.held_during_job = Some(id),
+        Some(id) => state.memory.held_during_errand = Some(id),
         None => state.end(Ending::because("its rows need an approval, and none can be opened")),
     }
 }

@@ -105,7 +105,7 @@ impl<W: Gateway, J: Journal> Shell<W, J> {
             traffic_ahead.next().and_then(|_| self.gateway.next().now_or_never()?).map(Event::Traffic)
         }) {
             self.process(earlier).await?;
-            // The job that the report was for has been broken off.
+            // The errand that the report was for has been broken off.
             let is_cancelled = self.for_guest.iter().any(|effect| matches!(effect, GuestEffect::Cancel));
             if is_cancelled && matches!(event, Event::Guest(_)) {
                 return Ok(Event::Tick);

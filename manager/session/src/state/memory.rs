@@ -15,8 +15,8 @@ pub struct Memory {
     pub hand_back_notice: Option<String>,
     pub hand_back_note: String,
     pub hand_backs: u32,
-    /// A request that was held stops the running job's input, even if it has been decided since.
-    pub held_during_job: Option<String>,
+    /// A request that was held stops the running errand's input, even if it has been decided since.
+    pub held_during_errand: Option<String>,
     /// What the agent said with its last batch. Rows are held only after the batch that wrote them.
     pub last_note: Option<String>,
     /// A step that cannot be undone has been claimed.

@@ -141,7 +141,7 @@ impl State {
             _ if self.phase.is_frozen() => Some(Obstacle::Frozen),
             Some(by) if sender == Sender::Agent => Some(Obstacle::TakenOver { by: by.clone() }),
             _ => {
-                let earlier = self.memory.held_during_job.as_ref().filter(|_| sender != Sender::Manager);
+                let earlier = self.memory.held_during_errand.as_ref().filter(|_| sender != Sender::Manager);
                 oldest.map(|approval| &approval.id).or(earlier).cloned().map(Obstacle::Approval)
             }
         }

@@ -27,7 +27,7 @@ const SEALING_LIMIT: Duration = Duration::from_secs(20);
 
 type Answer = Progress<Result<Acted, Error>>;
 
-pub struct BatchJob {
+pub struct BatchErrand {
     asked: Batch,
     /// The vendor wants a person asked, and no action has a step at which to ask.
     needs_checkpoint: bool,
@@ -54,7 +54,7 @@ enum Stage {
     CheckingOutcomeAgain,
 }
 
-impl BatchJob {
+impl BatchErrand {
     pub fn new(asked: Batch) -> Self {
         Self {
             asked,

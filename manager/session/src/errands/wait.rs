@@ -1,4 +1,4 @@
-//! How a job says what it waits for, and what it is woken with.
+//! How an errand says what it waits for, and what it is woken with.
 
 use std::ops::ControlFlow;
 use std::time::Duration;
@@ -11,7 +11,7 @@ use crate::journal::{History, Query};
 use crate::state::inbox::Sender;
 use crate::state::{State, seconds};
 
-/// A job either waits, or has its result. So `?` passes a wait on to the machine.
+/// An errand either waits, or has its result. So `?` passes a wait on to the machine.
 pub type Progress<T> = ControlFlow<Wait, T>;
 
 pub struct Wait {
@@ -21,7 +21,7 @@ pub struct Wait {
 }
 
 pub enum On {
-    /// The job goes on at once.
+    /// The errand goes on at once.
     Nothing,
     Guest(Task),
     Store(Query),
@@ -40,7 +40,7 @@ pub enum Interruption {
 }
 
 pub enum Wake {
-    /// The job is new, or waited for nothing.
+    /// The errand is new, or waited for nothing.
     Now,
     Guest(Report),
     Store(History),

@@ -1,4 +1,4 @@
-//! The work that takes turns at the guest. Each job is a small state machine: it is woken with what it
+//! The work that takes turns at the guest. Each errand is a small state machine: it is woken with what it
 //! waited for, changes the session's state, and says what it waits for next.
 
 mod approved_step;
@@ -19,7 +19,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use deskgate_api::{Approval, Ask, Evidence, FileInfo, Files, Question, Session};
 
 pub use self::approved_step::ApprovedStep;
-pub use self::batch::BatchJob;
+pub use self::batch::BatchErrand;
 pub use self::release::Release;
 pub use self::set_up::SetUp;
 pub use self::tear_down::TearDown;
@@ -30,10 +30,10 @@ use crate::state::books::Books;
 use crate::state::inbox::{Sender, Subject};
 use crate::{Acted, Ending, Error, Reply, evidence};
 
-pub enum Job {
+pub enum Errand {
     SetUp(SetUp),
     UntilReady(Reply<Session>),
-    Batch(Box<BatchJob>, Reply<Acted>),
+    Batch(Box<BatchErrand>, Reply<Acted>),
     /// Gathers the evidence for this approval's step.
     Observe(String),
     ApprovedStep(ApprovedStep, Reply<Approval>),
@@ -58,8 +58,8 @@ pub enum Job {
     TearDown(TearDown),
 }
 
-impl Job {
-    /// A person who waits behind such a job does not cut it short, unless to freeze or take over.
+impl Errand {
+    /// A person who waits behind such an errand does not cut it short, unless to freeze or take over.
     pub fn serves_person(&self, state: &State) -> bool {
         match self {
             Self::Batch(batch, _) => batch.sender() == Sender::Person,
@@ -68,7 +68,7 @@ impl Job {
         }
     }
 
-    /// Answers a job that finds no room in its queue.
+    /// Answers an errand that finds no room in its queue.
     pub fn refuse(&mut self, books: &mut Books, error: Error) {
         match self {
             Self::UntilReady(reply) => books.reply(reply, Err(error)),

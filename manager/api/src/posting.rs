@@ -137,6 +137,11 @@ pub struct Resolution {
     pub time: Timestamp,
 }
 
+impl Resolution {
+    /// In place of a person, when the database has said what became of a commit.
+    pub const BY_DATABASE: &str = "the database";
+}
+
 /// The body of `POST /v1/reports`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]

@@ -64,6 +64,13 @@ fn follow_resolution(record: &mut JobRecord, found: &Resolution, now: Timestamp)
             record.job.document = None;
             record.enter(JobState::Failed, Some(reason.clone()), now);
         }
+        (None, JobState::Unknown) if record.needs_clearing && found.by == Resolution::BY_DATABASE => {
+            record.enter(
+                JobState::NeedsHelp,
+                Some(format!("{reason}. What it saved before that is still there")),
+                now,
+            );
+        }
         (None, JobState::Unknown) => {
             // The person has looked, and is trusted to have removed what a first run left halfway.
             if std::mem::take(&mut record.needs_clearing) {
@@ -189,7 +196,9 @@ fn conclusion(
             (true, false) => (JobState::Unknown, Some(blind.into())),
             (false, _) => (JobState::Unknown, why),
         }
-    } else if let Some(rejected) = approvals.last().filter(|last| last.state == ApprovalState::Rejected) {
+    } else if let Some(rejected) = approvals.last().filter(|last| {
+        last.state == ApprovalState::Rejected && last.evidence.asks.is_none() && last.evidence.file.is_none()
+    }) {
         add_note(record, format!("Earlier, {}", rejection(rejected)));
         (JobState::Rejected, Some(rejection(rejected)))
     } else if run.end == Some(RunEnd::Deliberate) {
@@ -211,9 +220,9 @@ fn conclusion(
             None if is_done => (JobState::NeedsHelp, Some("its procedure ended, and wrote nothing".into())),
             None => (if is_ungated { JobState::Unknown } else { JobState::NeedsHelp }, why),
         }
-    } else if record.needs_clearing {
+    } else if record.needs_clearing || is_ungated {
         let cause = session.end_reason.as_deref().unwrap_or_default();
-        (JobState::Unknown, Some(format!("its run was cut short, and may have saved a part: {cause}")))
+        (JobState::Unknown, Some(format!("its run was cut short, and may have saved something: {cause}")))
     } else {
         record.tries += 1;
         let cause = session.end_reason.as_deref().unwrap_or_default();

@@ -69,7 +69,11 @@ pub fn retry(
     }
     let old = record.job.values.clone();
     record.job.values.extend(wish.values);
-    let corrections = corrections(&old, &record.job.values);
+    let mut corrections = corrections(&old, &record.job.values);
+    corrections.extend(
+        (corrections.is_empty() && old != record.job.values)
+            .then(|| (LINES.into(), "the form of its values".into())),
+    );
     let keeps_approval = corrections.is_empty()
         && !wish.afresh
         && matches!(record.job.state, JobState::NeedsHelp | JobState::Queued);

@@ -18,7 +18,6 @@ const ASK_EVERY: Duration = Duration::from_secs(30);
 const ANSWER_LIMIT: Duration = Duration::from_secs(10);
 /// Past this, a reviewer has to resolve the session.
 const ASK_FOR: Duration = Duration::from_secs(7 * 86_400);
-const BY: &str = "the database";
 
 /// With the account's password, if the profile has a pool. No secret but the database's is read.
 async fn route(profile: &Profile, account: Option<&str>) -> Result<Option<Route>> {
@@ -111,12 +110,13 @@ async fn settle(services: &Services, catalog: &Catalog, team: &str, session: &Se
     if earlier.is_none() {
         let fact = LedgerFact::Resolved {
             session: session.id.clone(),
-            by: BY.into(),
+            by: Resolution::BY_DATABASE.into(),
             posted: posted.clone(),
             reason: reason.clone(),
         };
         services.archive.enter(fact).await?;
-        let resolution = Resolution { posted, reason, by: BY.into(), time: Timestamp::now() };
+        let resolution =
+            Resolution { posted, reason, by: Resolution::BY_DATABASE.into(), time: Timestamp::now() };
         services.store.resolve(team, session, &resolution).await?;
     }
     services.store.settle_posting(&approval, earlier.unwrap_or(&approval).posting.clone()).await?;

@@ -304,8 +304,8 @@ impl Manager {
             manager.live().remove(&info.id);
             // A full disk has room again once the VM's overlay has gone. Failing that, the next start does
             // this.
-            if let Some(reason) = unclosed {
-                while manager.close_abandoned(info.clone(), &reason).await.is_err()
+            if let Some((session, reason)) = unclosed.as_deref() {
+                while manager.close_abandoned(session.clone(), reason).await.is_err()
                     && !manager.aborting.is_cancelled()
                 {
                     tokio::time::sleep(CLOSING_RETRY).await;

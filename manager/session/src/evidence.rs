@@ -235,10 +235,7 @@ fn add_history(state: &State, evidence: &mut Evidence, history: &History) {
         );
     }
     if !session.driven_by.is_empty() {
-        warnings.push(format!(
-            "Input to this session also came from {}, in a takeover",
-            session.driven_by.join(" and ")
-        ));
+        warnings.push(format!("Input to this session also came from {}", session.driven_by.join(" and ")));
     }
     if denials > 0 {
         warnings.push(format!("The gateway refused {denials} attempts by the guest to reach something else"));

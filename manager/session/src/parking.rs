@@ -1,6 +1,8 @@
 //! The first held step of a job's run: it is parked, or it meets the approval that was.
 
-use deskgate_api::{EventKind, Evidence, Write};
+use std::collections::HashSet;
+
+use deskgate_api::{EventKind, Evidence, Write, WrittenValue};
 use deskgate_gate::same_change;
 
 use crate::Ending;
@@ -18,6 +20,12 @@ pub enum Fate {
     Parked,
     /// The parked decisions count for it.
     Approved,
+}
+
+fn written_values<'a>(
+    writes: impl Iterator<Item = &'a Write>,
+) -> impl Iterator<Item = (&'a String, &'a WrittenValue)> {
+    writes.flat_map(|write| write.values.iter().map(|value| (&write.record, value)))
 }
 
 /// What the reviewers of the parked approval have not seen. `None` if there is no such approval.
@@ -41,6 +49,12 @@ fn news(state: &State, terms: &JobTerms, evidence: &Evidence) -> Option<Vec<Stri
             .iter()
             .find(|write| !is_known(write))
             .map(|write| format!("session {} wrote to the record", write.session)),
+    );
+    let shown: HashSet<_> = written_values(approved.evidence.writes.iter()).collect();
+    let mut own = written_values(evidence.writes.iter().filter(|write| write.session == session.id));
+    news.extend(
+        own.find(|written| !shown.contains(written))
+            .map(|(record, value)| format!("this run wrote {} to {record}", value.field)),
     );
     let is_barred = |person| run.barred.contains(person) || session.driven_by.contains(person);
     let drivers = approved.decisions.iter().filter(|decision| is_barred(&decision.reviewer));

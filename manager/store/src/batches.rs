@@ -14,7 +14,10 @@ fn name(owner: &Identity, batch: &str) -> String {
 }
 
 async fn is_known(database: &mut AnyConnection, record: &JobRecord, fingerprint: &str) -> Result<bool> {
-    let find = sqlx::query("SELECT id FROM jobs WHERE team = $1 AND business_key = $2 AND fingerprint = $3");
+    let find = sqlx::query(
+        "SELECT id FROM jobs WHERE team = $1 AND business_key = $2 AND fingerprint = $3
+        AND (is_forgotten = 0 OR state = 'posted')",
+    );
     let find = find.bind(&record.team).bind(keys::folded(&record.job.key)).bind(fingerprint);
     Ok(find.fetch_optional(database).await?.is_some())
 }

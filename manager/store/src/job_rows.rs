@@ -80,5 +80,7 @@ pub async fn forget(database: &mut AnyConnection, id: &str) -> Result<()> {
     (kept.job.state, kept.job.created, kept.job.finished) = (job.state, job.created, job.finished);
     (kept.job.sessions, kept.job.document) = (job.sessions, job.document);
     update(database, &kept).await?;
+    let unsent = sqlx::query(r#"DELETE FROM deliveries WHERE body LIKE '%"id":"' || $1 || '"%'"#);
+    unsent.bind(id).execute(&mut *database).await?;
     delete_document(database, id).await
 }

@@ -72,11 +72,12 @@ async fn purge(database: &mut AnyConnection, session: &str) -> Result<()> {
     ] {
         sqlx::query(statement).bind(session).execute(&mut *database).await?;
     }
-    let job: Option<String> = sqlx::query_scalar("SELECT job FROM sessions WHERE id = $1")
-        .bind(session)
-        .fetch_one(&mut *database)
-        .await?;
-    if let Some(job) = job {
+    // A job that was retried while this deletion was under way still needs its content.
+    let find =
+        "SELECT j.id FROM sessions s JOIN jobs j ON j.id = s.job WHERE s.id = $1 AND j.finished IS NOT NULL";
+    if let Some(job) =
+        sqlx::query_scalar::<_, String>(find).bind(session).fetch_optional(&mut *database).await?
+    {
         job_rows::forget(database, &job).await?;
     }
     blank_writes(database, session).await

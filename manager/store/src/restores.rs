@@ -1,7 +1,9 @@
 //! A restored database cannot know what happened after its backup, so it assumes the worst.
 
-use deskgate_api::{Session, Timestamp};
+use deskgate_api::{ApprovalState, JobRecord, Lapse, Session, Timestamp};
+use sqlx::AnyConnection;
 
+use crate::rows::parse_all;
 use crate::{Error, Result, Store, keys, terms};
 
 /// A time of which a restored database knows nothing.
@@ -29,8 +31,33 @@ impl Store {
         for statement in ["DELETE FROM tokens", "UPDATE hosts SET is_lost = 1"] {
             sqlx::query(statement).execute(&mut *transaction).await?;
         }
+        self.hold_back_jobs(&mut transaction).await?;
         transaction.commit().await?;
         Ok(opened)
+    }
+
+    /// A job may have been cancelled or corrected meanwhile, or have saved a draft.
+    async fn hold_back_jobs(&self, database: &mut AnyConnection) -> Result<()> {
+        let list = sqlx::query_scalar("SELECT body FROM jobs WHERE finished IS NULL AND is_approved = 1");
+        for approval in parse_all::<JobRecord>(list.fetch_all(&mut *database).await?)?
+            .into_iter()
+            .filter_map(|record| record.job.approval)
+        {
+            let reason = "the database was restored from a backup".into();
+            self.let_lapse(
+                database,
+                &Lapse { approval, state: ApprovalState::Stale, reason, replaced_by: None },
+            )
+            .await?;
+        }
+        for statement in [
+        "UPDATE jobs SET wake = 0 WHERE state = 'parked'",
+        "INSERT INTO queues (team, profile, paused_by) SELECT DISTINCT team, profile, 'a restore' FROM jobs WHERE finished IS NULL
+         ON CONFLICT (team, profile) DO UPDATE SET paused_by = excluded.paused_by",
+    ] {
+        sqlx::query(statement).execute(&mut *database).await?;
+    }
+        Ok(())
     }
 
     pub async fn gaps(&self) -> Result<Vec<Gap>> {

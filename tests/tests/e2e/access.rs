@@ -213,3 +213,14 @@ async fn bad_input_is_refused_by_its_cause_before_anything_runs() {
     assert!(!desktop.events().await.iter().any(|event| matches!(event, EventKind::Action { .. })));
     assert_eq!(http().get(format!("{}/healthz", manager.url)).send().await.unwrap().status(), 200);
 }
+
+#[tokio::test]
+async fn an_admin_who_sends_input_as_an_agent_would_cannot_approve_it() {
+    let manager = Manager::serve(&[("test.toml", "image = 'workbench'")]);
+    let desktop = Desktop::start(&manager, "test").await;
+    let batch = ActionBatch { actions: vec![Action::key("Enter")], review: true, ..Default::default() };
+    let held = manager.admin.act_batch(&desktop.id, &batch).await.unwrap().remove(0).approval.unwrap();
+    let approval = desktop.approval(&held).await;
+    assert_eq!(refusal(desktop.decide_as(&manager.admin, &approval, true).await), 403);
+    desktop.approve(&approval).await;
+}

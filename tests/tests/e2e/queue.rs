@@ -166,3 +166,36 @@ async fn a_job_goes_to_its_group_and_whoever_corrects_it_cannot_approve_it() {
     let shipment = demo.erp.shipment(&draft.number).await;
     assert_eq!((&*shipment.state, shipment.quantities), ("received", vec![8.0]));
 }
+
+#[tokio::test]
+#[ignore = "run by make test-full"]
+async fn an_agent_cannot_slip_another_write_into_its_second_run() {
+    let demo = Demo::start();
+    let profile = stock_profile("goods-receipt", &["secrets", "screen", "broker"]);
+    let manager = demo.serve(&format!("{}{}", crate::OFFLINE, &profile[profile.find("[egress]").unwrap()..]));
+    let (draft, other) = (demo.erp.new_draft().await, demo.erp.new_draft().await);
+    let job = add(&manager, "DN-1", json!({})).await;
+    let receive = crate::curl(&demo.erp, "receive", json!([[draft.id], {"company": 1}]));
+    let write =
+        crate::curl(&demo.erp, "write", json!([[other.id], {"reference": "slipped in"}, {"company": 1}]));
+    // Its script is a file, so its steps cannot be learned.
+    let run = async |script: &str| {
+        let StartedSession { session, agent_token } =
+            manager.operator.claim_job("test").await.unwrap().session;
+        let agent = manager.operator.with_token(&agent_token);
+        agent.put_file(&session.id, "script", script.as_bytes().to_vec()).await.unwrap();
+        let _ = agent.act(&session.id, vec![Action::type_text("bash inbox/script\n")]).await;
+    };
+    run(&receive).await;
+    approve(&manager.reviewer, &comes_to(&manager, &job, JobState::Parked).await).await.unwrap();
+    eventually("the approval", async || {
+        (manager.auditor.job(&job.id, 0).await.unwrap().state == JobState::Queued).then_some(())
+    })
+    .await;
+    run(&format!("{write}; {receive}")).await;
+    let live =
+        async || manager.reviewer.brief_approvals(Some(ApprovalState::Pending), 1).await.unwrap().pop();
+    let warnings = eventually("a second approval", live).await.evidence.warnings;
+    assert!(warnings[0].starts_with("Since this was approved: this run wrote reference"), "{warnings:?}");
+    assert_eq!(demo.erp.postings().await, 0);
+}

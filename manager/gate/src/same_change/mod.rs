@@ -28,10 +28,9 @@ pub fn differences(
     // A title can hold a number that is given anew, or say that the record is unsaved.
     let compares_window = !has_draft && !settings.provisional.is_given();
     let step = |evidence: &Evidence| {
-        let target = evidence
-            .target
-            .clone()
-            .map(|target| (target.role, target.name, compares_window.then_some(target.window)));
+        let target = evidence.target.clone().map(|target| {
+            (target.role, target.name, target.column, target.row, compares_window.then_some(target.window))
+        });
         (evidence.rule.clone(), target, evidence.request.is_some(), evidence.database.clone())
     };
     if step(approved) != step(now) {

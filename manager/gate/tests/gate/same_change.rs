@@ -88,3 +88,16 @@ fn a_doubtful_value_is_never_the_same() {
     evidence.fields[1].doubt = Some("the pixels say 69".into());
     assert_eq!(differences(&evidence, &evidence, &parse(SETTINGS).evidence, false).len(), 1);
 }
+
+#[test]
+fn the_same_button_in_another_row_is_another_step() {
+    let [approved, now] = ["IN-1", "IN-2"].map(|row| Evidence {
+        target: Some(deskgate_api::Target {
+            name: "Post".into(),
+            row: vec![row.into()],
+            ..Default::default()
+        }),
+        ..seen("2026-03-01 10:00", [""; 3], &json!([]))
+    });
+    assert!(differences(&approved, &now, &parse(SETTINGS).evidence, false)[0].starts_with("another step"));
+}

@@ -132,10 +132,42 @@ fn a_parked_approval_lapses_with_time_with_the_profile_and_with_a_correction() {
     assert_eq!(check(&case.profile, case.now + 2 * DAY), Some(ApprovalState::Expired));
     assert_eq!(check(&Profile::parse(b"image = 'b'").unwrap(), case.now), Some(ApprovalState::Stale));
 
-    let wish = serde_json::from_value(json!({"values": {"amount": 5}})).unwrap();
+    let wish = serde_json::from_value(json!({"values": {"lines": "of no usual form"}})).unwrap();
     let (_, lapse) = retry::retry(&mut case.record, wish, "ann", &case.profile, case.now).unwrap();
     assert_eq!(
         (lapse.unwrap().state, case.record.job.barred),
         (ApprovalState::Withdrawn, vec!["olga".into(), "ann".into()])
     );
+}
+
+#[test]
+fn with_no_gate_a_run_may_have_posted_however_it_ended() {
+    for end in [None, Some(RunEnd::Deliberate)] {
+        let mut case = Case::after_run(end);
+        let ungated = "image = 'a'\nungated = true\negress = { host = 'erp.test', ports = [{ port = 80, protocol = 'tcp' }] }";
+        case.profile = Profile::parse(ungated.as_bytes()).unwrap();
+        case.record.learned = Some("repeatable = true\nsteps = [{ click = { name = 'Post' } }]".into());
+        case.add_approval(ApprovalState::Rejected).evidence.asks = Some(Ask::HandOver);
+        assert_eq!(case.advance().0, JobState::Unknown, "{end:?}");
+    }
+}
+
+#[test]
+fn a_rolled_back_commit_does_not_clear_a_draft_from_before_it() {
+    let mut case = Case::after_run(None);
+    case.session.job.as_mut().unwrap().drafts.push("IN-1".into());
+    case.add_approval(ApprovalState::Approved);
+    case.advance();
+    case.session.resolution = Some(Resolution {
+        posted: None,
+        reason: "r".into(),
+        by: Resolution::BY_DATABASE.into(),
+        time: case.now,
+    });
+    assert_eq!(case.advance().0, JobState::NeedsHelp);
+    let mut retry = |afresh| {
+        retry::retry(&mut case.record, Retry { afresh, ..Retry::default() }, "ann", &case.profile, case.now)
+            .is_ok()
+    };
+    assert_eq!([retry(false), retry(true)], [false, true]);
 }

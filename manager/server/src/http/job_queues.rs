@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use axum::Json;
 use axum::extract::Path;
-use deskgate_api::{ClaimedJob, JobState, Queue, Timestamp};
+use deskgate_api::{ClaimedJob, JobSearch, JobState, Queue, Timestamp};
 use deskgate_store::Identity;
 
 use super::access::{Caller, Right};
@@ -33,9 +33,22 @@ async fn status(
     let (queued, running) = (queue.count(JobState::Queued), queue.count(JobState::Running));
     let has_own_work = manager.store.next_job(&viewer.team, &queue.profile, false).await?.is_some();
     let trouble = state.trouble.clone().filter(|_| has_own_work && running == 0);
-    let for_agent =
-        (queued > 0 && running == 0 && !has_own_work).then(|| "no agent has claimed its jobs".to_owned());
-    queue.waits = why_closed(&state, &profile, Timestamp::now()).or(trouble).or(for_agent);
+    let mut for_others = None;
+    if queued > 0 && running == 0 && !has_own_work {
+        let search = JobSearch {
+            profile: Some(queue.profile.clone()),
+            state: Some(JobState::Queued),
+            limit: Some(1),
+            ..JobSearch::default()
+        };
+        for_others = manager.store.jobs(viewer, &search).await?.pop().and_then(|first| {
+            match first.waits_for_agent() {
+                true => Some("no agent has claimed its jobs".to_owned()),
+                false => first.job.reason,
+            }
+        });
+    }
+    queue.waits = why_closed(&state, &profile, Timestamp::now()).or(trouble).or(for_others);
     let rounds = f64::from(queued + running) / f64::from(profile.jobs_at_once().min(queued + running).max(1));
     queue.seconds_left =
         state.run_ms.filter(|_| rounds > 0.0).map(|each| (rounds * each as f64 / 1000.0).ceil() as u32);

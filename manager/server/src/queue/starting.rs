@@ -1,6 +1,7 @@
 //! Starting a job's next run.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use deskgate_api::{Attachment, ClaimedJob, JobRecord, JobRun, JobState, NewSession, OnStop, Timestamp};
 use deskgate_gate::profile::Profile;
@@ -12,6 +13,8 @@ use super::settling::{approval_of, owner};
 use crate::admission::AdmissionError;
 use crate::manager::{JobOrder, Launched, Manager, StartError};
 use crate::procedures::Run;
+
+const LOOK_FOR_REVIEWER: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
 pub enum NotStarted {
@@ -91,7 +94,11 @@ pub async fn launch(
         && profile.has_gate()
         && !manager.store.has_reviewer(&starter, &record.job.profile).await?
     {
-        return Err(StartError::from(AdmissionError::NoReviewer).into());
+        let (mut waiting, why) = (queued, "the job cannot be parked, and no reviewer has the console open");
+        // The jobs behind it may be able to park.
+        (waiting.wake, waiting.job.reason) = (Some(now + LOOK_FOR_REVIEWER), Some(why.into()));
+        manager.store.save_job(&waiting, JobState::Queued, None).await?;
+        return Err(NotStarted::Moved);
     }
     let last_parked = record.job.review.as_ref().map(|review| &review.approval).filter(|_| record.has_draft);
     let draft = approval_of(manager, &record, last_parked).await?.map(|parked| parked.evidence);

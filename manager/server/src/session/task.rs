@@ -48,8 +48,8 @@ pub fn new(services: Arc<Services>, order: &Order) -> (Handle, Task) {
 }
 
 impl Task {
-    /// The error is the reason with which the session's recording and its row are still to be closed.
-    pub async fn run(mut self, mut order: Order, caller: Caller) -> Result<(), String> {
+    /// The error is the session as it ended, and why, if its recording and its row are still to be closed.
+    pub async fn run(mut self, mut order: Order, caller: Caller) -> Result<(), Box<(Session, String)>> {
         let (mut session, mut caller) = (order.info.clone(), Some(caller));
         let limit_bytes = u64::from(order.profile.limits.recording_mib.0) << 20;
         let recorder =
@@ -80,14 +80,14 @@ impl Task {
         let (reason, id) = (self.handle.until_ending().await.reason, session.id.clone());
         self.services.metrics.count("session", "ended");
         tracing::info!(session = id, reason = visible(&reason), "ended");
-        let sealed = self.seal(session, recorder.without_limit(), &reason).await;
+        let sealed = self.seal(session.clone(), recorder.without_limit(), &reason).await;
         self.services.changed();
         if let Some(caller) = caller {
             let _ = caller.send(Err(anyhow!("the session did not start: {reason}")));
         }
         sealed
             .inspect_err(|error| tracing::error!(session = id, "while ending: {error:#}"))
-            .map_err(|_| reason)
+            .map_err(|_| (session, reason).into())
     }
 
     /// Returns when the session has ended. The VM and its wire go with it.

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow::{Break, Continue};
 use std::time::Duration;
 
-use deskgate_api::{Action, ActionResult, ActionStatus, EventKind, ProcedureRun};
+use deskgate_api::{Action, ActionResult, ActionStatus, EventKind, ProcedureRun, Session};
 use deskgate_gate::screen::{Intent, Step, check_batch};
 use deskgate_gate::typing;
 use deskgate_helper_protocol::Target;
@@ -186,8 +186,16 @@ impl BatchErrand {
             return Err(Error::ProcedureRuns(name.clone()));
         } else if *by_person && state.driver() != Some(actor) {
             return Err(Error::NotTheDriver);
-        } else if *by_person && !state.books.session.driven_by.contains(actor) {
-            state.books.session.driven_by.push(actor.clone());
+        }
+        // An admin can also send input as an agent would, and is then no more fit to approve it.
+        let Session { started_by, driven_by, .. } = &mut state.books.session;
+        let sender =
+            actor.split_once(" of ").filter(|_| *by_procedure).map_or(actor.as_str(), |(_, caller)| caller);
+        let is_own = sender == started_by || sender.strip_prefix("agent of ") == Some(started_by);
+        if (*by_person || !(is_own || batch.actions.is_empty()))
+            && !driven_by.iter().any(|person| person == sender)
+        {
+            driven_by.push(sender.to_owned());
         }
         if !batch.actions.is_empty() {
             state.memory.last_note = batch.remarks();

@@ -67,3 +67,17 @@ pub async fn a_job_is_started_once_and_its_parked_approval_is_used_once(store: &
     let (first, second) = tokio::join!(using("u1"), using("u2"));
     assert!(first != second);
 }
+
+pub async fn after_a_restore_no_job_runs_or_posts_by_itself(store: &Store) {
+    let parked = Approval { parked: true, ..add_approval(store, "revived", "rival").await };
+    store
+        .update_approval(&Approval { state: ApprovalState::Approved, ..parked }, ApprovalState::Pending)
+        .await
+        .unwrap();
+    let mut approved = file("j9", "cancelled after the backup");
+    approved.record.job.approval = Some("revived".into());
+    store.add_job(&approved).await.unwrap();
+    store.mark_restored().await.unwrap();
+    assert_eq!(store.approval("revived", &viewer("a")).await.unwrap().unwrap().state, ApprovalState::Stale);
+    assert!(store.queue_state("a", "p").await.unwrap().paused_by.is_some());
+}

@@ -165,6 +165,7 @@ async fn check_everything(url: &str) -> String {
     load::lists_filter_before_they_limit(&store).await;
     jobs::a_batch_is_added_whole_or_not_at_all(&store).await;
     jobs::a_job_is_started_once_and_its_parked_approval_is_used_once(&store).await;
+    jobs::after_a_restore_no_job_runs_or_posts_by_itself(&store).await;
     token
 }
 

@@ -19,17 +19,19 @@ struct Choice {
     evidence_digest: String,
 }
 
+/// A choice, with why it was not approved.
+type Sent = (Choice, Option<String>);
+
 #[derive(Default)]
 pub struct Together {
     /// Fixed when the dialog opens, whatever the table does meanwhile.
     confirming: Option<(Vec<Choice>, ClickGuard)>,
-    /// It gives each choice, with why it failed.
-    sending: Option<Work<Vec<(Choice, Option<String>)>>>,
+    sending: Option<Work<Vec<Sent>>>,
     approved: usize,
     failures: Vec<String>,
 }
 
-async fn approve(client: Client, choices: Vec<Choice>) -> anyhow::Result<Vec<(Choice, Option<String>)>> {
+async fn approve(client: Client, choices: Vec<Choice>) -> anyhow::Result<Vec<Sent>> {
     let mut results = Vec::new();
     for choice in choices {
         let decision =

@@ -17,7 +17,7 @@ use tokio_tungstenite::{MaybeTlsStream, WebSocketStream};
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error("{}", .0.detail)]
-    Refused(Problem),
+    Refused(Box<Problem>),
     #[error("{0:?} is not an http:// or https:// address")]
     Address(String),
     #[error("{0}")]
@@ -450,11 +450,13 @@ impl Messages {
 }
 
 fn refusal(status: reqwest::StatusCode, body: &[u8]) -> Error {
-    Error::Refused(serde_json::from_slice(body).unwrap_or_else(|_| Problem {
-        status: status.as_u16(),
-        title: status.to_string(),
-        detail: format!("the server answered {status}, and not as a deskgate manager does"),
-        ..Problem::default()
+    Error::Refused(serde_json::from_slice(body).unwrap_or_else(|_| {
+        Box::new(Problem {
+            status: status.as_u16(),
+            title: status.to_string(),
+            detail: format!("the server answered {status}, and not as a deskgate manager does"),
+            ..Problem::default()
+        })
     }))
 }
 

@@ -153,7 +153,8 @@ impl Machine {
         match continuation {
             Some(Continuation::Judge(request)) => requests::finish_judging(&mut self.state, request, history),
             Some(Continuation::Publish(id)) => {
-                if evidence::publish(&mut self.state, &id, history) == Some(Fate::Approved) {
+                let fate = evidence::publish(&mut self.state, &id, history);
+                if fate == Some(Fate::Approved) {
                     let decided = decisions::carry_out(&mut self.state, &id);
                     self.follow_decision(id, decided, Reply(None));
                 }

@@ -68,6 +68,7 @@ pub fn due_time(text: &str, locale: Locale) -> Result<Timestamp, String> {
 struct Reader<'a> {
     layout: &'a Layout,
     titles: &'a TableRow,
+    figures: &'a sheet::Figures,
     columns: Columns,
     spellings: HashMap<usize, Spelling>,
 }
@@ -80,7 +81,12 @@ impl Reader<'_> {
     }
 
     fn text(&self, row: &TableRow, column: usize) -> Result<String, Mistake> {
-        self.spellings[&column].rewrite(row.cell(column)).map_err(|why| self.mistake(row, column, why))
+        let spelling = if self.figures.contains(&(row.line, column)) {
+            &Spelling::default()
+        } else {
+            &self.spellings[&column]
+        };
+        spelling.rewrite(row.cell(column)).map_err(|why| self.mistake(row, column, why))
     }
 
     fn value(&self, row: &TableRow, name: &String, column: usize) -> Result<(String, Value), Mistake> {
@@ -137,7 +143,7 @@ impl Reader<'_> {
     fn entry(&self, rows: &[&TableRow]) -> Result<Entry, Mistake> {
         self.check_rows(rows)?;
         let Columns { key, values, line_values, settings, expected } = &self.columns;
-        let key = Spelling::of([].into_iter(), None, None)
+        let key = Spelling::default()
             .rewrite(rows[0].cell(*key))
             .map_err(|why| self.mistake(rows[0], *key, why))?;
         // A program that has taken the keys for numbers writes 4711.0, which must not pass for a new one.
@@ -221,15 +227,22 @@ pub fn read(bytes: &[u8], layout: &Layout) -> Result<Intake, String> {
         &layout.titles,
         &layout.expected,
     )?;
-    let file_locale = if sheet.is_workbook { Some(written_as) } else { layout.file_locale };
+
     let used = columns.values.values().chain(columns.line_values.values()).chain(columns.settings.values());
     let used =
         used.chain(columns.expected.iter().flat_map(|wanted| wanted.row.iter().chain([&wanted.value])));
     let spelling = |column: &usize| {
         let application = layout.application_locale.filter(|_| *column != columns.key);
-        (*column, Spelling::of(sheet.rows.iter().map(|row| row.cell(*column)), file_locale, application))
+        let texts = sheet.rows.iter().filter(|row| !sheet.figures.contains(&(row.line, *column)));
+        (*column, Spelling::of(texts.map(|row| row.cell(*column)), layout.file_locale, application))
     };
-    let reader = Reader { layout, titles: &sheet.titles, spellings: used.map(spelling).collect(), columns };
+    let reader = Reader {
+        layout,
+        titles: &sheet.titles,
+        figures: &sheet.figures,
+        spellings: used.map(spelling).collect(),
+        columns,
+    };
 
     let (mut intake, mut documents, mut places) =
         (Intake::default(), Vec::<Vec<&TableRow>>::new(), HashMap::new());

@@ -1,5 +1,6 @@
 //! The rows of a CSV file or of a workbook's sheet, from its titles down.
 
+use std::collections::HashSet;
 use std::io::Cursor;
 
 use calamine::{DataRef, Reader, Xlsx};
@@ -8,11 +9,13 @@ use deskgate_reports::table::{self, MAX_COLUMNS, MAX_ROWS, TableRow};
 
 use super::spelling::plain;
 
+/// The line and column of each number and date that a workbook keeps as such. These are written as the application writes them already.
+pub type Figures = HashSet<(u64, usize)>;
+
 pub struct Sheet {
     pub titles: TableRow,
     pub rows: Vec<TableRow>,
-    /// A workbook's numbers and dates are written as the application writes them already.
-    pub is_workbook: bool,
+    pub figures: Figures,
 }
 
 /// Titles are compared without letter case, spaces or punctuation.
@@ -56,7 +59,12 @@ fn text_of(cell: &DataRef, locale: Locale) -> String {
     }
 }
 
-fn rows_of(workbook: &mut Xlsx<Cursor<&[u8]>>, name: &str, locale: Locale) -> Result<Vec<TableRow>, String> {
+fn rows_of(
+    workbook: &mut Xlsx<Cursor<&[u8]>>,
+    name: &str,
+    locale: Locale,
+) -> Result<(Vec<TableRow>, Figures), String> {
+    let mut figures = Figures::new();
     let mut reader = workbook.worksheet_cells_reader(name).map_err(|error| error.to_string())?;
     let mut rows = std::collections::BTreeMap::<u32, Vec<String>>::new();
     while let Some(cell) = reader.next_cell().map_err(|error| error.to_string())? {
@@ -66,11 +74,17 @@ fn rows_of(workbook: &mut Xlsx<Cursor<&[u8]>>, name: &str, locale: Locale) -> Re
         } else if rows.len() > MAX_ROWS || column as usize >= MAX_COLUMNS {
             return Err(format!("{} and {MAX_COLUMNS} columns", table::too_long()));
         }
+        if matches!(cell.get_value(), DataRef::Int(_) | DataRef::Float(_) | DataRef::DateTime(_)) {
+            figures.insert((u64::from(row) + 1, column as usize));
+        }
         let cells = rows.entry(row).or_default();
         cells.resize(cells.len().max(column as usize + 1), String::new());
         cells[column as usize] = text;
     }
-    Ok(rows.into_iter().map(|(row, cells)| TableRow::new(u64::from(row) + 1, cells.iter())).collect())
+    Ok((
+        rows.into_iter().map(|(row, cells)| TableRow::new(u64::from(row) + 1, cells.iter())).collect(),
+        figures,
+    ))
 }
 
 /// The titles are in the first row that has `key`. Of a workbook, it takes the one sheet that has such a row, or the named one.
@@ -88,7 +102,7 @@ pub fn read(bytes: &[u8], key: &str, sheet: Option<&str>, locale: Locale) -> Res
             return Err(format!("it has no such sheet, only {}", names.join(", ")));
         }
     } else {
-        tables.push((String::new(), table::read(bytes, clean)?));
+        tables.push((String::new(), (table::read(bytes, clean)?, Figures::new())));
     }
     let title_row = |rows: &[TableRow]| {
         let has_key = |row: &TableRow| row.cells().any(|cell| folded(cell) == folded(key));
@@ -96,11 +110,14 @@ pub fn read(bytes: &[u8], key: &str, sheet: Option<&str>, locale: Locale) -> Res
         let widest = rows.iter().take(50).filter(|row| has_key(row)).map(|row| row.filled().count()).max()?;
         rows.iter().position(|row| has_key(row) && row.filled().count() == widest)
     };
-    let widest =
-        tables.iter().flat_map(|(_, rows)| rows.iter().take(50)).rev().max_by_key(|row| row.filled().count());
+    let widest = tables
+        .iter()
+        .flat_map(|(_, (rows, _))| rows.iter().take(50))
+        .rev()
+        .max_by_key(|row| row.filled().count());
     let missing =
         widest.map_or("it is empty".into(), |row| format!("it has no column {key:?}, only {}", row.text()));
-    tables.retain(|(_, rows)| title_row(rows).is_some());
+    tables.retain(|(_, (rows, _))| title_row(rows).is_some());
     if tables.len() > 1 {
         let names: Vec<_> = tables.into_iter().map(|(name, _)| name).collect();
         return Err(format!(
@@ -108,7 +125,7 @@ pub fn read(bytes: &[u8], key: &str, sheet: Option<&str>, locale: Locale) -> Res
             names.join(", ")
         ));
     }
-    let (_, mut rows) = tables.pop().ok_or(missing)?;
+    let (_, (mut rows, figures)) = tables.pop().ok_or(missing)?;
     rows.iter_mut()
         .for_each(|row| *row = TableRow::new(row.line, Vec::from_iter(row.cells().map(plain)).iter()));
     let titles = rows.drain(..=title_row(&rows).unwrap_or_default()).next_back().ok_or("it is empty")?;
@@ -116,5 +133,5 @@ pub fn read(bytes: &[u8], key: &str, sheet: Option<&str>, locale: Locale) -> Res
         !row.filled().eq(titles.filled())
             && !row.filled().all(|cell| cell.chars().all(|c| "-=_`".contains(c)))
     });
-    Ok(Sheet { titles, rows, is_workbook })
+    Ok(Sheet { titles, rows, figures })
 }

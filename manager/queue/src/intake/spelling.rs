@@ -46,7 +46,8 @@ pub fn plain(cell: &str) -> String {
     spelled_out.unwrap_or(cell)
 }
 
-/// Rewrites the cells of one column.
+/// Rewrites the cells of one column. The default only refuses what a spreadsheet has spoilt.
+#[derive(Default)]
 pub struct Spelling {
     application: Option<Locale>,
     readers: Vec<Locale>,

@@ -70,3 +70,16 @@ fn an_ambiguous_date_needs_the_files_locale_and_a_missing_column_is_named() {
     let refusal = read(file.replace("quantity", "Menge").as_bytes(), &layout(None)).unwrap_err();
     assert!(refusal.contains("--column quantity=TITLE"), "{refusal}");
 }
+
+#[test]
+fn a_workbooks_number_is_exact_and_its_text_can_be_ambiguous() {
+    let (file, layout) =
+        (include_bytes!("notes.xlsx"), |locale| Layout { key: "typed note".into(), ..layout(locale) });
+    let intake = read(file, &layout(None)).unwrap();
+    assert_eq!(intake.entries[0].job.values["lines"][0]["quantity"], "9.601");
+    assert!(intake.mistakes[0].1.contains("“9.601” can be read in more than one way"), "{intake:?}");
+    assert_eq!(
+        read(file, &layout(Some("de-DE"))).unwrap().entries[1].job.values["lines"][0]["quantity"],
+        "9601"
+    );
+}

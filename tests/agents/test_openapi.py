@@ -21,6 +21,10 @@ parameters = {{ "path.id" = "{session}" }}
 [[operations]]
 include-path-regex = "^/v1/approvals/"
 parameters = {{ "path.id" = "{approval}", "query.wait" = 0 }}
+
+[[operations]]
+include-path-regex = "^/v1/jobs/"
+parameters = {{ "query.wait" = 0 }}
 """
 
 
@@ -57,14 +61,14 @@ def test_the_manager_answers_as_its_document_says(demo, workbench, tmp_path):
         assert run.returncode == 0, run.stdout + run.stderr
 
     # A WebSocket is past what it can test.
-    apart = "streams_.*|takeover_take|sessions_(start|freeze|end)"
+    apart = "streams_.*|takeover_take|sessions_(start|freeze|end)|.*_claim"
     # These take a model's arguments as meant, such as a number in quotes.
     lenient = "desktop_act|approvals_ask"
     check("operator", f"--exclude-operation-id-regex=^({apart}|{lenient})$")
     only_lenient = f"--include-operation-id-regex=^({lenient})$"
     check("operator", only_lenient, "--exclude-checks=negative_data_rejection")
-    # Alone, so that it cannot learn a profile's name from a listing and fill the host with VMs.
-    check("operator", "--include-operation-id=sessions_start")
+    # Alone, so that they cannot learn a profile's name from a listing and fill the host with VMs.
+    check("operator", "--include-operation-id-regex=^sessions_start$|_claim$")
     check("reviewer", "--include-path-regex=/(decision|file|freeze|resume)$")
     check("admin", "--include-path-regex=/(legal-hold|takeover)$")
     check("operator", "--include-method=DELETE")

@@ -134,12 +134,9 @@ impl Replay {
             }
             Err(_) => (icon::BAD, "Not verified: altered", colours.bad),
         };
-        let (title, task) = match recording.events().first().map(|event| &event.kind) {
-            Some(EventKind::SessionStarted { key, task, .. }) => {
-                (key.as_deref().unwrap_or(recording.session()), task.as_str())
-            }
-            _ => (recording.session(), ""),
-        };
+        let purpose = deskgate_api::Purpose::of(recording.events());
+        let (key, task) = purpose.map(|purpose| (purpose.key, purpose.task)).unwrap_or_default();
+        let title = key.unwrap_or(recording.session());
         let tools = |ui: &mut Ui| {
             if ui.action(icon::EXPORT, "Export…").clicked() || ui.shortcut(Key::E) {
                 self.exporter.open(recording.session());

@@ -20,6 +20,26 @@ pub struct Event {
     pub kind: EventKind,
 }
 
+/// What a session was for, and who asked for it.
+pub struct Purpose<'a> {
+    pub task: &'a str,
+    pub key: Option<&'a str>,
+    pub started_by: &'a str,
+    pub labels: &'a BTreeMap<String, String>,
+}
+
+impl<'a> Purpose<'a> {
+    pub fn of(events: &'a [Event]) -> Option<Self> {
+        events.iter().rev().find_map(|event| match &event.kind {
+            EventKind::SessionStarted { task, key, started_by, labels, .. }
+            | EventKind::SessionAssigned { task, key, started_by, labels } => {
+                Some(Self { task, key: key.as_deref(), started_by, labels })
+            }
+            _ => None,
+        })
+    }
+}
+
 named_enum! {
     Verdict {
         Allow = "allow",
@@ -79,6 +99,14 @@ pub enum EventKind {
         /// The guest's keyboard layout.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         keyboard: Option<String>,
+    },
+    /// A session that logged in ahead of its task is given that task.
+    SessionAssigned {
+        task: String,
+        key: Option<String>,
+        started_by: String,
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        labels: BTreeMap<String, String>,
     },
     /// What the operator gave to check the work against.
     Reference {
@@ -317,6 +345,9 @@ impl EventKind {
         visible(&match self {
             Self::SessionStarted { profile, started_by, .. } => {
                 format!("{started_by} started a {profile} session")
+            }
+            Self::SessionAssigned { started_by, .. } => {
+                format!("{started_by} took the session from the pool")
             }
             Self::Setup { step } => format!("Set-up: {step}"),
             Self::Reference { expected, document } => {

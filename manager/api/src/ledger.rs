@@ -39,6 +39,12 @@ pub enum LedgerFact {
         profile_blake3: String,
         image_digest: String,
     },
+    /// A session that logged in ahead of its task was given one.
+    SessionAssigned {
+        session: String,
+        team: String,
+        by: String,
+    },
     /// `last_hash` is the recording's last 32 bytes.
     SessionClosed {
         session: String,
@@ -140,6 +146,7 @@ impl LedgerFact {
     pub fn session(&self) -> Option<&str> {
         match self {
             Self::SessionStarted { session, .. }
+            | Self::SessionAssigned { session, .. }
             | Self::SessionClosed { session, .. }
             | Self::RecordingRead { session, .. }
             | Self::HoldPlaced { session, .. }
@@ -158,6 +165,7 @@ impl LedgerFact {
             Self::SessionStarted { session, by, profile, .. } => {
                 format!("{by} started session {session} ({profile})")
             }
+            Self::SessionAssigned { session, by, .. } => format!("{by} took session {session} from the pool"),
             Self::SessionClosed { session, bytes, .. } => {
                 format!("Closed the recording of {session}, {bytes} bytes")
             }

@@ -27,6 +27,8 @@ pub struct Search {
     pub text: Option<String>,
     /// Only those that have not ended.
     pub live: Option<bool>,
+    /// Only the sessions that logged in ahead of a task and got none. Otherwise these are left out.
+    pub standby: Option<bool>,
     /// For the next page: the id of the last session on this one.
     pub after: Option<String>,
     #[schemars(range(min = 1, max = 1000))]

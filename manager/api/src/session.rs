@@ -113,6 +113,9 @@ pub struct Session {
     /// The job that it is a run of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job: Option<JobRun>,
+    /// It has logged in ahead of any task, and has not been given one.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub standby: bool,
 }
 
 impl Session {
@@ -143,6 +146,7 @@ impl Session {
             earlier_resolutions: Vec::new(),
             procedure: None,
             job: None,
+            standby: false,
         }
     }
 }
@@ -159,7 +163,7 @@ pub struct ProfileState {
     pub name: String,
     /// Why it starts no sessions until an admin reopens it.
     pub stopped: Option<String>,
-    /// Paused clones that wait on this host.
+    /// Clones that wait on this host, paused or logged in.
     pub warm: u32,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub procedures: Vec<crate::ProcedureInfo>,

@@ -118,6 +118,9 @@ impl Helper {
             let id = line.last_id;
             let text =
                 serde_json::to_string(&Envelope { id, body: request }).map_err(|_| HelperError::Garbled)?;
+            // Only the request's kind is logged, since the rest may be typed text.
+            let kind = text.split('"').nth(5).unwrap_or_default().to_owned();
+            let asked = tokio::time::Instant::now();
             line.lines.send(format!("\n{text}")).await.map_err(|_| HelperError::Silent)?;
             loop {
                 let text =
@@ -129,6 +132,7 @@ impl Helper {
                 if let Some(Envelope { id: answered, body }) = reply
                     && answered == id
                 {
+                    tracing::debug!(target: "helper", ms = asked.elapsed().as_secs_f32() * 1e3, "{kind}");
                     return Ok(body);
                 }
                 tokio::task::consume_budget().await;

@@ -1,8 +1,10 @@
 //! Paused clones that wait for a session. None has had a network or a secret, and none comes back.
+//!
+//! A profile's warm clones have been woken once. A spare has never run: it only saves the next start the creation of a domain.
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use deskgate_api::Action;
@@ -22,17 +24,23 @@ const REFILL_DELAY: Duration = Duration::from_secs(1);
 /// Nothing tells the pool of new images or of room that has come free, so it looks this often.
 const CHECK_EVERY: Duration = Duration::from_secs(10);
 
+/// For this long after a session's start, its profile has a spare.
+const SPARE_LASTS: Duration = Duration::from_secs(300);
+const MAX_SPARES: usize = 4;
+
 pub struct WarmClone {
     pub machine: Machine,
     pub helper: Helper,
     pub screen: Screen,
     pub input: InputDriver,
+    pub has_run: bool,
 }
 
 pub struct Waiting {
     /// The name of the clone's libvirt domain, which becomes its session's id.
     pub id: String,
-    pub room: Room,
+    /// A spare has used none of its memory, and takes no room.
+    pub room: Option<Room>,
     pub clone: WarmClone,
     profile: Arc<Profile>,
     name: String,
@@ -42,6 +50,8 @@ pub struct Waiting {
 #[derive(Default)]
 pub struct Pool {
     waiting: Mutex<VecDeque<Waiting>>,
+    /// The profiles that started a session last, and when.
+    recent: Mutex<VecDeque<(String, Instant)>>,
     pub changed: Notify,
 }
 
@@ -50,12 +60,33 @@ impl Pool {
         self.waiting.lock().expect("no holder panics")
     }
 
-    pub fn size(&self) -> usize {
-        self.lock().len()
+    /// The warm clones of one profile, or of all.
+    pub fn count(&self, name: Option<&str>) -> usize {
+        let is_counted =
+            |waiting: &&Waiting| waiting.room.is_some() && name.is_none_or(|name| waiting.name == name);
+        self.lock().iter().filter(is_counted).count()
     }
 
-    pub fn count(&self, name: &str) -> u32 {
-        self.lock().iter().filter(|waiting| waiting.name == name).count() as u32
+    /// With its spare.
+    pub fn clones_of(&self, name: &str) -> usize {
+        self.lock().iter().filter(|waiting| waiting.name == name).count()
+    }
+
+    pub fn expect_another_start(&self, name: &str) {
+        let mut recent = self.recent.lock().expect("no holder panics");
+        recent.retain(|(other, _)| other != name);
+        recent.push_front((name.to_owned(), Instant::now()));
+        recent.truncate(MAX_SPARES);
+        self.changed.notify_one();
+    }
+
+    fn wanted(&self, name: &str, profile: &Profile) -> usize {
+        let recent = self.recent.lock().expect("no holder panics");
+        match profile.warm() {
+            Some(warm) if warm.logged_in.is_some() => 0,
+            Some(warm) => warm.clones.0 as usize,
+            None => recent.iter().filter(|(own, time)| own == name && time.elapsed() < SPARE_LASTS).count(),
+        }
     }
 
     fn drop_outdated(&self, name: &str, profile: &Profile, template: &Template) {
@@ -74,19 +105,28 @@ impl Pool {
         waiting.remove(index)
     }
 
-    /// Destroys one waiting clone, to make room for a session. Gives false if none waits.
+    /// Destroys one warm clone, to make room for a session. Gives false if none waits.
     pub fn make_room(&self) -> bool {
-        self.lock().pop_back().is_some()
+        let mut waiting = self.lock();
+        waiting
+            .iter()
+            .rposition(|waiting| waiting.room.is_some())
+            .and_then(|index| waiting.remove(index))
+            .is_some()
     }
 
     pub async fn keep_warm(&self, services: &Services, catalog: &Catalog, capacity: &Capacity) {
         while !services.stopping.is_cancelled() {
-            let profiles = catalog.profiles();
-            self.lock()
-                .retain(|waiting| profiles.get(&waiting.name).is_some_and(|profile| profile.warm.is_some()));
-            for (name, profile) in profiles.iter().filter(|(_, profile)| profile.warm.is_some()) {
+            let mut profiles = catalog.profiles();
+            profiles.retain(|name, profile| self.wanted(name, profile) > 0);
+            self.lock().retain(|waiting| profiles.contains_key(&waiting.name));
+            for (name, profile) in &profiles {
                 if let Err(error) = self.refill(services, catalog, capacity, name, profile).await {
-                    tracing::warn!("cannot warm a clone for {name}: {error:#}");
+                    // A spare is not worth a warning: the next start meets the same fault, and reports it.
+                    self.recent.lock().expect("no holder panics").retain(|(other, _)| other != name);
+                    if profile.warm.is_some() {
+                        tracing::warn!("cannot warm a clone for {name}: {error:#}");
+                    }
                 }
             }
             let changed = async {
@@ -106,23 +146,27 @@ impl Pool {
         name: &str,
         profile: &Arc<Profile>,
     ) -> Result<()> {
-        let template = images::template(&services.hypervisor, catalog.image_for(profile)?);
+        let image = catalog.image_for(profile)?;
+        anyhow::ensure!(
+            image.has_helper() && image.maintenance.is_none(),
+            "its image has no helper, which would set the clock"
+        );
+        let template = images::template(&services.hypervisor, image);
         let Some(template) = services.stopping.run_until_cancelled(template).await.transpose()? else {
             return Ok(());
         };
-        anyhow::ensure!(!template.is_cold(), "its image has no helper, which would set the clock");
         self.drop_outdated(name, profile, &template);
-        while profile.warm.iter().any(|warm| self.count(name) < warm.clones.0)
-            && !services.stopping.is_cancelled()
-        {
-            let Ok(room) = capacity.take(template.image.manifest.memory_mib, services.session_folders())
-            else {
-                break;
-            };
+        while self.clones_of(name) < self.wanted(name, profile) && !services.stopping.is_cancelled() {
+            let room = profile
+                .warm()
+                .map(|_| capacity.take(template.image.manifest.memory_mib, services.session_folders()));
+            let Ok(room) = room.transpose() else { break };
             let id = crate::home::new_id()?;
-            let clone =
-                warm_up(services.hypervisor.clone_template(&template, &id).await?, &template, profile)
-                    .await?;
+            let machine = services.hypervisor.clone_template(&template, &id).await?;
+            let clone = match room {
+                Some(_) => warm_up(machine, &template, profile).await?,
+                None => connect(machine, &template).await?,
+            };
             let (name, profile, template_digest) =
                 (name.to_owned(), profile.clone(), template.digest.clone());
             self.lock().push_back(Waiting { id, room, clone, profile, name, template_digest });
@@ -131,12 +175,18 @@ impl Pool {
     }
 }
 
+async fn connect(machine: Machine, template: &Template) -> Result<WarmClone> {
+    let helper = images::boot::connect_helper(&machine, &template.image).await?;
+    let (screen, input) = images::boot::connect_screen(&machine, &template.image, &helper).await?;
+    Ok(WarmClone { machine, helper, screen, input, has_run: false })
+}
+
 /// Asks the helper once whatever a session's first step will ask, so that the step finds it ready.
 async fn warm_up(machine: Machine, template: &Template, profile: &Profile) -> Result<WarmClone> {
     let (helper, screen, mut input) = crate::images::wake_clone(&machine, template, profile).await?;
     let _ = (helper.written(0).await, helper.locks().await, helper.settle().await, helper.focus().await);
     let mut gate = ScreenGate::new(None).with_hardware(template.image.hardware());
-    for chord in profile.warm.iter().flat_map(|warm| &warm.keys.0) {
+    for chord in profile.warm().iter().flat_map(|warm| &warm.keys.0) {
         for step in gate.plan(&Action::key(&chord.to_string()), screen.size()).map_err(anyhow::Error::msg)? {
             input.deliver(gate.permit_setup(step).context("the set-up is over")?).await?;
         }
@@ -146,5 +196,5 @@ async fn warm_up(machine: Machine, template: &Template, profile: &Profile) -> Re
     screen.still(Duration::from_millis(300), Duration::from_secs(3)).await;
     machine.pause().await?;
     screen.take_backlog();
-    Ok(WarmClone { machine, helper, screen, input })
+    Ok(WarmClone { machine, helper, screen, input, has_run: true })
 }

@@ -30,7 +30,9 @@ pub enum Task {
     /// Goes on with it, once that input has arrived.
     GoOn,
     /// Lets the set-up's last step take effect, and keeps the screen as the first "before".
-    FinishSetUp,
+    FinishSetUp {
+        has_steps: bool,
+    },
     /// Gives [`Report::Locks`] if the guest knows them.
     ReadLocks,
     /// Gives [`Report::Sight`].

@@ -1,9 +1,10 @@
 //! How the rest of the manager reaches a session's task.
 
 use deskgate_api::AlertCause;
+use futures_util::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot, watch};
 
-use crate::{Command, Ending, Error, Reply};
+use crate::{Assignment, Command, Ending, Error, Reply};
 
 const CHANNEL_ROOM: usize = 32;
 
@@ -12,12 +13,15 @@ pub struct Status {
     pub open_approvals: usize,
     /// It waits for nothing but the agent's next call.
     pub is_idle: bool,
+    /// It has logged in, and waits for a task.
+    pub is_standing_by: bool,
     pub hand_backs: u32,
 }
 
 pub(crate) enum Message {
     Command(Box<Command>),
     Alert(AlertCause, String),
+    Assign(BoxFuture<'static, Option<Box<Assignment>>>),
     Stop,
 }
 
@@ -60,6 +64,12 @@ impl Handle {
             Ok(answer) => answer,
             Err(_) => Err(Error::Ended(self.until_ended().await)),
         }
+    }
+
+    /// Offers a standby session a task. `claim` stores it, and runs between two events, so that the session can
+    /// neither end nor be saved halfway through. A session that is ending drops it unrun.
+    pub async fn assign(&self, claim: impl Future<Output = Option<Box<Assignment>>> + Send + 'static) {
+        let _ = self.people.send(Message::Assign(Box::pin(claim))).await;
     }
 
     /// It is dropped if the session is flooded, so raise it for what recurs.

@@ -43,6 +43,11 @@ pub enum Entry {
     /// A secret is about to be typed, so the ERP may count a failed login.
     LoginAttempted,
     SetUpDone,
+    /// A standby session has been given a task of this team.
+    Assigned {
+        team: String,
+        by: String,
+    },
 }
 
 pub enum Query {

@@ -31,4 +31,4 @@ pub use command::{Acted, Batch, Command, Reply};
 pub use error::{Ending, Error};
 pub use handle::{Handle, Mailbox, Status, mailbox};
 pub use shell::Shell;
-pub use state::{JobTerms, Terms};
+pub use state::{Assignment, JobTerms, Terms};

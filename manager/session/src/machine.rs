@@ -20,7 +20,7 @@ use crate::state::database::Uncommitted;
 use crate::state::inbox::{Request, Sender, Subject};
 use crate::state::phase::{self, Phase};
 use crate::state::{Effect, GuestEffect, LeftDown, State};
-use crate::{Command, Ending, Error, Reply, Status, Terms, evidence, requests};
+use crate::{Assignment, Command, Ending, Error, Reply, Status, Terms, evidence, requests};
 
 /// For the agent and for people, each.
 const MAX_WAITING_ERRANDS: usize = 32;
@@ -33,6 +33,7 @@ pub enum Event {
     History(History),
     Resized(Size),
     Alert(AlertCause, String),
+    Assigned(Box<Assignment>),
     Tick,
     /// The manager is stopping, so the session ends after its running errand.
     Stop,
@@ -120,6 +121,7 @@ impl Machine {
             Event::History(history) => self.take_history(continuation, history),
             Event::Resized(size) => self.state.screen = size,
             Event::Alert(cause, detail) => self.state.books.alert(cause, detail),
+            Event::Assigned(assignment) => self.state.assign(*assignment),
             Event::Tick => {}
             Event::Stop => self.is_stopping = true,
             Event::End(cause) => self.state.end(cause),
@@ -136,8 +138,8 @@ impl Machine {
                 self.state.postings.give_up(&mut self.state.books, &self.state.secrets);
             }
         }
-        if is_tick && self.running.is_none() && matches!(self.state.phase, Phase::SettingUp) {
-            self.start_errand(Errand::SetUp(SetUp::New));
+        if is_tick && self.running.is_none() && matches!(self.state.phase, Phase::SettingUp { .. }) {
+            self.start_errand(Errand::SetUp(SetUp::new(&self.state)));
         }
         while self.continuation.is_none() && self.take_one_step() {}
         self.tell_guest_of_people();
@@ -236,7 +238,7 @@ impl Machine {
     /// Does one thing that is due without a further event. False if there is none.
     fn take_one_step(&mut self) -> bool {
         let state = &mut self.state;
-        let is_between_errands = self.running.is_none() || matches!(state.phase, Phase::SettingUp);
+        let is_between_errands = self.running.is_none() || matches!(state.phase, Phase::SettingUp { .. });
         if self.is_stopping && is_between_errands {
             state.end(Ending::manager_stopped());
         }
@@ -272,6 +274,7 @@ impl Machine {
                     || !self.errands_of_people.is_empty()
                     || !self.awaiting_halt.is_empty()
             }
+            Interruption::Assigned => !state.books.session.standby,
             Interruption::WritesAnswered => !state.awaits_answer(),
         });
         let has_timed_out = deadline.is_some_and(|deadline| state.books.now >= deadline);
@@ -282,7 +285,7 @@ impl Machine {
     fn next_errand(&mut self) -> Option<Errand> {
         let state = &mut self.state;
         match &mut state.phase {
-            Phase::SettingUp => return None,
+            Phase::SettingUp { .. } => return None,
             Phase::Ending { tear_down, .. } => {
                 let due = std::mem::replace(tear_down, phase::TearDown::NotDue);
                 (self.errands_of_people, self.errands_of_agent, self.awaiting_halt) = Default::default();
@@ -401,6 +404,8 @@ impl Machine {
         Status {
             open_approvals: self.state.phase.open_approvals().count(),
             is_idle,
+            is_standing_by: self.session().standby
+                && matches!(self.state.phase, Phase::SettingUp { is_logged_in: true }),
             hand_backs: self.state.memory.hand_backs,
         }
     }

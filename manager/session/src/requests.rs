@@ -267,7 +267,7 @@ fn meet_denial(state: &mut State, protocol: String, destination: String) {
     match state.profile.on_denial {
         OnDenial::Alert => {}
         // A set-up cannot be taken up again halfway.
-        OnDenial::Freeze if !matches!(state.phase, Phase::SettingUp) => _ = state.freeze(detail),
+        OnDenial::Freeze if !matches!(state.phase, Phase::SettingUp { .. }) => _ = state.freeze(detail),
         OnDenial::Freeze | OnDenial::End => state.end(Ending::deliberate(detail)),
     }
 }

@@ -29,13 +29,13 @@ pub struct Shell<W, J> {
     for_guest: Vec<GuestEffect>,
 }
 
-impl From<Message> for Event {
-    fn from(message: Message) -> Self {
-        match message {
-            Message::Command(command) => Self::Command(command),
-            Message::Alert(cause, detail) => Self::Alert(cause, detail),
-            Message::Stop => Self::Stop,
-        }
+async fn event_of(message: Message, is_ending: bool) -> Event {
+    match message {
+        Message::Command(command) => Event::Command(command),
+        Message::Alert(cause, detail) => Event::Alert(cause, detail),
+        Message::Assign(_) if is_ending => Event::Tick,
+        Message::Assign(claim) => claim.await.map_or(Event::Tick, Event::Assigned),
+        Message::Stop => Event::Stop,
     }
 }
 
@@ -81,9 +81,9 @@ impl<W: Gateway, J: Journal> Shell<W, J> {
                     done.map_or_else(Event::GuestFailed, Event::Guest)
                 }
                 ending = mailbox.handle.until_ending(), if !is_ending => Event::End(ending),
-                Some(message) = mailbox.people.recv() => message.into(),
+                Some(message) = mailbox.people.recv() => event_of(message, is_ending).await,
                 Some(()) = OptionFuture::from(timer) => Event::Tick,
-                Some(message) = mailbox.agent.recv() => message.into(),
+                Some(message) = mailbox.agent.recv() => event_of(message, is_ending).await,
                 Some(traffic) = self.gateway.next() => Event::Traffic(traffic),
                 size = guest.resized(self.machine.screen()) => Event::Resized(size),
             };

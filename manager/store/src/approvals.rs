@@ -163,6 +163,12 @@ impl Store {
     /// Closes the books on a session whose task is gone. Open approvals expire unless parked, and a step that was
     /// claimed but never reported gets an unknown outcome and an alert, and is never tried again.
     pub async fn abandon_session(&self, mut session: Session, reason: &str) -> Result<()> {
+        // Its task may have been stored just before it was cut off.
+        if session.standby {
+            let body =
+                sqlx::query_scalar::<_, String>("SELECT body FROM sessions WHERE id = $1").bind(&session.id);
+            session = serde_json::from_str(&body.fetch_one(&self.pool).await?)?;
+        }
         session.procedure =
             session.procedure.map(|run| if run.is_under_way() { run.cut_short(reason) } else { run });
         for mut approval in

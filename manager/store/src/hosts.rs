@@ -69,7 +69,7 @@ impl Store {
 
     pub async fn hosts(&self) -> Result<Vec<Host>> {
         let list = "SELECT name, url, max_sessions, beat, is_lost, is_draining,
-                    (SELECT COUNT(*) FROM sessions s WHERE s.host = h.name AND s.state <> 'ended') FROM hosts h ORDER BY name";
+                    (SELECT COUNT(*) FROM sessions s WHERE s.host = h.name AND s.state <> 'ended' AND s.standby = 0) FROM hosts h ORDER BY name";
         let rows: Vec<(String, String, i64, i64, i64, i64, i64)> =
             sqlx::query_as(list).fetch_all(&self.pool).await?;
         let host = |(name, url, max_sessions, beat, lost, draining, sessions)| Host {

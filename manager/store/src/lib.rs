@@ -27,6 +27,7 @@ mod retention;
 mod rows;
 mod search;
 mod sessions;
+mod standby;
 mod store;
 mod terms;
 mod tokens;

@@ -19,7 +19,7 @@ impl Store {
         after: Option<&Session>,
     ) -> Result<Vec<Session>> {
         let list = "SELECT body, legal_hold, recording, resolution FROM sessions
-                    WHERE team = $1 AND created < $2 AND created >= $3 AND (created > $3 OR id > $4)
+                    WHERE team = $1 AND standby = 0 AND created < $2 AND created >= $3 AND (created > $3 OR id > $4)
                     AND (state <> 'ended' OR resolution IS NOT NULL OR COALESCE(ended, created + $5) >= $6
                          OR EXISTS (SELECT 1 FROM jobs WHERE jobs.id = sessions.job AND COALESCE(finished, $6) >= $6))
                     ORDER BY created, id LIMIT 500";

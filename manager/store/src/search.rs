@@ -70,6 +70,7 @@ fn conditions(viewer: &Identity, search: &Search) -> Result<Conditions> {
     query.all.extend(time("since", &search.since, 0)?.map(|since| format!("s.created >= {since}")));
     query.all.extend(time("until", &search.until, DAY_US)?.map(|until| format!("s.created < {until}")));
     query.all.extend((search.live == Some(true)).then(|| "s.state <> 'ended'".to_owned()));
+    query.all.push(format!("s.standby {} 0", if search.standby == Some(true) { ">" } else { "=" }));
     if given("profile", &search.profile)?.is_some() {
         let profile = query.bind(&search.profile.as_deref().unwrap_or_default().trim().replace('\0', ""));
         query.all.push(format!("LOWER(s.profile) = LOWER({profile})"));

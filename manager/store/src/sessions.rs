@@ -29,7 +29,7 @@ impl Store {
         if let Some(job) = job {
             job_rows::update(&mut transaction, job).await?;
         }
-        sqlx::query("INSERT INTO sessions (id, team, host, profile, state, created, body, has_terms, job) VALUES ($1, $2, $3, $4, $5, $6, $7, 1, $8)")
+        sqlx::query("INSERT INTO sessions (id, team, host, profile, state, created, body, has_terms, job, standby) VALUES ($1, $2, $3, $4, $5, $6, $7, 1, $8, $9)")
             .bind(&session.id)
             .bind(team)
             .bind(host)
@@ -38,6 +38,7 @@ impl Store {
             .bind(session.created.as_microsecond())
             .bind(serde_json::to_string(session)?)
             .bind(job.map(|record| record.job.id.clone()))
+            .bind(i64::from(session.standby))
             .execute(&mut *transaction)
             .await?;
         terms::add(&mut transaction, &session.id, terms::of_session(session)).await?;
@@ -61,8 +62,10 @@ impl Store {
         .execute(&mut *transaction)
         .await?;
         if session.state == SessionState::Ended && update.rows_affected() == 1 {
-            self.publish(&mut transaction, &session.id, "session.ended", || serde_json::json!(session))
-                .await?;
+            if !session.standby {
+                self.publish(&mut transaction, &session.id, "session.ended", || serde_json::json!(session))
+                    .await?;
+            }
             sqlx::query("DELETE FROM leases WHERE session = $1")
                 .bind(&session.id)
                 .execute(&mut *transaction)

@@ -57,6 +57,7 @@ impl Run for Search {
             denied,
             text,
             live: None,
+            standby: None,
             after,
             limit: Some(limit),
         };

@@ -15,7 +15,9 @@ impl Profile {
         let name = self.accounts.iter().map(|accounts| accounts.get_ref().secret.0.clone());
         profile.secrets.extend(name.map(|name| (name, account.password.clone())));
         let mut texts = Vec::new();
-        for step in profile.setup.iter_mut().chain(&mut profile.teardown) {
+        let logged_in = profile.warm.iter_mut().flat_map(|warm| &mut warm.get_mut().logged_in);
+        let refresh = logged_in.flat_map(|logged_in| &mut logged_in.refresh);
+        for step in profile.setup.iter_mut().chain(&mut profile.teardown).chain(refresh) {
             step.get_mut().fill(&mut |name| (name == "user").then_some(user));
         }
         texts
@@ -40,6 +42,8 @@ impl Profile {
 
     /// How many logins of one account may fail in a row before the profile stops.
     pub fn failed_logins(&self) -> Option<u32> {
-        self.limits.failed_logins.map(|limit| limit.0).or(self.accounts.as_ref().map(|_| 2))
+        // A pool that logs in by itself would go on until the ERP locked the account.
+        let is_guarded = self.accounts.is_some() || self.logged_in().is_some();
+        self.limits.failed_logins.map(|limit| limit.0).or(is_guarded.then_some(2))
     }
 }

@@ -31,8 +31,24 @@ impl Profile {
         }
         let leased = profile.pool().first().map(|account| profile.for_account(account));
         let with_secrets = leased.as_ref().unwrap_or(&profile);
-        for step in [&profile.setup, &profile.teardown].into_iter().flat_map(|steps| all_steps(steps)) {
+        let refresh = profile.logged_in().map(|logged_in| &logged_in.refresh);
+        for step in
+            [&profile.setup, &profile.teardown].into_iter().chain(refresh).flat_map(|steps| all_steps(steps))
+        {
             report(step.span(), setup_mistake(step.get_ref(), with_secrets).into_iter().collect());
+        }
+        if let Some((warm, refresh)) = profile.warm.as_ref().zip(refresh) {
+            let types_secret = all_steps(refresh)
+                .into_iter()
+                .any(|step| matches!(step.get_ref(), Instruction::TypeSecret(_)));
+            let mistakes = [
+                (types_secret, "`refresh` types no secret"),
+                (
+                    !warm.get_ref().keys.0.is_empty(),
+                    "a clone that is `logged_in` presses no `keys`; put them into `setup`",
+                ),
+            ];
+            report(warm.span(), messages(mistakes));
         }
         for step in all_steps(&profile.teardown) {
             let is_secret = matches!(step.get_ref(), Instruction::TypeSecret(_));

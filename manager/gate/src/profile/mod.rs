@@ -16,6 +16,7 @@ mod secrets;
 mod sql_rules;
 mod text;
 mod values;
+mod warm;
 mod wire_rules;
 
 use std::collections::BTreeMap;
@@ -36,10 +37,10 @@ pub use sql_rules::*;
 pub use text::{MAX_PROFILE_BYTES, Mistake, decode_text, parse_toml};
 use toml::Spanned;
 pub use values::{AnyOf, Bounded, Parsed, Pattern};
+pub use warm::{LoggedIn, Warm};
 pub use wire_rules::*;
 
 use self::values::parsed;
-use crate::keys::Chord;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -78,7 +79,7 @@ pub struct Profile {
     pub groups: Groups,
     #[serde(default)]
     pub routes: Vec<Spanned<RouteRule>>,
-    pub warm: Option<Warm>,
+    pub warm: Option<Spanned<Warm>>,
     /// Says that the guest may reach its host with no gate in the way.
     #[serde(default)]
     pub ungated: bool,
@@ -122,6 +123,14 @@ impl Profile {
 
     pub fn sql(&self) -> Option<&SqlRules> {
         self.sql.as_ref().map(Spanned::get_ref)
+    }
+
+    pub fn warm(&self) -> Option<&Warm> {
+        self.warm.as_ref().map(Spanned::get_ref)
+    }
+
+    pub fn logged_in(&self) -> Option<&LoggedIn> {
+        self.warm()?.logged_in.as_ref()
     }
 
     pub fn route(&self, fields: &[FieldChange]) -> Option<Route> {
@@ -168,16 +177,6 @@ pub fn image_name_mistake(name: &str) -> Option<String> {
 fn image_name<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
     let name: String = parsed(deserializer)?;
     image_name_mistake(&name).map_or(Ok(name), |mistake| Err(serde::de::Error::custom(mistake)))
-}
-
-/// Paused clones that wait for a session.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Warm {
-    pub clones: Bounded<0, 1000>,
-    /// These keys are pressed first, so that the guest's way to the screen is in memory and translated.
-    #[serde(default)]
-    pub keys: AnyOf<Chord>,
 }
 
 /// When a new session is told to come back later.

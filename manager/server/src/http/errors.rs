@@ -11,7 +11,7 @@ use deskgate_session::Error as SessionError;
 use super::problem::Problem;
 use crate::admission::AdmissionError;
 use crate::catalog::UnknownProfile;
-use crate::manager::StartError;
+use crate::launch::StartError;
 use crate::procedures::ProcedureError;
 use crate::queue::{DecisionError, NotStarted};
 use crate::report::ReportError;

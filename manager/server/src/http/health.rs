@@ -43,7 +43,7 @@ pub async fn metrics(manager: Shared, caller: Caller) -> Result<Response, Proble
         ("jobs_parked", "Jobs that wait for a reviewer", jobs(JobState::Parked)),
         ("jobs_needing_help", "Jobs that have stopped", jobs(JobState::NeedsHelp)),
         ("jobs_unknown", "Jobs that may have posted", jobs(JobState::Unknown)),
-        ("warm_clones", "Clones that wait for a session", manager.pool.size()),
+        ("warm_clones", "Clones that wait for a session", manager.warm_clones(None)),
         (
             "emulating",
             "1 while guests start without KVM",

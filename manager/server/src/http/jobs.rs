@@ -21,7 +21,8 @@ use super::bodies::{Created, JsonBody, check_text};
 use super::sessions::check_terms;
 use super::{Problem, Shared};
 use crate::home::new_id;
-use crate::manager::{Manager, StartError};
+use crate::launch::StartError;
+use crate::manager::Manager;
 use crate::procedures::Run;
 use crate::session::Reference;
 

@@ -55,6 +55,7 @@ pub async fn listen(address: SocketAddr) -> Result<Listener> {
 /// Serves, and works through the queues, in the background until the process ends.
 pub async fn serve(listener: Listener, manager: Arc<Manager>) -> Result<()> {
     tokio::spawn(crate::queue::run(manager.clone()));
+    tokio::spawn(crate::standby_upkeep::run(manager.clone()));
     let (router, document) = routes::routes();
     // The MCP tools are calls of the API, which a certificate for a public name would not let through.
     let inner = Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), None, false).await?;

@@ -14,7 +14,7 @@ async fn state(manager: &Manager, name: &str) -> Result<ProfileState, Problem> {
     Ok(ProfileState {
         name: name.to_owned(),
         stopped: manager.store.why_stopped(name).await?,
-        warm: manager.pool.count(name),
+        warm: manager.warm_clones(Some(name)) as u32,
         procedures: profile.as_deref().map(offered_by).unwrap_or_default(),
         locale: profile.and_then(|profile| profile.evidence.locale).map(|locale| locale.0.tag().to_owned()),
     })

@@ -50,7 +50,7 @@ pub async fn run(
         return Err(Problem::invalid(format!("`wait` is limited to {MAX_WAIT_SECONDS} seconds")));
     }
     let (mut view, emitted) = (session.view()?.clone(), emitted?.0);
-    view.settings = screenshots_for(vendor, view.settings, view.screen.size());
+    view.settings = std::sync::Arc::new(screenshots_for(vendor, view.settings(), view.screen.size()).into());
     let stage = ScreenState { scale: view.scale(), pointer: view.screen.pointer() };
     let read = move || {
         let idempotency = key.map(|key| (key, blake3::hash(emitted.to_string().as_bytes())));

@@ -56,17 +56,26 @@ pub async fn switch_on_with(
     image: &Image,
     first_work: impl AsyncFnOnce(&Helper) -> Result<()>,
 ) -> Result<(Helper, Screen, InputDriver)> {
-    let helper = match image.has_helper() {
-        true => Helper::connect(&machine.sockets().helper).await?,
-        false => Helper::default(),
-    };
+    let helper = connect_helper(machine, image).await?;
     machine.resume().await?;
-    let (desktop, worked) =
-        tokio::join!(deskgate_desktop::connect(&machine.sockets().vnc, helper.clone()), first_work(&helper));
-    let ((screen, mut input), ()) = (desktop?, worked?);
+    let (desktop, worked) = tokio::join!(connect_screen(machine, image, &helper), first_work(&helper));
+    let ((screen, input), ()) = (desktop?, worked?);
+    Ok((helper, screen, input))
+}
+
+pub async fn connect_helper(machine: &Machine, image: &Image) -> Result<Helper> {
+    Ok(if image.has_helper() { Helper::connect(&machine.sockets().helper).await? } else { Helper::default() })
+}
+
+pub async fn connect_screen(
+    machine: &Machine,
+    image: &Image,
+    helper: &Helper,
+) -> Result<(Screen, InputDriver)> {
+    let (screen, mut input) = deskgate_desktop::connect(&machine.sockets().vnc, helper.clone()).await?;
     input.has_ps2_keyboard = !image.manifest.machine.has_virtio_input();
     input.helper_can_type = image.manifest.helper == HelperKind::Linux && image.has_helper();
-    Ok((helper, screen, input))
+    Ok((screen, input))
 }
 
 /// What a machine has tried to reach, and whether its manifest knows of that.

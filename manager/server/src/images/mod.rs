@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 pub use boot::{PROGRESS, noise, switch_on_with, template, wait_until_ready};
 use deskgate_vm::{HelperKind, Hypervisor, Image, Manifest, Template};
 use include_dir::Dir;
-pub use wake::{set_clock, wake_clone};
+pub use wake::{prepare, set_clock, wake_clone};
 
 use crate::archive::Archive;
 use crate::home::Home;

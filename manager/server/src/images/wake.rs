@@ -20,7 +20,7 @@ pub async fn wake_clone(
     switch_on_with(machine, &template.image, async |helper| prepare(helper, template, profile).await).await
 }
 
-async fn prepare(helper: &Helper, template: &Template, profile: &Profile) -> Result<()> {
+pub async fn prepare(helper: &Helper, template: &Template, profile: &Profile) -> Result<()> {
     set_clock(helper).await?;
     let limited = helper.limit(profile.limits.processes.map_or(DEFAULT_PROCESSES, |limit| limit.0)).await;
     // Only the Linux helper can limit processes.

@@ -15,7 +15,8 @@ use super::settling::{owner, settle};
 use super::starting::{NotStarted, launch};
 use crate::admission::AdmissionError;
 use crate::host_access::probe;
-use crate::manager::{Manager, StartError};
+use crate::launch::StartError;
+use crate::manager::Manager;
 
 const TICK: Duration = Duration::from_secs(1);
 /// Changes that come closer together are looked at as one.

@@ -9,7 +9,8 @@ use deskgate_session::Ending;
 use deskgate_store::Identity;
 
 use crate::host_access::probe;
-use crate::manager::{Launched, Manager};
+use crate::launch::Launched;
+use crate::manager::Manager;
 use crate::procedures::Run;
 
 const LOOK_FOR_OUTAGE: Duration = Duration::from_secs(1);

@@ -11,7 +11,8 @@ use deskgate_store::Identity;
 
 use super::settling::{approval_of, owner};
 use crate::admission::AdmissionError;
-use crate::manager::{JobOrder, Launched, Manager, StartError};
+use crate::launch::{JobOrder, Launched, StartError};
+use crate::manager::Manager;
 use crate::procedures::Run;
 
 const LOOK_FOR_REVIEWER: Duration = Duration::from_secs(30);

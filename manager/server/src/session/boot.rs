@@ -1,16 +1,14 @@
 //! From an order to a clone that is awake and wired to its gateway, and the session around it.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use deskgate_api::{EventKind, LedgerFact, Role, Session, Timestamp};
+use deskgate_api::{EventKind, LedgerFact, Session};
 use deskgate_desktop::Recogniser;
 use deskgate_gate::profile::Profile;
 use deskgate_gateway::{Gateway, Route, Watch};
 use deskgate_recordings::SigningKey;
 use deskgate_session::{Ending, JobTerms, Shell, Terms};
-use deskgate_store::Identity;
 use deskgate_vm::{Image, Machine, Template};
 use tokio::sync::watch;
 
@@ -28,9 +26,6 @@ use crate::pool::WarmClone;
 use crate::recorder::Recorder;
 use crate::services::Services;
 
-/// It is longer than any session, so that the agent can learn how its own ended.
-const AGENT_TOKEN_LASTS: Duration = Duration::from_secs(7 * 86_400);
-
 /// All that a session starts from.
 pub struct Order {
     pub info: Session,
@@ -42,7 +37,8 @@ pub struct Order {
     pub key: Arc<SigningKey>,
     /// The host has this room again once the order is dropped.
     pub room: Room,
-    pub warm: Option<WarmClone>,
+    /// A paused clone that waits for it, and that clone's template.
+    pub warm: Option<(Template, WarmClone)>,
 }
 
 pub type SessionShell = Shell<GatewayLink, HostJournal>;
@@ -51,7 +47,6 @@ pub struct Booted {
     pub guest: VmGuest,
     pub shell: SessionShell,
     pub route: Option<Arc<Route>>,
-    pub agent_token: String,
 }
 
 /// Enters the session in the ledger and begins its recording. Making the template can take minutes.
@@ -60,6 +55,7 @@ async fn begin(
     handle: &Handle,
     order: &mut Order,
     recorder: &Recorder,
+    known: Option<Template>,
 ) -> Result<Template> {
     let (info, profile) = (order.info.clone(), &order.profile);
     let fact = LedgerFact::SessionStarted {
@@ -71,8 +67,14 @@ async fn begin(
         image_digest: order.image.digest.clone(),
     };
     let ledger = services.archive.enter(fact).await?;
+    let template = async {
+        match known {
+            Some(template) => Ok(template),
+            None => images::template(&services.hypervisor, order.image.clone()).await,
+        }
+    };
     let template = tokio::select! {
-        template = images::template(&services.hypervisor, order.image.clone()) => template?,
+        template = template => template?,
         cause = handle.until_ending() => return Err(cause.into()),
         () = handle.aborting.cancelled() => return Err(Ending::manager_stopped().into()),
     };
@@ -112,7 +114,8 @@ pub async fn boot(
     order: &mut Order,
     recorder: &Recorder,
 ) -> Result<Booted> {
-    let template = begin(services, handle, order, recorder).await?;
+    let (template, warm) = order.warm.take().unzip();
+    let template = begin(services, handle, order, recorder, template).await?;
     order.info.accelerator = Some(template.accelerator.to_string());
     services.metrics.count("accelerator", template.accelerator.as_str());
     let (info, profile, image) = (&order.info, order.profile.clone(), &template.image);
@@ -124,10 +127,13 @@ pub async fn boot(
         let watch = Watch { noise: images::noise(&image.manifest), max_sent_bytes, is_cut: is_cut.clone() };
         anyhow::Ok(Gateway::attach(wire, route.clone(), watch))
     };
-    let ((gateway, reports), WarmClone { machine, helper, screen, input }) = match order.warm.take() {
+    let ((gateway, reports), WarmClone { machine, helper, screen, input, .. }) = match warm {
         Some(warm) => {
             let attached = attach(&warm.machine).await?;
             warm.machine.resume().await?;
+            if !warm.has_run {
+                images::prepare(&warm.helper, &template, &profile).await?;
+            }
             (attached, warm)
         }
         None => {
@@ -138,7 +144,7 @@ pub async fn boot(
                 .context("cannot clone the template")?;
             let attached = attach(&machine).await?;
             let (helper, screen, input) = wake_clone(&machine, &template, &profile).await?;
-            (attached, WarmClone { machine, helper, screen, input })
+            (attached, WarmClone { machine, helper, screen, input, has_run: true })
         }
     };
     // The first answer takes longest, so the time is given again now that the helper is awake.
@@ -156,7 +162,7 @@ pub async fn boot(
         traffic: route.as_deref().map(Route::traffic).unwrap_or_default(),
         frozen: is_cut.subscribe(),
         hardware: image.hardware(),
-        settings: info.screenshots,
+        settings: handle.screenshots.clone(),
         png: Default::default(),
         has_held_request: Arc::default(),
     };
@@ -191,14 +197,5 @@ pub async fn boot(
         machine,
     };
 
-    let agent = Identity {
-        role: Role::Agent,
-        principal: format!("agent of {}", info.started_by),
-        team: order.team.clone(),
-        profiles: vec![info.profile.clone()],
-        session: Some(info.id.clone()),
-    };
-    let agent_token =
-        services.store.create_token_until(&agent, Some(Timestamp::now() + AGENT_TOKEN_LASTS)).await?;
-    Ok(Booted { guest, shell, route, agent_token })
+    Ok(Booted { guest, shell, route })
 }

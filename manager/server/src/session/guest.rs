@@ -92,8 +92,8 @@ impl VmGuest {
                 let performance = self.performance.lock().await.take();
                 self.go_on(performance).await
             }
-            Task::FinishSetUp => {
-                if !self.profile.setup.is_empty() {
+            Task::FinishSetUp { has_steps } => {
+                if has_steps {
                     self.view.rest(LOOK_ANYWAY).await;
                     let _ = self
                         .view

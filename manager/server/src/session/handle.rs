@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use deskgate_api::AlertCause;
+use deskgate_api::{AlertCause, ScreenshotSettings, Session};
 use deskgate_gate::profile::Profile;
 use deskgate_session::{Command, Ending, Error};
 use tokio_util::sync::CancellationToken;
@@ -21,6 +21,9 @@ pub struct Handle {
     pub outlines: Arc<Mutex<HashMap<String, Vec<String>>>>,
     pub(super) session: deskgate_session::Handle,
     pub(super) view: Arc<OnceLock<View>>,
+    pub(super) screenshots: Arc<OnceLock<ScreenshotSettings>>,
+    /// It is cancelled once the session has its task, and its time limits count from then.
+    pub(super) standing_by: CancellationToken,
     /// Cancelling it ends the session without its tear-down.
     pub(super) aborting: CancellationToken,
 }
@@ -36,6 +39,12 @@ impl std::ops::Deref for Handle {
 impl Handle {
     pub fn view(&self) -> Result<&View, ViewError> {
         self.view.get().ok_or(ViewError::NoScreen)
+    }
+
+    pub(crate) fn begin_task(&self, session: &Session) {
+        let _ = self.screenshots.set(session.screenshots);
+        self.usage.touch();
+        self.standing_by.cancel();
     }
 
     pub fn count_actions(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use deskgate_api::{EventKind, Session, Timestamp, visible};
+use deskgate_api::{EventKind, LedgerFact, Session, Timestamp, visible};
 use deskgate_desktop::Screen;
 use deskgate_gate::profile::Profile;
 use deskgate_gate::stored::NO_KNOWN_RECORD;
@@ -25,9 +25,14 @@ pub struct HostJournal {
     session: Session,
     /// It tells apart hosts whose records have the same names.
     erp: String,
+    erp_host: Option<String>,
     began: (Timestamp, Instant),
     /// A secret has been typed, and the set-up has not finished since.
     is_logging_in: bool,
+}
+
+fn erp_of(team: &str, host: &Option<String>) -> String {
+    host.as_ref().map(|host| format!("{team} {host}")).unwrap_or_default()
 }
 
 impl HostJournal {
@@ -39,13 +44,14 @@ impl HostJournal {
         team: &str,
         profile: &Profile,
     ) -> Self {
-        let erp = profile.egress().map(|egress| format!("{team} {}", egress.host)).unwrap_or_default();
+        let erp_host = profile.egress().map(|egress| egress.host.to_string());
         Self {
             recorder,
             services,
             screen,
             session,
-            erp,
+            erp: erp_of(team, &erp_host),
+            erp_host,
             began: (Timestamp::now(), Instant::now()),
             is_logging_in: false,
         }
@@ -120,6 +126,11 @@ impl HostJournal {
                 store.forget_failed_logins(&self.session.profile, self.account()).await?
             }
             Entry::SetUpDone => {}
+            Entry::Assigned { team, by } => {
+                self.erp = erp_of(&team, &self.erp_host);
+                let session = self.session.id.clone();
+                self.services.archive.enter(LedgerFact::SessionAssigned { session, team, by }).await?;
+            }
         }
         if is_watched {
             self.services.changed();

@@ -3,6 +3,7 @@
 
 mod baselines;
 mod boot;
+mod caller;
 mod drawn_fields;
 mod form_evidence;
 mod gateway;
@@ -25,6 +26,7 @@ mod written;
 pub use deskgate_session::{Acted, Batch, Command};
 
 pub use self::boot::Order;
+pub use self::caller::{Caller, answer};
 pub use self::handle::Handle;
 pub use self::limits::RateError;
 pub use self::reference::Reference;

@@ -2,6 +2,7 @@
 
 use std::io::Cursor;
 use std::ops::Deref;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -39,11 +40,11 @@ impl Deref for Pages {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Reference {
     pub expected: Vec<Expected>,
     pub document: Option<Document>,
-    pub pages: Pages,
+    pub pages: Arc<Pages>,
 }
 
 impl Reference {
@@ -62,7 +63,7 @@ impl Reference {
         let document = Document { name, blake3: blake3::hash(&file).to_string(), pages: all.len() as u32 };
         all.insert(0, file);
         let bytes = all.iter().map(Vec::len).sum::<usize>().min(MAX_UNSTORED_BYTES);
-        let pages = Pages { all, _memory: Some(UNSTORED_BYTES.acquire_many(bytes as u32).await?) };
+        let pages = Pages { all, _memory: Some(UNSTORED_BYTES.acquire_many(bytes as u32).await?) }.into();
         Ok(Self { expected, document: Some(document), pages })
     }
 }

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
-use deskgate_api::{AlertCause, EventKind, Session, StartedSession, visible};
+use anyhow::Result;
+use deskgate_api::{AlertCause, EventKind, Session, visible};
 use deskgate_gate::profile::Review;
 use deskgate_session::gateway::Gateway;
-use deskgate_session::{Command, Ending, Mailbox};
-use tokio::sync::oneshot;
+use deskgate_session::{Ending, Mailbox};
 
 use super::boot::{Booted, Order, SessionShell, boot};
 use super::guest::VmGuest;
@@ -22,9 +21,6 @@ use crate::services::Services;
 
 pub const VM_STOPPED: &str = "the VM stopped";
 const EXIT_PATIENCE: Duration = Duration::from_secs(30);
-
-/// It is sent the session once that is ready, or the reason why it never was.
-type Caller = oneshot::Sender<Result<StartedSession>>;
 
 /// A session that has not started running.
 pub struct Task {
@@ -42,15 +38,20 @@ pub fn new(services: Arc<Services>, order: &Order) -> (Handle, Task) {
         usage: Usage::new(&order.profile.limits).into(),
         session,
         view: Arc::default(),
+        screenshots: Arc::default(),
+        standing_by: Default::default(),
         aborting: services.aborting.child_token(),
     };
+    if !order.info.standby {
+        handle.begin_task(&order.info);
+    }
     (handle.clone(), Task { services, handle, mailbox })
 }
 
 impl Task {
     /// The error is the session as it ended, and why, if its recording and its row are still to be closed.
-    pub async fn run(mut self, mut order: Order, caller: Caller) -> Result<(), Box<(Session, String)>> {
-        let (mut session, mut caller) = (order.info.clone(), Some(caller));
+    pub async fn run(mut self, mut order: Order) -> Result<(), Box<(Session, String)>> {
+        let mut session = order.info.clone();
         let limit_bytes = u64::from(order.profile.limits.recording_mib.0) << 20;
         let recorder =
             Recorder::start(&self.services.archive, session.id.clone(), order.key.clone(), limit_bytes);
@@ -58,8 +59,8 @@ impl Task {
         tracing::info!(session = session.id, profile = session.profile, by = session.started_by, "started");
 
         match Box::pin(boot(&self.services, &self.handle, &mut order, &recorder)).await {
-            Ok(Booted { guest, mut shell, route, agent_token }) => {
-                let lived = Box::pin(self.live(guest, &mut shell, agent_token, &mut caller)).await;
+            Ok(Booted { guest, mut shell, route }) => {
+                let lived = Box::pin(self.live(guest, &mut shell)).await;
                 let cause = self.handle.begin_end(lived.err().unwrap_or_else(Ending::manager_stopped));
                 drop(order);
                 shell.journal.recorder = recorder.without_limit();
@@ -82,22 +83,13 @@ impl Task {
         tracing::info!(session = id, reason = visible(&reason), "ended");
         let sealed = self.seal(session.clone(), recorder.without_limit(), &reason).await;
         self.services.changed();
-        if let Some(caller) = caller {
-            let _ = caller.send(Err(anyhow!("the session did not start: {reason}")));
-        }
         sealed
             .inspect_err(|error| tracing::error!(session = id, "while ending: {error:#}"))
             .map_err(|_| (session, reason).into())
     }
 
     /// Returns when the session has ended. The VM and its wire go with it.
-    async fn live(
-        &mut self,
-        guest: VmGuest,
-        shell: &mut SessionShell,
-        agent_token: String,
-        caller: &mut Option<Caller>,
-    ) -> Result<(), Ending> {
+    async fn live(&mut self, guest: VmGuest, shell: &mut SessionShell) -> Result<(), Ending> {
         let Self { services, handle, mailbox } = self;
         let (profile, View { recorder, screen, .. }) = (&guest.profile, &guest.view);
         let onlookers = View { helper: guest.view.helper.for_onlookers(), ..guest.view.clone() };
@@ -112,12 +104,16 @@ impl Task {
 
         // These end the session with its tear-down, so the shell goes on running after them.
         let seconds = profile.limits.session_seconds.0;
+        let out_of_time = async {
+            handle.standing_by.cancelled().await;
+            let idle = handle.usage.idle_too_long(&profile.limits, handle.status());
+            let in_time = tokio::time::timeout(Duration::from_secs(seconds.into()), idle).await;
+            in_time.unwrap_or_else(|_| Ending::at_limit(format_args!("{seconds} s")))
+        };
         let watch = async {
             handle.begin_end(tokio::select! {
-                Err(cause) = answer_when_ready(handle, caller, agent_token) => cause,
                 Err(error) = written.follow() => ending(error),
-                () = tokio::time::sleep(Duration::from_secs(seconds.into())) => Ending::at_limit(format_args!("{seconds} s")),
-                cause = handle.usage.idle_too_long(&profile.limits, handle.status()) => cause,
+                cause = out_of_time => cause,
                 cause = limits::disk_too_full(guest.machine.overlay(), &profile.limits, services.session_folders()) => cause,
             });
             std::future::pending().await
@@ -168,21 +164,4 @@ impl Task {
         self.services.share_recording(&session.id).await;
         Ok(self.services.store.abandon_session(session, reason).await?)
     }
-}
-
-/// Nobody could use a session whose caller has hung up before it was ready.
-async fn answer_when_ready(
-    handle: &Handle,
-    caller: &mut Option<Caller>,
-    agent_token: String,
-) -> Result<(), Ending> {
-    let hung_up = || Ending::because("the caller hung up before the session was ready");
-    let session = tokio::select! {
-        Ok(session) = handle.ask(|reply| Command::UntilReady { reply }) => session,
-        () = caller.as_mut().ok_or_else(hung_up)?.closed() => return Err(hung_up()),
-    };
-    caller
-        .take()
-        .and_then(|caller| caller.send(Ok(StartedSession { session, agent_token })).ok())
-        .ok_or_else(hung_up)
 }

@@ -1,7 +1,7 @@
 //! What can be read of a session without its task: the screen, and whether the desktop has settled.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use anyhow::Context;
@@ -45,7 +45,8 @@ pub struct View {
     pub recorder: Recorder,
     pub traffic: Traffic,
     pub hardware: Hardware,
-    pub settings: ScreenshotSettings,
+    /// A standby session has none yet.
+    pub settings: Arc<OnceLock<ScreenshotSettings>>,
     pub has_held_request: Arc<AtomicBool>,
     pub frozen: watch::Receiver<bool>,
     pub png: Arc<Mutex<PngEncoder>>,
@@ -70,8 +71,12 @@ impl From<Shot> for Picture {
 }
 
 impl View {
+    pub fn settings(&self) -> ScreenshotSettings {
+        self.settings.get().copied().unwrap_or_default()
+    }
+
     pub fn scale(&self) -> Scale {
-        self.settings.scale(self.screen.size())
+        self.settings().scale(self.screen.size())
     }
 
     pub fn is_frozen(&self) -> bool {
@@ -79,7 +84,7 @@ impl View {
     }
 
     pub fn check(&self, options: &PictureOptions) -> Result<(), String> {
-        self.settings.rendering(options, self.screen.size(), self.screen.pointer()).map(drop)
+        self.settings().rendering(options, self.screen.size(), self.screen.pointer()).map(drop)
     }
 
     /// Records which frame `actor` was given, and how it was drawn.
@@ -87,7 +92,7 @@ impl View {
         let snapshot = self.recorder.snapshot(&self.screen).await?;
         let (frame, size) = (snapshot.number, snapshot.frame.size());
         let rendering =
-            self.settings.rendering(options, size, self.screen.pointer()).map_err(ViewError::BadOptions)?;
+            self.settings().rendering(options, size, self.screen.pointer()).map_err(ViewError::BadOptions)?;
         let noted = Some(rendering).filter(|rendering| *rendering != Rendering::plain(size));
         self.recorder.note(EventKind::Screenshot { actor, frame, rendering: noted }).await?;
         let png = self.png.clone();

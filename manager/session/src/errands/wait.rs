@@ -37,6 +37,8 @@ pub enum Interruption {
     ObstacleOrStop(Sender),
     PersonWaits,
     WritesAnswered,
+    /// A standby session has its task.
+    Assigned,
 }
 
 pub enum Wake {

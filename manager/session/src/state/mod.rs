@@ -40,7 +40,7 @@ const MAX_LISTED_DRAFTS: usize = 20;
 const MAX_TASK_CHARACTERS: usize = 200;
 
 /// What a run of a job knows of its earlier runs.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct JobTerms {
     /// The parked approval that this run is to use.
     pub approved: Option<Approval>,
@@ -66,6 +66,15 @@ pub struct Terms {
     pub job: Option<JobTerms>,
     /// Random bytes, from which the ids of its approvals are derived.
     pub seed: [u8; 32],
+}
+
+/// The task that a standby session is given.
+pub struct Assignment {
+    pub session: Session,
+    pub team: String,
+    pub expected: Vec<Expected>,
+    pub document: Option<Document>,
+    pub job: Option<JobTerms>,
 }
 
 /// Why no input goes to the guest now.
@@ -118,7 +127,7 @@ impl State {
             screen,
             reference: (expected, document),
             job,
-            phase: Phase::SettingUp,
+            phase: Phase::SettingUp { is_logged_in: false },
             books: Books::new(session),
             secrets: Secrets::new(secrets),
             erp: Erp::default(),
@@ -128,6 +137,20 @@ impl State {
             left_down: LeftDown::Nothing,
             approval_ids: blake3::Hasher::new_keyed(&seed).finalize_xof(),
         }
+    }
+
+    pub fn assign(&mut self, Assignment { session, team, expected, document, job }: Assignment) {
+        let Session { task, key, started_by, labels, .. } = session.clone();
+        self.books.write(Entry::Assigned { team, by: started_by.clone() });
+        self.books.note(EventKind::SessionAssigned { task, key, started_by, labels });
+        if let Some(run) = session.job.clone() {
+            self.books.note(EventKind::JobRun(run));
+        }
+        if !expected.is_empty() || document.is_some() {
+            self.books.note(EventKind::Reference { expected: expected.clone(), document: document.clone() });
+        }
+        self.books.session = Session { accelerator: self.books.session.accelerator.take(), ..session };
+        (self.reference, self.job) = ((expected, document), job);
     }
 
     /// Whoever has taken over.
@@ -158,7 +181,7 @@ impl State {
     /// The state that callers see follows from the phase, the inbox and the driver.
     pub fn save_session(&mut self) {
         self.books.session.state = match self.phase {
-            Phase::SettingUp => SessionState::Starting,
+            Phase::SettingUp { .. } => SessionState::Starting,
             Phase::Running { .. } if self.phase.open_approvals().next().is_some() => SessionState::Held,
             Phase::Running { .. } if self.driver().is_some() => SessionState::TakenOver,
             Phase::Running { .. } => SessionState::Running,
@@ -274,7 +297,7 @@ impl State {
                 Ok(())
             }
             Phase::Frozen { .. } => Ok(()),
-            Phase::SettingUp | Phase::Ending { .. } => Err(Error::NotReady("frozen")),
+            Phase::SettingUp { .. } | Phase::Ending { .. } => Err(Error::NotReady("frozen")),
         }
     }
 
@@ -291,7 +314,7 @@ impl State {
 
     /// The agent's action stops at its next step.
     pub fn take_over(&mut self, by: String) -> Result<(), Error> {
-        if matches!(self.phase, Phase::SettingUp | Phase::Ending { .. }) {
+        if matches!(self.phase, Phase::SettingUp { .. } | Phase::Ending { .. }) {
             return Err(Error::NotReady("taken over"));
         } else if let Some(driver) = self.driver() {
             return Err(Error::AlreadyTakenOver(driver.clone()));
@@ -331,8 +354,8 @@ impl State {
     pub fn end(&mut self, mut cause: Ending) {
         let tear_down = match self.phase {
             Phase::Ending { .. } => return,
-            Phase::SettingUp => TearDown::NotDue,
-            Phase::Running { .. } => TearDown::Due,
+            Phase::SettingUp { is_logged_in: false } => TearDown::NotDue,
+            Phase::SettingUp { .. } | Phase::Running { .. } => TearDown::Due,
             Phase::Frozen { .. } => TearDown::Impossible,
         };
         self.books.session.job.iter_mut().for_each(|job| job.end = Some(cause.kind));

@@ -11,7 +11,10 @@ use super::inbox::{Held, Inbox};
 use crate::Ending;
 
 pub enum Phase {
-    SettingUp,
+    SettingUp {
+        /// A standby session has run its set-up steps. It waits for a task, or refreshes its screen for one.
+        is_logged_in: bool,
+    },
     Running {
         inbox: Inbox,
         grant: Option<Box<Grant>>,

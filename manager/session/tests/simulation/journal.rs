@@ -53,6 +53,7 @@ impl Journal for FakeJournal {
             | Entry::Session(_)
             | Entry::Denial { .. }
             | Entry::LoginAttempted
+            | Entry::Assigned { .. }
             | Entry::SetUpDone => {}
         }
         Ok(())

@@ -89,7 +89,8 @@ pub fn read(events: &[Event]) -> (String, Vec<Input>) {
             EventKind::Typed { text, focus } => (typed(text), focus),
             other => {
                 match other {
-                    EventKind::SessionStarted { task: given, .. } => task = given.clone(),
+                    EventKind::SessionStarted { task: given, .. }
+                    | EventKind::SessionAssigned { task: given, .. } => task = given.clone(),
                     EventKind::Verdict { target: Some(target), .. } if target.point.is_some() => {
                         let click =
                             inputs.get_mut(start).filter(|input| matches!(input.kind, Kind::Click(..)));

@@ -75,12 +75,14 @@ fn facts(recording: &Recording, events: &[Event]) -> Markup {
     html! {
         table #facts {
             (fact("Time", &format!("{start:.0} to {end:.0} ({})", elapsed(start, end))))
+            @if let Some(deskgate_api::Purpose { task, key, started_by, labels }) = deskgate_api::Purpose::of(events) {
+                (fact("Task", task))
+                (fact("Started by", started_by))
+                @if let Some(key) = key { (fact("Business key", key)) }
+                @for (name, value) in labels { (fact("Label", &format!("{name} = {value}"))) }
+            }
             @for event in events {
-                @if let EventKind::SessionStarted { profile, task, key, started_by, image, image_digest, labels, profile_source, .. } = &event.kind {
-                    (fact("Task", task))
-                    (fact("Started by", started_by))
-                    @if let Some(key) = key { (fact("Business key", key)) }
-                    @for (name, value) in labels { (fact("Label", &format!("{name} = {value}"))) }
+                @if let EventKind::SessionStarted { profile, image, image_digest, profile_source, .. } = &event.kind {
                     (fact("Image", &format!("{image}, {image_digest}")))
                     tr { th scope="row" { "Profile" } td { details { summary { (visible(profile)) } (preformatted(profile_source)) } } }
                 } @else if let EventKind::SessionEnded { reason } = &event.kind {

@@ -264,7 +264,7 @@ impl Helper {
     async fn read_form(&self, request: Request) -> Result<Form> {
         let read = async || ask!(self, request.clone(), Reply::Form(form) => form).and_then(plain_form);
         match read().await {
-            Err(error) if error.to_string().contains("DBus.Error.UnknownObject") => read().await,
+            Err(error) if error.to_string().contains(deskgate_helper_protocol::CONTROL_GONE) => read().await,
             form => form,
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::process::Stdio;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -9,6 +10,7 @@ use deskgate_api::Rect;
 use deskgate_recordings::Frame;
 use image::{GrayImage, Luma, imageops};
 use tokio::io::AsyncWriteExt;
+use tokio::process::Child;
 use tokio::sync::Mutex;
 
 use crate::ink::Piece;
@@ -28,20 +30,40 @@ pub async fn text_in(frame: &Frame, area: Rect) -> Result<Option<String>> {
     let Some(area) = frame.clip(area) else { return Ok(None) };
     let Some(picture) = dark_on_white(frame, area) else { return Ok(Some(String::new())) };
     let picture = tokio::task::spawn_blocking(move || enlarged_pgm(&picture)).await?;
-    Ok(Some(words(&tesseract(&picture, TEXT_BLOCK).await?)))
+    Ok(Some(words(&tesseract(start(TEXT_BLOCK)?, &picture).await?)))
 }
 
 /// Reads pieces of text, each only once.
 #[derive(Default)]
-pub struct Reader(Mutex<HashMap<blake3::Hash, String>>);
+pub struct Reader {
+    known: Mutex<HashMap<blake3::Hash, String>>,
+    started: std::sync::Mutex<Weak<Engine>>,
+}
+
+/// A Tesseract that has been started ahead of its input. Dropping it ends the process, if nothing has used it.
+pub struct Engine(std::sync::Mutex<Option<Child>>);
 
 impl Reader {
+    /// Lets Tesseract load while the caller finds out what is to be read.
+    pub fn start_ahead(&self) -> Arc<Engine> {
+        let engine = Arc::new(Engine(start(TEXT_LINE).ok().into()));
+        *self.started.lock().expect("no holder panics") = Arc::downgrade(&engine);
+        engine
+    }
+
+    fn engine(&self) -> Result<Child> {
+        let started = self.started.lock().expect("no holder panics").upgrade();
+        started
+            .and_then(|engine| engine.0.lock().expect("no holder panics").take())
+            .map_or_else(|| start(TEXT_LINE), Ok)
+    }
+
     /// One text for each piece. They are read in one run, since Tesseract takes longer to start than to read a line.
     pub async fn read(&self, pieces: &[Piece]) -> Result<Vec<String>> {
         let key = |Piece { picture, .. }: &Piece| {
             blake3::Hasher::new().update(&picture.width().to_le_bytes()).update(picture.as_raw()).finalize()
         };
-        let mut known = self.0.lock().await;
+        let mut known = self.known.lock().await;
         if known.len() > MAX_KNOWN_PIECES {
             known.clear();
         }
@@ -54,7 +76,7 @@ impl Reader {
                 tokio::fs::write(&path, enlarged_pgm(&piece.picture)).await?;
                 list += &format!("{}\n", path.display());
             }
-            let pages = tesseract(list.as_bytes(), TEXT_LINE).await?;
+            let pages = tesseract(self.engine()?, list.as_bytes()).await?;
             let texts: Vec<_> = pages.split('\x0c').map(words).collect();
             ensure!(texts.len() >= unread.len(), "tesseract left out a picture");
             known.extend(unread.into_iter().map(|(key, _)| key).zip(texts));
@@ -72,12 +94,15 @@ fn words(text: &str) -> String {
     text.split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-/// `input` is a picture, or a list of pictures' paths.
-async fn tesseract(input: &[u8], layout: &str) -> Result<String> {
+fn start(layout: &str) -> Result<Child> {
     let mut command = tokio::process::Command::new("tesseract");
     command.args(["stdin", "stdout", "--psm", layout]).env("OMP_THREAD_LIMIT", "1").kill_on_drop(true);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-    let mut child = command.spawn().context("cannot run tesseract")?;
+    command.spawn().context("cannot run tesseract")
+}
+
+/// `input` is a picture, or a list of pictures' paths.
+async fn tesseract(mut child: Child, input: &[u8]) -> Result<String> {
     let run = async {
         child.stdin.take().context("no pipe")?.write_all(input).await?;
         anyhow::Ok(child.wait_with_output().await?)

@@ -45,6 +45,8 @@ pub enum Task {
     Confirm,
     /// Gives [`Report::Settled`] once the desktop is at rest, or at this limit.
     Settle(Duration),
+    /// The same before a procedure's next step, which need not wait for the last of the picture.
+    SettleBriefly(Duration),
     /// Gives [`Report::Messages`].
     ReadMessages,
     /// Gives [`Report::Observation`] for a held step, unless a waiting person cut it short.

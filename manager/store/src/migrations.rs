@@ -15,6 +15,7 @@ const STEPS: &[(&str, &str)] = &[
     ("deletions and restores", include_str!("../migrations/0008_deletions_and_restores.sql")),
     ("confirmed writes", include_str!("../migrations/0009_confirmed_writes.sql")),
     ("jobs", include_str!("../migrations/0010_jobs.sql")),
+    ("standby sessions", include_str!("../migrations/0011_standby_sessions.sql")),
 ];
 
 pub fn all() -> Migrator {

@@ -9,7 +9,8 @@ use nix::unistd::{Uid, geteuid, seteuid};
 use zbus::zvariant::{ObjectPath, OwnedValue};
 use zbus::{Connection, MatchRule, Message, MessageStream, connection};
 
-use crate::accessible::{Node, ROOT, Reference};
+use crate::accessible::Node;
+use crate::accessible::atspi::{Object, Reference};
 
 const ACTIVE: &str = "active-descendant-changed";
 const REGISTRY: &str = "org.a11y.atspi.Registry";
@@ -59,12 +60,24 @@ pub struct Bus {
     connection: Connection,
     applications: HashMap<String, Node>,
     hints: Arc<Mutex<Hints>>,
+    is_listening: bool,
 }
 
 impl Bus {
     pub async fn connect(user: Uid, address: &str) -> Result<Self> {
         let connection = connect_as(user, address, false).await?;
-        let hints = Arc::<Mutex<Hints>>::default();
+        Ok(Self {
+            user,
+            connection,
+            applications: HashMap::new(),
+            hints: Arc::default(),
+            is_listening: false,
+        })
+    }
+
+    /// It slows down every application on the bus, so it waits for one that has no other line.
+    async fn listen(&self) -> Result<()> {
+        let (connection, hints) = (&self.connection, &self.hints);
         for state in ["focused", "selected", "showing", ACTIVE] {
             let rule = MatchRule::builder().interface("org.a11y.atspi.Event.Object")?;
             let (rule, event) = match state {
@@ -73,7 +86,7 @@ impl Bus {
                     (rule.member("StateChanged")?.arg(0, state)?, (format!("object:state-changed:{state}"),))
                 }
             };
-            let signals = MessageStream::for_match_rule(rule.build(), &connection, None).await?;
+            let signals = MessageStream::for_match_rule(rule.build(), connection, None).await?;
             connection.executor().spawn(collect_hints(signals, state, hints.clone()), state).detach();
             connection
                 .call_method(
@@ -85,19 +98,19 @@ impl Bus {
                 )
                 .await?;
         }
-        Ok(Self { user, connection, applications: HashMap::new(), hints })
+        Ok(())
     }
 
     /// The showing windows of every application.
     pub async fn windows(&mut self) -> Result<Vec<Node>> {
-        let desktop = Node::new(&self.connection, REGISTRY, ROOT)?;
+        let desktop = Object::root(&self.connection, REGISTRY);
         let names: Vec<Reference> = desktop.call("Accessible", "GetChildren", &()).await?;
         self.applications.retain(|known, _| names.iter().any(|(name, _)| name == known));
         let mut windows = Vec::new();
         for (name, _) in names {
             if !self.applications.contains_key(&name) {
-                let direct = self.connect_directly(&name).await.unwrap_or_else(|_| self.connection.clone());
-                self.applications.insert(name.clone(), Node::application(&direct, &name).await?);
+                let application = self.open(&name).await?;
+                self.applications.insert(name.clone(), application);
             }
             let children = self.applications[&name].children().await?;
             windows.extend(Node::with_state(children, State::Showing).await);
@@ -105,25 +118,56 @@ impl Bus {
         Ok(windows)
     }
 
+    async fn open(&mut self, name: &str) -> Result<Node> {
+        let daemon = Some("org.freedesktop.DBus");
+        let process = self
+            .connection
+            .call_method(daemon, "/org/freedesktop/DBus", daemon, "GetConnectionUnixProcessID", &name)
+            .await?;
+        if let Some(application) = Node::gtk_application(process.body().deserialize()?, name)? {
+            return Ok(application);
+        }
+        if !self.is_listening {
+            self.listen().await?;
+            self.is_listening = true;
+        }
+        let direct = self.connect_directly(name).await.unwrap_or_else(|_| self.connection.clone());
+        Node::application(Object::root(&direct, name), name).await
+    }
+
     async fn connect_directly(&self, name: &str) -> Result<Connection> {
-        let application = Node::new(&self.connection, name, ROOT)?;
+        let application = Object::root(&self.connection, name);
         let address: String = application.call("Application", "GetApplicationBusAddress", &()).await?;
         connect_as(self.user, &address, true).await
     }
 
     /// While this stays the same, so does the set of showing controls.
     pub async fn layout_version(&self) -> Result<u64> {
-        // An answer that comes through the bus daemon is behind every signal sent before it.
-        for application in self.applications.keys() {
-            Node::new(&self.connection, application, ROOT)?.role().await?;
+        let mut own_changes = 0;
+        for (name, application) in &self.applications {
+            if application.uses_bus() {
+                // An answer that comes through the bus daemon is behind every signal sent before it.
+                Object::root(&self.connection, name).call::<u32>("Accessible", "GetRole", &()).await?;
+            }
+            own_changes += u64::from(application.own_layout_changes()?);
         }
         // And a new task is behind the one that counts those signals.
         let hints = self.hints.clone();
-        Ok(self
-            .connection
-            .executor()
-            .spawn(async move { hints.lock().expect("no holder panics").layout_changes }, "layout")
-            .await?)
+        let count = async move { hints.lock().expect("no holder panics").layout_changes };
+        Ok(own_changes + self.connection.executor().spawn(count, "layout").await?)
+    }
+
+    /// The objects that last said they had been focused, or selected.
+    pub fn hinted_with(&self, state: State) -> Vec<Node> {
+        let mut nodes =
+            self.hinted(|hints| if state == State::Focused { &hints.focused } else { &hints.selected });
+        // One that has quit is still listed, until its windows are next asked for.
+        nodes.extend(
+            self.applications
+                .values()
+                .flat_map(|application| application.own_hints(state).unwrap_or_default()),
+        );
+        nodes
     }
 
     /// Newest first.

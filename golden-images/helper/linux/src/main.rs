@@ -92,7 +92,7 @@ fn answer(
     keyboard: &mut Keyboard,
     watcher: &mut Watcher,
 ) -> Result<Reply> {
-    accessible::forget_places();
+    accessible::forget_answers();
     let work = async {
         Ok(match request {
             Request::Version => Reply::Version(VERSION),

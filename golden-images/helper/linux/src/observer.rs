@@ -133,7 +133,7 @@ impl Observer {
             checks_left -= 1;
             Timer::after(RESIZE_CHECK_DELAY).await;
             self.display.settle()?;
-            crate::accessible::forget_places();
+            crate::accessible::forget_answers();
         }
         Ok(None)
     }
@@ -297,11 +297,11 @@ impl Observer {
 
     async fn hinted(&mut self, state: State) -> Result<Option<Node>> {
         for delay in [Duration::ZERO, HINT_DELAY] {
-            Timer::after(delay).await;
-            let hints = self
-                .bus()
-                .await?
-                .hinted(|hints| if state == State::Focused { &hints.focused } else { &hints.selected });
+            if !delay.is_zero() {
+                Timer::after(delay).await;
+                crate::accessible::forget_answers();
+            }
+            let hints = self.bus().await?.hinted_with(state);
             if let Some(node) = Node::with_state(hints, state).await.into_iter().next() {
                 return Ok(Some(node));
             }

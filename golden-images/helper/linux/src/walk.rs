@@ -35,6 +35,7 @@ pub fn is_field(role: &str) -> bool {
 
 /// Everything below `start` but layout panels, without entering tables.
 pub async fn walk(start: &Node, reach: Reach) -> Result<Vec<Found>> {
+    start.prepare_walk(if reach == Reach::Showing { State::Showing } else { State::Visible })?;
     visit_all(start.children().await?, reach, Place::default()).await
 }
 

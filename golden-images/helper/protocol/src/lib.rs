@@ -4,11 +4,13 @@
 use serde::{Deserialize, Serialize};
 
 /// Raise it with each change to a helper, so that `deskgate image upgrade` installs that change.
-pub const VERSION: u32 = 7;
+pub const VERSION: u32 = 8;
 /// The helper of the first release. It knows no request after [`Request::Keys`], nor [`Request::Version`].
 pub const OLDEST_VERSION: u32 = 4;
 /// How a helper's [`Reply::Failed`] begins when the request is newer than it is. Released helpers use these words.
 pub const UNKNOWN_REQUEST: &str = "this helper does not know the request";
+/// A [`Reply::Failed`] holds these words, which are D-Bus's, if a control has gone while it was being read.
+pub const CONTROL_GONE: &str = "DBus.Error.UnknownObject";
 /// The name of the virtio-serial port.
 pub const PORT_NAME: &str = "org.deskgate.helper";
 /// The longest line that either side reads.

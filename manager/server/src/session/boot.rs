@@ -164,6 +164,7 @@ pub async fn boot(
         hardware: image.hardware(),
         settings: handle.screenshots.clone(),
         png: Default::default(),
+        picture_due: Arc::default(),
         has_held_request: Arc::default(),
     };
     let terms = Terms {

@@ -112,6 +112,7 @@ impl VmGuest {
             }
             Task::Confirm => done(self.input.lock().await.confirm().await),
             Task::Settle(limit) => Report::Settled(self.view.settle(limit).await),
+            Task::SettleBriefly(limit) => Report::Settled(self.view.settle_briefly(limit).await),
             Task::ReadMessages => self.messages().await.unwrap_or_else(failed),
             Task::Observe { approval, last_posted, checks_for_password, typed } => {
                 let mut seen = self.observer.lock().await.observe(approval, last_posted, &typed).await?;
@@ -150,7 +151,10 @@ impl VmGuest {
             Purpose::Again => {}
             _ if !self.catch_up().await => return Ok(Sight::default()),
             Purpose::Verdict => {}
-            Purpose::Input { last_posted } => self.observer.lock().await.note_baseline(last_posted).await?,
+            Purpose::Input { last_posted } => {
+                self.view.await_picture().await;
+                self.observer.lock().await.note_baseline(last_posted).await?
+            }
         }
         let controls = if lists_controls { self.view.controls().await.ok() } else { None };
         let mut target = self.query(point).await;
@@ -215,6 +219,7 @@ impl VmGuest {
         {
             target.control.name = label.clone();
         } else if let Some(strip) = target.headings {
+            self.view.await_picture().await;
             let (frame, cell) = (self.view.screen.frame(), rect(target.control.bounds));
             target.control.name =
                 heading_of(&self.view.reader, &frame, rect(strip), cell).await.unwrap_or_default();

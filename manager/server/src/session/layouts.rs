@@ -54,6 +54,7 @@ impl View {
         if !is_opaque && layout.drawn_parts.is_empty() {
             return Ok(());
         }
+        self.await_picture().await;
         self.screen.still(Duration::from_millis(if all { 100 } else { 0 }), Duration::from_secs(1)).await;
         let frame = self.screen.frame();
         let mut areas = Vec::new();

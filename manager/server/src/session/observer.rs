@@ -23,6 +23,8 @@ use crate::recorder::Snapshot;
 
 /// It is longer than one blink of any usual caret.
 const BLINK: Duration = Duration::from_millis(2500);
+/// Three of QEMU's scans of the screen.
+const STILL: Duration = Duration::from_millis(100);
 const CARET_WIDTH: usize = 2;
 
 pub struct Observer {
@@ -78,8 +80,33 @@ impl Observer {
         Ok(Reading { record, known_fields: None, form: form.map_err(|error| error.to_string()), snapshot })
     }
 
+    async fn read_fields(&mut self) -> (Option<Record>, Result<Form, String>) {
+        let record = self.open_record().await;
+        (
+            record,
+            self.view
+                .helper
+                .form(self.profile.evidence.record.0.clone())
+                .await
+                .map_err(|error| error.to_string()),
+        )
+    }
+
+    /// The form is read while the screen shows that it is still. If it was not, the form is read again afterwards.
     async fn read_now(&mut self) -> Result<Reading> {
-        self.view.screen.still(Duration::from_millis(100), Duration::from_secs(1)).await;
+        let view = self.view.clone();
+        let (first, still) = (view.screen.frame(), async {
+            tokio::join!(view.await_picture(), view.screen.still(STILL, Duration::from_secs(1)))
+        });
+        if view.recogniser.is_some() {
+            still.await;
+        } else {
+            let (_, (record, form)) = tokio::join!(still, self.read_fields());
+            let snapshot = view.recorder.snapshot(&view.screen).await?;
+            if Arc::ptr_eq(&first, &snapshot.frame) {
+                return Ok(Reading { record, known_fields: None, form, snapshot });
+            }
+        }
         let record = self.open_record().await;
         self.read(record).await
     }
@@ -107,10 +134,16 @@ impl Observer {
     pub async fn note_window(&mut self, target: &Target) -> bool {
         let is_new = self.baselines.windows.note_input(target, self.view.screen.frame());
         if is_new {
-            self.view.screen.still(Duration::from_millis(100), Duration::from_secs(1)).await;
-            let frame = self.view.screen.frame();
+            let View { screen, helper, .. } = &self.view;
+            let first = screen.frame();
+            let ((), mut form) =
+                tokio::join!(screen.still(STILL, Duration::from_secs(1)), helper.active_form());
+            let frame = screen.frame();
+            if !Arc::ptr_eq(&first, &frame) {
+                form = helper.active_form().await;
+            }
             // Without a first look, all its fields count as added.
-            if let Ok(form) = self.view.helper.active_form().await {
+            if let Ok(form) = form {
                 self.baselines.keep_first_look(Look { form, frame });
             }
         }
@@ -139,6 +172,7 @@ impl Observer {
         last_posted: Option<String>,
         typed: &[TypedText],
     ) -> Result<Observation> {
+        let _engine = self.view.reader.start_ahead();
         let now = self.read_now().await?;
         self.baselines.note_posted(last_posted);
         let baseline = now.record.as_ref().and_then(|record| self.baselines.of(record));
@@ -238,7 +272,16 @@ impl Observer {
 
     /// Whether the fields, or the pixels where there are no fields, are still those of this approval's evidence.
     pub async fn is_unchanged(&mut self, approval: &str) -> Result<bool> {
-        let now = self.read_now().await?;
+        // Where only reported values are compared, the picture need not be waited for.
+        let is_reported = |then: &Reading| then.fields().is_some_and(|form| form.drawn_parts.is_empty());
+        let now = if self.view.recogniser.is_none()
+            && self.held.as_ref().is_some_and(|(_, then)| is_reported(then))
+        {
+            let record = self.open_record().await;
+            self.read(record).await?
+        } else {
+            self.read_now().await?
+        };
         let (Some((_, then)), settings) =
             (self.held.as_ref().filter(|(id, _)| id == approval), &self.profile.evidence)
         else {

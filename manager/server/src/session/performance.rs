@@ -40,7 +40,8 @@ impl GuestDesk {
     }
 
     async fn settle(&self) {
-        let _ = self.view.settle(Duration::from_secs(self.profile.limits.settle_seconds.0.into())).await;
+        let _ =
+            self.view.settle_briefly(Duration::from_secs(self.profile.limits.settle_seconds.0.into())).await;
     }
 }
 

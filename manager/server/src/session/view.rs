@@ -14,6 +14,7 @@ use deskgate_gateway::Traffic;
 use deskgate_helper_protocol::{Activity, Control};
 use deskgate_recordings::PngEncoder;
 use tokio::sync::watch;
+use tokio::time::Instant;
 
 use super::pressure::Pressure;
 use crate::recorder::Recorder;
@@ -23,6 +24,7 @@ const QUIET: Duration = Duration::from_millis(70);
 /// Long work tends to end in a large repaint, and means a busy host. Both delay the picture.
 const QUIET_AFTER_LONG_WORK: Duration = Duration::from_millis(300);
 const QUIET_WITHOUT_HELPER: Duration = Duration::from_millis(400);
+const LATE_PICTURE_LIMIT: Duration = Duration::from_secs(2);
 /// The helper takes one request at a time, so it waits in slices.
 const REST_SLICE: Duration = Duration::from_millis(300);
 
@@ -50,6 +52,8 @@ pub struct View {
     pub has_held_request: Arc<AtomicBool>,
     pub frozen: watch::Receiver<bool>,
     pub png: Arc<Mutex<PngEncoder>>,
+    /// After a brief settling, the picture may lag behind the application until then.
+    pub(super) picture_due: Arc<Mutex<Option<Instant>>>,
 }
 
 pub struct Shot {
@@ -89,6 +93,7 @@ impl View {
 
     /// Records which frame `actor` was given, and how it was drawn.
     pub async fn screenshot(&self, actor: String, options: &PictureOptions) -> Result<Shot, ViewError> {
+        self.await_picture().await;
         let snapshot = self.recorder.snapshot(&self.screen).await?;
         let (frame, size) = (snapshot.number, snapshot.frame.size());
         let rendering =
@@ -115,12 +120,32 @@ impl View {
     /// Waits until the host has answered, the application is idle and the screen is quiet, all at
     /// once. The error is what it was waiting for at the `limit`.
     pub async fn settle(&self, limit: Duration) -> Result<(), Unrest> {
+        self.wait_for_rest(limit, false).await?;
+        self.await_picture().await;
+        Ok(())
+    }
+
+    /// The same before a step that asks the application next. A late picture can arrive meanwhile,
+    /// so whoever needs the pixels calls [`Self::await_picture`].
+    pub async fn settle_briefly(&self, limit: Duration) -> Result<(), Unrest> {
+        self.wait_for_rest(limit, self.helper.is_present() && self.recogniser.is_none()).await
+    }
+
+    pub async fn await_picture(&self) {
+        let due = *self.picture_due.lock().expect("no holder panics");
+        if let Some(left) = due.and_then(|due| due.checked_duration_since(Instant::now())) {
+            let mut motion = Motion::default();
+            let _ = tokio::time::timeout(LATE_PICTURE_LIMIT, motion.quiet(&self.screen, left)).await;
+        }
+    }
+
+    async fn wait_for_rest(&self, limit: Duration, is_brief: bool) -> Result<(), Unrest> {
         if self.is_frozen() {
             return Ok(());
         }
         let (mut awaited, mut motion) = (Unrest::Network, Motion::default());
         let (start, mut quiet) =
-            (tokio::time::Instant::now(), (!self.helper.is_present()).then_some(QUIET_WITHOUT_HELPER));
+            (Instant::now(), (!self.helper.is_present()).then_some(QUIET_WITHOUT_HELPER));
         let pressure = Pressure::from_now();
         let settle = async {
             loop {
@@ -133,10 +158,14 @@ impl View {
                 }
                 awaited = Unrest::Screen;
                 let quiet = *quiet.get_or_insert((start.elapsed() / 4).clamp(QUIET, QUIET_AFTER_LONG_WORK));
-                let mut was_quiet = motion.quiet(&self.screen, quiet).await;
+                let mut was_quiet = motion.quiet(&self.screen, if is_brief { QUIET } else { quiet }).await;
                 // QEMU may have had no turn to scan the screen.
-                if quiet < QUIET_AFTER_LONG_WORK && pressure.is_high() {
-                    was_quiet &= motion.quiet(&self.screen, QUIET_AFTER_LONG_WORK - quiet).await;
+                let needed = if pressure.is_high() { quiet.max(QUIET_AFTER_LONG_WORK) } else { quiet };
+                if is_brief {
+                    *self.picture_due.lock().expect("no holder panics") =
+                        Some(Instant::now() + needed - QUIET);
+                } else if needed > quiet {
+                    was_quiet &= motion.quiet(&self.screen, needed - quiet).await;
                 }
                 // Work that a timer started may not have shown yet.
                 let is_idle = self.activity().await == Activity::Idle;

@@ -345,9 +345,13 @@ impl BatchErrand {
     fn settle(&mut self, state: &State, interruption: Interruption) -> Answer {
         let usual = seconds(state.profile.limits.settle_seconds.0);
         let limit = self.asked.batch.settle_seconds.map_or(usual, Duration::from_secs_f64);
+        // The database gate takes a posting to be whole once the desktop has settled, so it gets the full wait.
+        let is_brief = self.asked.by_procedure && state.profile.sql.is_none();
         self.wait(
             Stage::Settling,
-            Wait::guest(Task::Settle(limit)).unless(interruption).only_if(!limit.is_zero()),
+            Wait::guest(if is_brief { Task::SettleBriefly(limit) } else { Task::Settle(limit) })
+                .unless(interruption)
+                .only_if(!limit.is_zero()),
         )
     }
 

@@ -109,7 +109,7 @@ impl Guest for FakeGuest {
         let time = match task {
             _ if is_silent => 2000,
             Task::Deliver(_) if is_slow => 500,
-            Task::Settle(_) => 40,
+            Task::Settle(_) | Task::SettleBriefly(_) => 40,
             _ => 3,
         };
         take(time).await;
@@ -122,7 +122,7 @@ impl Guest for FakeGuest {
                     Sight { target: Some(self.target(look.point)), controls: Some(Vec::new()) }.into(),
                 )
             }
-            Task::Settle(_) => Report::Settled(Ok(())),
+            Task::Settle(_) | Task::SettleBriefly(_) => Report::Settled(Ok(())),
             Task::Observe { .. } => Report::Observation(self.observe().into()),
             Task::Recheck { point, .. } => {
                 self.rely_on_form(true);

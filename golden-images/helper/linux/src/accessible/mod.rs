@@ -1,170 +1,34 @@
-//! AT-SPI objects. Calls go straight to the application, not through the bus daemon, and callers
-//! keep many in flight: under emulation each round trip costs a millisecond or more.
+//! Accessible objects, and what they mean as controls.
 
+pub mod atspi;
+mod gtk;
+mod memo;
+mod node;
 mod place;
 
-use std::cell::RefCell;
-use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::sync::Arc;
-
 use anyhow::Result;
-use atspi_common::{RelationType, Role, State, StateSet};
+use atspi_common::{Role, State, StateSet};
 use deskgate_helper_protocol::{Control, MASK, role};
 use futures_util::future::{join, join_all, try_join, try_join_all};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use zbus::Connection;
-use zbus::zvariant::{DynamicType, ObjectPath, OwnedObjectPath, OwnedValue, Type};
 
-pub use self::place::forget_places;
+pub use self::memo::Memo;
+pub use self::node::{Node, Toolkit};
 
-pub const ROOT: &str = "/org/a11y/atspi/accessible/root";
-const NULL: &str = "/org/a11y/atspi/null";
-
-/// An application's bus name and an object's path.
-pub type Reference = (String, OwnedObjectPath);
-
-#[derive(Clone)]
-pub struct Node {
-    connection: Connection,
-    application: Arc<str>,
-    path: OwnedObjectPath,
-    pub toolkit: Toolkit,
-}
-
-/// Those that need more than the protocol says.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Toolkit {
-    Qt,
-    Swing,
-    LibreOffice,
-    Other,
-}
-
-/// What has been found out about objects. An object's path is never used again.
-pub struct Memo<T>(RefCell<HashMap<u64, T>>);
-
-impl<T: Clone> Memo<T> {
-    const MAX_ENTRIES: usize = 20_000;
-
-    pub fn new() -> Self {
-        Self(RefCell::default())
-    }
-
-    pub fn get(&self, node: &Node) -> Option<T> {
-        self.0.borrow().get(&node.id()).cloned()
-    }
-
-    pub fn clear(&self) {
-        self.0.borrow_mut().clear();
-    }
-
-    pub fn set(&self, node: &Node, value: T) {
-        let mut entries = self.0.borrow_mut();
-        if entries.len() >= Self::MAX_ENTRIES {
-            entries.clear();
-        }
-        entries.insert(node.id(), value);
-    }
+/// Windows move and change between requests, and while the helper waits.
+pub fn forget_answers() {
+    place::forget_places();
+    gtk::forget_answers();
 }
 
 thread_local!(static VIEWPORTS: Memo<Node> = Memo::new());
 
-impl PartialEq for Node {
-    fn eq(&self, other: &Self) -> bool {
-        self.path == other.path && self.application == other.application
-    }
-}
-
 impl Node {
-    pub fn new(connection: &Connection, application: &str, path: &str) -> Result<Self> {
-        Ok(Self {
-            connection: connection.clone(),
-            application: application.into(),
-            path: ObjectPath::try_from(path)?.into(),
-            toolkit: Toolkit::Other,
-        })
-    }
-
-    pub async fn application(connection: &Connection, name: &str) -> Result<Self> {
-        let root = Self::new(connection, name, ROOT)?;
-        let (name, toolkit) = join(root.name(), root.property::<String>("Application", "ToolkitName")).await;
-        let toolkit = match (name?.as_str(), toolkit.as_deref()) {
-            ("soffice", _) => Toolkit::LibreOffice,
-            (_, Ok("J2SE-access-bridge")) => Toolkit::Swing,
-            (_, Ok("Qt")) => Toolkit::Qt,
-            _ => Toolkit::Other,
-        };
-        Ok(Self { toolkit, ..root })
-    }
-
-    pub fn id(&self) -> u64 {
-        let mut hasher = DefaultHasher::new();
-        (&self.application, &self.path).hash(&mut hasher);
-        hasher.finish()
-    }
-
-    pub fn sibling(&self, (_, path): Reference) -> Option<Self> {
-        (path.as_str() != NULL).then(|| Self { path, ..self.clone() })
-    }
-
-    pub async fn call<R: DeserializeOwned + Type>(
-        &self,
-        interface: &str,
-        method: &str,
-        body: &(impl Serialize + DynamicType),
-    ) -> Result<R> {
-        self.call_interface(&format!("org.a11y.atspi.{interface}"), method, body).await
-    }
-
-    async fn call_interface<R: DeserializeOwned + Type>(
-        &self,
-        interface: &str,
-        method: &str,
-        body: &(impl Serialize + DynamicType),
-    ) -> Result<R> {
-        // Each waiting call looks at each reply, so thousands at once would take minutes.
-        static IN_FLIGHT: async_lock::Semaphore = async_lock::Semaphore::new(12);
-        let _turn = IN_FLIGHT.acquire().await;
-        let reply = self
-            .connection
-            .call_method(Some(&*self.application), &self.path, Some(interface), method, body)
-            .await?;
-        Ok(reply.body().deserialize()?)
-    }
-
-    async fn property<R: TryFrom<OwnedValue, Error = zbus::zvariant::Error>>(
-        &self,
-        interface: &str,
-        name: &str,
-    ) -> Result<R> {
-        let body = (format!("org.a11y.atspi.{interface}"), name);
-        Ok(self
-            .call_interface::<OwnedValue>("org.freedesktop.DBus.Properties", "Get", &body)
-            .await?
-            .try_into()?)
-    }
-
-    pub async fn related(
-        &self,
-        interface: &str,
-        method: &str,
-        body: &(impl Serialize + DynamicType),
-    ) -> Result<Option<Self>> {
-        Ok(self.sibling(self.call(interface, method, body).await?))
-    }
-
     /// Those of `nodes` that still exist and are in `state`.
     pub async fn with_state(nodes: Vec<Self>, state: State) -> Vec<Self> {
         let states = join_all(nodes.iter().map(Self::states)).await;
         let has_state =
             |states: &Result<StateSet>| states.as_ref().is_ok_and(|states| states.contains(state));
         nodes.into_iter().zip(states).filter(|(_, states)| has_state(states)).map(|(node, _)| node).collect()
-    }
-
-    pub async fn role(&self) -> Result<Role> {
-        Ok(Role::try_from(self.call::<u32>("Accessible", "GetRole", &()).await?).unwrap_or(Role::Unknown))
     }
 
     /// For a walk. Only a text field changes its role.
@@ -184,7 +48,7 @@ impl Node {
     pub async fn shown_role(&self, native: Role) -> Result<&'static str> {
         Ok(match native {
             _ if self.toolkit != Toolkit::Qt => common_role(native),
-            Role::MenuItem if self.property::<i32>("Accessible", "ChildCount").await? > 0 => role::MENU,
+            Role::MenuItem if self.child_count().await? > 0 => role::MENU,
             Role::List => role::TABLE,
             Role::ListItem | Role::TreeItem => role::CELL,
             Role::Frame => role::PANEL,
@@ -218,36 +82,16 @@ impl Node {
         Ok(is_tab && Self::with_state(Vec::from_iter(self.parent().await?), State::Focused).await.is_empty())
     }
 
-    pub async fn parent(&self) -> Result<Option<Self>> {
-        let (application, path): (String, ObjectPath) = self.property("Accessible", "Parent").await?;
-        Ok(self.sibling((application, path.into())))
-    }
-
-    pub async fn states(&self) -> Result<StateSet> {
-        self.call("Accessible", "GetState", &()).await
-    }
-
     pub async fn children(&self) -> Result<Vec<Self>> {
-        let children: Vec<Reference> = self.call("Accessible", "GetChildren", &()).await?;
-        let children: Vec<_> = children.into_iter().filter_map(|child| self.sibling(child)).collect();
+        let children = self.plain_children().await?;
         self.place_menu_items(&children).await?;
         Ok(children)
     }
 
-    pub async fn name(&self) -> Result<String> {
-        self.property("Accessible", "Name").await
-    }
-
-    pub async fn description(&self) -> Result<String> {
-        self.property("Accessible", "Description").await
-    }
-
     /// The label that the application ties to it, or else its name.
     async fn caption(&self) -> Result<String> {
-        let relations = self.call::<Vec<(u32, Vec<Reference>)>>("Accessible", "GetRelationSet", &());
-        let (relations, name) = try_join(relations, self.name()).await?;
-        let labels = relations.into_iter().filter(|(kind, _)| *kind == RelationType::LabelledBy as u32);
-        let label = match labels.flat_map(|(_, labels)| labels).find_map(|label| self.sibling(label)) {
+        let (label, name) = try_join(self.label(), self.name()).await?;
+        let label = match label {
             Some(label) => Some(label.name().await?).filter(|text| !text.trim().is_empty()),
             None => None,
         };
@@ -255,61 +99,7 @@ impl Node {
     }
 
     pub async fn tooltip(&self) -> Result<String> {
-        Ok(without_colon(&self.property::<String>("Accessible", "Description").await?))
-    }
-
-    pub async fn selected_child(&self) -> Result<Option<Self>> {
-        self.related("Selection", "GetSelectedChild", &(0,)).await
-    }
-
-    /// The first descendant in `state`. The application searches for it in one call, which Qt refuses.
-    pub async fn descendant_with(&self, state: State) -> Result<Option<Self>> {
-        const MATCH_ALL: i32 = 1;
-        const CANONICAL_ORDER: u32 = 1;
-        let states = vec![state as u64 as i32, (state as u64 >> 32) as i32];
-        let (no_attributes, no_roles, no_interfaces) =
-            (HashMap::<&str, &str>::new(), vec![0i32; 4], Vec::<&str>::new());
-        let rule = (
-            states,
-            MATCH_ALL,
-            no_attributes,
-            MATCH_ALL,
-            no_roles,
-            MATCH_ALL,
-            no_interfaces,
-            MATCH_ALL,
-            false,
-        );
-        let found: Vec<Reference> =
-            self.call("Collection", "GetMatches", &(rule, CANONICAL_ORDER, 1i32, true)).await?;
-        Ok(found.into_iter().find_map(|node| self.sibling(node)))
-    }
-
-    /// Rows and columns.
-    pub async fn table_size(&self) -> Result<(i32, i32)> {
-        try_join(self.property("Table", "NRows"), self.property("Table", "NColumns")).await
-    }
-
-    pub async fn column_header(&self, column: i32) -> Result<Option<Self>> {
-        self.related("Table", "GetColumnHeader", &(column,)).await
-    }
-
-    pub async fn cell(&self, row: i32, column: i32) -> Result<Option<Self>> {
-        self.related("Table", "GetAccessibleAt", &(row, column)).await
-    }
-
-    /// The row and column of one of this table's cells.
-    pub async fn position_of(&self, cell: &Self) -> Result<(i32, i32)> {
-        if let Ok(position) = cell.property("TableCell", "Position").await {
-            return Ok(position);
-        }
-        let index = (cell.call::<i32>("Accessible", "GetIndexInParent", &()).await?,);
-        try_join(self.call("Table", "GetRowAtIndex", &index), self.call("Table", "GetColumnAtIndex", &index))
-            .await
-    }
-
-    pub async fn text(&self) -> Result<String> {
-        self.call("Text", "GetText", &(0, -1)).await
+        Ok(without_colon(&self.description().await?))
     }
 
     /// A cell is text, a check box, or a group of such cells. In Qt and Java its text is its name.
@@ -319,7 +109,7 @@ impl Node {
         }
         let parts = self.children().await?;
         if parts.is_empty() {
-            let (action, name) = join(self.call::<String>("Action", "GetName", &(0,)), self.name()).await;
+            let (action, name) = join(self.first_action(), self.name()).await;
             let toggles =
                 action.is_ok_and(|action| action == "toggle") || self.role().await? == Role::CheckBox;
             return Ok(vec![if toggles { self.checked().await? } else { name? }]);

@@ -1,7 +1,5 @@
 //! Where an object is on the screen. Some toolkits get that wrong, in ways that can be corrected.
 
-use std::collections::HashMap;
-
 use anyhow::Result;
 use atspi_common::Role;
 use deskgate_helper_protocol::Bounds;
@@ -9,21 +7,14 @@ use futures_util::future::try_join;
 
 use super::{Memo, Node, Toolkit};
 
-const SCREEN_COORDINATES: u32 = 0;
-
 // How far to the right and down of its true place an object is reported.
 thread_local!(static ERRORS: Memo<(i32, i32)> = Memo::new());
 
-/// Windows move and change between requests.
 pub fn forget_places() {
     ERRORS.with(Memo::clear);
 }
 
 impl Node {
-    async fn extents(&self) -> Result<(i32, i32, i32, i32)> {
-        self.call("Component", "GetExtents", &(SCREEN_COORDINATES,)).await
-    }
-
     async fn offset_from(&self, other: &Self) -> Result<(i32, i32)> {
         let (own, other) = try_join(self.extents(), other.extents()).await?;
         Ok((own.0.saturating_sub(other.0), own.1.saturating_sub(other.1)))
@@ -77,7 +68,7 @@ impl Node {
         if let Some(known) = PANES.with(|panes| panes.get(self)) {
             return Ok(known);
         }
-        let attributes: HashMap<String, String> = self.call("Accessible", "GetAttributes", &()).await?;
+        let attributes = self.attributes().await?;
         let pane = match self.parent().await?.filter(|_| !attributes.contains_key("toolkit")) {
             None => None,
             Some(window) if self.role().await? == Role::RootPane => Some((self.clone(), window)),
@@ -104,7 +95,6 @@ impl Node {
 
     pub async fn child_at(&self, x: i32, y: i32) -> Result<Option<Self>> {
         let error = self.error().await?;
-        let point = (x + error.0, y + error.1, SCREEN_COORDINATES);
-        Ok(self.related("Component", "GetAccessibleAtPoint", &point).await?.filter(|child| child != self))
+        Ok(self.plain_child_at(x + error.0, y + error.1).await?.filter(|child| child != self))
     }
 }

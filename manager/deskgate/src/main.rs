@@ -1,6 +1,7 @@
 //! The `deskgate` command.
 
 mod audit;
+mod bench;
 mod console;
 mod demo;
 mod doctor;
@@ -78,6 +79,8 @@ enum Command {
     CatchUp(recovery::CatchUpOptions),
     /// Posts a goods receipt in a real ERP, with a scripted agent and your approval
     Demo(demo::Options),
+    /// Measures starts, logins, a whole posting and the gate on this host, each beside a baseline
+    Bench(bench::Options),
     #[command(flatten)]
     Audit(audit::Command),
     #[command(flatten)]
@@ -104,7 +107,7 @@ impl Command {
             Self::Image(command) => !matches!(command, New { .. } | Helper { .. }),
             Self::Audit(command) => matches!(command, audit::Command::Key(_)),
             Self::Doctor(_) | Self::Serve(_) | Self::Token(_) | Self::Host(_) => true,
-            Self::Restore(_) | Self::CatchUp(_) | Self::Demo(_) | Self::Teach(_) => true,
+            Self::Restore(_) | Self::CatchUp(_) | Self::Demo(_) | Self::Bench(_) | Self::Teach(_) => true,
             _ => false,
         }
     }
@@ -226,6 +229,7 @@ async fn run(command: Command) -> Result<ExitCode> {
         Command::CatchUp(options) => recovery::catch_up(options).await,
         Command::Manual { folder } => Ok(clap_mangen::generate_to(Cli::command(), folder)?),
         Command::Demo(options) => demo::run(options).await,
+        Command::Bench(options) => bench::run(options).await,
         Command::Audit(command) => audit::run(command),
     }
     .map(|()| ExitCode::SUCCESS)

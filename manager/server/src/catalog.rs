@@ -91,6 +91,7 @@ impl Catalog {
 
     pub async fn build_on_demand(&self, image: &str) -> Result<()> {
         if matches!(self.image_use, ImageUse::StockOnDemand)
+            && crate::stock::STOCK.iter().any(|(name, _)| *name == image)
             && !self.built.lock().expect("no holder panics").contains(image)
         {
             let Services { home, hypervisor, stopping, .. } = &*self.services;

@@ -5,6 +5,7 @@ use include_dir::{Dir, include_dir};
 pub(crate) static BASE: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/base");
 pub static GOODS_RECEIPT: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/goods-receipt");
 pub static GNUCASH: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/gnucash");
+pub static BENCH: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/bench");
 static WORKBENCH: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/workbench");
 static WIN32: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/win32");
 static PORTAL: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../golden-images/portal");

@@ -139,9 +139,11 @@ impl Definition<'_> {
             ),
             None if machine.boot == Boot::Bios => String::new(),
             None => format!(
-                "<kernel>{}</kernel><initrd>{}</initrd><cmdline>{KERNEL_OPTIONS} keyboard={keyboard}</cmdline>",
+                "<kernel>{}</kernel><initrd>{}</initrd><cmdline>{KERNEL_OPTIONS} keyboard={keyboard}{}</cmdline>",
                 text(&self.image_folder.join("vmlinuz")),
                 text(&self.image_folder.join("initrd")),
+                // An emulated processor does not speculate, and the guards against that are slow to emulate.
+                only_if(self.accelerator == Accelerator::Tcg, " mitigations=off"),
             ),
         };
         format!("<type arch='x86_64' machine='{}'>hvm</type>{boot}", if self.is_q35() { "q35" } else { "pc" })

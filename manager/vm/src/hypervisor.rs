@@ -75,11 +75,15 @@ impl Hypervisor {
         self.daemon.lock().await.folder.join(LOGS).join(format!("{name}.log"))
     }
 
+    pub async fn sockets_of(&self, name: &str) -> Sockets {
+        Sockets::new(&self.daemon.lock().await.folder, self.run.path(), name)
+    }
+
     pub(crate) async fn empty_machine(&self, name: &str) -> Result<Machine> {
         // A new daemon has a new folder.
         self.connection().await?;
         let files = vec![self.log_of(name).await, self.log_of(&format!("{name}-swtpm")).await];
-        let sockets = Sockets::new(&self.daemon.lock().await.folder, self.run.path(), name);
+        let sockets = self.sockets_of(name).await;
         Ok(Machine { domain: None, sockets, overlay: None, files, clean_ups: self.clean_ups.clone() })
     }
 

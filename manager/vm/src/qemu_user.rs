@@ -63,7 +63,7 @@ impl QemuUser {
     }
 
     /// Root gives its own files away. Any other owner keeps them, and shares them with QEMU's group.
-    pub(crate) fn allow_writing(&self, path: &Path) -> Result<()> {
+    pub fn allow_writing(&self, path: &Path) -> Result<()> {
         let file = path.symlink_metadata()?;
         let search = if file.is_dir() { 0o111 } else { 0 };
         match file.uid() == 0 || file.uid() == self.user_id {

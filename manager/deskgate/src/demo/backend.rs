@@ -3,9 +3,9 @@
 use std::net::SocketAddr;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use deskgate_server::home::Home;
-use deskgate_server::images;
+use deskgate_server::{images, stock};
 use deskgate_vm::Hypervisor;
 use serde_json::{Value, json};
 
@@ -29,12 +29,19 @@ pub enum Prepared {
 }
 
 impl Application {
-    pub async fn prepare(self, home: &Home, hypervisor: &Hypervisor) -> Result<Prepared> {
+    /// The demo's own task needs no workbench.
+    pub async fn prepare(
+        self,
+        home: &Home,
+        hypervisor: &Hypervisor,
+        with_workbench: bool,
+    ) -> Result<Prepared> {
         let build = |name| images::build(home, hypervisor, name, None);
+        let workbench = async { if with_workbench { build("workbench").await.map(drop) } else { Ok(()) } };
         Ok(match self {
-            Self::Tryton => Prepared::Tryton(
-                tokio::try_join!(build("goods-receipt"), build("workbench"), erp::install(home))?.2,
-            ),
+            Self::Tryton => {
+                Prepared::Tryton(tokio::try_join!(build("goods-receipt"), workbench, erp::install(home))?.2)
+            }
             Self::Gnucash => build("gnucash").await.map(|_| Prepared::Gnucash)?,
         })
     }
@@ -63,8 +70,15 @@ impl Backend {
         }
     }
 
-    /// Each port as the stock profiles have it, and as it is here.
-    pub fn ports(&self) -> Vec<(u16, u16)> {
+    /// A stock profile, with the ports that the servers have here.
+    pub fn profile(&self, name: &str) -> Result<String> {
+        let source = stock::profile(name).context("a stock profile is missing")?;
+        Ok(self.ports().iter().fold(source.to_owned(), |source, (usual, port)| {
+            source.replace(&format!("upstream_port = {usual} "), &format!("upstream_port = {port} "))
+        }))
+    }
+
+    fn ports(&self) -> Vec<(u16, u16)> {
         match self {
             Self::Tryton(erp, receipts) => vec![(8000, erp.port), (7300, receipts.port())],
             Self::Gnucash(books) => vec![(5432, books.port)],

@@ -107,20 +107,20 @@ impl Erp {
     }
 
     /// Asks the server itself, not the guest.
+    pub async fn call(&self, method: &str, params: Value) -> Result<Value> {
+        let call = json!({"id": 1, "method": format!("model.{method}"), "params": params});
+        let request = tls::http_client(&tls::trusting_nobody())?.post(format!("{}/{DATABASE}/", self.url()));
+        let answer = request.basic_auth(USER, Some(&self.password)).json(&call).send().await?;
+        let answer: Value = answer.error_for_status()?.json().await?;
+        answer.get("result").cloned().with_context(|| format!("the ERP answered {answer}"))
+    }
+
     pub async fn describe_shipment(&self, number: &str) -> Result<String> {
         let read = async |model: &str, domain: Value, fields: Value| {
-            let call = json!({"id": 1, "method": format!("model.{model}.search_read"), "params": [domain, 0, null, null, fields, {}]});
-            let request =
-                tls::http_client(&tls::trusting_nobody())?.post(format!("{}/{DATABASE}/", self.url()));
-            let answer: Value = request
-                .basic_auth(USER, Some(&self.password))
-                .json(&call)
-                .send()
-                .await?
-                .error_for_status()?
-                .json()
+            let found = self
+                .call(&format!("{model}.search_read"), json!([domain, 0, null, null, fields, {}]))
                 .await?;
-            answer["result"].as_array().cloned().with_context(|| format!("the ERP answered {answer}"))
+            anyhow::Ok(serde_json::from_value::<Vec<Value>>(found)?)
         };
         let shipments = read(
             "stock.shipment.in",

@@ -2,13 +2,13 @@
 //! Only the recordings stay.
 
 mod agent;
-mod backend;
+pub mod backend;
 mod books;
-mod erp;
+pub mod erp;
 mod picture;
 mod receipts;
 mod review;
-mod site;
+pub mod site;
 mod story;
 mod tasks;
 
@@ -51,7 +51,7 @@ pub async fn run(options: Options) -> Result<()> {
     let hypervisor = Arc::new(Hypervisor::start(home.path()).await?);
     let mut running = None;
     let work = async {
-        let prepared = options.app.prepare(&home, &hypervisor).await?;
+        let prepared = options.app.prepare(&home, &hypervisor, options.serve || options.prepare).await?;
         if options.prepare {
             return Ok(None);
         }

@@ -1,13 +1,14 @@
 //! The demo's running parts: the application's servers, and a manager with the stock profiles.
 
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use deskgate_api::Role;
 use deskgate_server::home::{Home, create_private_folder};
 use deskgate_server::manager::{ImageUse, Manager, Settings};
-use deskgate_server::{http, profiles, stock};
+use deskgate_server::{http, profiles};
 use deskgate_store::{ALL_PROFILES, Identity, Store};
 use deskgate_vm::Hypervisor;
 
@@ -18,6 +19,8 @@ pub struct Demo {
     pub url: String,
     pub backend: Backend,
     pub manager: Arc<Manager>,
+    /// Of its profiles.
+    pub folder: PathBuf,
 }
 
 impl Demo {
@@ -33,11 +36,7 @@ impl Demo {
         let (file, password) = backend.password();
         std::fs::write(folder.join(file), password)?;
         for name in backend.profiles() {
-            let source = stock::profile(name).context("a stock profile is missing")?;
-            let source = backend.ports().iter().fold(source.to_owned(), |source, (usual, port)| {
-                source.replace(&format!("upstream_port = {usual} "), &format!("upstream_port = {port} "))
-            });
-            std::fs::write(folder.join(format!("{name}.toml")), source)?;
+            std::fs::write(folder.join(format!("{name}.toml")), backend.profile(name)?)?;
         }
         let store = Store::open(&Store::sqlite_url(&folder.join("deskgate.sqlite"))).await?;
         let manager = Manager::start(
@@ -50,7 +49,7 @@ impl Demo {
         .await?;
         let url = listener.url()?;
         http::serve(listener, manager.clone()).await?;
-        Ok(Demo { home, url, backend, manager })
+        Ok(Demo { home, url, backend, manager, folder })
     }
 
     pub async fn token(&self, role: Role, principal: &str) -> Result<String> {

@@ -100,6 +100,13 @@ impl VmGuest {
                         .settle(Duration::from_secs(self.profile.limits.settle_seconds.0.into()))
                         .await;
                 }
+                // A clone that logs in ahead has time for the first look, which takes longest.
+                if has_steps && self.profile.logged_in().is_some() && self.view.settings.get().is_none() {
+                    let _ = (
+                        helper.identify(self.profile.evidence.record.0.clone()).await,
+                        self.target(None).await,
+                    );
+                }
                 self.observer.lock().await.keep_first_screen().await.map(|()| Report::Done)?
             }
             Task::ReadLocks => helper.locks().await.map_or(Report::Done, Report::Locks),

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 pub fn ms_since(start: Instant) -> f64 {
@@ -15,8 +16,10 @@ pub async fn timed<T>(work: impl Future<Output = T>) -> (f64, T) {
 }
 
 /// One number on each line.
-pub fn numbers(text: &str) -> Vec<f64> {
-    text.lines().map(|line| line.trim().parse().unwrap_or_else(|_| panic!("no number in {text}"))).collect()
+pub fn numbers(text: &str) -> Result<Vec<f64>> {
+    text.lines()
+        .map(|line| line.trim().parse().with_context(|| format!("no number in {text:.2000}")))
+        .collect()
 }
 
 fn percentile(samples: &[f64], share: f64) -> f64 {
@@ -43,6 +46,8 @@ fn words(samples: &[f64], unit: &str) -> String {
 pub enum Target {
     TimesBetter(f64),
     AtMost(f64),
+    /// The ratio is only for the reader.
+    None,
 }
 
 #[derive(Default)]
@@ -60,14 +65,19 @@ impl Figures {
     ) {
         let share = percentile(own, 0.5) / percentile(baseline, 0.5);
         let (ratio, target, is_met) = match target {
-            Target::TimesBetter(times) => (1.0 / share, format!("{times}x better"), 1.0 / share >= times),
-            Target::AtMost(times) => (share, format!("at most {times}x"), share <= times),
+            Target::TimesBetter(times) => {
+                (1.0 / share, format!("{times}x better"), Some(1.0 / share >= times))
+            }
+            Target::AtMost(times) => (share, format!("at most {times}x"), Some(share <= times)),
+            Target::None => (1.0 / share, String::new(), None),
         };
-        let verdict = if is_met { "met" } else { "MISSED" };
+        let verdict =
+            is_met.map(|is_met| format!(", target {target}: {}", if is_met { "met" } else { "MISSED" }));
         println!(
-            "{work}: {}; {name}: {}; {ratio:.2}x, target {target}: {verdict}",
+            "{work}: {}; {name}: {}; {ratio:.2}x{}",
             words(own, unit),
-            words(baseline, unit)
+            words(baseline, unit),
+            verdict.unwrap_or_default()
         );
         self.0.push(json!({
             "work": work, "unit": unit, "deskgate": summary(own), "baseline": name, "baseline_figures": summary(baseline),
@@ -80,12 +90,14 @@ impl Figures {
         self.0.push(json!({"work": work, "unit": unit, "deskgate": summary(own)}));
     }
 
-    pub fn save(&self, path: &std::path::Path) {
-        let processor = std::fs::read_to_string("/proc/cpuinfo").unwrap();
+    pub fn save(&self, path: &std::path::Path) -> Result<()> {
+        let processor = std::fs::read_to_string("/proc/cpuinfo")?;
         let processor = processor.lines().find_map(|line| line.strip_prefix("model name")?.split_once(": "));
-        let cores = std::thread::available_parallelism().unwrap();
+        let cores = std::thread::available_parallelism()?;
         let all = json!({"processor": processor.map(|(_, name)| name), "cores": cores, "figures": self.0});
-        std::fs::write(path, format!("{all:#}\n")).unwrap();
+        std::fs::write(path, format!("{all:#}\n"))
+            .with_context(|| format!("cannot write {}", path.display()))?;
         println!("Saved in {}", path.display());
+        Ok(())
     }
 }

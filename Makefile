@@ -32,11 +32,12 @@ endif
 .PHONY: bench build demo package test test-full test-host fuzz lint build-tests prepare-tests
 
 build:
-	@scripts/setup.sh demo
+	@scripts/setup.sh build
 	cargo build $(CARGO_FLAGS)
 
-demo: build
-	@$(if $(filter gnucash,$(APP)),scripts/setup.sh gnucash)
+demo:
+	@scripts/setup.sh $(if $(filter gnucash,$(APP)),gnucash,demo)
+	@scripts/build-demo.sh $(PROGRAMS) $(APP) $(if $(DECISION),without-console,with-console) $(CARGO_FLAGS)
 	@exec $(PROGRAMS)/deskgate demo --app $(APP) $(if $(DECISION),--decision $(DECISION))
 
 package:
@@ -82,14 +83,18 @@ fuzz:
 	$(call FUZZ,guest_data,tests/fuzz/inputs)
 	$(call FUZZ,recording,tests/fuzz/inputs)
 
-# RECORDING is measured against x264. ONLY picks groups of the desktops' benchmark, and leaves the others out.
+# RECORDING is measured against x264. ONLY picks some of the groups below, and leaves the other benchmarks out.
 RECORDING ?= recordings/samples/v2.dgrec
+MAIN_GROUPS := start login receipt gate
+MORE_GROUPS := network terminal rivals erp queue scale
 ONLY ?=
+picked = $(if $(ONLY),$(filter $(1),$(ONLY)),$(1))
 bench:
+	$(if $(filter-out $(MAIN_GROUPS) $(MORE_GROUPS),$(ONLY)),$(error ONLY takes: $(MAIN_GROUPS) $(MORE_GROUPS)))
 	@scripts/setup.sh bench
 	cargo build $(CARGO_FLAGS) --bins --bench '*'
-	$(PROGRAMS)/deskgate demo --prepare
-	cargo bench $(CARGO_FLAGS) --bench desktops -- $(ONLY)
+	$(if $(call picked,$(MAIN_GROUPS)),$(PROGRAMS)/deskgate bench --json target/bench.json $(call picked,$(MAIN_GROUPS)))
+	$(if $(call picked,$(MORE_GROUPS)),cargo bench $(CARGO_FLAGS) --bench desktops -- $(call picked,$(MORE_GROUPS)))
 	$(if $(ONLY),,cargo bench $(CARGO_FLAGS) --bench builds --bench database --bench console --bench load --bench recordings -- $(abspath $(RECORDING)))
 
 # Under `make -j2 test lint` it runs beside the image builds and the Python tests, which leave a core free.

@@ -1,5 +1,5 @@
 #!/bin/bash
-# Installs whatever this Debian or Ubuntu machine lacks. Usage: setup.sh demo|gnucash|bench|test|full|host
+# Installs whatever this Debian or Ubuntu machine lacks. Usage: setup.sh demo|gnucash|build|bench|test|full|host
 set -euo pipefail
 export PATH="$PATH:/usr/sbin:/sbin:$HOME/.cargo/bin"
 cd "$(dirname "$0")/.."
@@ -7,12 +7,12 @@ cd "$(dirname "$0")/.."
 packages=(
     build-essential pkg-config ca-certificates curl libssl-dev libvirt-dev libclang-dev
     libvirt-daemon libvirt-daemon-driver-qemu qemu-system-x86 qemu-utils
-    mmdebstrap debian-archive-keyring gpg uidmap e2fsprogs tesseract-ocr poppler-utils tzdata ffmpeg gcc-mingw-w64-x86-64-win32
+    mmdebstrap debian-archive-keyring gpg uidmap e2fsprogs tesseract-ocr poppler-utils tzdata
     libgl1 libegl1 libgl1-mesa-dri libxkbcommon-x11-0 libxcursor1 libxi6 libx11-xcb1
 )
 case ${1:-} in
-    demo | gnucash) ;;
-    bench) packages+=(libvirt-clients scrot imagemagick xvfb iproute2) ;;
+    demo | gnucash | build) ;;
+    bench) packages+=(libvirt-clients scrot imagemagick xvfb iproute2 python3-venv python3-dev) ;;
     host) packages+=(openssh-client git) ;;
     full)
         packages+=(ovmf swtpm swtpm-tools xorriso fdisk mtools syslinux syslinux-common apache2-bin)
@@ -24,8 +24,10 @@ case ${1:-} in
         packages+=(shellcheck python3-venv openssl iproute2 xvfb xdotool wine wine64)
         command -v npm >/dev/null || packages+=(nodejs npm)
         ;;
-    *) echo "usage: $0 demo|gnucash|bench|test|full|host" >&2 && exit 2 ;;
+    *) echo "usage: $0 demo|gnucash|build|bench|test|full|host" >&2 && exit 2 ;;
 esac
+# The demo has no Windows guest, and makes no video.
+case $1 in demo | gnucash) ;; *) packages+=(ffmpeg gcc-mingw-w64-x86-64-win32) ;; esac
 case $1 in gnucash | bench | test) compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null || packages+=(postgresql) ;; esac
 
 as_root() {
@@ -44,6 +46,8 @@ if ! command -v apt-get >/dev/null; then
 fi
 if [ -n "$(missing)" ]; then
     echo "Installing: $(missing | xargs)"
+    # The manager is built anew once it can have its Windows programs.
+    if [[ $(missing) = *mingw* ]]; then touch manager/server/build.rs; fi
     as_root apt-get update -qq || echo "Some package lists are out of date; trying anyway" >&2
     # Twice, because QEMU can remove a qemu-utils that came from another release.
     for _ in 1 2; do
@@ -82,6 +86,8 @@ if ! printf '%s\n' "$needed" "${present:-0}" | sort -C -V; then
     rustup override set "$needed"
 fi
 
+case $1 in demo | gnucash) exit ;; esac
+
 # The Windows programs are built with their own standard library.
 sysroot=$(rustc --print sysroot)
 if [ ! -d "$sysroot/lib/rustlib/src/rust/library" ]; then
@@ -93,7 +99,14 @@ if [ ! -d "$sysroot/lib/rustlib/src/rust/library" ]; then
     touch manager/server/build.rs
 fi
 
-case $1 in demo | gnucash | bench) exit ;; esac
+# What the benchmark compares with. cua asks for Python 3.12, and runs on the guest's 3.11.
+if [ "$1" = bench ] && [ ! -d target/rivals/guest/opt/cua ]; then
+    /usr/bin/python3 -m venv target/rivals
+    target/rivals/bin/pip install --quiet vncdotool==1.4.2
+    target/rivals/bin/pip install --quiet --ignore-requires-python --target target/rivals/guest/opt/cua cua-computer-server==0.3.46
+fi
+
+case $1 in build | bench) exit ;; esac
 
 # Only unpacked, since installing it would start a web server.
 if [ "$1" = full ] && [ ! -x target/nginx/usr/sbin/nginx ]; then

@@ -3,7 +3,7 @@
 # Usage: build.sh IMAGE_FOLDER HELPERS OUT [PACKAGE...]
 # HELPERS is a folder with `helper`, with `helper.exe` too for an application under Wine, or empty.
 # BOOT=disk makes a disk that boots by itself, with the layout KEYBOARD. SCREEN is the size of Wine's desktop.
-# LAYERS is a folder in which the base system and the packages are kept for the next build.
+# LAYERS is a folder in which the base system and the packages are kept for the next build. ONLY_LAYERS stops after that.
 set -euo pipefail
 export PATH="$PATH:/usr/sbin:/sbin"
 # mmdebstrap fails unless it gets a descriptor below 10, and callers such as Packer leave theirs open.
@@ -103,6 +103,8 @@ if [ ${#packages[@]} -gt 0 ]; then
     recipe=$(cat "$base/packages.sh")
     add_layer --variant=custom --customize-hook="bash $work/input/base/packages.sh \"\$1\" ${packages[*]@Q}"
 fi
+
+[ -z "${ONLY_LAYERS:-}" ] || exit 0
 
 # shellcheck disable=SC2016 # mmdebstrap gives its hooks the new root as $1
 bootstrap --variant=custom --skip=update \

@@ -1,14 +1,9 @@
 //! A reviewer's calls under each load, beside the same calls without it.
 
-#[expect(dead_code, reason = "the desktops' benchmark uses the rest")]
-#[path = "desktops/figures.rs"]
-mod figures;
-
-use deskgate_api::{ApprovalState, EventKind, Question};
+use deskgate_api::{ApprovalState, EventKind, JobSearch, Question, Search};
+use deskgate_bench::{Figures, Target, timed};
 use deskgate_client::Client;
 use deskgate_tests::*;
-
-use crate::figures::{Figures, Target, timed};
 
 const PROFILE: (&str, &str) = ("test.toml", "image = 'workbench'");
 
@@ -53,12 +48,75 @@ async fn strangers(figures: &mut Figures) {
     );
 }
 
+/// What was measured, its unit, and the samples.
+type Costs = Vec<(&'static str, &'static str, Vec<f64>)>;
+
+async fn repeated<T>(work: impl AsyncFn() -> deskgate_client::Result<T>) -> Vec<f64> {
+    let mut samples = Vec::new();
+    for _ in 0..7 {
+        samples.push(timed(async { work().await.unwrap() }).await.0);
+    }
+    samples
+}
+
+fn compare_sizes(figures: &mut Figures, (size, large): (&str, Costs), (tenth, small): (&str, Costs)) {
+    for ((work, unit, large), (_, _, small)) in large.iter().zip(small) {
+        figures.compare(&format!("{work} {size}"), unit, large, (tenth, &small), Target::AtMost(10.0));
+    }
+}
+
+async fn store_costs(manager: &Manager) -> Costs {
+    let missing = Search { text: Some("nowhere".into()), ..Search::default() };
+    vec![
+        ("The first page of sessions", "ms", repeated(async || manager.auditor.sessions().await).await),
+        (
+            "A search that finds nothing",
+            "ms",
+            repeated(async || manager.auditor.search(&missing).await).await,
+        ),
+        ("The manager's memory", "MiB", vec![manager.peak_memory_mib() as f64]),
+    ]
+}
+
+async fn queue_costs(demo: &Demo, jobs: usize) -> Costs {
+    let manager = demo.serve(&stock_profile("goods-receipt", &[]));
+    manager.admin.pause_queue("test", true).await.unwrap();
+    let rows: String = (0..jobs).map(|number| format!("IN-{number},DN-{number},{HOSE},8\n")).collect();
+    std::fs::write(
+        manager.folder().join("notes.csv"),
+        format!("shipment,reference,product,quantity\n{rows}"),
+    )
+    .unwrap();
+    let add =
+        ["queue", "add", "notes.csv", "--profile", "test", "--procedure", "receive", "--key", "shipment"];
+    let (adding, added) = timed(async { manager.command("operator", &add) }).await;
+    assert!(added.status.success(), "{added:?}");
+    let all = async || {
+        manager.operator.jobs(&JobSearch::default()).await.inspect(|all| assert_eq!(all.len(), jobs))
+    };
+    vec![
+        ("Adding a file", "ms", vec![adding]),
+        ("The queue's status", "ms", repeated(async || manager.operator.queues().await).await),
+        ("Listing every job", "ms", repeated(all).await),
+        ("The manager's memory", "MiB", vec![manager.peak_memory_mib() as f64]),
+    ]
+}
+
+async fn long_queue(figures: &mut Figures) {
+    let demo = Demo::start();
+    let (short, long) = (queue_costs(&demo, 300).await, queue_costs(&demo, 3000).await);
+    compare_sizes(figures, ("at 3,000 jobs", long), ("at 300", short));
+}
+
 async fn history(figures: &mut Figures) {
     let manager = Manager::serve(&[PROFILE]);
     manager.add_history(0..10_000).await;
-    let short = inbox_ms(&manager).await;
+    let (short, manager) = (inbox_ms(&manager).await, manager.crash_and_restart());
+    let small = store_costs(&manager).await;
     manager.add_history(10_000..100_000).await;
     let long = inbox_ms(&manager).await;
+    let manager = manager.crash_and_restart();
+    compare_sizes(figures, ("at 100,000 sessions", store_costs(&manager).await), ("at 10,000", small));
     figures.compare("The inbox at 100,000 sessions", "ms", &long, ("at 10,000", &short), Target::AtMost(1.5));
 
     let desktop = Desktop::start(&manager, "test").await;
@@ -158,7 +216,8 @@ async fn main() {
     let mut figures = Figures::default();
     strangers(&mut figures).await;
     history(&mut figures).await;
+    long_queue(&mut figures).await;
     busy_session(&mut figures).await;
     large_inputs(&mut figures).await;
-    figures.save(concat!(env!("CARGO_MANIFEST_DIR"), "/../target/bench-load.json").as_ref());
+    figures.save(concat!(env!("CARGO_MANIFEST_DIR"), "/../target/bench-load.json").as_ref()).unwrap();
 }

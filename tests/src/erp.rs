@@ -5,6 +5,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::sync::OnceCell;
 
+/// The product on the one line of a new draft.
+pub const HOSE: &str = "Hydraulic hose 2 m";
+
 #[derive(Clone, Deserialize)]
 pub struct Erp {
     pub url: String,

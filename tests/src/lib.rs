@@ -1,6 +1,7 @@
 //! What the end-to-end tests share: real `deskgate` processes, the real ERP, and sessions on real
 //! VMs. Everything listens on loopback. `make test` builds the programs and the images first.
 
+mod accounts;
 mod cable;
 mod desktop;
 mod display;
@@ -17,10 +18,11 @@ mod window;
 
 use std::time::{Duration, Instant};
 
+pub use accounts::{ACCOUNTS, serve_with_pool};
 pub use cable::Cable;
 pub use desktop::{Desktop, actions};
 pub use display::Display;
-pub use erp::{Erp, Shipment};
+pub use erp::{Erp, HOSE, Shipment};
 pub use host::*;
 pub use listener::Listener;
 pub use portal_site::PortalSite;

@@ -1,22 +1,21 @@
-//! deskgate through its API, beside each baseline. `docs/performance.md` gives the method.
+//! The figures that `deskgate bench` leaves out. `docs/performance.md` gives the method.
 //! Arguments name the groups to run; without any, all are.
 
 mod erp;
-mod figures;
-mod plain_vm;
+mod network;
+mod queue;
+mod rivals;
 mod scale;
-mod starts;
 mod terminal;
 
 use std::path::Path;
 use std::process::Command;
 
+use deskgate_bench::Figures;
 use deskgate_tests::deskgate;
 
-use crate::figures::Figures;
-
 const SOURCES: &str = env!("CARGO_MANIFEST_DIR");
-const GROUPS: [&str; 4] = ["starts", "terminal", "erp", "scale"];
+const GROUPS: [&str; 6] = ["network", "terminal", "rivals", "erp", "queue", "scale"];
 const FILES: &str = "files = { put = true, get = true }\n";
 
 fn run(command: &mut Command) -> Vec<u8> {
@@ -25,16 +24,13 @@ fn run(command: &mut Command) -> Vec<u8> {
     output.stdout
 }
 
-/// The ERP's image, with the baselines' tools and a way to run them.
+/// A terminal, with the baselines' tools and a way to run them. `scripts/setup.sh bench` fetches cua.
 fn build_image() {
-    let (folder, stock) =
-        (tempfile::tempdir().unwrap(), Path::new(SOURCES).join("../golden-images/goods-receipt/."));
-    run(Command::new("cp").arg("-r").args([
-        &stock,
-        &Path::new(SOURCES).join("benches/desktops/image/."),
-        folder.path(),
-    ]));
-    run(deskgate(&["image", "build", "bench", "--from"]).arg(folder.path()));
+    let folder = tempfile::tempdir().unwrap();
+    for (from, to) in [("benches/desktops/image/.", ""), ("../target/rivals/guest/.", "files")] {
+        run(Command::new("cp").arg("-r").args([Path::new(SOURCES).join(from), folder.path().join(to)]));
+    }
+    run(deskgate(&["image", "build", "bench-terminal", "--from"]).arg(folder.path()));
     run(&mut deskgate(&["demo", "--prepare"]));
 }
 
@@ -68,14 +64,14 @@ async fn main() -> std::process::ExitCode {
     let mut figures = Figures::default();
     for group in if named.is_empty() { &GROUPS[..] } else { &named } {
         match *group {
-            "starts" => starts::measure(&mut figures).await,
+            "network" => network::measure(&mut figures).await,
+            "rivals" => rivals::measure(&mut figures).await,
+            "queue" => queue::measure(&mut figures).await,
             "terminal" => terminal::measure(&mut figures).await,
             "erp" => erp::measure(&mut figures).await,
             _ => scale::measure(&mut figures).await,
         }
     }
-    figures.save(
-        &std::env::var_os("BENCH_JSON").map_or(Path::new(SOURCES).join("../target/bench.json"), Into::into),
-    );
+    figures.save(&Path::new(SOURCES).join("../target/bench-desktops.json")).unwrap();
     std::process::ExitCode::SUCCESS
 }

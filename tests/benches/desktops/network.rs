@@ -1,32 +1,26 @@
-//! Starting a desktop, its memory and its network, beside a plain libvirt machine.
+//! A desktop's memory and its network, beside a plain libvirt machine.
 
-use std::time::{Duration, Instant};
-
-use deskgate_api::{Action, ActionBatch};
-use deskgate_recordings::Frame;
+use deskgate_api::{Action, Timestamp};
+use deskgate_bench::{BareDesktop, Figures, PLAIN_VM, PlainVm, Target, numbers};
+use deskgate_gate::profile::Profile;
 use deskgate_tests::*;
+use deskgate_vm::Hypervisor;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 
-use crate::figures::{Figures, Target, ms_since, numbers};
-use crate::plain_vm::{self, PlainVm};
 use crate::{FILES, terminal};
 
-const STARTS: usize = 9;
 const BULK_MIB: usize = 16;
-/// The clean-up of one machine must not fall into the start of the next.
-const CALM: Duration = Duration::from_millis(2500);
 
-async fn start_and_press(manager: &Manager, profile: &str, untouched: &[u8]) -> (f64, Desktop) {
-    let start = Instant::now();
-    let desktop = Desktop::start(manager, profile).await;
-    let key =
-        ActionBatch { actions: vec![Action::key("x")], settle_seconds: Some(0.0), ..ActionBatch::default() };
-    desktop.agent.act_batch(&desktop.id, &key).await.unwrap();
-    while desktop.agent.screenshot(&desktop.id).await.unwrap() == untouched {
-        tokio::time::sleep(Duration::from_millis(5)).await;
-    }
-    (ms_since(start), desktop)
+async fn shell(desktop: &mut BareDesktop, script: &str) -> String {
+    let profile = Profile::parse(format!("image = 'x'\n{FILES}").as_bytes()).unwrap();
+    let name = format!("script{}", Timestamp::now().as_millisecond());
+    let wrapped = format!("{{\n{script}\n}} >/tmp/{name} 2>&1; mv /tmp/{name} ~/outbox\n");
+    let file = profile.permit_put(name.clone(), wrapped.into(), &Default::default()).unwrap();
+    desktop.helper.put_file(&file).await.unwrap();
+    desktop.send(&Action::type_text(&format!("bash inbox/{name} &\n"))).await.unwrap();
+    terminal::patiently(async || String::from_utf8(desktop.helper.get_file(&name, 1 << 20).await.ok()?).ok())
+        .await
 }
 
 /// In MiB: what it alone holds of the guest's memory, and TCG's cache.
@@ -88,79 +82,27 @@ pub async fn measure(figures: &mut Figures) {
     let cold = format!(
         "image = 'workbench'\n{FILES}ungated = true\negress = {{ host = 'erp.test', address = '127.0.0.1', ports = [{{ port = {port}, protocol = 'tcp' }}] }}\n"
     );
-    let manager = Manager::serve(&[
-        ("cold.toml", &cold),
-        ("warm.toml", &format!("{cold}warm = {{ clones = 1, keys = ['a', 'Backspace'] }}")),
-    ]);
-    let untouched = Desktop::start(&manager, "cold").await;
-    let (picture, _) = (untouched.agent.screenshot(&untouched.id).await.unwrap(), untouched.end().await);
-    let calm = async || {
-        eventually("the pool", async || {
-            (manager.operator.profiles().await.unwrap()[1].warm == 1).then_some(())
-        })
-        .await;
-        tokio::time::sleep(CALM).await;
-    };
+    let (manager, home) =
+        (Manager::serve(&[("cold.toml", &cold)]), deskgate_recordings::installation_home().unwrap());
+    let hypervisor = Hypervisor::start(&home).await.unwrap();
+    let plain = PlainVm::define(&hypervisor, &home, true).await.unwrap();
+    plain.save(plain.boot().await.unwrap()).await.unwrap();
+    let (own, mut other) = (Desktop::start(&manager, "cold").await, plain.restore().await.unwrap());
+    own.run(vec![Action::key("ctrl+u")]).await;
+    let [pages, cache] = private_memory(&own.id);
+    let restored = ("virsh restore", &private_memory(PLAIN_VM)[..1]);
+    figures.compare("Private guest pages", "MiB", &[pages], restored, Target::TimesBetter(10.0));
+    figures.report("TCG's cache", "MiB", &[cache]);
 
-    let (plain, mut boots) = (PlainVm::define().await, Vec::new());
-    for is_last in [false, true] {
-        calm().await;
-        let start = Instant::now();
-        let mut desktop = plain.boot().await;
-        desktop.answer_a_key().await;
-        boots.push(ms_since(start));
-        desktop.send(Action::key("ctrl+u")).await;
-        desktop.rest().await;
-        if is_last { plain.save() } else { plain.destroy() }
-    }
-    let [mut restores, mut colds, mut warms, mut own_pages, mut plain_pages, mut caches] = Default::default();
-    for _ in 0..STARTS {
-        let start = Instant::now();
-        plain.restore().await.answer_a_key().await;
-        Vec::push(&mut restores, ms_since(start));
-        plain_pages.push(private_memory(plain_vm::NAME)[0]);
-        plain.destroy();
-        for (profile, times) in [("cold", &mut colds), ("warm", &mut warms)] {
-            let (time, desktop) = start_and_press(&manager, profile, &picture).await;
-            times.push(time);
-            let [pages, cache] = private_memory(&desktop.id);
-            own_pages.push(pages);
-            caches.push(cache);
-            let shown = desktop.agent.screenshot(&desktop.id).await.unwrap();
-            let changed =
-                Frame::from_png(&shown).unwrap().changed_regions(&Frame::from_png(&picture).unwrap());
-            assert!(matches!(changed[..], [key] if key.width <= 32), "{changed:?}");
-            desktop.end().await;
-            calm().await;
-        }
-    }
-    let work = "Request to a desktop that answers a key";
-    figures.compare(work, "ms", &colds, ("overlay and boot", &boots), Target::TimesBetter(60.0));
-    figures.compare(work, "ms", &colds, ("virsh restore", &restores), Target::TimesBetter(2.0));
-    figures.compare(
-        "The same from the warm pool",
-        "ms",
-        &warms,
-        ("virsh restore", &restores),
-        Target::TimesBetter(25.0),
-    );
-    figures.compare(
-        "Private guest pages",
-        "MiB",
-        &own_pages,
-        ("virsh restore", &plain_pages),
-        Target::TimesBetter(10.0),
-    );
-    figures.report("TCG's cache", "MiB", &caches);
-
-    let (own, mut other) = (Desktop::start(&manager, "cold").await, plain.restore().await);
     let mut samples: [[Vec<f64>; 3]; 2] = Default::default();
     for _ in 0..3 {
         let name = own.start_script(&network_script(port)).await;
         let own_times = terminal::patiently(async || own.try_output(&name).await).await;
-        for (times, samples) in [own_times, other.shell(&network_script(port)).await].iter().zip(&mut samples)
+        for (times, samples) in
+            [own_times, shell(&mut other, &network_script(port)).await].iter().zip(&mut samples)
         {
             numbers(times)
+                .unwrap()
                 .into_iter()
                 .enumerate()
                 .for_each(|(index, time)| samples[if index < 6 { index % 2 } else { 2 }].push(time));
@@ -175,6 +117,6 @@ pub async fn measure(figures: &mut Figures) {
             Target::AtMost(1.0),
         );
     }
-    plain.destroy();
-    plain.shut_down().await;
+    plain.destroy().unwrap();
+    hypervisor.shut_down().await;
 }

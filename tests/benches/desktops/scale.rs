@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use deskgate_api::Action;
+use deskgate_bench::{Figures, Target, timed};
 use deskgate_tests::*;
-
-use crate::figures::{Figures, Target, timed};
 
 const WATCH: Duration = Duration::from_secs(12);
 

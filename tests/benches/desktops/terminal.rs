@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 use deskgate_api::{Action, ActionBatch, WantedPicture};
+use deskgate_bench::{Figures, Target, ms_since, numbers, timed};
 use deskgate_recordings::{Frame, apply_update};
 use deskgate_tests::*;
 use tokio::io::AsyncReadExt;
 use tokio::net::{TcpListener, UnixStream};
 use vnc::{PixelFormat, VncConnector, VncEncoding, VncEvent, X11Event};
 
-use crate::figures::{Figures, Target, numbers, timed};
 use crate::scale::Process;
 
 const STEPS: usize = 500;
@@ -28,7 +28,7 @@ pub async fn patiently<T>(mut ask: impl AsyncFnMut() -> Option<T>) -> T {
     .await
 }
 
-/// In the `bench` image. Gives the name of its output.
+/// In the `bench-terminal` image. Gives the name of its output.
 pub async fn obey(desktop: &Desktop, script: &str) -> String {
     let name = format!("script{}", deskgate_api::Timestamp::now().as_millisecond());
     let wrapped = format!("TIMEFORMAT=%R; {{\n{script}\n}} >/tmp/{name} 2>&1; mv /tmp/{name} ~/outbox\n");
@@ -37,9 +37,10 @@ pub async fn obey(desktop: &Desktop, script: &str) -> String {
 }
 
 /// For a script that prints seconds.
-pub async fn times_of(desktop: &Desktop, script: &str) -> Vec<f64> {
+async fn times_of(desktop: &Desktop, script: &str) -> Vec<f64> {
     let name = obey(desktop, script).await;
     numbers(&patiently(async || desktop.try_output(&name).await).await)
+        .unwrap()
         .iter()
         .map(|seconds| seconds * 1e3)
         .collect()
@@ -56,7 +57,7 @@ pub async fn measure(figures: &mut Figures) {
     let port =
         format!("port = 7, protocol = 'tcp', upstream_port = {}", listener.local_addr().unwrap().port());
     let profile = format!(
-        "image = 'bench'\n{}ungated = true\negress = {{ host = 'erp.test', address = '127.0.0.1', ports = [{{ {port} }}] }}",
+        "image = 'bench-terminal'\n{}ungated = true\negress = {{ host = 'erp.test', address = '127.0.0.1', ports = [{{ {port} }}] }}",
         crate::FILES
     );
     let manager = Manager::serve(&[("test.toml", &profile)]);
@@ -159,11 +160,11 @@ async fn repaints(figures: &mut Figures, desktop: &Desktop, listener: TcpListene
         let start = Instant::now();
         let through_deskgate = async {
             apply_update(&mut frame, &live.next().await.unwrap().unwrap()).unwrap();
-            own.push(crate::figures::ms_since(start));
+            own.push(ms_since(start));
         };
         let directly = async {
             while !matches!(direct.recv_event().await.unwrap(), VncEvent::RawImage(..)) {}
-            others.push(crate::figures::ms_since(start));
+            others.push(ms_since(start));
         };
         tokio::join!(through_deskgate, directly);
     }

@@ -28,6 +28,7 @@ mod remote_commands;
 mod screen_ways;
 mod screens;
 mod secrets;
+mod standby;
 mod takeover;
 mod teach;
 mod tls;

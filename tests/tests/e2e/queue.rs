@@ -5,8 +5,7 @@ use deskgate_client::Client;
 use deskgate_tests::*;
 use serde_json::{Value, json};
 
-use crate::queue_soak::{FAKE_PROCEDURE, HOSE, POSTING_CALL, fake_profile};
-use crate::working_day::serve_with_pool;
+use crate::queue_soak::{FAKE_PROCEDURE, POSTING_CALL, fake_profile};
 
 async fn add(manager: &Manager, key: &str, mut job: Value) -> Job {
     (job["profile"], job["key"]) = ("test".into(), key.into());
@@ -18,7 +17,7 @@ fn receipt(draft: &Shipment, quantity: u32) -> Value {
     json!({"procedure": "receive", "values": values, "expected": [{"label": "Quantity", "row": HOSE,   "value": 8}]})
 }
 
-async fn comes_to(manager: &Manager, job: &Job, state: JobState) -> Job {
+pub async fn comes_to(manager: &Manager, job: &Job, state: JobState) -> Job {
     let look = async || {
         let job = manager.auditor.job(&job.id, 60).await.unwrap();
         (![JobState::Queued, JobState::Running].contains(&job.state)).then_some(job)
@@ -33,7 +32,7 @@ async fn approve(reviewer: &Client, job: &Job) -> deskgate_client::Result<Approv
     reviewer.decide(&approval, &Decision { approve: true, evidence_digest, reason: None }).await
 }
 
-async fn post(manager: &Manager, parked: &Job) -> Job {
+pub async fn post(manager: &Manager, parked: &Job) -> Job {
     approve(&manager.reviewer, parked).await.unwrap();
     comes_to(manager, parked, JobState::Posted).await
 }

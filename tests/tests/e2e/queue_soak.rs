@@ -12,9 +12,7 @@ use serde_json::json;
 
 use crate::contains;
 use crate::postings::delivery_note;
-use crate::working_day::{ACCOUNTS, serve_with_pool};
 
-pub const HOSE: &str = "Hydraulic hose 2 m";
 pub const POSTING_CALL: &str = "model.stock.shipment.in.receive";
 const FAKE_SETUP: &str = r#"setup = [
     { type = "${user}\ndeskgate-erp-password-placeholder\n" },

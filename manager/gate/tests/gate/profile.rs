@@ -115,3 +115,20 @@ fn a_profiles_hash_covers_its_anchor_pictures() {
     };
     assert_ne!(hash(b"one"), hash(b"other"));
 }
+
+#[test]
+fn a_logged_in_pool_says_how_it_refreshes_and_stops_after_two_failed_logins() {
+    let parse = |warm: &str| {
+        deskgate_gate::profile::Profile::parse(format!("image = 'x'\n[warm]\nclones = 1\n{warm}").as_bytes())
+    };
+    let pool = parse("logged_in.refresh = []").unwrap();
+    assert_eq!((pool.failed_logins(), pool.logged_in().unwrap().lasts().as_secs()), (Some(2), 240));
+    for (warm, mistake) in [
+        ("logged_in = {}", "`refresh`"),
+        ("logged_in.refresh = []\nkeys = ['a']", "presses no `keys`"),
+        ("logged_in.refresh = [{ type_secret = 'password' }]", "types no secret"),
+    ] {
+        let found = parse(warm).unwrap_err();
+        assert!(found.iter().any(|found| found.message.contains(mistake)), "{found:?}");
+    }
+}

@@ -130,7 +130,9 @@ impl Caller {
     pub async fn live_session(&self, manager: &Manager, right: Right, id: &str) -> Result<Handle, Problem> {
         let session = self.session(manager, right, id).await?;
         let ended = || {
-            if session.ended.is_none() && manager.cluster.is_some() {
+            if session.ended.is_none() && session.standby {
+                return Problem::conflict("the session waits in the pool, and has no task yet");
+            } else if session.ended.is_none() && manager.cluster.is_some() {
                 return Problem::unavailable("the session's host does not answer");
             }
             Problem::conflict(format!(

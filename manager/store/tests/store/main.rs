@@ -4,6 +4,7 @@ mod books;
 mod finding;
 mod jobs;
 mod load;
+mod standby;
 mod writes;
 
 use std::os::unix::process::CommandExt;
@@ -160,6 +161,7 @@ async fn check_everything(url: &str) -> String {
     a_step_is_claimed_once_and_a_crash_leaves_it_unknown(&store).await;
     a_key_is_free_again_only_if_nothing_was_approved(&store).await;
     writes::check(&store).await;
+    standby::check(&store).await;
     finding::sessions_are_found_and_paged(&store).await;
     finding::a_hold_and_a_deletion_exclude_each_other(&store).await;
     load::lists_filter_before_they_limit(&store).await;

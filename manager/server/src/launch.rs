@@ -130,8 +130,11 @@ impl Manager {
             Request { image: self.image_for(&profile).await?, caller, new, profile, reference, job };
 
         let Request { new, profile, image, .. } = &request;
-        let fits =
-            |own: &Standby| own.info.profile == new.profile && own.why_outdated(profile, image).is_none();
+        let fits = |own: &Standby| {
+            own.info.profile == new.profile
+                && own.handle.view().is_ok()
+                && own.why_outdated(profile, image).is_none()
+        };
         while let Some(standby) = self.standbys.take(fits) {
             if let Some(launched) = self.hand_out(standby, request.clone()).await? {
                 return Ok(launched);
@@ -151,7 +154,11 @@ impl Manager {
         profile: Arc<Profile>,
     ) -> Result<(), StartError> {
         let image = self.image_for(&profile).await?;
-        let room = self.capacity.take(image.manifest.memory_mib, self.session_folders());
+        let room = {
+            let _nobody_makes_room =
+                self.standbys.making_room.try_write().or(Err(StartError::NoRoom(NoRoom::Sessions)))?;
+            self.capacity.take(image.manifest.memory_mib, self.session_folders())
+        };
         let place = Place { id: new_id()?, room: room.map_err(StartError::NoRoom)?, warm: None };
         let caller = Identity {
             role: deskgate_api::Role::Operator,
@@ -184,15 +191,16 @@ impl Manager {
                 }
             }
         }
+        let _no_refill = self.standbys.making_room.read().await;
         loop {
             match self.capacity.take(image.manifest.memory_mib, self.session_folders()) {
                 Ok(room) => return Ok(Place { id, room, warm }),
                 Err(_) if self.pool.make_room() => {}
+                Err(NoRoom::Disk) => return Err(StartError::NoRoom(NoRoom::Disk)),
                 Err(why) => {
                     let standby = self.standbys.take(|_| true).ok_or(StartError::NoRoom(why))?;
                     // In a task of its own, since a caller who hangs up would leave it waiting for ever.
                     let retired = tokio::spawn(standby.retire("another session needs its room"));
-                    self.standbys.stay_calm_until(Instant::now() + AFTER_HAND_OUT);
                     retired.await.context("the session's task failed")?;
                 }
             }

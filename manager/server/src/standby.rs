@@ -50,6 +50,8 @@ impl Standby {
 pub struct Standbys {
     /// Oldest first.
     waiting: Mutex<Vec<Standby>>,
+    /// Held by each start that is ending standby sessions for their room, so that the pool does not take it back.
+    pub making_room: tokio::sync::RwLock<()>,
     /// No login begins before this.
     calm_until: Mutex<Option<Instant>>,
 }

@@ -50,7 +50,7 @@ async fn retire_unwanted(manager: &Arc<Manager>, troubles: &mut Troubles) -> Res
             take();
             note_trouble(troubles, &standby.info.profile, &standby.handle.until_ended().await);
         } else if standby.is_logged_in() {
-            troubles.remove(&standby.info.profile);
+            troubles.retain(|name, (_, next)| *name != standby.info.profile || standby.began < *next);
             if let Some(why) = why_unwanted(manager, &standby).await?
                 && let Some(standby) = take()
             {

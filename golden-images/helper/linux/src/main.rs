@@ -21,7 +21,7 @@ mod x11;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use async_io::Timer;
@@ -93,6 +93,18 @@ fn answer(
     watcher: &mut Watcher,
 ) -> Result<Reply> {
     accessible::forget_answers();
+    let deadline = Instant::now() + OBSERVATION_LIMIT;
+    accessible::answer_by(deadline);
+    let is_observation = matches!(
+        request,
+        Request::Elements
+            | Request::FrontWindow
+            | Request::HitTest
+            | Request::Focus
+            | Request::Identify { .. }
+            | Request::Form { .. }
+            | Request::ActiveForm
+    );
     let work = async {
         Ok(match request {
             Request::Version => Reply::Version(VERSION),
@@ -129,9 +141,10 @@ fn answer(
             }
         })
     };
-    match async_io::block_on(select(Box::pin(work), Timer::after(OBSERVATION_LIMIT))) {
-        Either::Left((reply, _)) => reply,
-        Either::Right(_) => bail!("the application does not answer"),
+    match async_io::block_on(select(Box::pin(work), Timer::at(deadline))) {
+        // What was put together after the deadline has gaps where the application was not waited for.
+        Either::Left((reply, _)) if !is_observation || Instant::now() < deadline => reply,
+        _ => bail!("the application does not answer"),
     }
 }
 

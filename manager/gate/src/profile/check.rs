@@ -44,6 +44,10 @@ impl Profile {
             let mistakes = [
                 (types_secret, "`refresh` types no secret"),
                 (
+                    profile.sql.is_some(),
+                    "behind the database gate no clone can be `logged_in`, since its transaction would stay open while it waits",
+                ),
+                (
                     !warm.get_ref().keys.0.is_empty(),
                     "a clone that is `logged_in` presses no `keys`; put them into `setup`",
                 ),

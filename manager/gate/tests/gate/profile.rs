@@ -125,6 +125,7 @@ fn a_logged_in_pool_says_how_it_refreshes_and_stops_after_two_failed_logins() {
     assert_eq!((pool.failed_logins(), pool.logged_in().unwrap().lasts().as_secs()), (Some(2), 240));
     for (warm, mistake) in [
         ("logged_in = {}", "`refresh`"),
+        ("logged_in.refresh = []\n[sql]\ndefault = 'hold'", "would stay open"),
         ("logged_in.refresh = []\nkeys = ['a']", "presses no `keys`"),
         ("logged_in.refresh = [{ type_secret = 'password' }]", "types no secret"),
     ] {

@@ -35,7 +35,8 @@ pub async fn answer(store: &Store, handle: &Handle, info: &Session, team: &str, 
     let hung_up = || Ending::because("the caller hung up before the session was ready");
     let ready = tokio::select! {
         ready = ready => ready,
-        () = caller.closed() => Err(hung_up()),
+        // A template that takes longer to make than callers wait must still get made.
+        _ = async { tokio::join!(caller.closed(), handle.booting.cancelled()) } => Err(hung_up()),
     };
     match ready {
         Ok(started) if !caller.is_closed() => {

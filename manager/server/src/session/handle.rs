@@ -22,6 +22,8 @@ pub struct Handle {
     pub(super) session: deskgate_session::Handle,
     pub(super) view: Arc<OnceLock<View>>,
     pub(super) screenshots: Arc<OnceLock<ScreenshotSettings>>,
+    /// It is cancelled once the session has its VM.
+    pub(super) booting: CancellationToken,
     /// It is cancelled once the session has its task, and its time limits count from then.
     pub(super) standing_by: CancellationToken,
     /// Cancelling it ends the session without its tear-down.

@@ -26,6 +26,8 @@ pub struct HostJournal {
     /// It tells apart hosts whose records have the same names.
     erp: String,
     erp_host: Option<String>,
+    /// A standby session reloads its screen for its task, so only others' later writes are news to it.
+    refreshes: bool,
     began: (Timestamp, Instant),
     /// A secret has been typed, and the set-up has not finished since.
     is_logging_in: bool,
@@ -52,6 +54,7 @@ impl HostJournal {
             session,
             erp: erp_of(team, &erp_host),
             erp_host,
+            refreshes: profile.logged_in().is_some_and(|logged_in| !logged_in.refresh.is_empty()),
             began: (Timestamp::now(), Instant::now()),
             is_logging_in: false,
         }
@@ -128,6 +131,9 @@ impl HostJournal {
             Entry::SetUpDone => {}
             Entry::Assigned { team, by } => {
                 self.erp = erp_of(&team, &self.erp_host);
+                if self.refreshes {
+                    self.session.created = Timestamp::now();
+                }
                 let session = self.session.id.clone();
                 self.services.archive.enter(LedgerFact::SessionAssigned { session, team, by }).await?;
             }

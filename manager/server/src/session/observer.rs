@@ -25,6 +25,7 @@ use crate::recorder::Snapshot;
 const BLINK: Duration = Duration::from_millis(2500);
 /// Three of QEMU's scans of the screen.
 const STILL: Duration = Duration::from_millis(100);
+const STILL_LIMIT: Duration = Duration::from_secs(1);
 const CARET_WIDTH: usize = 2;
 
 pub struct Observer {
@@ -95,18 +96,16 @@ impl Observer {
     /// The form is read while the screen shows that it is still. If it was not, the form is read again afterwards.
     async fn read_now(&mut self) -> Result<Reading> {
         let view = self.view.clone();
-        let (first, still) = (view.screen.frame(), async {
-            tokio::join!(view.await_picture(), view.screen.still(STILL, Duration::from_secs(1)))
-        });
-        if view.recogniser.is_some() {
-            still.await;
-        } else {
-            let (_, (record, form)) = tokio::join!(still, self.read_fields());
+        if view.recogniser.is_none() {
+            let first = view.screen.frame();
+            let (_, _, (record, form)) =
+                tokio::join!(view.await_picture(), view.screen.still(STILL, STILL), self.read_fields());
             let snapshot = view.recorder.snapshot(&view.screen).await?;
             if Arc::ptr_eq(&first, &snapshot.frame) {
                 return Ok(Reading { record, known_fields: None, form, snapshot });
             }
         }
+        view.screen.still(STILL, STILL_LIMIT).await;
         let record = self.open_record().await;
         self.read(record).await
     }
@@ -136,10 +135,11 @@ impl Observer {
         if is_new {
             let View { screen, helper, .. } = &self.view;
             let first = screen.frame();
-            let ((), mut form) =
-                tokio::join!(screen.still(STILL, Duration::from_secs(1)), helper.active_form());
-            let frame = screen.frame();
+            let ((), mut form) = tokio::join!(screen.still(STILL, STILL), helper.active_form());
+            let mut frame = screen.frame();
             if !Arc::ptr_eq(&first, &frame) {
+                screen.still(STILL, STILL_LIMIT).await;
+                frame = screen.frame();
                 form = helper.active_form().await;
             }
             // Without a first look, all its fields count as added.

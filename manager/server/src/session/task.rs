@@ -39,6 +39,7 @@ pub fn new(services: Arc<Services>, order: &Order) -> (Handle, Task) {
         session,
         view: Arc::default(),
         screenshots: Arc::default(),
+        booting: Default::default(),
         standing_by: Default::default(),
         aborting: services.aborting.child_token(),
     };
@@ -97,6 +98,7 @@ impl Task {
             .await
             .map_err(ending)?;
         let _ = handle.view.set(onlookers);
+        handle.booting.cancel();
         services.changed();
         if let Some(egress) = profile.egress().filter(|egress| egress.review(today()) == Review::Due) {
             shell.alert(AlertCause::EgressReview, egress.review_warning(today()).unwrap_or_default()).await?;

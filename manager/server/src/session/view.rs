@@ -162,8 +162,8 @@ impl View {
                 // QEMU may have had no turn to scan the screen.
                 let needed = if pressure.is_high() { quiet.max(QUIET_AFTER_LONG_WORK) } else { quiet };
                 if is_brief {
-                    *self.picture_due.lock().expect("no holder panics") =
-                        Some(Instant::now() + needed - QUIET);
+                    let mut due = self.picture_due.lock().expect("no holder panics");
+                    *due = (*due).max(Some(Instant::now() + needed - QUIET));
                 } else if needed > quiet {
                     was_quiet &= motion.quiet(&self.screen, needed - quiet).await;
                 }

@@ -5,11 +5,11 @@ mod wire;
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use atspi_common::{Role, State, StateSet};
@@ -17,8 +17,6 @@ use atspi_common::{Role, State, StateSet};
 pub use self::wire::ask;
 use self::wire::{Question, SOCKET};
 
-/// Just below the helper's own limit, which cannot break off a read.
-const ANSWER_LIMIT: Duration = Duration::from_secs(24);
 const MAX_REPLY_BYTES: usize = 64 << 20;
 /// In the order of [`wire::STATES`].
 const STATES: [State; wire::STATES.len()] = [
@@ -37,6 +35,13 @@ const STATES: [State; wire::STATES.len()] = [
 // It counts up whenever what is known may have become old.
 thread_local!(static MOMENT: Cell<u64> = const { Cell::new(0) });
 
+thread_local!(static DEADLINE: Cell<Instant> = Cell::new(Instant::now()));
+
+/// No timer can break off a read, so each is given what is left of this.
+pub fn answer_by(deadline: Instant) {
+    DEADLINE.set(deadline);
+}
+
 pub fn forget_answers() {
     MOMENT.set(MOMENT.get() + 1);
 }
@@ -50,8 +55,10 @@ type Answer = Option<Rc<[u8]>>;
 
 struct Line {
     process: u32,
-    /// `None` after a failure, since a late reply would be taken for the next.
+    /// `None` after a reply that broke off.
     socket: Option<UnixStream>,
+    /// The application has yet to reply to a question that was given up on.
+    owes_reply: bool,
     /// They last for one request of the manager.
     known: HashMap<Question, Answer>,
     moment: u64,
@@ -80,11 +87,29 @@ impl Line {
     }
 
     fn exchange(&mut self, question: Question) -> Result<Vec<u8>> {
+        if self.owes_reply {
+            self.read_reply()?;
+        }
         let mut socket = self.socket.take().map_or_else(|| connect(self.process), Ok)?;
         socket.write_all(question.map(i32::to_ne_bytes).as_flattened())?;
-        let mut length = [0; 4];
-        socket.read_exact(&mut length)?;
-        let length = u32::from_ne_bytes(length) as usize;
+        (self.socket, self.owes_reply) = (Some(socket), true);
+        self.read_reply()
+    }
+
+    fn read_reply(&mut self) -> Result<Vec<u8>> {
+        let (socket, mut length) = (self.socket.as_mut().context("its line is closed")?, [0; 4]);
+        socket.set_read_timeout(Some(
+            DEADLINE.get().checked_duration_since(Instant::now()).context("its time is up")?,
+        ))?;
+        let has_begun = socket.read_exact(&mut length);
+        ensure!(
+            !has_begun.as_ref().is_err_and(|error| error.kind() == ErrorKind::WouldBlock),
+            "its time is up"
+        );
+        self.owes_reply = false;
+        let (mut socket, length) =
+            (self.socket.take().context("its line is closed")?, u32::from_ne_bytes(length) as usize);
+        has_begun?;
         ensure!(length <= MAX_REPLY_BYTES, "its reply is too large");
         let mut reply = vec![0; length];
         socket.read_exact(&mut reply)?;
@@ -94,10 +119,7 @@ impl Line {
 }
 
 fn connect(process: u32) -> Result<UnixStream> {
-    let socket =
-        UnixStream::connect_addr(&SocketAddr::from_abstract_name(format!("{}{process}", SOCKET.to_str()?))?)?;
-    socket.set_read_timeout(Some(ANSWER_LIMIT))?;
-    Ok(socket)
+    Ok(UnixStream::connect_addr(&SocketAddr::from_abstract_name(format!("{}{process}", SOCKET.to_str()?))?)?)
 }
 
 #[derive(Clone)]
@@ -112,6 +134,7 @@ impl Object {
         let line = Line {
             process,
             socket: Some(connect(process).ok()?),
+            owes_reply: false,
             known: HashMap::new(),
             moment: 0,
             roles: HashMap::new(),
@@ -174,6 +197,28 @@ fn role_named(name: &str) -> Role {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_silent_application_is_given_up_on_once_and_its_late_reply_is_not_taken_for_the_next() {
+        let (socket, mut application) = UnixStream::pair().unwrap();
+        let mut line = Line {
+            process: 0,
+            socket: Some(socket),
+            owes_reply: false,
+            known: HashMap::new(),
+            moment: 0,
+            roles: HashMap::new(),
+        };
+        let question = [ask::TEXT, 1, 0, 0];
+        answer_by(Instant::now() + std::time::Duration::from_millis(10));
+        assert!((0..100).all(|_| line.ask(question).is_err()));
+        for text in [b"old", b"new"] {
+            let head = [23, ask::TEXT, 1, 0, 0, 3].map(i32::to_ne_bytes);
+            application.write_all(&[head.as_flattened(), text].concat()).unwrap();
+        }
+        answer_by(Instant::now() + std::time::Duration::from_secs(60));
+        assert_eq!(line.ask(question).unwrap().as_deref(), Some(&b"new"[..]));
+    }
 
     #[test]
     fn atk_names_give_the_roles_of_at_spi() {

@@ -11,6 +11,7 @@ use atspi_common::{Role, State, StateSet};
 use deskgate_helper_protocol::{Control, MASK, role};
 use futures_util::future::{join, join_all, try_join, try_join_all};
 
+pub use self::gtk::answer_by;
 pub use self::memo::Memo;
 pub use self::node::{Node, Toolkit};
 

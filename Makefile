@@ -93,7 +93,7 @@ bench:
 	$(if $(filter-out $(MAIN_GROUPS) $(MORE_GROUPS),$(ONLY)),$(error ONLY takes: $(MAIN_GROUPS) $(MORE_GROUPS)))
 	@scripts/setup.sh bench
 	cargo build $(CARGO_FLAGS) --bins --bench '*'
-	$(if $(call picked,$(MAIN_GROUPS)),$(PROGRAMS)/deskgate bench --json target/bench.json $(call picked,$(MAIN_GROUPS)))
+	$(if $(call picked,$(MAIN_GROUPS)),$(PROGRAMS)/deskgate bench --rounds 3 --json target/bench.json $(call picked,$(MAIN_GROUPS)))
 	$(if $(call picked,$(MORE_GROUPS)),cargo bench $(CARGO_FLAGS) --bench desktops -- $(call picked,$(MORE_GROUPS)))
 	$(if $(ONLY),,cargo bench $(CARGO_FLAGS) --bench builds --bench database --bench console --bench load --bench recordings -- $(abspath $(RECORDING)))
 

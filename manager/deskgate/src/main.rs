@@ -31,6 +31,9 @@ use deskgate_server::home::Home;
 use crate::options::ProfileFolder;
 use crate::signals::interruption;
 
+/// As the main thread has. An unoptimised build fills the usual 2 MiB when the queue starts a session.
+const STACK_BYTES: usize = 8 << 20;
+
 /// Lets an AI agent work in a desktop application without being trusted.
 ///
 /// Images, keys, the database and recordings are kept under DESKGATE_HOME.
@@ -173,7 +176,8 @@ fn main() -> ExitCode {
         if cli.command.writes_to_home() {
             Home::locate()?.create_files_as_its_owner()?;
         }
-        tokio::runtime::Runtime::new()?.block_on(run(cli.command))
+        let mut runtime = tokio::runtime::Builder::new_multi_thread();
+        runtime.enable_all().thread_stack_size(STACK_BYTES).build()?.block_on(run(cli.command))
     };
     match run() {
         Ok(code) => code,

@@ -7,7 +7,8 @@ use deskgate_api::{
 use deskgate_gate::approval::OpenApproval;
 use deskgate_gate::profile::Profile;
 
-use crate::{review, run};
+use crate::review;
+use crate::run::{self, lapse};
 
 /// A job that is cut short this often may be the cause.
 const MAX_TRIES: u32 = 5;
@@ -27,12 +28,6 @@ pub struct Facts<'a> {
 pub fn add_note(record: &mut JobRecord, note: String) {
     record.notes.push(note);
     record.notes.drain(..record.notes.len().saturating_sub(MAX_NOTES));
-}
-
-/// Takes its parked approval from a job.
-pub fn lapse(record: &mut JobRecord, state: ApprovalState, reason: &str) -> Option<Lapse> {
-    let approval = record.job.approval.take()?;
-    Some(Lapse { approval, state, reason: reason.to_owned(), replaced_by: None })
 }
 
 /// Brings the job up to date. Store it together with the lapse that this gives.

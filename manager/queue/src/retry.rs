@@ -4,8 +4,9 @@ use deskgate_api::{ApprovalState, JobRecord, JobState, Lapse, Retry, Timestamp, 
 use deskgate_gate::profile::{LINES, Profile};
 use serde_json::Value;
 
-use crate::progress::{add_note, lapse};
+use crate::progress::add_note;
 use crate::run;
+use crate::run::lapse;
 
 const MAX_NOTED_VALUES: usize = 10;
 

@@ -5,8 +5,6 @@ use std::sync::Arc;
 use deskgate_api::{Approval, ApprovalState, JobRecord, Lapse, Timestamp, Values};
 use deskgate_gate::profile::{Procedure, Profile};
 
-use crate::progress::lapse;
-
 /// After this many stale approvals in a row, something differs in every run, so the next one waits with its VM.
 const MAX_STALE_ROUNDS: u32 = 2;
 pub const LEARNED: &str = "learned-from-the-agent";
@@ -55,4 +53,10 @@ pub fn check_approval(
     };
     record.learned = None;
     lapse(record, state, reason)
+}
+
+/// Takes its parked approval from a job.
+pub fn lapse(record: &mut JobRecord, state: ApprovalState, reason: &str) -> Option<Lapse> {
+    let approval = record.job.approval.take()?;
+    Some(Lapse { approval, state, reason: reason.to_owned(), replaced_by: None })
 }

@@ -23,12 +23,12 @@ use crate::pool::WarmClone;
 use crate::procedures::{ProcedureError, Run, Runner};
 use crate::session::{self, Handle, Order, Reference};
 use crate::standby::Standby;
+use crate::tokens::DEFAULT_TEAM;
 
 const CLOSING_RETRY: Duration = Duration::from_secs(1);
 /// The session that has just been handed out needs the processors more than the next login does.
 const AFTER_HAND_OUT: Duration = Duration::from_secs(2);
 const POOL: &str = "the pool";
-const DEFAULT_TEAM: &str = "default";
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {

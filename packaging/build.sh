@@ -45,6 +45,7 @@ install -Dm644 "$part/deskgate-vm.apparmor" "$root/etc/apparmor.d/deskgate-vm"
 put etc/deskgate "$part/deskgate.toml"
 put usr/share/doc/deskgate docs/*.md
 put usr/share/doc/deskgate/pictures docs/pictures/*
+put usr/share/doc/deskgate/examples docs/examples/*
 put usr/share/deskgate/profiles golden-images/*/profiles/*.toml
 put usr/share/deskgate/procedures golden-images/*/procedures/*.toml
 # The Linux template builds on the images' base.

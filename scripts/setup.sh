@@ -21,7 +21,7 @@ case ${1:-} in
         command -v chromium chromium-browser google-chrome >/dev/null || packages+=(chromium)
         ;;
     test)
-        packages+=(shellcheck python3-venv openssl iproute2 xvfb xdotool wine wine64)
+        packages+=(age shellcheck python3-venv openssl iproute2 xvfb xdotool wine wine64)
         command -v npm >/dev/null || packages+=(nodejs npm)
         ;;
     *) echo "usage: $0 demo|gnucash|build|bench|test|full|host" >&2 && exit 2 ;;
@@ -99,11 +99,11 @@ if [ ! -d "$sysroot/lib/rustlib/src/rust/library" ]; then
     touch manager/server/build.rs
 fi
 
-# What the benchmark compares with. cua asks for Python 3.12, and runs on the guest's 3.11.
+# What the benchmark compares with. cua asks for Python 3.12, and runs on the guest's 3.11. It does not start on a later FastAPI.
 if [ "$1" = bench ] && [ ! -d target/rivals/guest/opt/cua ]; then
     /usr/bin/python3 -m venv target/rivals
     target/rivals/bin/pip install --quiet vncdotool==1.4.2
-    target/rivals/bin/pip install --quiet --ignore-requires-python --target target/rivals/guest/opt/cua cua-computer-server==0.3.46
+    target/rivals/bin/pip install --quiet --ignore-requires-python --target target/rivals/guest/opt/cua cua-computer-server==0.3.46 fastapi==0.136.1
 fi
 
 case $1 in build | bench) exit ;; esac

@@ -22,6 +22,7 @@ mod scroll;
 mod search;
 mod settings;
 mod status;
+mod step_crop;
 mod text;
 mod theme;
 mod widgets;

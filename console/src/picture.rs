@@ -47,7 +47,7 @@ impl Picture {
         self.size.x / self.size.y
     }
 
-    pub fn crop_ui(&self, ui: &mut Ui, area: Pixels) {
+    pub fn crop_ui(&self, ui: &mut Ui, area: Pixels, name: &str) {
         let area = rect_of(area).intersect(Rect::from_min_size(Pos2::ZERO, self.size));
         if area.is_positive() {
             let part = Rect::from_min_max(
@@ -55,11 +55,7 @@ impl Picture {
                 (area.max.to_vec2() / self.size).to_pos2(),
             );
             let scale = (ui.available_width() / area.width()).min(120.0 / area.height()).min(1.0);
-            ui.add(
-                Image::new((self.full.id(), area.size() * scale))
-                    .uv(part)
-                    .alt_text("The pixels that were read"),
-            );
+            ui.add(Image::new((self.full.id(), area.size() * scale)).uv(part).alt_text(name));
         }
     }
 }

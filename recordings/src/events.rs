@@ -59,3 +59,11 @@ impl Iterator for Events<'_> {
         Some(self.next_json()?.and_then(|json| serde_json::from_slice(&json).map_err(Error::damaged)))
     }
 }
+
+/// The event in a recording's first record of either kind, which needs no earlier one.
+pub fn first(kind: u8, payload: &[u8]) -> Option<Event> {
+    match kind {
+        kind::EVENT => serde_json::from_slice(payload).ok(),
+        _ => serde_json::from_slice(&Unpacker::new().ok()?.unpack(&Piece::parse(payload).ok()?).ok()?).ok(),
+    }
+}

@@ -6,9 +6,11 @@ use deskgate_api::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
+use crate::encryption::Envelope;
 
 const MAGIC: &[u8; 8] = b"DGREC\r\n\x1a";
-pub const VERSION: u32 = 2;
+pub const PLAIN_VERSION: u32 = 2;
+pub const ENCRYPTED_VERSION: u32 = 3;
 pub const PREAMBLE_BYTES: u64 = 12;
 pub const HEAD_BYTES: usize = 13;
 /// What a record takes besides its payload.
@@ -31,6 +33,15 @@ pub mod kind {
     /// A frame that places every tile.
     pub const KEY_FRAME: u8 = 10;
     pub const INDEX: u8 = 11;
+    /// The source document, or one of its pages.
+    pub const DOCUMENT: u8 = 12;
+    /// The session's entry in the ledger, for a verifier that cannot read the events.
+    pub const LEDGER_LINK: u8 = 13;
+
+    /// Whether version 3 encrypts its payload.
+    pub fn is_content(kind: u8) -> bool {
+        is_event(kind) || [TILES, DOCUMENT].contains(&kind)
+    }
 
     pub fn is_event(kind: u8) -> bool {
         [EVENT, PACKED_EVENT].contains(&kind)
@@ -48,6 +59,8 @@ pub mod kind {
 #[derive(Serialize, Deserialize)]
 pub struct Header {
     pub session: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub encryption: Option<Envelope>,
 }
 
 pub fn preamble(version: u32) -> Vec<u8> {
@@ -63,7 +76,7 @@ pub fn is_recording(mut input: impl Read) -> bool {
 pub fn read_preamble(input: &mut impl Read) -> Result<u32, Error> {
     let bytes = read_up_to(input, PREAMBLE_BYTES as usize)?;
     match bytes.strip_prefix(MAGIC).and_then(|rest| rest.try_into().ok()).map(u32::from_le_bytes) {
-        Some(version @ 1..=VERSION) => Ok(version),
+        Some(version @ 1..=ENCRYPTED_VERSION) => Ok(version),
         Some(0) | None => Err(Error::NotARecording),
         Some(newer) => Err(Error::NewerVersion(newer)),
     }

@@ -66,6 +66,13 @@ impl Frame {
         (x < right && y < bottom).then(|| Rect { x, y, width: right - x, height: bottom - y })
     }
 
+    /// `None` if `area` is off the frame.
+    pub fn cropped(&self, area: Rect) -> Option<Self> {
+        let area = self.clip(area)?;
+        let size = Size { width: area.width as u32, height: area.height as u32 };
+        Some(Self { size, rgb: Vec::from_iter(self.rows(area)).concat() })
+    }
+
     /// The rows of `area`, which must lie inside the frame.
     pub fn rows(&self, area: Rect) -> impl Iterator<Item = &[u8]> {
         let (stride, columns) = self.layout(area);

@@ -18,6 +18,8 @@ pub enum KeyError {
     Malformed(String),
     #[error("{} holds no .pub file", .0.display())]
     NoKeys(PathBuf),
+    #[error("line {1} of {0} is not a secret key: expected AGE-SECRET-KEY-… or DESKGATE-RECORDING-KEY-…")]
+    NotASecretKey(String, u64),
 }
 
 pub struct SigningKey(ed25519_dalek::SigningKey);
@@ -70,6 +72,10 @@ impl PublicKey {
             Some(bytes) => Self::from_bytes(&bytes, argument),
             None => Self::from_file(Path::new(argument)),
         }
+    }
+
+    pub(crate) fn from_digits(digits: &str) -> Option<Self> {
+        Self::from_bytes(&decode(digits.as_bytes())?, digits).ok()
     }
 
     fn keep_as_retired(self, folder: &Path) -> Result<(), KeyError> {
@@ -157,7 +163,7 @@ fn random_secret(path: &Path) -> Result<String, KeyError> {
 
 /// The file appears whole. Unless it is to be replaced, the first writer wins, so managers that
 /// start together agree on one key.
-fn write_line(path: &Path, line: &str, replace: bool) -> Result<(), KeyError> {
+pub(crate) fn write_line(path: &Path, line: &str, replace: bool) -> Result<(), KeyError> {
     let write = || {
         let mut file = tempfile::NamedTempFile::new_in(path.with_file_name("."))?;
         writeln!(file, "{line}")?;

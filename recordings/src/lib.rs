@@ -1,11 +1,15 @@
 //! The deskgate recording: one append-only file of lossless frame changes and events, chained
 //! with BLAKE3 and signed with Ed25519. `docs/recording-format.md` gives the bytes.
 
+mod age_keys;
+pub mod bundle;
+mod encryption;
 mod events;
 mod format;
 mod frame;
 mod home;
 mod index;
+pub mod keyring;
 mod keys;
 pub mod ledger;
 mod numbers;
@@ -21,9 +25,12 @@ mod render;
 pub mod signed_text;
 mod tile_cache;
 mod tiles;
+pub mod timestamps;
 mod verify;
 mod writer;
 
+pub use age_keys::Recipient;
+pub use encryption::ContentKey;
 pub use events::Events;
 pub use format::is_recording;
 pub use frame::Frame;
@@ -50,6 +57,12 @@ pub enum Error {
     Damaged(String),
     #[error("there is no frame {0}")]
     NoSuchFrame(u64),
+    #[error(
+        "it is encrypted, and no key here opens it; name the key file in DESKGATE_IDENTITY (it is for {0})"
+    )]
+    Encrypted(String),
+    #[error(transparent)]
+    Key(#[from] KeyError),
 }
 
 impl Error {

@@ -7,9 +7,11 @@ use std::path::Path;
 
 use deskgate_api::{Size, Timestamp};
 
+use crate::encryption::{ContentKey, Envelope};
 use crate::events::Events;
 use crate::format::{Header, PREAMBLE_BYTES, kind};
 use crate::index::Index;
+use crate::keyring::Keyring;
 use crate::placements::{Address, Placements};
 use crate::records::Records;
 use crate::tile_cache::TileCache;
@@ -31,30 +33,65 @@ pub struct Player {
     index: Index,
     tile_cache: TileCache,
     session: String,
+    envelope: Option<Envelope>,
     start: Timestamp,
     played: Played,
 }
 
 impl Player {
+    /// Unlocks it with [`Keyring::for_recording`].
     pub fn open(path: &Path) -> Result<Self, Error> {
-        Self::new(File::open(path)?)
+        let player = Self::new(File::open(path)?)?;
+        if player.envelope.is_some() { player.unlock(&Keyring::for_recording(path)?) } else { Ok(player) }
     }
 
+    /// Does nothing to a recording that is not encrypted.
+    pub fn unlock(mut self, keyring: &Keyring) -> Result<Self, Error> {
+        if let Some(envelope) = &self.envelope {
+            let locked = || {
+                Error::Encrypted(deskgate_api::visible(&format!("{:.400}", envelope.recipients.join(", "))))
+            };
+            self.records.key = Some(keyring.key_for(envelope).ok_or_else(locked)?);
+        }
+        Ok(self)
+    }
+
+    /// `None` unless it is encrypted, and has been unlocked.
+    pub fn content_key(&self) -> Option<&ContentKey> {
+        self.records.key.as_ref()
+    }
+
+    /// The source document and then each of its pages as a PNG, or nothing.
+    pub fn document(&mut self) -> Result<Vec<Vec<u8>>, Error> {
+        let (mut parts, mut next) = (Vec::new(), PREAMBLE_BYTES);
+        while let Some(record) = self.records.find(next, |kind| kind == kind::DOCUMENT)? {
+            parts.push(self.records.payload(record)?);
+            next = record.end();
+        }
+        Ok(parts)
+    }
+
+    /// An encrypted one has still to be unlocked.
     pub fn new(source: impl Read + Seek + Send + 'static) -> Result<Self, Error> {
         let mut records = Records::new(Box::new(source))?;
         let first = records.at(PREAMBLE_BYTES)?.filter(|first| first.head.kind == kind::HEADER);
         let first = first.ok_or_else(|| Error::damaged("the header is missing"))?;
-        let Header { session } = serde_json::from_slice(&records.payload(first)?).map_err(Error::damaged)?;
+        let Header { session, encryption: envelope } =
+            serde_json::from_slice(&records.payload(first)?).map_err(Error::damaged)?;
         let (index, start) = (Index::load(&mut records)?, first.head.time()?);
-        Ok(Self { records, index, tile_cache: TileCache::new()?, session, start, played: Played::default() })
+        Ok(Self {
+            records,
+            index,
+            tile_cache: TileCache::new()?,
+            session,
+            envelope,
+            start,
+            played: Played::default(),
+        })
     }
 
     pub fn session(&self) -> &str {
         &self.session
-    }
-
-    pub fn version(&self) -> u32 {
-        self.records.version
     }
 
     pub fn start(&self) -> Timestamp {

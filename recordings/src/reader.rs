@@ -66,6 +66,11 @@ impl Recording {
         (self.frame_times.partition_point(|appeared| *appeared <= time) as u64).checked_sub(1)
     }
 
+    /// The pages of the source document.
+    pub fn document_pages(&mut self) -> Result<Vec<Vec<u8>>, Error> {
+        Ok(self.player.document()?.into_iter().skip(1).collect())
+    }
+
     pub fn frame(&mut self, number: u64) -> Result<Frame, Error> {
         self.player.frame(number).cloned()
     }

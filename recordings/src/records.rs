@@ -3,7 +3,8 @@
 use std::io::{BufReader, Read, Seek, SeekFrom};
 
 use crate::Error;
-use crate::format::{self, FRAMING_BYTES, HEAD_BYTES, Head};
+use crate::encryption::ContentKey;
+use crate::format::{self, ENCRYPTED_VERSION, FRAMING_BYTES, HEAD_BYTES, Head, kind};
 
 pub trait Source: Read + Seek + Send {}
 impl<T: Read + Seek + Send> Source for T {}
@@ -14,6 +15,7 @@ pub struct Records {
     position: u64,
     pub length: u64,
     pub version: u32,
+    pub key: Option<ContentKey>,
 }
 
 #[derive(Clone, Copy)]
@@ -34,7 +36,7 @@ impl Records {
         source.rewind()?;
         let mut input = BufReader::with_capacity(4096, source);
         let version = format::read_preamble(&mut input)?;
-        Ok(Self { input, position: format::PREAMBLE_BYTES, length, version })
+        Ok(Self { input, position: format::PREAMBLE_BYTES, length, version, key: None })
     }
 
     pub fn read_at(&mut self, offset: u64, bytes: &mut [u8]) -> Result<(), Error> {
@@ -71,6 +73,10 @@ impl Records {
     pub fn payload(&mut self, record: Located) -> Result<Vec<u8>, Error> {
         let mut payload = vec![0; record.head.length];
         self.read_at(record.offset + HEAD_BYTES as u64, &mut payload)?;
-        Ok(payload)
+        match &self.key {
+            _ if self.version < ENCRYPTED_VERSION || !kind::is_content(record.head.kind) => Ok(payload),
+            Some(key) => key.decrypt(payload),
+            None => Err(Error::Encrypted("its recipients".into())),
+        }
     }
 }

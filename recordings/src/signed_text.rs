@@ -5,6 +5,8 @@ use std::path::Path;
 
 use crate::{PublicKey, SigningKey};
 
+pub const NOT_STAMPED: &str =
+    "a report has no timestamp of its own; check its bundle, or leave --authority out";
 const LABEL: &[u8] = b"deskgate report";
 const MAX_BYTES: u64 = 1 << 30;
 const MARK: &str = "deskgate-signature";

@@ -2,10 +2,10 @@
 
 use std::io::{BufReader, Read};
 
-use deskgate_api::Timestamp;
+use deskgate_api::{EventKind, LedgerLink, Timestamp};
 
-use crate::format::{self, FRAMING_BYTES, Head, Header, Next, Record, SIGNED_BYTES, kind};
-use crate::{Error, PublicKey};
+use crate::format::{self, ENCRYPTED_VERSION, FRAMING_BYTES, Head, Header, Next, Record, SIGNED_BYTES, kind};
+use crate::{Error, PublicKey, events};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Verified {
@@ -48,6 +48,15 @@ pub enum Fault {
     UnknownKey(String),
 }
 
+/// What a recording says of itself at its start. Only a signature after it proves that.
+#[derive(Debug, Default)]
+pub struct Opening {
+    pub version: u32,
+    pub session: String,
+    pub time: Timestamp,
+    pub ledger: Option<LedgerLink>,
+}
+
 /// All that a verifier has to say.
 #[derive(Debug)]
 pub struct Verification {
@@ -57,6 +66,8 @@ pub struct Verification {
     pub checkpoint: Option<Checkpoint>,
     /// The last record's hash, by which the ledger names a closed recording.
     pub last_hash: blake3::Hash,
+    pub opening: Opening,
+    pub has_frames: bool,
 }
 
 /// Accepts a recording only if one of the `trusted` keys sealed exactly these bytes.
@@ -67,7 +78,14 @@ pub fn verify(input: impl Read, trusted: &[PublicKey]) -> Result<Verified, Fault
 impl Verification {
     pub fn of(input: impl Read, trusted: &[PublicKey]) -> Self {
         let (result, place) = (Err(Error::NotARecording.into()), Place { record: 0, offset: 0 });
-        let mut found = Self { result, place, checkpoint: None, last_hash: [0; 32].into() };
+        let mut found = Self {
+            result,
+            place,
+            checkpoint: None,
+            last_hash: [0; 32].into(),
+            opening: Opening::default(),
+            has_frames: false,
+        };
         found.result = found.walk(&mut BufReader::new(input), trusted);
         found
     }
@@ -94,9 +112,10 @@ impl Verification {
     }
 
     fn walk(&mut self, input: &mut impl Read, trusted: &[PublicKey]) -> Result<Verified, Fault> {
-        self.last_hash = blake3::hash(&format::preamble(format::read_preamble(input)?));
+        self.opening.version = format::read_preamble(input)?;
+        self.last_hash = blake3::hash(&format::preamble(self.opening.version));
         self.place = Place { record: 1, offset: format::PREAMBLE_BYTES };
-        let (mut session, mut events, mut frames) = (String::new(), 0, 0);
+        let (mut events, mut frames) = (0, 0);
         loop {
             let (Place { record: number, offset }, chain) = (self.place, self.last_hash);
             let altered = Fault::Altered { record: number, offset };
@@ -114,10 +133,21 @@ impl Verification {
             let next = Place { record: number + 1, offset: offset + record.stored_bytes() };
             events += u64::from(kind::is_event(record.kind));
             frames += u64::from(kind::is_frame(record.kind));
+            self.has_frames = frames > 0;
             if (record.kind == kind::HEADER) != (number == 1) {
                 return Err(altered);
             } else if record.kind == kind::HEADER {
-                session = serde_json::from_slice::<Header>(&record.payload).map_err(|_| altered)?.session;
+                let header: Header = serde_json::from_slice(&record.payload).map_err(|_| altered)?;
+                (self.opening.session, self.opening.time) =
+                    (header.session, record.time().unwrap_or(Timestamp::MIN));
+            } else if record.kind == kind::LEDGER_LINK {
+                self.opening.ledger = serde_json::from_slice(&record.payload).ok();
+            } else if kind::is_event(record.kind) && events == 1 && self.opening.version < ENCRYPTED_VERSION {
+                if let Some(EventKind::SessionStarted { ledger, .. }) =
+                    events::first(record.kind, &record.payload).map(|event| event.kind)
+                {
+                    self.opening.ledger = ledger.map(|link| *link);
+                }
             } else if record.kind == kind::CHECKPOINT || kind::is_closing(record.kind) {
                 let (id, signature) = record.payload.split_first_chunk::<32>().ok_or(altered)?;
                 let key = trusted.iter().find(|key| key.id() == *id);
@@ -131,7 +161,7 @@ impl Verification {
                         self.place = next;
                         return Err(Fault::Altered { record: next.record, offset: next.offset });
                     }
-                    let verified = Verified { session, events, frames, key };
+                    let verified = Verified { session: self.opening.session.clone(), events, frames, key };
                     return if record.kind == kind::SEAL {
                         Ok(verified)
                     } else {

@@ -11,6 +11,8 @@ use std::sync::Arc;
 
 use deskgate_api::{Event, EventKind, Timestamp};
 
+use crate::age_keys::Recipient;
+use crate::encryption::ContentKey;
 use crate::events::may_be_packed;
 use crate::format::{self, Header, Record, kind};
 use crate::index::Index;
@@ -31,6 +33,7 @@ struct WrittenFrames {
 pub struct Writer {
     file: File,
     version: u32,
+    key: Option<ContentKey>,
     length: u64,
     chain: blake3::Hash,
     time: Timestamp,
@@ -46,6 +49,7 @@ impl Writer {
         Self {
             file,
             version,
+            key: None,
             length: format::PREAMBLE_BYTES,
             chain: blake3::hash(&format::preamble(version)),
             time: Timestamp::UNIX_EPOCH,
@@ -57,23 +61,30 @@ impl Writer {
         }
     }
 
-    /// Never replaces an existing file.
-    pub fn create(path: &Path, session: &str) -> io::Result<Self> {
+    /// Never replaces an existing file. Without `recipients` it is not encrypted.
+    pub fn create(path: &Path, session: &str, recipients: &[Recipient]) -> io::Result<Self> {
+        let (key, encryption) =
+            (!recipients.is_empty()).then(|| ContentKey::new(recipients)).transpose()?.unzip();
+        let version = if key.is_some() { format::ENCRYPTED_VERSION } else { format::PLAIN_VERSION };
         let mut options = File::options();
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let mut file = options.append(true).create_new(true).open(path)?;
-        file.write_all(&format::preamble(format::VERSION))?;
+        file.write_all(&format::preamble(version))?;
         crate::sync_folder_of(path)?;
 
-        let mut writer = Self::new(file, format::VERSION);
+        let mut writer = Self { key, ..Self::new(file, version) };
         writer.advance_to(Timestamp::now());
-        writer.append(kind::HEADER, serde_json::to_vec(&Header { session: session.to_owned() })?)?;
+        writer
+            .append(kind::HEADER, serde_json::to_vec(&Header { session: session.to_owned(), encryption })?)?;
         Ok(writer)
     }
 
     pub fn event(&mut self, kind: EventKind) -> io::Result<()> {
         self.advance_to(Timestamp::now());
+        if let (EventKind::SessionStarted { ledger: Some(link), .. }, Some(_)) = (&kind, &self.key) {
+            self.append(kind::LEDGER_LINK, serde_json::to_vec(link)?)?;
+        }
         self.events += 1;
         let json = serde_json::to_vec(&Event { seq: self.events, time: self.time, kind })?;
         if self.version >= 2 && json.len() <= STREAM_BYTES {
@@ -84,6 +95,11 @@ impl Writer {
             self.event_packer = Packer::default();
         }
         self.append(kind::EVENT, json)
+    }
+
+    /// The source document, and then each of its pages as a PNG. A recording has one at most.
+    pub fn document(&mut self, parts: &[Vec<u8>]) -> io::Result<()> {
+        parts.iter().try_for_each(|part| self.append(kind::DOCUMENT, part.clone()))
     }
 
     pub fn file_bytes(&self) -> io::Result<u64> {
@@ -126,6 +142,10 @@ impl Writer {
     }
 
     fn append(&mut self, kind: u8, payload: Vec<u8>) -> io::Result<()> {
+        let payload = match &self.key {
+            Some(key) if kind::is_content(kind) => key.encrypt(payload)?,
+            _ => payload,
+        };
         if payload.len() > format::MAX_PAYLOAD_BYTES {
             return Err(io::Error::other(format!("a record of {} bytes is too large", payload.len())));
         }

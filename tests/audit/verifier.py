@@ -13,7 +13,7 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from zstandard import ZstdDecompressor
 
-STARTS = [b"DGREC\r\n\x1a" + struct.pack("<I", version) for version in (1, 2)]
+STARTS = [b"DGREC\r\n\x1a" + struct.pack("<I", version) for version in (1, 2, 3)]
 HEADER, EVENT, SEAL, RECOVERY, CHECKPOINT = 1, 2, 4, 5, 6
 PACKED_EVENT, TILES, FRAME, KEY_FRAME = 7, 8, 9, 10
 LABELS = {SEAL: b"seal", RECOVERY: b"recovery", CHECKPOINT: b"checkpoint"}

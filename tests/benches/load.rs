@@ -153,6 +153,8 @@ async fn busy_session(figures: &mut Figures) {
     let call = r#"{"method":"model.stock.shipment.in.write","params":[['$(seq -s, 1000 5899)'],{"reference":"x"},{}]}"#;
     let mut after_writes = Vec::new();
     for count in 1..=3 {
+        // The ERP asks for a login, so the same bytes again would count as the client's second try.
+        let call = call.replace("\"x\"", &format!("\"{count}\""));
         desktop
             .start_script(&format!("curl -H Content-Type:application/json -d '{call}' erp.test:8000/demo/"))
             .await;

@@ -92,8 +92,13 @@ fn x264_bytes(recording: &mut Recording, speed: u64, folder: &Path) -> u64 {
 
 /// Two frames a second, with the manager's checkpoints.
 fn simulate(path: &Path, seconds: usize, mut frame: impl FnMut(usize, &mut Writer) -> Arc<Frame>) {
-    let (mut writer, key, start) =
-        (Writer::create(path, "bench").unwrap(), SigningKey::from_bytes(&[7; 32]), Timestamp::now());
+    let (identity, recipient) = deskgate_recordings::keyring::new_identity();
+    std::fs::write(path.with_added_extension("key"), identity).unwrap();
+    let (mut writer, key, start) = (
+        Writer::create(path, "bench", &[recipient]).unwrap(),
+        SigningKey::from_bytes(&[7; 32]),
+        Timestamp::now(),
+    );
     for tick in 0..2 * seconds {
         writer.advance_to(start + Duration::from_millis(500 * tick as u64));
         let frame = frame(tick, &mut writer);

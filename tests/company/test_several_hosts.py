@@ -1,5 +1,6 @@
 """Two managers on PostgreSQL and SeaweedFS."""
 
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -76,10 +77,19 @@ def test_either_manager_serves_any_session_and_recordings_outlive_a_killed_one(
             (site / "copy.dgrec").write_bytes(served)
             verdict = two.run("verify", site / "copy.dgrec", "--key", host.home / "keys")
             assert "whole and untouched" in verdict
+            # Only a host can open what the bucket has, and any host can.
+            assert b'"encryption"' in served[:99]
+            assert two.call("GET", f"/v1/sessions/{session}/events", reviewer).json()
 
         with one:
             assert eventually(lambda: seaweed.read(bucket, f"recordings/{doomed}.dgrec"))
             assert "lost" not in two.run("host", "list")
+            closed = f'"session_closed","session":"{doomed}"'.encode()
+            eventually(lambda: closed in (seaweed.read(bucket, "ledgers/one.txt") or b""))
+            shutil.copy(one.home / "keys/signing.pub", two.home / "keys/one.pub")
+            period = "--since", "2020-01-01", "--until", "2099-01-01", "-o", site / "all"
+            two.run("report", "--bundle", *period, DESKGATE_TOKEN=reviewer)
+            assert "2 whole, 1 interrupted" in two.run("verify", site / "all.zip")
 
 
 def test_a_host_that_is_cut_off_stops_its_sessions_and_comes_back(site, postgres, seaweed):

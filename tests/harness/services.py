@@ -166,3 +166,78 @@ def identity_provider():
     with running(command, stdout=subprocess.DEVNULL):
         eventually(lambda: status("GET", f"{issuer}/.well-known/openid-configuration") == 200)
         yield issuer
+
+
+AUTHORITY_SETTINGS = """
+[tsa]
+default_tsa = own
+[own]
+serial = serial
+signer_cert = stamper.pem
+signer_key = stamper.key
+certs = middle.pem
+signer_digest = sha256
+default_policy = 1.2.3.4
+digests = sha256
+clock_precision_digits = 3
+"""
+
+
+class TimestampAuthority:
+    """`openssl ts`, with a root and an authority between. While it `is_down`, it answers 503."""
+
+    def __init__(self, folder, key="rsa:2048"):
+        self.folder, self.certificate, self.is_down = folder, folder / "root.pem", False
+        self.refusals, self.lock = 0, threading.Lock()
+        folder.mkdir()
+        (folder / "settings").write_text(AUTHORITY_SETTINGS)
+        (folder / "serial").write_text("01")
+        signs = "-addext keyUsage=keyCertSign"
+        stamps = "-addext basicConstraints=CA:FALSE -addext extendedKeyUsage=critical,timeStamping"
+        for name, more in (
+            ("root", signs),
+            ("middle", f"{signs} -CA root.pem -CAkey root.key"),
+            ("stamper", f"{stamps} -CA middle.pem -CAkey middle.key"),
+        ):
+            files = f"-subj /CN={name} -keyout {name}.key -out {name}.pem"
+            self.openssl(f"req -x509 -nodes -days 2 -newkey {key} {files} {more}")
+
+    def openssl(self, command, given=None):
+        command = ["openssl", *command.split()]
+        return subprocess.run(
+            command, cwd=self.folder, input=given, check=True, capture_output=True
+        ).stdout
+
+    def answer(self, query):
+        with self.lock:
+            (self.folder / "query").write_bytes(query)
+            return self.openssl("ts -reply -config settings -queryfile query")
+
+    def stamp(self, file):
+        query = self.openssl("ts -query -sha256 -cert", file.read_bytes())
+        file.with_suffix(".tsr").write_bytes(self.answer(query))
+
+    @contextlib.contextmanager
+    def serving(self):
+        """Gives the lines for a manager's configuration."""
+        authority = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def do_POST(self):
+                query = self.rfile.read(int(self.headers["content-length"]))
+                is_down = authority.is_down
+                authority.refusals += is_down
+                self.send_response(503 if is_down else 200)
+                self.end_headers()
+                self.wfile.write(b"" if is_down else authority.answer(query))
+
+            def log_message(self, *_):
+                pass
+
+        with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            try:
+                url = f"http://127.0.0.1:{server.server_port}"
+                yield f"timestamps = {{ url = '{url}', certificate = '{self.certificate}' }}\n"
+            finally:
+                server.shutdown()

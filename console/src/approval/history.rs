@@ -1,10 +1,12 @@
 //! The steps that led to an approval, and what followed it.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
-use deskgate_api::{Approval, Event, EventKind, ExportFormat, Verdict};
+use deskgate_api::{Approval, Event, EventKind, ExportFormat};
 use deskgate_client::Client;
 use deskgate_recordings::Frame;
+use deskgate_reports::story::{self, Line, Place};
 use eframe::egui::{RichText, ScrollArea, Ui};
 
 use crate::background::{Work, finished};
@@ -12,20 +14,25 @@ use crate::event_style::colour_of;
 use crate::evidence::{EvidenceView, Tab};
 use crate::link::Link;
 use crate::picture::Picture;
+use crate::step_crop::StepCrop;
 use crate::theme::palette;
 use crate::widgets::Widgets;
 use crate::{scroll, text};
 
 const MAX_LINES: usize = 100;
+const MAX_CROPS: usize = 20;
 /// The agent's follow-up steps come a while after the decision.
 const FOLLOWS_FOR: Duration = Duration::from_secs(60);
 const LOOK_AGAIN: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 struct Steps {
-    before: Vec<Event>,
-    after: Vec<Event>,
-    /// The screen at the last of `after`, if that is a new one.
+    /// The latest first.
+    before: Vec<(Event, Line)>,
+    after: Vec<(Event, Line)>,
+    /// Of the last event that followed.
+    last_seq: Option<u64>,
+    /// The screen at that event, if it is a new one.
     screen: Option<Frame>,
     is_complete: bool,
 }
@@ -35,36 +42,31 @@ pub struct History {
     fetching: Option<Work<Steps>>,
     /// What was fetched is from after the approval had settled.
     is_settled: bool,
+    /// By their events' numbers. They are fetched once someone opens the steps.
+    crops: Option<HashMap<u64, StepCrop>>,
+    fetching_screens: Option<Work<Vec<(Place, Frame)>>>,
 }
 
 fn is_listed(kind: &EventKind) -> bool {
     match kind {
         EventKind::Request { request, .. } => !request.body_blake3.is_empty(),
-        EventKind::Verdict { target, .. } => {
-            target.as_ref().is_some_and(|target| target.point.is_some()) || !kind.is_routine()
-        }
         EventKind::Setup { .. } | EventKind::ApprovalClosed { .. } | EventKind::LoggedOut { .. } => false,
         _ => !kind.is_routine(),
     }
 }
 
-/// A click that was allowed says what it hit, in place of a line for its verdict.
-fn lines(events: &[Event], latest_first: bool) -> Vec<(&Event, String)> {
-    let events = if latest_first { &events[events.len().saturating_sub(MAX_LINES)..] } else { events };
-    let mut lines: Vec<(&Event, String)> = Vec::new();
-    for event in events.iter().filter(|event| is_listed(&event.kind)).take(MAX_LINES) {
-        match (&event.kind, lines.last_mut()) {
-            (
-                EventKind::Verdict { verdict: Verdict::Allow, target: Some(target), .. },
-                Some((Event { kind: EventKind::Action { .. }, .. }, words)),
-            ) => *words += &format!(" on the {} “{}”", target.role, target.name),
-            _ => lines.push((event, event.kind.describe())),
-        }
+/// The screens of the latest steps, by their events' numbers. One that cannot be had is left out.
+async fn fetch_screens(
+    client: Client,
+    session: String,
+    places: Vec<Place>,
+) -> anyhow::Result<Vec<(Place, Frame)>> {
+    let mut screens = Vec::new();
+    for place in places {
+        let png = client.export(&session, ExportFormat::Png, Some(&format!("event:{}", place.seq))).await;
+        screens.extend(png.ok().and_then(|png| Some((place, Frame::from_png(&png).ok()?))));
     }
-    if latest_first {
-        lines.reverse();
-    }
-    lines
+    Ok(screens)
 }
 
 async fn fetch(client: Client, approval: Approval, shown_seq: Option<u64>) -> anyhow::Result<Steps> {
@@ -96,12 +98,19 @@ async fn fetch(client: Client, approval: Approval, shown_seq: Option<u64>) -> an
         None => None,
     };
     let has_ended = following.iter().any(|event| matches!(event.kind, EventKind::SessionEnded { .. }));
+    let (lines, end) = (story::lines(&events, is_listed), before.len() + following.len());
+    let (earlier, later): (Vec<_>, Vec<_>) = lines
+        .into_iter()
+        .filter(|line| line.event != before.len() && line.event <= end)
+        .partition(|line| line.event < before.len());
+    let with_event = |line: Line| (events[line.event].clone(), line);
     Ok(Steps {
+        last_seq: following.last().map(|event| event.seq),
         is_complete: has_ended
             || following.len() + 1 < after.len()
             || deskgate_api::Timestamp::now() > decided + FOLLOWS_FOR,
-        before: before.iter().filter(|event| is_listed(&event.kind)).cloned().collect(),
-        after: following.into_iter().cloned().collect(),
+        before: earlier.into_iter().rev().take(MAX_LINES).map(with_event).collect(),
+        after: later.into_iter().take(MAX_LINES).map(with_event).collect(),
         screen,
     })
 }
@@ -109,7 +118,13 @@ async fn fetch(client: Client, approval: Approval, shown_seq: Option<u64>) -> an
 impl History {
     pub fn new(link: &Link, approval: &Approval) -> Self {
         let fetching = Some(link.call(|client| fetch(client, approval.clone().brief(), None)));
-        Self { steps: Ok(Steps::default()), fetching, is_settled: approval.is_settled() && !approval.parked }
+        Self {
+            steps: Ok(Steps::default()),
+            fetching,
+            is_settled: approval.is_settled() && !approval.parked,
+            crops: None,
+            fetching_screens: None,
+        }
     }
 
     /// Gives the tabs that it can fill.
@@ -137,8 +152,7 @@ impl History {
                     .into_iter()
                     .for_each(|image| evidence.afterwards = Some(Picture::new(ui.ctx(), &image)));
                 if self.is_settled && !steps.is_complete {
-                    let (approval, shown) =
-                        (approval.clone().brief(), steps.after.last().map(|event| event.seq));
+                    let (approval, shown) = (approval.clone().brief(), steps.last_seq);
                     self.fetching = Some(link.call(async move |client| {
                         tokio::time::sleep(LOOK_AGAIN).await;
                         fetch(client, approval, shown).await
@@ -146,7 +160,25 @@ impl History {
                 }
             }
         }
+        if evidence.tab == Tab::Steps {
+            self.follow_crops(ui, link, &approval.session);
+        }
         if self.is_settled { &[Tab::Steps, Tab::Result] } else { &[Tab::Steps] }
+    }
+
+    fn follow_crops(&mut self, ui: &Ui, link: &Link, session: &str) {
+        if let (None, Ok(steps @ [_, ..])) = (&self.crops, self.steps.as_ref().map(|steps| &steps.before[..]))
+        {
+            let places = steps.iter().filter_map(|(_, line)| line.place).take(MAX_CROPS).collect();
+            self.fetching_screens =
+                Some(link.call(|client| fetch_screens(client, session.to_owned(), places)));
+            self.crops = Some(HashMap::new());
+        }
+        if let Some(Ok(screens)) = finished(&mut self.fetching_screens) {
+            let crop =
+                |(place, screen): (Place, Frame)| Some((place.seq, StepCrop::new(ui.ctx(), &screen, place)?));
+            self.crops = Some(screens.into_iter().filter_map(crop).collect());
+        }
     }
 
     pub fn ui(&self, ui: &mut Ui, tab: Tab) {
@@ -159,10 +191,15 @@ impl History {
         ScrollArea::vertical().id_salt(title).auto_shrink(false).show(ui, |ui| {
             scroll::by_keys(ui);
             ui.spacing_mut().interact_size.y = 0.0;
-            for (event, words) in lines(events, tab == Tab::Steps) {
+            for (number, (event, Line { words, place, .. })) in events.iter().enumerate() {
                 ui.horizontal_top(|ui| {
                     ui.label(RichText::new(text::when(event.time)).monospace().color(palette(ui).quiet));
-                    ui.say(&format!("{words:.400}"), 12.5, colour_of(&event.kind, palette(ui)));
+                    ui.vertical(|ui| {
+                        ui.say(&format!("{words:.400}"), 12.5, colour_of(&event.kind, palette(ui)));
+                        if let Some(crop) = place.and_then(|place| self.crops.as_ref()?.get(&place.seq)) {
+                            ui.push_id(number, |ui| crop.ui(ui, words));
+                        }
+                    });
                 });
             }
         });

@@ -14,7 +14,6 @@ use crate::background::{Work, finished};
 use crate::evidence::{EvidenceView, Pictures, fetch_pages};
 use crate::link::{Link, Lists};
 use crate::navigation::Navigate;
-use crate::picture::Picture;
 use crate::theme::{self, palette};
 use crate::widgets::{Widgets, title_of};
 use crate::{icon, scroll, text};
@@ -87,8 +86,8 @@ impl ApprovalView {
     pub fn ui(&mut self, ui: &mut Ui, link: &Link, lists: &Lists, next: Option<&String>) -> Option<Navigate> {
         if let Some(fetched) = finished(&mut self.fetching) {
             self.loaded = fetched.map(|Fetched { approval, session, screens, file, pages }| {
-                let [before, now] = screens.map(|screen| screen.map(|image| Picture::new(ui.ctx(), &image)));
-                let evidence = EvidenceView::new(&approval.evidence, Pictures { before, now, file, pages });
+                let pictures = Pictures::new(ui.ctx(), &approval.evidence, screens, file, pages);
+                let evidence = EvidenceView::new(&approval.evidence, pictures);
                 Loaded {
                     history: History::new(link, &approval),
                     approval,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use deskgate_api::{Evidence, FieldChange, Source};
+use deskgate_api::{Evidence, FaintText, FieldChange, Source};
 use eframe::egui::accesskit::Role;
 use eframe::egui::style::ScrollAnimation;
 use eframe::egui::text::LayoutJob;
@@ -25,6 +25,8 @@ const MAX_CARDS: usize = 5;
 enum Row {
     Mismatch(String),
     Warning(String),
+    /// The index of a faint text.
+    Faint(usize),
     Title(String),
     Remark(String),
     /// The field's index, and its number among the changed ones.
@@ -99,7 +101,12 @@ impl FieldList {
             let rows = rows.map(|row| (row, 24.0)).into();
             return Self { rows, changed, pointed_at: None, chosen: None, unseen: [0, 1].into() };
         }
-        rows.extend(evidence.warnings.iter().cloned().map(Row::Warning));
+        for warning in &evidence.warnings {
+            rows.push(Row::Warning(warning.clone()));
+            rows.extend(
+                (0..evidence.faint_texts.len()).filter(|_| warning == FaintText::WARNING).map(Row::Faint),
+            );
+        }
         if evidence.fields.iter().any(|field| field.source == Source::Pixels) {
             rows.push(Row::Warning(
                 "Values were read from the pixels by OCR, and can be wrong. Compare each with its picture"
@@ -135,7 +142,9 @@ impl FieldList {
             rows.extend(evidence.later_actions.iter().map(|action| Row::Remark(action.to_string())));
         }
         let titled = |title: &str, words: String| [Row::Title(title.into()), Row::Remark(words)];
-        rows.extend(evidence.action.iter().flat_map(|action| titled("The whole action", action.to_string())));
+        rows.extend(
+            evidence.action_in_words().into_iter().flat_map(|words| titled("The whole action", words)),
+        );
         let unseen = (0..rows.len().min(MAX_ROWS_TO_SEE)).chain([rows.len() - 1]).collect();
         rows.extend(
             evidence
@@ -278,6 +287,14 @@ fn row_ui(ui: &mut Ui, row: &Row, evidence: &Evidence, pictures: &Pictures, is_p
     let (field, number) = match row {
         Row::Mismatch(words) => return ui.notice(icon::BAD, words, colours.bad),
         Row::Warning(words) => return ui.notice(icon::WARNING, words, colours.caution),
+        Row::Faint(index) => {
+            let faint = &evidence.faint_texts[*index];
+            ui.say(&faint.describe(), 13.0, colours.caution);
+            let whole = deskgate_api::Rect { x: 0, y: 0, ..faint.area };
+            return pictures.faint[*index]
+                .iter()
+                .for_each(|picture| picture.crop_ui(ui, whole, "The faint text, enhanced"));
+        }
         Row::Title(words) => {
             ui.add_space(3.0);
             return drop(ui.note(words));
@@ -333,7 +350,7 @@ fn row_ui(ui: &mut Ui, row: &Row, evidence: &Evidence, pictures: &Pictures, is_p
             [pictures.before.as_ref().filter(|_| number.is_some()), pictures.now.as_ref()]
                 .into_iter()
                 .flatten()
-                .for_each(|picture| picture.crop_ui(ui, area));
+                .for_each(|picture| picture.crop_ui(ui, area, "The pixels that were read"));
         }
     });
 }

@@ -7,7 +7,7 @@ mod payload;
 mod pictures;
 mod screens;
 
-use deskgate_api::{Evidence, Source};
+use deskgate_api::Evidence;
 use eframe::egui::{CentralPanel, Key, Panel, Sense, Ui, vec2};
 
 pub use self::document::{DocumentView, fetch_pages};
@@ -38,29 +38,8 @@ pub struct EvidenceView {
     shows_document: bool,
 }
 
-/// What will happen, from the observed facts alone.
-fn headline(evidence: &Evidence) -> String {
-    let changed: Vec<_> =
-        evidence.fields.iter().filter(|field| field.is_changed() && field.source != Source::File).collect();
-    let brief =
-        |text: &str| if text.chars().count() > 30 { format!("{text:.29}…") } else { text.to_owned() };
-    let changes = match changed.as_slice() {
-        [] => return evidence.summary.clone(),
-        [_] | [_, _] => {
-            let one = |field: &&deskgate_api::FieldChange| match field.after.as_deref() {
-                Some("") => format!("{} emptied", brief(&field.label)),
-                Some(after) => format!("{} set to {}", brief(&field.label), brief(after)),
-                None => format!("{} removed", brief(&field.label)),
-            };
-            changed.iter().map(one).collect::<Vec<_>>().join(" and ")
-        }
-        many => format!("{} fields changed", many.len()),
-    };
-    format!("{}, with {changes}", evidence.summary)
-}
-
 pub fn headline_ui(ui: &mut Ui, evidence: &Evidence) {
-    scroll::bounded(ui, "headline", 70.0, |ui| _ = ui.say(&headline(evidence), 18.0, palette(ui).strong));
+    scroll::bounded(ui, "headline", 70.0, |ui| _ = ui.say(&evidence.headline(), 18.0, palette(ui).strong));
 }
 
 impl EvidenceView {

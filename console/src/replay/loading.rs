@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use deskgate_api::Timestamp;
 use deskgate_recordings::PublicKey;
+use deskgate_recordings::keyring::Keyring;
 use eframe::egui::{CentralPanel, Ui};
 
 use super::Replay;
@@ -22,10 +23,11 @@ pub struct Loading {
 
 impl Loading {
     pub fn file(background: &Background, path: PathBuf, trusted: Vec<PublicKey>) -> Self {
-        Self {
-            background: background.clone(),
-            replay: background.blocking(move || Ok(Replay::new(OpenRecording::new(path, &trusted)?, None))),
-        }
+        let open = move || {
+            let keyring = Keyring::for_recording(&path)?;
+            Ok(Replay::new(OpenRecording::new(path, &keyring, &trusted)?, None))
+        };
+        Self { background: background.clone(), replay: background.blocking(open) }
     }
 
     pub fn download(link: &Link, session: String, moment: Option<Timestamp>) -> Self {
@@ -33,10 +35,16 @@ impl Loading {
         let replay = link.call(async move |client| {
             let is_live = client.session(&session).await?.ended.is_none();
             let bytes = client.recording(&session).await?;
+            // The key stays in memory, so the temporary file gives nothing away.
+            let mut keyring = Keyring::default();
+            keyring.add(
+                client.recording_key(&session).await?.unwrap_or_default().as_bytes(),
+                "the manager's answer",
+            )?;
             let open = move || {
                 let mut file = tempfile::NamedTempFile::new()?;
                 file.write_all(&bytes)?;
-                let opened = OpenRecording::new(file.path().to_owned(), &trusted)?;
+                let opened = OpenRecording::new(file.path().to_owned(), &keyring, &trusted)?;
                 anyhow::ensure!(
                     opened.recording.session() == session,
                     "the manager sent another session's recording"

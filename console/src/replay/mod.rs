@@ -9,7 +9,7 @@ mod timeline;
 use std::time::Duration;
 
 use deskgate_api::{EventKind, Evidence, Timestamp};
-use deskgate_recordings::{Fault, PointerTrack};
+use deskgate_recordings::{Fault, Frame, PointerTrack};
 use eframe::egui::{CentralPanel, Key, Panel, Sense, Ui};
 pub use loading::Loading;
 
@@ -104,13 +104,16 @@ impl Replay {
             .default_size(380.0)
             .size_range(240.0..=800.0)
             .frame(theme::panel(ui).inner_margin(8));
-        let chosen = side.show(ui, |ui| self.events.ui(ui, &self.opened.recording, &mut self.timeline)).inner;
+        let chosen =
+            side.show(ui, |ui| self.events.ui(ui, &mut self.opened.recording, &mut self.timeline)).inner;
         CentralPanel::default().frame(theme::canvas(ui)).show(ui, |ui| self.screen_ui(ui));
         if let Some(evidence) = chosen {
-            let [before, now] = [&evidence.before, &evidence.now].map(|shot| {
-                Some(Picture::new(ui.ctx(), &self.opened.recording.frame(shot.as_ref()?.frame).ok()?))
-            });
-            let view = EvidenceView::new(&evidence, Pictures { before, now, file: None, pages: Vec::new() });
+            let recording = &mut self.opened.recording;
+            let screens =
+                [&evidence.before, &evidence.now].map(|shot| recording.frame(shot.as_ref()?.frame).ok());
+            let pages = recording.document_pages().unwrap_or_default();
+            let pages = pages.iter().filter_map(|page| Frame::from_png(page).ok()).collect();
+            let view = EvidenceView::new(&evidence, Pictures::new(ui.ctx(), &evidence, screens, None, pages));
             self.evidence = Some((evidence, view));
             ui.ctx().request_repaint();
         }

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use deskgate_recordings::{PublicKey, Recording, Verification};
+use deskgate_recordings::keyring::Keyring;
+use deskgate_recordings::{Player, PublicKey, Recording, Verification};
 
 pub struct OpenRecording {
     pub path: PathBuf,
@@ -17,8 +18,9 @@ pub struct OpenRecording {
 }
 
 impl OpenRecording {
-    pub fn new(path: PathBuf, trusted: &[PublicKey]) -> Result<Self> {
-        let recording = Recording::open(&path).with_context(|| path.display().to_string())?;
+    pub fn new(path: PathBuf, keyring: &Keyring, trusted: &[PublicKey]) -> Result<Self> {
+        let read = || Recording::load(Player::new(std::fs::File::open(&path)?)?.unlock(keyring)?);
+        let recording = read().with_context(|| path.display().to_string())?;
         let verification = Verification::of(std::fs::File::open(&path)?, trusted).into();
         Ok(Self { path, recording, verification, is_live: false, _download: None })
     }

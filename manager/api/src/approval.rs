@@ -180,6 +180,8 @@ impl Approval {
         evidence.fields.retain(|field| field.before.is_some() || field.after.is_some());
         evidence.fields.iter_mut().for_each(|field| field.check = None);
         (evidence.document, evidence.reviewers) = (None, 1);
+        // A model that overlooked a hidden instruction must not be handed it in plain words.
+        evidence.faint_texts.clear();
         if !self.evidence_digest.is_empty() {
             self.evidence_digest = self.evidence.digest(&self.id);
         }
@@ -277,12 +279,69 @@ pub struct Evidence {
     /// No step is held: the agent wants something of a person, and says what in `agent_note`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub asks: Option<Ask>,
+    /// Text on the screens that the agent was given, which a person would overlook.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub faint_texts: Vec<FaintText>,
+}
+
+/// One line of text with very little contrast.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct FaintText {
+    /// Where the recording first has it.
+    pub frame: u64,
+    pub area: Rect,
+    /// As OCR read it; empty if it could not.
+    pub text: String,
+    /// The area with its contrast raised, as a PNG in base64.
+    pub enhanced: String,
+}
+
+impl FaintText {
+    pub const WARNING: &str =
+        "The agent was given a screen with text that is too faint for a person to notice";
+
+    pub fn describe(&self) -> String {
+        let Self { frame, area: Rect { x, y, .. }, text, .. } = self;
+        let read =
+            if text.is_empty() { "it could not be read".into() } else { format!("OCR reads “{text}”") };
+        crate::visible(&format!("Faint text in frame {frame}, at ({x}, {y}): {read}"))
+    }
 }
 
 impl Evidence {
+    /// What will happen, with the changes if they are few.
+    pub fn headline(&self) -> String {
+        let changed: Vec<_> =
+            self.fields.iter().filter(|field| field.is_changed() && field.source != Source::File).collect();
+        let brief =
+            |text: &str| if text.chars().count() > 30 { format!("{text:.29}…") } else { text.to_owned() };
+        let one = |field: &&FieldChange| match field.after.as_deref() {
+            Some("") => format!("{} emptied", brief(&field.label)),
+            Some(after) => format!("{} set to {}", brief(&field.label), brief(after)),
+            None => format!("{} removed", brief(&field.label)),
+        };
+        let changes = match changed.len() {
+            0 => return self.summary.clone(),
+            1 | 2 => changed.iter().map(one).collect::<Vec<_>>().join(" and "),
+            many => format!("{many} fields changed"),
+        };
+        format!("{}, with {changes}", self.summary)
+    }
+
+    /// A click names its control, in place of its coordinates.
+    pub fn action_in_words(&self) -> Option<String> {
+        let mut action = self.action.clone()?;
+        if let (Action::Click { x, y, target, .. }, Some(hit)) = (&mut action, &self.target)
+            && !hit.name.is_empty()
+        {
+            (*x, *y, *target) = (None, None, Some(crate::Selector::new(&hit.role, &hit.name)));
+        }
+        Some(action.to_string())
+    }
+
     /// Lines for the reviewer on the input that an approval lets through besides its step.
     pub fn covered_actions(&self) -> impl Iterator<Item = String> {
-        let whole = self.action.iter().map(|action| format!("The agent's action: {action}"));
+        let whole = self.action_in_words().into_iter().map(|action| format!("The agent's action: {action}"));
         whole.chain(self.later_actions.iter().map(|action| format!("Then, in the same call: {action}")))
     }
 

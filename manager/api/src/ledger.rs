@@ -68,7 +68,7 @@ pub enum LedgerFact {
         profiles: Vec<String>,
         by: String,
     },
-    /// `how` is `events`, `live`, `download`, `evidence` or `export FORMAT`.
+    /// `how` is `events`, `live`, `download`, `key`, `bundle`, `document`, `evidence` or `export FORMAT`.
     RecordingRead {
         session: String,
         by: String,
@@ -137,6 +137,25 @@ pub enum LedgerFact {
         posted_keys: u64,
         reason: String,
     },
+    /// An approval of a recording that is about to be deleted, as that recording had it.
+    ApprovalKept {
+        session: String,
+        approval: String,
+        evidence_digest: String,
+        reviewers: Vec<String>,
+        /// The ERP's number for what was posted.
+        document: Option<String>,
+    },
+    /// `stamp` is an RFC 3161 answer in base64, for the text of the head's hash.
+    Timestamped {
+        head: LedgerLink,
+        stamp: String,
+    },
+    /// This host encrypts its later recordings to the `age` recipient that starts like this.
+    RecordingKeyRotated {
+        recipient: String,
+        by: String,
+    },
     /// A kind from a later release.
     #[serde(other)]
     Unknown,
@@ -153,7 +172,18 @@ impl LedgerFact {
             | Self::HoldReleased { session, .. }
             | Self::Resolved { session, .. }
             | Self::ParkedDecision { session, .. }
+            | Self::ApprovalKept { session, .. }
             | Self::RecordingDeleted { session, .. } => Some(session),
+            _ => None,
+        }
+    }
+
+    pub fn team(&self) -> Option<&str> {
+        match self {
+            Self::SessionStarted { team, .. }
+            | Self::SessionAssigned { team, .. }
+            | Self::RoleGranted { team, .. }
+            | Self::CaughtUp { team, .. } => Some(team),
             _ => None,
         }
     }
@@ -209,6 +239,20 @@ impl LedgerFact {
             }
             Self::CaughtUp { team, by, posted_keys, reason } => {
                 format!("{by} found {posted_keys} keys of team {team} posted since the backup: {reason}")
+            }
+            Self::ApprovalKept { session, approval, reviewers, document, .. } => {
+                let posted = document.as_ref().map(|document| format!(", posted as {document}"));
+                format!(
+                    "{} approved {approval} in {session}{}",
+                    reviewers.join(" and "),
+                    posted.unwrap_or_default()
+                )
+            }
+            Self::Timestamped { head, .. } => {
+                format!("An authority timestamped the entries up to {}", head.seq)
+            }
+            Self::RecordingKeyRotated { recipient, by } => {
+                format!("{by} had later recordings encrypted to {recipient}")
             }
             Self::Unknown => "An entry from a later release".to_owned(),
         })

@@ -170,3 +170,15 @@ pub struct Report {
     pub html: String,
     pub csv: String,
 }
+
+/// The body of `POST /v1/bundles`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct BundleRequest {
+    #[serde(deserialize_with = "crate::object")]
+    pub report: ReportRequest,
+    /// The `age` recipients who can open its recordings. Without any, it can only be verified.
+    #[serde(default)]
+    #[schemars(length(max = 20))]
+    pub recipients: Vec<String>,
+}

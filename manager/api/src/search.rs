@@ -23,7 +23,7 @@ pub struct Search {
     pub field: Option<String>,
     /// Part of a destination that the guest was refused; `*` for any.
     pub denied: Option<String>,
-    /// Part of its id or profile, or of any of the above.
+    /// Part of its id or profile, of any of the above, or of what was typed or shown in its evidence.
     pub text: Option<String>,
     /// Only those that have not ended.
     pub live: Option<bool>,
@@ -43,6 +43,13 @@ pub struct Reason {
     pub reason: String,
 }
 
+/// What opens one recording, and no other.
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct RecordingKey {
+    /// The text of a key file. `null` for a recording that is not encrypted.
+    pub key: Option<String>,
+}
+
 named_enum! {
     ExportFormat {
         Html = "html",
@@ -50,5 +57,7 @@ named_enum! {
         Jsonl = "jsonl",
         Csv = "csv",
         Png = "png",
+        /// The source document, as the operator gave it.
+        Document = "document",
     }
 }

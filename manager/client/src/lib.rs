@@ -184,6 +184,15 @@ impl Client {
         json(self.request(Method::POST, &["reports"]).json(request)).await
     }
 
+    /// The ZIP file, in pieces.
+    pub async fn bundle(
+        &self,
+        request: &BundleRequest,
+    ) -> Result<impl futures_util::Stream<Item = Result<impl AsRef<[u8]> + use<>>> + use<>> {
+        let answer = send(self.request(Method::POST, &["bundles"]).json(request)).await?;
+        Ok(futures_util::TryStreamExt::err_into(answer.bytes_stream()))
+    }
+
     pub async fn profiles(&self) -> Result<Vec<ProfileState>> {
         json(self.request(Method::GET, &["profiles"])).await
     }
@@ -302,6 +311,20 @@ impl Client {
 
     pub async fn recording(&self, session: &str) -> Result<Vec<u8>> {
         bytes(self.request(Method::GET, &["sessions", session, "recording"])).await
+    }
+
+    /// The text of a key file that opens it, unless it is not encrypted.
+    pub async fn recording_key(&self, session: &str) -> Result<Option<String>> {
+        Ok(json::<RecordingKey>(self.request(Method::GET, &["sessions", session, "recording", "key"]))
+            .await?
+            .key)
+    }
+
+    pub async fn recording_timestamp(&self, session: &str) -> Result<Option<Vec<u8>>> {
+        match bytes(self.request(Method::GET, &["sessions", session, "recording", "timestamp"])).await {
+            Err(error) if error.status() == Some(404) => Ok(None),
+            found => found.map(Some),
+        }
     }
 
     /// `at` is the moment of a PNG, such as `1:30` or `frame:12`.

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use deskgate_recordings::timestamps::{Authorities, USUAL_MAX_DELAY_HOURS};
 use deskgate_server::config::Config;
 use deskgate_server::home::Home;
 use deskgate_server::profiles::{Profiles, load_folder};
@@ -47,6 +48,22 @@ pub struct Keys {
     /// A public key in hexadecimal, a file with one, or a folder of .pub files; repeat for more [default: this installation's keys]
     #[arg(long = "key", value_name = "KEY")]
     pub keys: Vec<String>,
+}
+
+#[derive(clap::Args)]
+pub struct Time {
+    /// Also requires timestamps by the authority that has this certificate, or one that this has issued; repeat for more
+    #[arg(long, value_name = "CERTIFICATE")]
+    authority: Vec<PathBuf>,
+    /// How long after the time that it gives anything may have been timestamped
+    #[arg(long, value_name = "N", default_value_t = USUAL_MAX_DELAY_HOURS, requires = "authority")]
+    max_delay_hours: u32,
+}
+
+impl Time {
+    pub fn authorities(&self) -> Result<Option<Authorities>> {
+        Authorities::read(&self.authority, self.max_delay_hours).map_err(anyhow::Error::msg)
+    }
 }
 
 pub fn name_and_value(text: &str) -> Result<(String, String), &'static str> {

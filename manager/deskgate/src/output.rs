@@ -20,3 +20,9 @@ pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
     }
     std::fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))
 }
+
+/// Only its owner can read the file, which appears whole.
+pub fn save_secret(path: &Path, text: &str) -> Result<()> {
+    let saved = deskgate_reports::export::save_with(path, |file| Ok(file.write_all(text.as_bytes())?));
+    saved.with_context(|| format!("cannot write {}", path.display()))
+}

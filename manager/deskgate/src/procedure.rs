@@ -52,7 +52,7 @@ pub fn learn(LearnOptions { recording, examples, output }: LearnOptions) -> Resu
             lesson.login.len()
         );
     }
-    let is_recording = |path: &Path| deskgate_recordings::Player::open(path).is_ok();
+    let is_recording = |path: &Path| std::fs::File::open(path).is_ok_and(deskgate_recordings::is_recording);
     ensure!(!is_recording(&output), "{} is a recording; give another --output", output.display());
     save(&output, text.as_bytes())
 }

@@ -15,6 +15,7 @@ use deskgate_server::http::{self, Certificate, Listener};
 use deskgate_server::manager::{Manager, Settings};
 use deskgate_server::retention;
 use deskgate_server::sign_in::Provider;
+use deskgate_server::timestamp_authority::TimestampAuthority;
 use deskgate_server::webhooks::Receiver;
 use deskgate_store::Store;
 use deskgate_vm::Hypervisor;
@@ -80,7 +81,13 @@ pub async fn run(options: Options) -> Result<()> {
         max_sessions: options.max_sessions.or(config.max_sessions),
         max_memory_mib: options.max_memory_mib.or(config.max_memory_mib),
     };
-    let mut settings = Settings { limits, bucket: Bucket::open(&config).await?, ..Settings::default() };
+    let mut settings = Settings {
+        limits,
+        bucket: Bucket::open(&config).await?,
+        recipients: config.encryption.recipients.iter().map(|reader| reader.0.0.clone()).collect(),
+        timestamps: TimestampAuthority::new(&config)?,
+        ..Settings::default()
+    };
     if let Some(oidc) = config.oidc.take() {
         settings.provider = Some(Provider::new(oidc, &config).await?);
     }

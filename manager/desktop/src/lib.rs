@@ -2,6 +2,7 @@
 //! helper's reports over virtio-serial.
 
 pub mod drawn;
+pub mod faint;
 mod grace;
 mod helper;
 pub mod ink;

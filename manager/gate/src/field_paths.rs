@@ -42,8 +42,6 @@ pub fn named_lines(values: &[WrittenValue]) -> BTreeSet<RecordId> {
 /// The changes that `values` spell, when they are written through `record`. A value goes to each of its
 /// lines, so the changes can far outnumber the values and are made only on demand.
 pub fn changes<'a>(record: &'a RecordId, values: &'a [WrittenValue]) -> impl Iterator<Item = Change> + 'a {
-    let is_one_run =
-        |a: &WrittenValue, b: &WrittenValue| !b.is_line_id || (a.is_line_id && a.field == b.field);
     values.chunk_by(is_one_run).flat_map(move |run| {
         let (keys, values) = run.split_at(run.partition_point(|value| value.is_line_id));
         let lines = named_lines(keys);
@@ -101,4 +99,23 @@ pub fn label_of<'a>(wire: &'a WireRules, path: &str) -> Option<&'a str> {
             && listed.split('.').zip(path.split('.')).all(|(name, part)| name == "*" || name == part)
     };
     labelled_fields(wire).find(|(listed, _)| fits(listed)).map(|(_, label)| label)
+}
+
+/// For each of `values`, the change that it spells if that is exactly one.
+pub fn change_by_each(record: &RecordId, values: &[WrittenValue]) -> Vec<Option<Change>> {
+    let mut all = Vec::new();
+    for run in values.chunk_by(is_one_run) {
+        let (keys, values) = run.split_at(run.partition_point(|value| value.is_line_id));
+        let (lines, list) =
+            (named_lines(keys), keys.first().and_then(|key| key.field.strip_suffix(".write")));
+        all.extend(keys.iter().map(|_| None));
+        let only_one = |value| (lines.len() <= 1).then(|| changes_by(value, record, list, &lines).next())?;
+        all.extend(values.iter().map(only_one));
+    }
+    all
+}
+
+/// A run is the keys of some lines, and the values after them.
+fn is_one_run(a: &WrittenValue, b: &WrittenValue) -> bool {
+    !b.is_line_id || (a.is_line_id && a.field == b.field)
 }

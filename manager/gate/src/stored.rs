@@ -214,6 +214,31 @@ impl<'a> StoredRecord<'a> {
         }
     }
 
+    /// For each of a call's `values`, what it would replace. That is known from a confirmed write, or from
+    /// an answer that no write can have overtaken.
+    pub fn values_before(&self, values: &[WrittenValue], writes: &[Write]) -> Vec<Option<String>> {
+        let last_write = writes.iter().map(|write| write.answered.unwrap_or(Timestamp::MAX)).max();
+        let before = |change: Change| {
+            let (owner, read) = match (change.operation, &change.parent, change.record()?) {
+                (Operation::Update, None, _) => (Owner::Record, self.known.values(self.id)),
+                (Operation::Update, _, line) => {
+                    (Owner::Line(line.clone()), self.known.values_of_line(self.id, &line))
+                }
+                _ => return None,
+            };
+            match self.fields.get(&(owner, change.field.clone())) {
+                Some(field) => {
+                    field.value.clone().filter(|_| field.doubt.is_none() && self.doubts.is_empty())
+                }
+                None => read?
+                    .get(&change.field)
+                    .filter(|read| Some(read.asked) > last_write)
+                    .map(|read| read.latest.clone()),
+            }
+        };
+        field_paths::change_by_each(self.id, values).into_iter().map(|change| before(change?)).collect()
+    }
+
     /// Why the ERP may hold something other than `fields`.
     pub fn doubts(&self) -> Vec<String> {
         let of_fields = self

@@ -2,4 +2,5 @@
 
 pub mod export;
 pub mod period;
+pub mod story;
 pub mod table;

@@ -9,8 +9,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use deskgate_api::{LedgerEntry, LedgerFact, LedgerLink};
 use deskgate_recordings::ledger::{self, Ledger};
-use deskgate_recordings::{SigningKey, Verification, Writer, trusted_keys};
+use deskgate_recordings::{Recipient, SigningKey, Verification, Writer, timestamps, trusted_keys};
+use deskgate_reports::period::approvals_to_keep;
 use deskgate_vm::Image;
+use tokio::sync::broadcast;
 
 use crate::home::{Home, create_private_folder};
 use crate::profiles::Profiles;
@@ -21,7 +23,11 @@ const SAME_READING: Duration = Duration::from_secs(60);
 #[derive(Clone)]
 pub struct Archive {
     folder: PathBuf,
-    ledger: Ledger,
+    pub(crate) ledger: Ledger,
+    /// Who can open new recordings, besides this installation.
+    pub(crate) recipients: Vec<Recipient>,
+    /// Tells of each recording that has been closed.
+    pub(crate) closings: broadcast::Sender<String>,
     readings: Arc<Mutex<HashMap<[String; 3], Instant>>>,
 }
 
@@ -29,8 +35,15 @@ impl Archive {
     pub fn open(home: &Home) -> Result<Self> {
         let folder = home.private_folder("recordings")?;
         create_private_folder(folder.join("open"))?;
-        let archive = Self { folder, ledger: home.ledger()?, readings: Arc::default() };
-        archive.signing_key().map(|_| archive)
+        let (ledger, closings) = (home.ledger()?, broadcast::Sender::new(1000));
+        ledger.signing_key()?;
+        ledger.recording_recipient()?;
+        Ok(Self { folder, ledger, recipients: Vec::new(), closings, readings: Arc::default() })
+    }
+
+    pub fn create_recording(&self, session: &str) -> std::io::Result<Writer> {
+        let own = self.ledger.recording_recipient().map_err(std::io::Error::other)?;
+        Writer::create(&self.path(session), session, &[&[own], &self.recipients[..]].concat())
     }
 
     pub fn folder(&self) -> &Path {
@@ -130,7 +143,16 @@ impl Archive {
     /// Enters a recording that has just been sealed or recovered.
     pub fn enter_closing(&self, session: &str) -> Result<()> {
         self.ledger.append(ledger::closing_of(&self.path(session), session)?)?;
-        remove(&self.marker(session))
+        remove(&self.marker(session)).map(|()| _ = self.closings.send(session.to_owned()))
+    }
+
+    /// The reviewers of each approval whose recording was deleted.
+    pub fn kept_approvals(&self) -> Result<HashMap<String, Vec<String>>> {
+        let reviewers = |entry: LedgerEntry| match entry.fact {
+            LedgerFact::ApprovalKept { approval, reviewers, .. } => Some((approval, reviewers)),
+            _ => None,
+        };
+        Ok(ledger::entries(self.ledger.path(), "approval_kept")?.into_iter().filter_map(reviewers).collect())
     }
 
     /// Closes a recording that its writer could not seal, as interrupted.
@@ -174,13 +196,19 @@ impl Archive {
     pub fn delete(
         &self,
         deskgate_store::Deletion { session, by, reason }: deskgate_store::Deletion,
+        readable_copy: &Path,
     ) -> Result<()> {
         let path = self.path(&session);
         let is_deletion = |entry: &LedgerEntry| matches!(entry.fact, LedgerFact::RecordingDeleted { .. });
         if path.exists() || !self.entries_of(&session)?.iter().any(is_deletion) {
+            for approval in approvals_to_keep(readable_copy, &trusted_keys(&[])?).unwrap_or_default() {
+                self.ledger.append(approval)?;
+            }
             self.ledger.append(LedgerFact::RecordingDeleted { session, by, reason })?;
         }
-        remove(&path.with_extension("cut")).and_then(|()| remove(&path))
+        [path.with_extension("cut"), timestamps::file_of(&path), path]
+            .iter()
+            .try_for_each(|file| remove(file))
     }
 }
 

@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use deskgate_recordings::timestamps;
 use deskgate_store::Store;
 use deskgate_vm::Image;
 
@@ -104,16 +105,29 @@ fn copy_ledger_with_its_recordings(
     }
     drop(lock);
 
+    let mut open = BTreeSet::new();
     for (is_open, session, recording) in newer {
         save_recording(recording, folder, &session)?;
         if is_open {
             File::create(folder.join(names.push_mut(format!("recordings/open/{session}.dgrec").into())))?;
+            open.insert(session);
         }
     }
     for deleted in copied.difference(&sessions) {
         fs::remove_file(folder.join(recording_name(deleted)))?;
     }
-    names.extend(sessions.iter().map(|session| recording_name(session)));
+    for session in &sessions {
+        let stamp = timestamps::file_of(names.push_mut(recording_name(session)));
+        // One that has closed meanwhile has a stamp that does not fit this copy.
+        if open.contains(session) {
+            continue;
+        }
+        match copy(&home.path().join(&stamp), &folder.join(&stamp)) {
+            Ok(()) => names.push(stamp),
+            Err(_) if !home.path().join(stamp).exists() => {}
+            Err(error) => return Err(error),
+        }
+    }
     Ok((names, sessions.len()))
 }
 

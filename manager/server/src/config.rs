@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use deskgate_api::Role;
 use deskgate_gate::profile::{Bounded, MAX_PROFILE_BYTES, Parsed, Secret, decode_text, parse_toml};
+use deskgate_recordings::Recipient;
+use deskgate_recordings::keyring::MAX_RECIPIENTS;
 use reqwest::Url;
 use serde::Deserialize;
 
@@ -27,6 +29,8 @@ pub struct Config {
     pub cluster: Option<Cluster>,
     pub store: Option<ObjectStore>,
     pub webhooks: Vec<Webhook>,
+    pub encryption: Encryption,
+    pub timestamps: Option<Timestamps>,
     /// The folder of the configuration file, which its paths are relative to.
     #[serde(skip)]
     pub folder: PathBuf,
@@ -87,6 +91,34 @@ pub struct Webhook {
     pub team: Option<String>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Encryption {
+    pub recipients: Vec<Parsed<Reader>>,
+}
+
+/// The public key of someone who may open recordings.
+#[derive(Clone)]
+pub struct Reader(pub Recipient);
+
+impl std::str::FromStr for Reader {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        text.parse()
+            .map(Self)
+            .map_err(|_| "give a public key of age, which starts with age1, as `age-keygen` prints it")
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Timestamps {
+    pub url: Parsed<Url>,
+    pub certificate: PathBuf,
+    pub every: Option<Parsed<Age>>,
+}
+
 impl Config {
     /// Reads `DESKGATE_CONFIG`, or else the usual file if this user may read it.
     pub fn load() -> Result<Self> {
@@ -109,6 +141,13 @@ impl Config {
                 || (url.scheme() == "http" && (is_loopback(url) || config.insecure_no_tls));
             ensure!(is_allowed, "{url} needs https://, unless it is on loopback or `insecure_no_tls` is set");
         }
+        // Only a hash goes out, and the answer is signed, so most authorities speak plain HTTP.
+        let is_web = |settings: &Timestamps| ["http", "https"].contains(&settings.url.0.scheme());
+        ensure!(config.timestamps.iter().all(is_web), "the `url` of [timestamps] needs http:// or https://");
+        ensure!(
+            config.encryption.recipients.len() <= MAX_RECIPIENTS,
+            "[encryption] takes at most {MAX_RECIPIENTS} `recipients`"
+        );
         ensure!(
             config.cluster.is_none() || config.store.is_some(),
             "[cluster] needs a [store], for recordings to outlive their host"
@@ -127,6 +166,7 @@ impl Config {
             .chain(self.store.iter().map(|store| &store.secret_access_key))
             .chain(self.webhooks.iter().map(|webhook| &webhook.secret));
         let tls = self.tls.iter().flat_map(|tls| [tls.certificate.clone(), tls.key.clone()]);
+        let tls = tls.chain(self.timestamps.iter().map(|settings| settings.certificate.clone()));
         tls.chain(secrets.filter_map(Secret::file)).map(|file| self.folder.join(file))
     }
 

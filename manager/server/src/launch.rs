@@ -312,9 +312,8 @@ impl Manager {
             let assignment =
                 Assignment { session: info.clone(), team: team.clone(), expected, document, job };
             tokio::spawn(async move {
-                if !pages.is_empty()
-                    && let Err(error) = manager.store.add_document(&info.id, &pages).await
-                {
+                let kept = async { pages.keep(&manager.store, &handle.view()?.recorder, &info.id).await };
+                if let Err(error) = kept.await {
                     handle.begin_end(Ending::because(error));
                 }
                 session::answer(&manager.store, &handle, &info, &team, ready).await

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use deskgate_api::Session;
+use deskgate_recordings::Recipient;
 use deskgate_store::Store;
 use deskgate_vm::{Hypervisor, Image};
 use tokio_util::task::TaskTracker;
@@ -23,7 +24,8 @@ use crate::profiles::Profiles;
 use crate::services::Services;
 use crate::sign_in::Provider;
 use crate::standby::Standbys;
-use crate::{retention, session};
+use crate::timestamp_authority::TimestampAuthority;
+use crate::{indexing, retention, session, stamping};
 
 const CRASH: &str = "the manager stopped without warning";
 /// How long a call that has begun, such as an approved step, gets to finish when the manager stops.
@@ -37,6 +39,9 @@ pub struct Settings {
     pub cluster: Option<Cluster>,
     pub bucket: Option<Bucket>,
     pub provider: Option<Provider>,
+    /// Who can open recordings, besides this installation.
+    pub recipients: Vec<Recipient>,
+    pub timestamps: Option<TimestampAuthority>,
 }
 
 pub struct Manager {
@@ -70,9 +75,10 @@ impl Manager {
         profiles: Profiles,
         settings: Settings,
     ) -> Result<Arc<Self>> {
-        let Settings { limits, image_use, cluster, bucket, provider } = settings;
+        let Settings { limits, image_use, cluster, bucket, provider, recipients, timestamps } = settings;
         let host = cluster.as_ref().map_or_else(host_name, |cluster| Ok(cluster.name.clone()))?;
-        let services = Arc::new(Services::open(home, host, store, hypervisor, bucket)?);
+        let services =
+            Arc::new(Services::open(home, host, store, hypervisor, (bucket, recipients, timestamps))?);
         let manager = Arc::new(Self {
             catalog: Catalog::new(services.clone(), image_use),
             services,
@@ -102,6 +108,8 @@ impl Manager {
         tokio::spawn(async move { keep_settling_commits(&own.services, &own.catalog).await });
         tokio::spawn(manager.clone().run_cluster());
         tokio::spawn(manager.clone().keep_bucket_in_sync());
+        tokio::spawn(stamping::keep_stamping(manager.services.clone()));
+        tokio::spawn(indexing::catch_up(manager.services.clone()));
         Ok(manager)
     }
 
@@ -186,5 +194,6 @@ impl Manager {
         self.drain().await;
         self.pool_task.close();
         self.pool_task.wait().await;
+        stamping::stamp_before_stopping(&self.services).await;
     }
 }

@@ -52,10 +52,11 @@ impl Recorder {
     /// One key signs the whole recording, even if it is rotated meanwhile.
     pub fn start(archive: &Archive, session: String, key: Arc<SigningKey>, limit_bytes: u64) -> Self {
         let (jobs, mut queue) = mpsc::channel::<Job>(64);
-        let (path, marker) = (archive.path(&session), archive.marker(&session));
+        let (archive, marker) = (archive.clone(), archive.marker(&session));
         std::thread::spawn(move || {
             let marker = File::create(marker).and_then(|marker| marker.lock().map(|()| marker));
-            let mut writer = marker.as_ref().map_err(copy_of).and_then(|_| Writer::create(&path, &session));
+            let mut writer =
+                marker.as_ref().map_err(copy_of).and_then(|_| archive.create_recording(&session));
             while let Some(job) = queue.blocking_recv() {
                 job(&mut writer);
             }
@@ -150,6 +151,11 @@ impl Recorder {
             writer.sync()
         })
         .await
+    }
+
+    /// The source document, and then its pages.
+    pub async fn document(&self, parts: Vec<Vec<u8>>) -> Result<()> {
+        self.write(move |writer| writer.document(&parts)).await
     }
 
     /// The frame is taken on the recorder's thread, so frames cannot be stored out of order.

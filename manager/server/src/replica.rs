@@ -8,6 +8,10 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use deskgate_recordings::keyring::Keyring;
+use deskgate_recordings::timestamps;
+use deskgate_store::Store;
+
 use crate::archive::Archive;
 use crate::bucket::Bucket;
 use crate::home::{Home, create_private_folder};
@@ -21,11 +25,20 @@ fn key_of(session: &str) -> String {
     format!("recordings/{session}.dgrec")
 }
 
+fn stamp_key_of(session: &str) -> String {
+    format!("recordings/{session}.tsr")
+}
+
+fn ledger_key_of(host: &str) -> String {
+    format!("ledgers/{host}.txt")
+}
+
 pub struct Replica {
     pub(crate) bucket: Bucket,
     pub(crate) home: Home,
     pub(crate) host: String,
     pub(crate) archive: Archive,
+    pub(crate) store: Store,
     pub(crate) run_folder: PathBuf,
 }
 
@@ -61,7 +74,35 @@ impl Replica {
         Ok(())
     }
 
+    /// Hosts hand each other the keys to their recordings through the database, since the bucket is not trusted.
+    async fn exchange_keys(&self) -> Result<()> {
+        if self.store.is_sqlite() {
+            return Ok(());
+        }
+        let (shared, mut others) = (self.store.recording_keys().await?, Keyring::default());
+        others.add(shared.join("\n").as_bytes(), "the database's keys")?;
+        let own =
+            self.archive.with(move |archive| Ok(archive.ledger.merge_recording_keys(&others)?.identities()));
+        for identity in own.await?.into_values().filter(|identity| !shared.contains(identity)) {
+            self.store.add_recording_key(&identity).await?;
+        }
+        Ok(())
+    }
+
+    async fn upload_stamp(&self, session: &str) -> Result<()> {
+        let (stamp, sent) = (
+            timestamps::file_of(&self.archive.path(session)),
+            self.sent_marker(session)?.with_extension("tsr"),
+        );
+        if !sent.exists() && stamp.exists() {
+            self.bucket.put(&stamp_key_of(session), &stamp).await?;
+            std::fs::write(sent, "")?;
+        }
+        Ok(())
+    }
+
     async fn upload(&self, session: &str) -> Result<()> {
+        self.exchange_keys().await?;
         let path = self.archive.path(session);
         self.bucket.put(&key_of(session), &path).await?;
         // It may have been deleted meanwhile.
@@ -81,8 +122,9 @@ impl Replica {
 
     pub async fn delete(&self, session: &str) -> Result<()> {
         for copy in [self.sent_marker(session)?, self.fetched_copy(session)?] {
-            let _ = std::fs::remove_file(copy);
+            let _ = (std::fs::remove_file(timestamps::file_of(&copy)), std::fs::remove_file(copy));
         }
+        self.bucket.delete(&stamp_key_of(session)).await?;
         self.bucket.delete(&key_of(session)).await
     }
 
@@ -90,26 +132,40 @@ impl Replica {
     pub async fn fetch(&self, session: &str) -> Result<PathBuf> {
         let copy = self.fetched_copy(session)?;
         if !copy.exists() {
+            self.exchange_keys().await?;
             self.bucket.get(&key_of(session), &copy).await?;
             let copy = copy.clone();
             tokio::spawn(async {
                 tokio::time::sleep(COPY_LASTS).await;
+                let _ = tokio::fs::remove_file(timestamps::file_of(&copy)).await;
                 tokio::fs::remove_file(copy).await
             });
         }
         Ok(copy)
     }
 
+    pub async fn fetch_with_stamp(&self, session: &str) -> Result<PathBuf> {
+        let copy = self.fetch(session).await?;
+        self.bucket.get(&stamp_key_of(session), &timestamps::file_of(&copy)).await.map(|()| copy)
+    }
+
+    /// The `copy` does not exist afterwards if that host has sent none.
+    pub async fn fetch_ledger(&self, host: &str, copy: &std::path::Path) -> Result<()> {
+        self.bucket.get(&ledger_key_of(host), copy).await
+    }
+
     /// `ledger_bytes` is the length of the ledger when it was last sent, or 0.
     pub async fn sync(&self, profiles: &Profiles, ledger_bytes: &mut u64) -> Result<()> {
+        self.exchange_keys().await?;
         for session in self.archive.with(|archive| archive.sessions()).await? {
             if !self.archive.marker(&session).exists() && !self.sent_marker(&session)?.exists() {
                 self.upload(&session).await?;
             }
+            self.upload_stamp(&session).await?;
         }
         let (ledger, bytes) = (self.home.ledger_path(), self.home.ledger_path().metadata()?.len());
         if bytes != *ledger_bytes {
-            let key = format!("ledgers/{}.txt", self.host);
+            let key = ledger_key_of(&self.host);
             if *ledger_bytes == 0 {
                 self.save_diverged_ledger(&key).await?;
             }

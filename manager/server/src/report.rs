@@ -1,14 +1,16 @@
 //! Gathering a period's report. The rows come from the database, and each is checked against its signed
 //! recording.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use deskgate_api::{JobSearch, LedgerFact, Report, ReportRequest, Timestamp};
+use deskgate_recordings::ledger::Scope;
 use deskgate_recordings::trusted_keys;
 use deskgate_reports::period::{self, Heading};
-use deskgate_store::{Gap, Identity};
+use deskgate_store::{ALL_PROFILES, Gap, Identity};
 
 use crate::archive::Archive;
 use crate::services::Services;
@@ -19,12 +21,28 @@ const MAX_ROWS: usize = 100_000;
 pub enum ReportError {
     #[error("a report is limited to {MAX_ROWS} rows; take a shorter period")]
     TooManyRows,
+    #[error("`recipients` are at most {0} public keys of age, each starting with age1")]
+    BadRecipients(usize),
     #[error("the ERP's list: {0}")]
     BadErpList(String),
     #[error(transparent)]
     Store(#[from] deskgate_store::Error),
     #[error(transparent)]
     Internal(#[from] anyhow::Error),
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Recorded {
+    Live,
+    Ended,
+    Deleted,
+}
+
+pub struct Made {
+    pub report: Report,
+    pub scope: Scope,
+    /// The period's sessions, as the database has them.
+    pub sessions: BTreeMap<String, Recorded>,
 }
 
 /// An end such as 23:59:59 includes that second, or it would lie between two months. Every time
@@ -38,7 +56,7 @@ pub async fn make(
     services: &Services,
     viewer: &Identity,
     request: ReportRequest,
-) -> Result<Report, ReportError> {
+) -> Result<Made, ReportError> {
     let ReportRequest { since, until, profile, erp, column } = request;
     let period = with_last_second(deskgate_store::period(&since, &until)?);
     let profile = profile.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
@@ -46,6 +64,10 @@ pub async fn make(
         viewer.may_use(name) && profile.as_ref().is_none_or(|only| only.to_lowercase() == name.to_lowercase())
     };
     let (mut rows, mut discrepancies, mut after) = (Vec::new(), Vec::new(), None);
+    let (kept, mut reported) = (services.archive.with(Archive::kept_approvals).await?, BTreeMap::new());
+    // The ledger spells a profile's name as its sessions do.
+    let mut names =
+        BTreeSet::from_iter(profile.iter().chain(&viewer.profiles).filter(|name| is_wanted(name)).cloned());
     for Gap { known_until, restored } in services.store.gaps().await? {
         if known_until < period.end && period.start <= restored {
             discrepancies.push(format!(
@@ -60,7 +82,15 @@ pub async fn make(
         for session in sessions.iter().filter(|session| is_wanted(&session.profile)) {
             let approvals = services.store.reported_approvals(&session.id).await?;
             let mut own = period::rows_of(session, &approvals, &period);
-            if !own.is_empty() && !session.recording_deleted {
+            names.insert(session.profile.clone());
+            let kept_as = if session.ended.is_some() { Recorded::Ended } else { Recorded::Live };
+            reported.insert(
+                session.id.clone(),
+                if session.recording_deleted { Recorded::Deleted } else { kept_as },
+            );
+            if session.recording_deleted {
+                discrepancies.extend(period::prove_by_ledger(&mut own, &kept));
+            } else if !own.is_empty() {
                 let (path, is_live) = (services.recording_path(&session.id).await?, session.ended.is_none());
                 let check = move |_: &Archive| {
                     Ok((period::prove(&mut own, &path, &trusted_keys(&[])?, is_live), own))
@@ -88,6 +118,9 @@ pub async fn make(
         search.after = Some(last.job.id.clone());
     }
 
+    let has_all = profile.is_none() && viewer.may_use(ALL_PROFILES);
+    let profiles = (!has_all).then(|| Vec::from_iter(names));
+    let scope = Scope { since: period.start, until: period.end, team: viewer.team.clone(), profiles };
     let span = format!("{:.0} to {:.0}", period.start, period.end);
     let mut facts = vec![
         ("Period", span.clone()),
@@ -118,5 +151,5 @@ pub async fn make(
         .archive
         .enter(LedgerFact::ReportMade { by: viewer.principal.clone(), period: span, blake3 })
         .await?;
-    Ok(report)
+    Ok(Made { report, scope, sessions: reported })
 }

@@ -39,7 +39,9 @@ async fn finish_deletions(services: &Services) -> Result<()> {
 
 async fn carry_out(services: &Services, deletion: Deletion) -> Result<()> {
     let session = deletion.session.clone();
-    services.archive.with(|archive| archive.delete(deletion)).await?;
+    // Another host's recording has approvals to keep as well.
+    let copy = services.recording_path(&session).await?;
+    services.archive.with(move |archive| archive.delete(deletion, &copy)).await?;
     if let Some(replica) = &services.replica {
         replica.delete(&session).await?;
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use deskgate_gateway::Authority;
+use deskgate_recordings::Recipient;
 use deskgate_store::Store;
 use deskgate_vm::Hypervisor;
 use tokio::sync::{Notify, watch};
@@ -15,6 +16,7 @@ use crate::bucket::Bucket;
 use crate::home::Home;
 use crate::metrics::Metrics;
 use crate::replica::Replica;
+use crate::timestamp_authority::TimestampAuthority;
 
 pub struct Services {
     pub home: Home,
@@ -25,6 +27,7 @@ pub struct Services {
     pub archive: Archive,
     pub authority: Authority,
     pub replica: Option<Replica>,
+    pub timestamps: Option<TimestampAuthority>,
     pub metrics: Metrics,
     /// Marked whenever any host has changed a session, an approval or an alert in the database.
     pub changes: watch::Sender<()>,
@@ -42,14 +45,16 @@ impl Services {
         host: String,
         store: Store,
         hypervisor: Arc<Hypervisor>,
-        bucket: Option<Bucket>,
+        (bucket, recipients, timestamps): (Option<Bucket>, Vec<Recipient>, Option<TimestampAuthority>),
     ) -> Result<Self> {
-        let archive = Archive::open(&home)?;
+        let mut archive = Archive::open(&home)?;
+        archive.recipients = recipients;
         let replica = bucket.map(|bucket| Replica {
             bucket,
             home: home.clone(),
             host: host.clone(),
             archive: archive.clone(),
+            store: store.clone(),
             run_folder: hypervisor.run_folder().to_owned(),
         });
         Ok(Self {
@@ -60,6 +65,7 @@ impl Services {
             hypervisor,
             archive,
             replica,
+            timestamps,
             metrics: Metrics::default(),
             changes: watch::Sender::new(()),
             local_change: Notify::new(),
@@ -83,6 +89,14 @@ impl Services {
     pub async fn share_recording(&self, session: &str) {
         if let Some(replica) = &self.replica {
             replica.upload_promptly(session).await;
+        }
+    }
+
+    /// The same as [`Self::recording_path`], with its timestamp beside it if it has one.
+    pub async fn stamped_recording_path(&self, session: &str) -> Result<PathBuf> {
+        match (self.archive.path(session), &self.replica) {
+            (own, Some(replica)) if !own.exists() => replica.fetch_with_stamp(session).await,
+            (own, _) => Ok(own),
         }
     }
 

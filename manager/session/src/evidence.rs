@@ -2,7 +2,9 @@
 
 use std::collections::HashSet;
 
-use deskgate_api::{ApprovalState, EventKind, Evidence, FieldChange, PostingState, Source, Write};
+use deskgate_api::{
+    ApprovalState, EventKind, Evidence, FaintText, FieldChange, PostingState, Source, Write, WrittenValue,
+};
 use deskgate_gate::stored::{self, StoredRecord};
 use deskgate_gate::wire::{self, Effect, RecordId};
 
@@ -20,14 +22,24 @@ const MAX_SHOWN_DOUBTS: usize = 10;
 
 /// Asks for the writes to all of `records`, which is the first group of the answer.
 pub fn writes_query(state: &State, records: &[RecordId], lock: Option<Ticket>) -> Query {
-    Query::Writes { lock, subjects: vec![state.erp.subjects(records)], takes_screenshot: false }
+    Query::Writes {
+        lock,
+        subjects: vec![state.erp.subjects(records)],
+        is_for_evidence: false,
+        takes_screenshot: false,
+    }
 }
 
 /// The same, and then a group for each record that the evidence shows.
 pub fn history_query(state: &State, held: &Held) -> Query {
     let each = held.records.chunks(1).take(MAX_SHOWN_RECORDS);
     let subjects = [&held.records[..]].into_iter().chain(each).map(|records| state.erp.subjects(records));
-    Query::Writes { lock: None, subjects: subjects.collect(), takes_screenshot: held.step().is_none() }
+    Query::Writes {
+        lock: None,
+        subjects: subjects.collect(),
+        is_for_evidence: true,
+        takes_screenshot: held.step().is_none(),
+    }
 }
 
 /// The writes in one group of the answer that matter to a reviewer.
@@ -69,12 +81,12 @@ pub fn of_request(state: &State, Request { decoded, judgement, warning, .. }: &R
     let shown = redactor.request(decoded.shown.clone());
     let about = match records_of(judgement).as_slice() {
         [] => String::new(),
-        [record] => format!(" for {} {}", record.kind, named(record)),
-        many => format!(" for {} records", many.len()),
+        [record] => format!("{} {}", record.kind, named(record)),
+        many => format!("{} records", many.len()),
     };
     let doubt = |doubt| format!("The ERP may read this request differently from what is shown: {doubt}");
     Evidence {
-        summary: format!("Send {} to the ERP{about}", shown.headline()),
+        summary: wire::title::of(&shown, &about),
         rule: judgement.reason.clone(),
         fields,
         request: Some(shown),
@@ -137,6 +149,7 @@ pub fn add_observation(state: &mut State, id: &str, seen: Observation) {
 pub fn publish(state: &mut State, id: &str, history: History) -> Option<Fate> {
     let mut evidence = state.phase.held_mut(id)?.draft.take()?;
     let held = state.phase.held(id)?;
+    add_values_before(state, &mut evidence, held, &history);
     add_stored_values(state, &mut evidence, &held.records, &history);
     if let Some((request, wire)) = held.request().zip(state.profile.wire.as_ref()) {
         compare_with_reference(state, &mut evidence, 0);
@@ -150,6 +163,8 @@ pub fn publish(state: &mut State, id: &str, history: History) -> Option<Fate> {
         add_history(state, &mut evidence, &history);
     }
     evidence.now = evidence.now.or(history.screenshot);
+    evidence.warnings.extend((!history.faint_texts.is_empty()).then(|| FaintText::WARNING.to_owned()));
+    evidence.faint_texts = history.faint_texts;
     let mut fate = Fate::Live;
     if !matches!(held.subject, Subject::Question(_) | Subject::File(_)) {
         evidence.route = state.profile.route(&evidence.fields);
@@ -196,6 +211,28 @@ fn compare_with_reference(state: &State, evidence: &mut Evidence, unread_rows: u
     let warning =
         posting.map(|posting| format!("This session had a posting approved already. {}", posting.describe()));
     evidence.warnings.extend(warning);
+}
+
+/// Gives a held request's values those that they replace. Its fields are in the order of [`of_request`].
+fn add_values_before(state: &State, evidence: &mut Evidence, held: &Held, history: &History) {
+    let (Some(wire), Some(request)) = (&state.profile.wire, held.request()) else { return };
+    let (mut fields, redactor) = (&mut evidence.fields[..], state.secrets.redactor());
+    for Effect { records, values, is_understood, .. } in &request.judgement.effects {
+        let Some(own) = fields.split_off_mut(..records.len() + values.len()) else { return };
+        let ([record], true) = (&records[..], is_understood) else { continue };
+        let Some(group) = held.records.iter().take(MAX_SHOWN_RECORDS).position(|shown| shown == record)
+        else {
+            continue;
+        };
+        let writes = writes_in(state, history, group + 1);
+        let known =
+            StoredRecord::new(wire, &state.erp.records, record, &writes).values_before(values, &writes);
+        for ((field, written), before) in own[1..].iter_mut().zip(values).zip(known) {
+            let before = before.map(|value| redactor.value(&WrittenValue { value, ..written.clone() }).value);
+            // A colleague may have changed it since, so a value that is sent never shows as unchanged.
+            field.before = before.filter(|before| Some(before) != field.after.as_ref());
+        }
+    }
 }
 
 /// Warns of each doubt about what the ERP holds of `records`. A held request also gets those values.

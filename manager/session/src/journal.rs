@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use deskgate_api::{
-    Alert, Approval, ApprovalState, EventKind, Screenshot, Session, Timestamp, Write, WriteOutcome,
+    Alert, Approval, ApprovalState, EventKind, FaintText, Screenshot, Session, Timestamp, Write, WriteOutcome,
 };
 
 use crate::Ending;
@@ -57,6 +57,8 @@ pub enum Query {
         /// First locks the first group of subjects for this request, which keeps other writes from them.
         lock: Option<Ticket>,
         subjects: Vec<Vec<String>>,
+        /// Also asks for the faint text that the agent was given.
+        is_for_evidence: bool,
         takes_screenshot: bool,
     },
 }
@@ -72,4 +74,5 @@ pub struct History {
     /// This session's writes that no reviewer has dealt with.
     pub unreviewed: Vec<Write>,
     pub screenshot: Option<Screenshot>,
+    pub faint_texts: Vec<FaintText>,
 }

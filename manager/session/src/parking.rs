@@ -64,6 +64,13 @@ fn news(state: &State, terms: &JobTerms, evidence: &Evidence) -> Option<Vec<Stri
     {
         news.push("there is a new warning".into());
     }
+    if evidence
+        .faint_texts
+        .iter()
+        .any(|faint| approved.evidence.faint_texts.iter().all(|seen| seen.text != faint.text))
+    {
+        news.push("there is new faint text".into());
+    }
     if state.memory.adoptions >= MAX_ADOPTIONS {
         news.push("the record kept changing while it was being posted".into());
     }

@@ -16,6 +16,7 @@ const STEPS: &[(&str, &str)] = &[
     ("confirmed writes", include_str!("../migrations/0009_confirmed_writes.sql")),
     ("jobs", include_str!("../migrations/0010_jobs.sql")),
     ("standby sessions", include_str!("../migrations/0011_standby_sessions.sql")),
+    ("evidence", include_str!("../migrations/0012_evidence.sql")),
 ];
 
 pub fn all() -> Migrator {

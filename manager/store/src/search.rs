@@ -5,7 +5,7 @@ use deskgate_api::{Search, Session, Timestamp};
 use crate::conditions::Conditions;
 use crate::rows::to_session;
 use crate::terms::folded;
-use crate::{Error, Identity, MAX_LISTED, Result, Store};
+use crate::{Error, Identity, MAX_LISTED, Result, Store, spellings};
 
 const MAX_QUERY_CHARACTERS: usize = 500;
 const DAY_US: i64 = 24 * 60 * 60 * 1_000_000;
@@ -15,6 +15,13 @@ impl Conditions {
     fn holding(&mut self, text: &str) -> String {
         let escaped = text.replace('!', "!!").replace('%', "!%").replace('_', "!_");
         format!("LIKE {} ESCAPE '!'", self.bind(&format!("%{escaped}%")))
+    }
+
+    /// Whether a term holds `text`, or is the same amount in another spelling.
+    fn has_value(&mut self, text: &str) -> String {
+        let spellings = Vec::from_iter(spellings::of_amount(text).iter().map(|amount| self.bind(amount)));
+        let same = (!spellings.is_empty()).then(|| format!(" OR t.value IN ({})", spellings.join(", ")));
+        format!("(t.value {}{})", self.holding(text), same.unwrap_or_default())
     }
 
     /// For `NAME=VALUE`.
@@ -87,15 +94,16 @@ fn conditions(viewer: &Identity, search: &Search) -> Result<Conditions> {
         query.has_term("reviewer", &format!("t.value = {reviewer}"));
     }
     if let Some(field) = given("field", &search.field)? {
-        let (part, pair) = (query.holding(&field), query.pair(&field));
-        query.has_term("field", &format!("t.value {part} OR {pair}"));
+        let (part, pair) = (query.has_value(&field), query.pair(&field));
+        query.has_term("field", &format!("{part} OR {pair}"));
     }
     if let Some(denied) = given("denied", &search.denied)? {
         let part = query.holding(if denied == "*" { "" } else { &denied });
         query.has_term("denied", &format!("t.value {part}"));
     }
-    if let Some(part) = given("text", &search.text)?.map(|text| query.holding(&text)) {
-        let any_term = format!("EXISTS (SELECT 1 FROM terms t WHERE t.session = s.id AND t.value {part})");
+    if let Some(text) = given("text", &search.text)? {
+        let (part, value) = (query.holding(&text), query.has_value(&text));
+        let any_term = format!("EXISTS (SELECT 1 FROM terms t WHERE t.session = s.id AND {value})");
         query.all.push(format!("(s.id {part} OR LOWER(s.profile) {part} OR {any_term})"));
     }
     Ok(query)

@@ -4,7 +4,7 @@ use deskgate_api::{Alert, Approval, Evidence, Session, Write};
 use sqlx::{AnyConnection, AssertSqlSafe};
 
 use crate::rows::parse_all;
-use crate::{Result, Store};
+use crate::{Result, Store, spellings};
 
 /// Only the start of a longer value is searched.
 const MAX_CHARACTERS: usize = 4000;
@@ -74,6 +74,26 @@ pub async fn add(connection: &mut AnyConnection, session: &str, mut terms: Vec<T
 impl Store {
     pub async fn add_denial(&self, session: &str, protocol: &str, destination: &str) -> Result<()> {
         add(&mut *self.pool.acquire().await?, session, vec![term("denied", protocol, destination)]).await
+    }
+
+    /// The ended sessions whose recordings have still to be made searchable: a page of them, by id.
+    pub async fn unindexed_sessions(&self, after: &str) -> Result<Vec<String>> {
+        let list = "SELECT id FROM sessions WHERE has_terms = 1 AND id > $1 AND state = 'ended' AND recording = 'kept'
+                    ORDER BY id LIMIT 500";
+        Ok(sqlx::query_scalar(list).bind(after).fetch_all(&self.readers.searches).await?)
+    }
+
+    /// Lets a search find the session by what its recording shows, unless that is being deleted.
+    pub async fn add_recorded_texts(&self, session: &str, texts: &[String]) -> Result<()> {
+        let mut transaction = self.pool.begin().await?;
+        let mark = sqlx::query("UPDATE sessions SET has_terms = 2 WHERE id = $1 AND recording = 'kept'");
+        if mark.bind(session).execute(&mut *transaction).await?.rows_affected() == 1 {
+            let with_amounts =
+                texts.iter().flat_map(|text| spellings::amounts_in(text).chain([text.as_str()]));
+            add(&mut transaction, session, with_amounts.map(|text| term("shown", "", text)).collect())
+                .await?;
+        }
+        Ok(transaction.commit().await?)
     }
 
     /// For sessions that an earlier release stored.

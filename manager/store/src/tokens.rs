@@ -44,6 +44,12 @@ pub async fn end_with_session(database: &mut AnyConnection, session: &str) -> Re
 }
 
 impl Store {
+    pub async fn has_other_teams(&self, team: &str) -> Result<bool> {
+        let find = "SELECT team FROM tokens WHERE team <> $1
+                    UNION ALL SELECT team FROM sessions WHERE team <> $1 AND standby = 0 LIMIT 1";
+        Ok(sqlx::query(find).bind(team).fetch_optional(&self.pool).await?.is_some())
+    }
+
     /// The token never expires.
     pub async fn create_token(&self, identity: &Identity) -> Result<String> {
         self.create_token_until(identity, None).await

@@ -3,12 +3,17 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufReader, Read};
+use std::num::NonZeroU32;
+use std::ops::Range;
 use std::path::Path;
 
-use deskgate_api::{EventKind, LedgerEntry, LedgerFact, LedgerLink, Timestamp};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use deskgate_api::{LedgerEntry, LedgerFact, LedgerLink, Timestamp};
 
-use super::line::{LABEL, read_line, split};
-use crate::{Player, PublicKey, Verification};
+use super::line::{LABEL, WITHHELD, read_line, split};
+use super::sessions::{Listed, Scope, Sessions};
+use crate::timestamps::{self, Authorities};
+use crate::{PublicKey, Verification};
 
 #[derive(Debug, thiserror::Error)]
 pub enum LedgerFault {
@@ -24,20 +29,18 @@ pub enum LedgerFault {
     RetiredKey(u64),
 }
 
-#[derive(Default)]
-struct Listed {
-    has_started: bool,
-    last_hash: Option<String>,
-    is_held: bool,
-    /// Who deleted it, when and why.
-    deletion: Option<String>,
-}
-
 /// A ledger whose every line has been checked.
+#[derive(Default)]
 pub struct Audit {
     pub opened: Timestamp,
-    hashes: Vec<blake3::Hash>,
-    sessions: BTreeMap<String, Listed>,
+    /// How many entries an excerpt leaves out.
+    pub withheld: u64,
+    /// Each entry's time and hash, by its number.
+    entries: BTreeMap<u64, (Timestamp, blake3::Hash)>,
+    head: LedgerLink,
+    /// By their entries' numbers: each head that was timestamped, and the authority's answer in base64.
+    stamps: BTreeMap<u64, (LedgerLink, String)>,
+    sessions: Sessions,
 }
 
 /// How a recording stands with the ledger.
@@ -62,8 +65,16 @@ impl Standing {
 }
 
 pub fn audit(ledger: impl Read, trusted: &[PublicKey]) -> Result<Audit, LedgerFault> {
-    let (mut input, mut signers) = (BufReader::new(ledger), Vec::new());
-    let mut audit = Audit { opened: Timestamp::UNIX_EPOCH, hashes: Vec::new(), sessions: BTreeMap::new() };
+    read(ledger, trusted, false)
+}
+
+/// The same for a ledger of which lines may be withheld.
+pub(crate) fn audit_excerpt(ledger: impl Read, trusted: &[PublicKey]) -> Result<Audit, LedgerFault> {
+    read(ledger, trusted, true)
+}
+
+fn read(ledger: impl Read, trusted: &[PublicKey], is_excerpt: bool) -> Result<Audit, LedgerFault> {
+    let (mut input, mut signers, mut audit) = (BufReader::new(ledger), Vec::new(), Audit::default());
     while let Some(line) = read_line(&mut input)? {
         if line.is_empty() {
             continue;
@@ -71,6 +82,15 @@ pub fn audit(ledger: impl Read, trusted: &[PublicKey]) -> Result<Audit, LedgerFa
         let last = audit.head();
         let (seq, altered) = (last.seq + 1, || LedgerFault::Altered(last.seq + 1));
         let [json, id, signature] = split(&line).ok_or_else(altered)?;
+        if is_excerpt && json == WITHHELD.as_bytes() {
+            let count = String::from_utf8_lossy(id).parse().map(NonZeroU32::get).map_err(|_| altered())?;
+            audit.withheld += u64::from(count);
+            audit.head = LedgerLink {
+                seq: last.seq + u64::from(count),
+                blake3: String::from_utf8_lossy(signature).into(),
+            };
+            continue;
+        }
         let [id, signature] = [id, signature].map(|digits| {
             hex::decode(digits)
                 .ok()
@@ -96,53 +116,92 @@ pub fn audit(ledger: impl Read, trusted: &[PublicKey]) -> Result<Audit, LedgerFa
         } else if seq == 1 {
             audit.opened = entry.time;
         }
-        audit.hashes.push(blake3::hash(&line));
+        audit.entries.insert(seq, (entry.time, blake3::hash(&line)));
+        audit.head = LedgerLink { seq, blake3: blake3::hash(&line).to_string() };
         match entry.fact {
-            LedgerFact::SessionStarted { session, .. } => {
-                audit.sessions.entry(session).or_default().has_started = true
-            }
-            LedgerFact::HoldPlaced { session, .. } => {
-                audit.sessions.entry(session).or_default().is_held = true
-            }
-            LedgerFact::HoldReleased { session, .. } => {
-                audit.sessions.entry(session).or_default().is_held = false
-            }
-            LedgerFact::SessionClosed { session, last_hash, .. } => {
-                _ = audit.sessions.entry(session).or_default().last_hash.get_or_insert(last_hash)
-            }
-            LedgerFact::RecordingDeleted { session, by, reason } => {
-                audit.sessions.entry(session).or_default().deletion =
-                    Some(format!("in entry {seq}, at {:.0}, by {by}: {reason}", entry.time))
-            }
-            _ => {}
+            LedgerFact::Timestamped { head, stamp } => _ = audit.stamps.insert(seq, (head, stamp)),
+            _ => audit.sessions.note(entry),
         }
     }
-    if audit.hashes.is_empty() { Err(LedgerFault::Empty) } else { Ok(audit) }
+    if audit.entries.is_empty() { Err(LedgerFault::Empty) } else { Ok(audit) }
+}
+
+impl Listed {
+    /// How it stands if there is no recording.
+    fn absence(&self) -> Standing {
+        match &self.deletion {
+            Some(_) if self.is_held => Standing::Wrong("it was deleted while on legal hold".into()),
+            Some(deletion) => Standing::Deleted(deletion.clone()),
+            None => Standing::Missing,
+        }
+    }
 }
 
 impl Audit {
     /// The last entry. Whoever keeps its hash can tell later whether the ledger was cut back.
     pub fn head(&self) -> LedgerLink {
-        let blake3 = self.hashes.last().map(ToString::to_string).unwrap_or_default();
-        LedgerLink { seq: self.hashes.len() as u64, blake3 }
+        self.head.clone()
     }
 
     pub fn includes(&self, hash: &str) -> bool {
-        blake3::Hash::from_hex(hash.trim()).is_ok_and(|hash| self.hashes.contains(&hash))
+        blake3::Hash::from_hex(hash.trim())
+            .is_ok_and(|hash| self.entries.values().any(|(_, own)| *own == hash))
+    }
+
+    fn has(&self, link: &LedgerLink) -> bool {
+        self.entries.get(&link.seq).is_some_and(|(_, hash)| hash.to_string() == link.blake3)
+    }
+
+    pub(crate) fn start_of(&self, session: &str) -> Option<Timestamp> {
+        self.sessions.0.get(session)?.started
+    }
+
+    /// The host that deletes a recording need not be the one that made it.
+    pub(crate) fn deletion_of(&self, session: &str) -> Option<Standing> {
+        self.sessions.0.get(session).filter(|listed| listed.deletion.is_some()).map(Listed::absence)
+    }
+
+    /// The sessions within `scope`, each as it stands if its recording is not at hand.
+    pub(crate) fn expected(&self, scope: &Scope) -> impl Iterator<Item = (String, Standing)> {
+        let within = self.sessions.0.iter().filter(|(_, listed)| listed.is_within(scope));
+        within.map(|(id, listed)| match listed.absence() {
+            Standing::Missing if listed.last_hash.is_none() => (id.clone(), Standing::Open),
+            absence => (id.clone(), absence),
+        })
+    }
+
+    /// Holds each entry of the `period` against the first timestamp that covers it. Gives a sentence either way.
+    pub fn check_times(&self, authorities: &Authorities, period: Range<Timestamp>) -> Result<String, String> {
+        if !self.entries.values().any(|(time, _)| period.contains(time)) {
+            return Ok("it has no entry in that period".into());
+        }
+        let mut stamped = BTreeMap::new();
+        for (head, stamp) in self.stamps.values().filter(|(head, _)| self.has(head)) {
+            let imprint =
+                timestamps::imprint_of(head.blake3.as_bytes()).map_err(|error| error.to_string())?;
+            let stamp =
+                BASE64_STANDARD.decode(stamp).ok().and_then(|der| authorities.check(&der, &imprint).ok());
+            stamped.extend(stamp.map(|stamp| (head.seq, stamp.time)));
+        }
+        let (last, time) = stamped.last_key_value().ok_or("it has no timestamp by that authority")?;
+        let mut shown_by = Timestamp::now();
+        for (seq, (claims, _)) in self.entries.iter().rev() {
+            shown_by = stamped.get(seq).map_or(shown_by, |time| shown_by.min(*time));
+            // A stamp's own entry is covered only once something else happens.
+            if period.contains(claims) && !self.stamps.contains_key(seq) {
+                authorities.delay(*claims, shown_by).map_err(|late| format!("entry {seq}: {late}"))?;
+            }
+        }
+        Ok(format!("its first {last} entries were timestamped by {time:.0}, each in time"))
     }
 
     /// Every session that the ledger lists or `folder` holds.
     pub fn compare(&self, folder: &Path, trusted: &[PublicKey]) -> io::Result<BTreeMap<String, Standing>> {
-        let absent = |listed: &Listed| match &listed.deletion {
-            Some(_) if listed.is_held => Standing::Wrong("it was deleted while on legal hold".into()),
-            Some(deletion) => Standing::Deleted(deletion.clone()),
-            None => Standing::Missing,
-        };
         // A hold can be entered for another host's session.
-        let own = self.sessions.iter().filter(|(_, listed)| {
-            listed.has_started || listed.last_hash.is_some() || listed.deletion.is_some()
+        let own = self.sessions.0.iter().filter(|(_, listed)| {
+            listed.started.is_some() || listed.last_hash.is_some() || listed.deletion.is_some()
         });
-        let mut all: BTreeMap<_, _> = own.map(|(id, listed)| (id.clone(), absent(listed))).collect();
+        let mut all: BTreeMap<_, _> = own.map(|(id, listed)| (id.clone(), listed.absence())).collect();
         for file in std::fs::read_dir(folder)? {
             let path = file?.path();
             if path.extension().is_some_and(|ending| ending.eq_ignore_ascii_case("dgrec")) {
@@ -151,7 +210,7 @@ impl Audit {
                     Ok(file) => {
                         _ = all.insert(
                             session.clone(),
-                            self.standing(&path, &session, &Verification::of(file, trusted)),
+                            self.standing(&session, &Verification::of(file, trusted)),
                         )
                     }
                     Err(error) if error.kind() == io::ErrorKind::NotFound => {}
@@ -162,33 +221,22 @@ impl Audit {
         Ok(all)
     }
 
-    /// Whether the file at `path` is the recording that the ledger lists for `session`.
-    pub fn standing(&self, path: &Path, session: &str, found: &Verification) -> Standing {
+    /// Whether what was `found` is the recording that the ledger lists for `session`.
+    pub fn standing(&self, session: &str, found: &Verification) -> Standing {
         let wrong = |why: &str| Standing::Wrong(why.to_owned());
-        let (listed, player) = (self.sessions.get(session), Player::open(path).ok());
+        let (listed, opening) = (self.sessions.0.get(session), &found.opening);
         let is_open = listed.is_some_and(|listed| listed.last_hash.is_none());
         if found.closed().is_none() && !(is_open && found.status() == "truncated") {
             return wrong(&found.to_string());
-        }
-        let Some(mut player) = player.filter(|player| player.session() == session) else {
+        } else if opening.session != session {
             return wrong("it is another session's recording");
-        };
-        let link =
-            match player.events().ok().and_then(|mut events| events.next()?.ok()).map(|event| event.kind) {
-                Some(EventKind::SessionStarted { ledger, .. }) => ledger,
-                _ => None,
-            };
-        let is_listed = |link: &LedgerLink| {
-            self.hashes
-                .get(link.seq.wrapping_sub(1) as usize)
-                .is_some_and(|hash| hash.to_string() == link.blake3)
-        };
+        }
         // A manager that dies just before a session's first entry leaves a recording with nothing in it.
-        let is_old = player.version() == 1 && player.start() < self.opened;
+        let is_old = opening.version == 1 && opening.time < self.opened;
         let listed =
-            listed.filter(|listed| listed.has_started || (is_old && !is_open) || player.frame_count() == 0);
-        match (listed.map(|listed| &listed.last_hash), link) {
-            (_, Some(link)) if !is_listed(&link) => {
+            listed.filter(|listed| listed.started.is_some() || (is_old && !is_open) || !found.has_frames);
+        match (listed.map(|listed| &listed.last_hash), &opening.ledger) {
+            (_, Some(link)) if !self.has(link) => {
                 wrong(&format!("it names the ledger's entry {}, which is gone or differs", link.seq))
             }
             (None, _) if is_old => Standing::OlderThanLedger,

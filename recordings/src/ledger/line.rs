@@ -3,6 +3,8 @@
 use std::io::{self, BufRead, Read};
 
 pub const LABEL: &[u8] = b"deskgate ledger entry";
+/// In an excerpt, it begins a line that stands for others.
+pub const WITHHELD: &str = "withheld";
 pub const MAX_LINE_BYTES: u64 = 64 << 10;
 
 /// Gives an entry's JSON, the id of the key, and the signature.

@@ -2,17 +2,23 @@
 //! `docs/recording-format.md` gives the lines.
 
 mod check;
+mod excerpt;
 mod line;
+mod sessions;
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+pub(crate) use check::audit_excerpt;
 pub use check::{Audit, LedgerFault, Standing, audit};
 use deskgate_api::{LedgerEntry, LedgerFact, LedgerLink, Timestamp};
+pub use excerpt::write_excerpt;
+pub use sessions::Scope;
 
 use self::line::{LABEL, MAX_LINE_BYTES, read_line, split};
-use crate::{KeyError, PublicKey, SigningKey};
+use crate::keyring::{Keyring, current_recipient};
+use crate::{KeyError, PublicKey, Recipient, SigningKey};
 
 #[derive(Debug, thiserror::Error)]
 pub enum LedgerError {
@@ -75,6 +81,36 @@ impl Ledger {
         self.announce(&mut file, &old).map_err(|error| self.failed(error))?;
         let key = SigningKey::replace(&self.keys)?;
         self.announce(&mut file, &key).map(|_| key.public()).map_err(|error| self.failed(error))
+    }
+
+    /// What this host encrypts new recordings to. A backup takes the same lock, and so meets no half-written key.
+    pub fn recording_recipient(&self) -> Result<Recipient, LedgerError> {
+        let _locked = self.lock()?;
+        Ok(current_recipient(&self.keys, false)?)
+    }
+
+    /// The earlier keys stay, for what was encrypted to them.
+    pub fn rotate_recording_key(&self, by: String) -> Result<Recipient, LedgerError> {
+        let recipient = self.lock().and_then(|_locked| Ok(current_recipient(&self.keys, true)?))?;
+        self.append(LedgerFact::RecordingKeyRotated { recipient: recipient.short_name(), by })
+            .map(|_| recipient)
+    }
+
+    /// Keeps the keys of `others` too, and gives all that this host now has.
+    pub fn merge_recording_keys(&self, others: &Keyring) -> Result<Keyring, LedgerError> {
+        let _locked = self.lock()?;
+        others.keep_in(&self.keys)?;
+        Ok(Keyring::of_folder(&self.keys)?)
+    }
+
+    /// The last entry, unless there is none, or it is the timestamp of the one before.
+    pub fn unstamped_head(&self) -> Result<Option<LedgerLink>, LedgerError> {
+        let line = self.last_line(&mut self.lock()?).map_err(|error| self.failed(error))?;
+        let entry = split(&line).and_then(|[json, ..]| serde_json::from_slice::<LedgerEntry>(json).ok());
+        let entry = entry.filter(
+            |entry| !matches!(&entry.fact, LedgerFact::Timestamped { head, .. } if head.seq + 1 == entry.seq),
+        );
+        Ok(entry.map(|entry| LedgerLink { seq: entry.seq, blake3: blake3::hash(&line).to_string() }))
     }
 
     fn lock(&self) -> Result<File, LedgerError> {

@@ -10,7 +10,7 @@ use super::Writer;
 use crate::format::{self, Next, Record, kind};
 use crate::index::Index;
 use crate::records::Records;
-use crate::{Error, SigningKey};
+use crate::{Error, Player, SigningKey};
 
 enum Reopened {
     /// Not even its header is whole.
@@ -26,11 +26,18 @@ impl Writer {
         let mut writer = match Self::reopen(path) {
             Ok(Reopened::Closed) => return Ok(()),
             Ok(Reopened::Open(writer)) => *writer,
-            Ok(Reopened::Empty) => std::fs::remove_file(path).and_then(|()| Self::create(path, session))?,
-            Err(Error::Io(error)) if error.kind() == io::ErrorKind::NotFound => Self::create(path, session)?,
+            Ok(Reopened::Empty) => {
+                std::fs::remove_file(path).and_then(|()| Self::create(path, session, &[]))?
+            }
+            Err(Error::Io(error)) if error.kind() == io::ErrorKind::NotFound => {
+                Self::create(path, session, &[])?
+            }
             Err(error) => return Err(error),
         };
-        writer.event(EventKind::SessionEnded { reason: reason.to_owned() })?;
+        // Without its key it can still be closed, though not told why.
+        if writer.version < format::ENCRYPTED_VERSION || writer.key.is_some() {
+            writer.event(EventKind::SessionEnded { reason: reason.to_owned() })?;
+        }
         Ok(writer.close(kind::RECOVERY, key)?)
     }
 
@@ -72,6 +79,7 @@ impl Writer {
             return Ok(Reopened::Empty);
         }
         writer.index = Index::scan(&mut Records::new(Box::new(File::open(path)?))?)?;
+        writer.key = Player::open(path).ok().and_then(|player| player.content_key().cloned());
         Ok(Reopened::Open(writer.into()))
     }
 }

@@ -39,7 +39,7 @@ impl Host {
             "kind": "session_started", "profile": "", "task": "", "started_by": "", "image": "", "image_digest": "",
             "accelerator": "", "profile_source": "", "ledger": link,
         });
-        let mut writer = Writer::create(&self.path(session), session).unwrap();
+        let mut writer = Writer::create(&self.path(session), session, &[]).unwrap();
         writer.event(serde_json::from_value(event).unwrap()).map(|()| writer).unwrap()
     }
 
@@ -70,7 +70,7 @@ fn lines(path: &Path) -> Vec<String> {
 fn a_missing_swapped_or_unlisted_recording_shows_and_a_signed_deletion_does_not() {
     let host = Host::new();
     let key = host.ledger.signing_key().unwrap();
-    Writer::create(&host.path("backdated"), "backdated").unwrap().seal(&key).unwrap();
+    Writer::create(&host.path("backdated"), "backdated", &[]).unwrap().seal(&key).unwrap();
     ["deleted", "forged", "missing", "swapped", "whole"].into_iter().for_each(|session| host.run(session));
     let _running = host.start("open");
     host.ledger
@@ -85,7 +85,7 @@ fn a_missing_swapped_or_unlisted_recording_shows_and_a_signed_deletion_does_not(
         .for_each(|session| fs::remove_file(host.path(session)).unwrap());
     fs::copy(host.path("whole"), host.path("swapped")).unwrap();
     for session in ["forged", "unlisted"] {
-        Writer::create(&host.path(session), session).unwrap().seal(&key).unwrap();
+        Writer::create(&host.path(session), session, &[]).unwrap().seal(&key).unwrap();
     }
     let expected = [
         "backdated Wrong(\"the ledger does not list it\")",
@@ -106,7 +106,7 @@ fn a_missing_swapped_or_unlisted_recording_shows_and_a_signed_deletion_does_not(
     let (old, signer) = crate::samples::sample("v1");
     let found = deskgate_recordings::Verification::of(fs::File::open(&old).unwrap(), &[signer]);
     assert_eq!(
-        host.audit().unwrap().standing(&old, &found.closed().unwrap().session, &found),
+        host.audit().unwrap().standing(&found.closed().unwrap().session, &found),
         Standing::OlderThanLedger
     );
 }

@@ -1,3 +1,4 @@
+mod encryption;
 mod ledger;
 mod recovery;
 mod round_trip;
@@ -41,7 +42,7 @@ fn frames(strokes: &[(u8, u8, u8)]) -> Vec<Arc<Frame>> {
 
 /// Each frame is followed by an event, and every other one by a checkpoint.
 fn record(path: &Path, session: &str, frames: &[Arc<Frame>]) -> Vec<u64> {
-    let mut writer = Writer::create(path, session).unwrap();
+    let mut writer = Writer::create(path, session, &[]).unwrap();
     let mut numbers = Vec::new();
     for frame in frames {
         let frame = *numbers.push_mut(writer.frame(frame.clone()).unwrap());

@@ -9,7 +9,7 @@ use deskgate_recordings::{Fault, Recording, Writer, verify};
 fn a_cut_at_any_byte_closes_as_interrupted_with_every_whole_event_and_an_edit_is_never_signed() {
     let (folder, key) = (tempfile::tempdir().unwrap(), crate::key());
     let path = folder.path().join("a.dgrec");
-    let mut writer = Writer::create(&path, "a").unwrap();
+    let mut writer = Writer::create(&path, "a", &[]).unwrap();
     writer.event(EventKind::SessionReady).unwrap();
     let after_event = writer.file_bytes().unwrap() as usize;
     writer.seal(&key).unwrap();

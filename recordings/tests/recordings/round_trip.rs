@@ -44,7 +44,7 @@ fn noise_that_fills_several_streams_and_events_of_any_size_come_back() {
     let folder = tempfile::tempdir().unwrap();
     let (path, texts) =
         (folder.path().join("r"), [5, 100_000, 7, 3 << 20, 9].map(|length| "a".repeat(length)));
-    let mut writer = Writer::create(&path, "s").unwrap();
+    let mut writer = Writer::create(&path, "s", &[]).unwrap();
     writer.frame(noise.clone().into()).unwrap();
     texts.iter().for_each(|text| writer.event(EventKind::Typed { text: text.clone(), focus: None }).unwrap());
 
@@ -88,7 +88,8 @@ impl Seek for Counted {
 fn an_hour_of_blinking_is_under_a_megabyte_and_a_seek_reads_little_of_it() {
     let folder = tempfile::tempdir().unwrap();
     let (path, start) = (folder.path().join("r"), Timestamp::now() + Duration::from_secs(600));
-    let (mut writer, blinks) = (Writer::create(&path, "s").unwrap(), frames(&[(59, 59, 3), (59, 59, 6)]));
+    let (mut writer, blinks) =
+        (Writer::create(&path, "s", &[]).unwrap(), frames(&[(59, 59, 3), (59, 59, 6)]));
     for tick in 0..7200 {
         writer.advance_to(start + Duration::from_millis(500 * tick));
         writer.frame(blinks[tick as usize % 2].clone()).unwrap();

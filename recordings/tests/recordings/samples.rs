@@ -46,5 +46,5 @@ fn the_sample_ledger_lists_its_recording() {
     let (path, key) = sample("v2");
     let ledger = audit(std::fs::File::open(path.with_file_name("v2-ledger.txt")).unwrap(), &[key]).unwrap();
     let found = Verification::of(std::fs::File::open(&path).unwrap(), &[key]);
-    assert_eq!(ledger.standing(&path, &found.closed().unwrap().session, &found), Standing::Whole);
+    assert_eq!(ledger.standing(&found.closed().unwrap().session, &found), Standing::Whole);
 }

@@ -75,7 +75,7 @@ pub async fn measure(figures: &mut Figures) {
     let [mut own, mut own_bytes, mut native, mut native_bytes]: [Vec<f64>; 4] = Default::default();
     // From the form to the list and back, which changes most of the screen.
     for _ in 0..12 {
-        desktop.run(vec![Action::click_on(Selector::new("button", "Switch*"), Button::Left, 1)]).await;
+        desktop.run(vec![Action::click_on(Selector::new("button", "Switch View"), Button::Left, 1)]).await;
         let (time, png) = timed(desktop.agent.screenshot(&desktop.id)).await;
         let (png, display) = (png.unwrap(), format!(":{number}"));
         let (native_time, bytes) = native_screenshot(&display, &png);

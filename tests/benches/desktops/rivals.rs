@@ -30,7 +30,8 @@ pub async fn measure(figures: &mut Figures) {
     let (desktop, script) =
         (Desktop::start(&manager, "test").await, format!("{SOURCES}/benches/desktops/rivals.py"));
     desktop.agent.put_file(&desktop.id, "rivals.py", std::fs::read(&script).unwrap()).await.unwrap();
-    obey(&desktop, "xterm -title Rivals -maximized -e python3 inbox/rivals.py terminal").await;
+    // cua types by sending events to the window. xterm must be told to take them, and then to still report clicks.
+    obey(&desktop, "xterm -title Rivals -maximized -xrm '*allowSendEvents: true' -xrm '*disallowedMouseOps:' -e python3 inbox/rivals.py terminal").await;
     desktop.find("window", "Rivals").await;
     desktop.run(vec![deskgate_api::Action::Wait { seconds: 3.0 }]).await;
 

@@ -53,10 +53,7 @@ async fn saving_switching_records_and_earlier_sessions_hide_nothing() {
     desktop.run(vec![Action::key("Tab")]).await;
     desktop.attempt(yes).await;
     let request = desktop.next_pending().await;
-    assert_eq!(
-        request.evidence.summary,
-        "Send model.stock.shipment.in.receive to the ERP for shipment IN-1041"
-    );
+    assert_eq!(request.evidence.summary, "Receive shipment IN-1041");
     assert_eq!(erp.postings().await, 0);
     desktop.approve(&request).await;
     assert_eq!(erp.shipment("IN-1041").await.state, "received");

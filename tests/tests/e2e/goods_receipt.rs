@@ -83,6 +83,11 @@ async fn a_receipt_approved_in_the_consoles_window_is_posted_for_one_approval_an
             Search { reviewer: Some(reviewer.into()), field: Some(field.into()), ..Search::default() };
         assert_eq!(manager.auditor.search(&search).await.unwrap().len(), sessions, "{field}");
     }
+    let page = manager.auditor.export(&desktop.id, ExportFormat::Html, None).await.unwrap();
+    assert!(
+        contains(&page, "Set Quantity of Hex bolt M8x40 from 100 to 96")
+            && contains(&page, "Posted as IN-1041")
+    );
     check_recording(&manager, &desktop, &screenshot, &erp.password).await;
 }
 

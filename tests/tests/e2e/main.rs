@@ -9,6 +9,7 @@ mod database;
 mod decisions;
 mod egress;
 mod evidence;
+mod faint_text;
 mod files;
 mod gnucash;
 mod goods_receipt;

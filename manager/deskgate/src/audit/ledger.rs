@@ -9,7 +9,7 @@ use deskgate_recordings::{PublicKey, trusted_keys};
 use deskgate_server::home::Home;
 use serde_json::json;
 
-use crate::options::Keys;
+use crate::options::{Keys, Time};
 use crate::output::write_out;
 
 #[derive(clap::Subcommand)]
@@ -31,6 +31,11 @@ pub enum Command {
         file: Option<PathBuf>,
         #[command(flatten)]
         keys: Keys,
+        #[command(flatten)]
+        time: Time,
+        /// With --authority: checks the times only of entries from this day on, such as 2026-03-01
+        #[arg(long, value_name = "DATE", requires = "authority")]
+        since: Option<String>,
         /// [default: the ledger's own folder]
         #[arg(long, value_name = "FOLDER")]
         recordings: Option<PathBuf>,
@@ -58,7 +63,7 @@ pub fn run(command: Command) -> Result<()> {
             });
             write_out(lines.collect::<String>().as_bytes())
         }
-        Command::Verify { file, keys, recordings, includes, json } => {
+        Command::Verify { file, keys, time, since, recordings, includes, json } => {
             let (path, trusted) = (located(file)?, trusted_keys(&keys.keys)?);
             let folder = recordings
                 .map_or_else(|| std::path::absolute(&path).map(|path| path.with_file_name("")), Ok)?;
@@ -71,8 +76,17 @@ pub fn run(command: Command) -> Result<()> {
                 }
             }
             let findings = sessions.values().filter(|standing| standing.is_finding()).count();
+            let period = deskgate_store::period(since.as_deref().unwrap_or("1970-01-01"), "9000-01-01")?;
+            let times = time.authorities()?.map(|authorities| audit.check_times(&authorities, period));
+            let stamped = times.iter().flatten().map(|words| format!("By the authority's clock, {words}\n"));
             let as_json = json!({"opened": audit.opened, "head": audit.head(), "sessions": sessions});
-            write_out(if json { format!("{as_json}\n") } else { describe(&audit, &sessions) }.as_bytes())?;
+            let text = if json {
+                format!("{as_json}\n")
+            } else {
+                describe(&audit, &sessions) + &String::from_iter(stamped)
+            };
+            write_out(text.as_bytes())?;
+            times.transpose().map_err(|why| anyhow::anyhow!("{}: {why}", path.display()))?;
             ensure!(findings == 0, "{findings} of {} recordings are missing or wrong", sessions.len());
             Ok(())
         }

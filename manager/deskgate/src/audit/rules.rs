@@ -22,7 +22,7 @@ pub fn suggest(recording: &Path) -> Result<()> {
 
 pub fn test(profile: &Path, recording: &Path, as_json: bool) -> Result<()> {
     // Either order will do.
-    let is_swapped = deskgate_recordings::Player::open(profile).is_ok();
+    let is_swapped = std::fs::File::open(profile).is_ok_and(deskgate_recordings::is_recording);
     let (profile, recording) = if is_swapped { (recording, profile) } else { (profile, recording) };
     let (profile, recording) = (deskgate_server::profiles::load(profile)?, open(recording, "profile test")?);
     let rehearsal = rehearse(&profile, recording.events());

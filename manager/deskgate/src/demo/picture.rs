@@ -30,7 +30,7 @@ pub fn lines(evidence: &Evidence) -> Vec<Line> {
         let value = if field.is_changed() { format!("{before} → {after}") } else { after.to_owned() };
         line(field.is_changed(), format!("{} {value}  ({})", field.label, origin.trim_start_matches("; ")))
     }));
-    lines.extend(evidence.action.iter().map(|action| line(false, format!("The agent's action: {action}"))));
+    lines.extend(evidence.covered_actions().map(|words| line(false, words)));
     lines.extend(
         evidence.agent_note.iter().map(|note| line(false, format!("The agent says, unverified: {note}"))),
     );

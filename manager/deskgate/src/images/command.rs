@@ -23,7 +23,7 @@ pub enum Command {
     },
     /// Builds an image and its memory template, unless they are up to date
     Build {
-        /// goods-receipt, workbench, win32, green-screen, portal, or a name for your own
+        /// goods-receipt, gnucash, workbench, win32, green-screen, portal, or a name for your own
         name: String,
         /// A folder with image.toml, files/ and perhaps provision.sh
         #[arg(long, value_name = "FOLDER")]

@@ -44,6 +44,7 @@ fn evidence_lines(approval: &Approval) -> Vec<String> {
     );
     lines.extend(approval.evidence.covered_actions());
     lines.extend(warnings.iter().map(|warning| format!("Warning: {warning}")));
+    lines.extend(approval.evidence.faint_texts.iter().map(deskgate_api::FaintText::describe));
     lines.extend(
         approval.evidence.document.iter().map(|document| format!("Source document: {}", document.name)),
     );

@@ -7,6 +7,7 @@ mod procedures;
 mod queue;
 mod queue_file;
 mod recordings;
+mod report;
 mod sessions;
 mod words;
 
@@ -89,7 +90,7 @@ pub enum Command {
     /// Records what the ERP holds of an ended session; for a reviewer
     Resolve(Remote<postings::Resolve>),
     /// Writes a signed report on a period's postings; exits with 8 if something does not add up
-    Report(Remote<postings::Report>),
+    Report(Remote<report::Report>),
     /// Adds documents to a queue, and says how they stand
     #[command(subcommand)]
     Queue(QueueCommand),

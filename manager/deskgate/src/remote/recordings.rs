@@ -8,11 +8,11 @@ use deskgate_client::Client;
 
 use super::command::{Exit, Output, Run, Usage};
 use super::sessions;
-use crate::output::save;
+use crate::output::{save, save_secret};
 
 #[derive(Args)]
 pub struct Search {
-    /// Part of a session's id, profile, task, labels, reviewers, fields or refused destinations
+    /// Part of a session's id, task or labels, or of anything that was typed in it or shown in its evidence
     text: Option<String>,
     /// A date in UTC such as 2026-03-01, or a time such as 2026-03-01T09:30:00Z
     #[arg(long)]
@@ -77,7 +77,7 @@ impl Run for Search {
 #[derive(Args)]
 pub struct Get {
     session: String,
-    /// A file, or - for standard output [default: SESSION.dgrec, here]
+    /// A file, or - for standard output; its key and its timestamp are saved beside a file [default: SESSION.dgrec, here]
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 }
@@ -92,6 +92,12 @@ impl Run for Get {
         );
         save(&path, &bytes)?;
         if path.as_os_str() != "-" {
+            if let Some(key) = client.recording_key(&self.session).await? {
+                save_secret(&path.with_added_extension("key"), &key)?;
+            }
+            if let Some(stamp) = client.recording_timestamp(&self.session).await? {
+                save(&deskgate_recordings::timestamps::file_of(&path), &stamp)?;
+            }
             output.print(
                 &serde_json::json!({"file": path, "bytes": bytes.len()}),
                 [path.display().to_string()],

@@ -73,6 +73,7 @@ fn spelled_alike(text: &str, source: Source) -> String {
 /// Two fields that are the same have the same essence. [`is_same`] checks the rest.
 pub(super) fn essence(field: &FieldChange, locale: Locale) -> String {
     match (&field.varies, &field.after) {
+        (_, None) if field.source == Source::Wire => "gone".into(),
         (_, None) => format!("gone {:?}", field.before),
         (Some(Variance::NewKey(table)), _) => format!("new {table}"),
         (Some(Variance::Provisional | Variance::Volatile), _) => "any".into(),
@@ -95,8 +96,11 @@ pub(super) fn is_same(approved: &FieldChange, now: &FieldChange, locale: Locale,
         Some(Variance::Counter) => difference(now, locale).is_some(),
         ref varies => varies.is_some(),
     };
-    let began_alike =
-        alike(&approved.before, &now.before) || (has_draft && alike(&approved.after, &now.before));
+    // A request's value before is known only if the application happened to read it.
+    let is_unseen = now.source == Source::Wire && (approved.before.is_none() || now.before.is_none());
+    let began_alike = is_unseen
+        || alike(&approved.before, &now.before)
+        || (has_draft && alike(&approved.after, &now.before));
     essence(approved, locale) == essence(now, locale)
         && (is_excused || (alike(&approved.after, &now.after) && began_alike))
 }

@@ -19,6 +19,7 @@ mod media_type;
 mod redact;
 mod rpc;
 mod target;
+pub mod title;
 
 pub use answer::Answer;
 pub use content_encoding::unpack;

@@ -137,6 +137,19 @@ fn evidence_takes_a_changes_earlier_value_and_source_and_lists_lines_in_order() 
 }
 
 #[test]
+fn a_held_write_has_the_value_before_only_where_that_is_certain() {
+    let ((wire, records), id) = (orders(&["A-1", "A-2"]), order("PO-0042"));
+    let before = |line, earlier: &[Write]| {
+        let held = stored_write(line, "90", "unknown").values;
+        StoredRecord::new(&wire, &records, &id, earlier).values_before(&held, earlier).pop().unwrap()
+    };
+    assert_eq!(before("A-1", &[]).as_deref(), Some("100"));
+    assert_eq!(before("A-1", &[stored_write("A-1", "96", "confirmed")]).as_deref(), Some("96"));
+    assert_eq!(before("A-1", &[stored_write("A-1", "96", "unknown")]), None);
+    assert_eq!(before("B-1", &[]), None);
+}
+
+#[test]
 fn json_rpc_and_xml_rpc_give_the_same_changes() {
     let tag = |name: &str, content: &str| format!("<{name}>{content}</{name}>");
     let text = |text: &str| tag("value", text);

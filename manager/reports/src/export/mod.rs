@@ -36,6 +36,10 @@ impl Export<'_> {
             ExportFormat::Jsonl => tables::json_lines(&mut player, &mut output)?,
             ExportFormat::Csv => tables::csv(&mut player, &mut output)?,
             ExportFormat::Png => output.write_all(&still::png(&mut player, self.moment)?)?,
+            ExportFormat::Document => match player.document()?.first() {
+                Some(file) => output.write_all(file)?,
+                None => return Err(ExportError::Absent("the recording holds no source document".into())),
+            },
             ExportFormat::Html => {
                 report::write(&mut Recording::load(player)?, self.verification, &mut output)?
             }

@@ -6,13 +6,14 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
-use deskgate_api::{Event, EventKind, Timestamp};
+use deskgate_api::Timestamp;
 use deskgate_recordings::{PointerTrack, Recording, Verification, draw_pointer};
 use image::codecs::png::{CompressionType, FilterType, PngEncoder};
 use image::{Rgb, RgbImage, imageops};
 
 use super::clock::elapsed;
 use super::{ExportError, write_text};
+use crate::story::{self, Line};
 
 const TICKS_PER_SECOND: u64 = 20;
 const MAX_SECONDS: u64 = 48 * 60 * 60;
@@ -70,15 +71,15 @@ fn send_pictures(
     pipe.write_all(&[b"DKIF\0\0\x20\0MPNG".as_slice(), &sides, &rate].concat())?;
 
     let (start, end, pointer) = (recording.start(), recording.end(), PointerTrack::of(recording.events()));
-    let is_step = |event: &&Event| {
-        matches!(event.kind, EventKind::Action { .. } | EventKind::Typed { .. } | EventKind::Setup { .. })
+    let caption = |line: Line| {
+        let time = recording.events()[line.event].time;
+        (time, format!("{:>7}  {}", elapsed(start, time), line.words))
     };
-    let caption =
-        |event: &Event| (event.time, format!("{:>7}  {}", elapsed(start, event.time), event.kind.describe()));
-    let (steps, others): (Vec<_>, Vec<_>) =
-        recording.events().iter().filter(|event| !event.kind.is_routine()).partition(is_step);
+    let (steps, others): (Vec<_>, Vec<_>) = story::lines(recording.events(), |kind| !kind.is_routine())
+        .into_iter()
+        .partition(|line| line.is_step);
     let captions =
-        [steps, others].map(|events| events.into_iter().map(caption).collect::<Vec<(Timestamp, _)>>());
+        [steps, others].map(|lines| lines.into_iter().map(caption).collect::<Vec<(Timestamp, _)>>());
     let standing = format!(
         "session {}, recording {}",
         deskgate_api::visible(recording.session()),

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use deskgate_api::{Approval, ApprovalState, Job, PostingState, Resolution, Session, Timestamp, named_enum};
 pub use erp_list::{ErpList, read_list};
-pub use proof::prove;
+pub use proof::{approvals_to_keep, prove, prove_by_ledger};
 pub use writing::{Heading, write};
 
 const NO_APPROVALS: &str = "no approval of it is on file";

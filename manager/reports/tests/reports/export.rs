@@ -17,7 +17,7 @@ const HOSTILE: &str = "=cmd|\"<script>alert(1)</script>\",\n\u{202e}株";
 /// Grey for a second, then a click, and a second later a wider, lighter screen.
 fn session(folder: &Path) -> PathBuf {
     let (path, start) = (folder.join("s.dgrec"), Timestamp::now());
-    let mut writer = Writer::create(&path, "s").unwrap();
+    let mut writer = Writer::create(&path, "s", &[]).unwrap();
     let screen = |width, shade| {
         let mut frame = Frame::black(Size { width, height: 101 }).unwrap();
         frame.rows_mut(frame.size().into()).for_each(|row| row.fill(shade));

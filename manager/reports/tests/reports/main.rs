@@ -1,5 +1,6 @@
 mod export;
 mod period;
+mod story;
 
 use deskgate_recordings::SigningKey;
 

@@ -117,6 +117,15 @@ impl<T: serde::Serialize> IntoResponse for Created<T> {
 
 pub struct Download(pub Body);
 
+impl Download {
+    pub fn of_file(file: std::fs::File) -> Self {
+        Self(Body::from_stream(tokio_util::io::ReaderStream::with_capacity(
+            tokio::fs::File::from(file),
+            1 << 16,
+        )))
+    }
+}
+
 impl IntoResponse for Download {
     fn into_response(self) -> Response {
         let headers = [

@@ -107,7 +107,9 @@ impl From<SignInError> for Problem {
 impl From<ReportError> for Problem {
     fn from(error: ReportError) -> Self {
         match error {
-            ReportError::TooManyRows | ReportError::BadErpList(_) => Self::invalid(error),
+            ReportError::TooManyRows | ReportError::BadRecipients(_) | ReportError::BadErpList(_) => {
+                Self::invalid(error)
+            }
             ReportError::Store(error) => error.into(),
             ReportError::Internal(error) => error.into(),
         }

@@ -53,7 +53,7 @@ pub fn body_of(method: &str, route: &str) -> Option<(Right, Content)> {
         }
         ("POST", "/v1/batches/{id}") => (Right::Operate, json),
         ("POST", "/v1/jobs/{id}/retry") => (Right::Freeze, json),
-        ("POST", "/v1/reports") => (Right::Inspect, Content::Json(MAX_BYTES_WITH_FILE)),
+        ("POST", "/v1/reports" | "/v1/bundles") => (Right::Inspect, Content::Json(MAX_BYTES_WITH_FILE)),
         ("PUT", "/v1/presence") => (Right::Inspect, json),
         ("POST", "/v1/approvals/{id}/decision" | "resolution") => (Right::Decide, json),
         ("POST", "actions" | "tool-calls/{vendor}" | "questions" | "procedure" | "procedure/resume") => {

@@ -2,7 +2,9 @@
 
 use axum::Json;
 use axum::extract::Path;
-use deskgate_api::{Finding, Format, LedgerFact, Report, ReportRequest, Resolution, Session, Timestamp};
+use deskgate_api::{
+    BundleRequest, Finding, Format, LedgerFact, Report, ReportRequest, Resolution, Session, Timestamp,
+};
 
 use super::access::{Caller, Right};
 use super::bodies::{Download, Image, JsonBody, check_text};
@@ -10,6 +12,9 @@ use super::{Problem, Shared};
 use crate::manager::Manager;
 
 type Result<T> = std::result::Result<T, Problem>;
+
+/// A bundle takes as much of the disk as its recordings do.
+static BUNDLES: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 
 async fn part(manager: &Manager, caller: &Caller, id: &str, page: Option<u32>) -> Result<Vec<u8>> {
     caller.session(manager, Right::Inspect, id).await?;
@@ -76,5 +81,16 @@ pub async fn report(
 ) -> Result<Json<Report>> {
     let (viewer, request) = (caller.with(Right::Inspect)?, request?.0);
     check_text("profile", request.profile.as_deref().unwrap_or_default(), 500)?;
-    Ok(Json(crate::report::make(&manager, viewer, request).await?))
+    Ok(Json(crate::report::make(&manager, viewer, request).await?.report))
+}
+
+pub async fn bundle(
+    manager: Shared,
+    caller: Caller,
+    request: Result<JsonBody<BundleRequest>>,
+) -> Result<Download> {
+    let (viewer, request) = (caller.with(Right::Inspect)?, request?.0);
+    check_text("profile", request.report.profile.as_deref().unwrap_or_default(), 500)?;
+    let _turn = BUNDLES.lock().await;
+    Ok(Download::of_file(crate::bundle::make(&manager, viewer, request).await?))
 }

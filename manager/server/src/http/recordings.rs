@@ -5,10 +5,11 @@ use std::marker::PhantomData;
 
 use anyhow::Context;
 use axum::Json;
-use axum::body::Body;
 use axum::extract::{Path, Query};
-use deskgate_api::{Event, ExportFormat, LedgerEntry, LedgerFact, Reason, Session, SessionState};
-use deskgate_recordings::{Error, Player};
+use deskgate_api::{
+    Event, ExportFormat, LedgerEntry, LedgerFact, Reason, RecordingKey, Session, SessionState,
+};
+use deskgate_recordings::{ContentKey, Error, Player, timestamps};
 use deskgate_reports::export::{Export, ExportError};
 use deskgate_store::Deletion;
 use schemars::JsonSchema;
@@ -54,13 +55,6 @@ pub async fn play<T: Send + 'static>(
     Ok(read.await.context("reading a recording")?.context("cannot read the recording")?)
 }
 
-fn stream(file: std::fs::File) -> Download {
-    Download(Body::from_stream(tokio_util::io::ReaderStream::with_capacity(
-        tokio::fs::File::from(file),
-        1 << 16,
-    )))
-}
-
 #[derive(Deserialize, JsonSchema)]
 pub struct EventsQuery {
     /// Only the events after this `seq`.
@@ -88,14 +82,25 @@ pub async fn events(
         let mut file = json.into_inner().map_err(std::io::Error::from)?;
         let length = file.stream_position()?;
         file.rewind()?;
-        Ok(JsonFile(stream(file).0, length, PhantomData))
+        Ok(JsonFile(Download::of_file(file).0, length, PhantomData))
     })
     .await
 }
 
 pub async fn download(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Download> {
     let path = open(&manager, &caller, &id, "download").await?;
-    Ok(stream(std::fs::File::open(path).context("cannot read the recording")?))
+    Ok(Download::of_file(std::fs::File::open(path).context("cannot read the recording")?))
+}
+
+pub async fn key(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Json<RecordingKey>> {
+    let path = open(&manager, &caller, &id, "key").await?;
+    play(path, |player| Ok(Json(RecordingKey { key: player.content_key().map(ContentKey::to_line) }))).await
+}
+
+pub async fn timestamp(manager: Shared, caller: Caller, Path(id): Path<String>) -> Result<Download> {
+    caller.session(&manager, Right::Inspect, &id).await?;
+    let file = std::fs::File::open(timestamps::file_of(&manager.stamped_recording_path(&id).await?));
+    file.map(Download::of_file).map_err(|_| Problem::not_found("the recording has no timestamp"))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -127,7 +132,7 @@ pub async fn export(
             ("deskgate-verification", Some(verification.status().into())),
             ("content-length", Some(length.to_string())),
         ];
-        Ok(WithHeaders::new(headers, stream(file)))
+        Ok(WithHeaders::new(headers, Download::of_file(file)))
     });
     export.await.context("the export was cut off")?
 }

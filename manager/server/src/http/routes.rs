@@ -69,6 +69,8 @@ pub fn routes() -> (Router<Arc<Manager>>, Value) {
         post "/v1/sessions/{id}/resolution" postings::resolve;
         /// Make a signed report on a period
         post "/v1/reports" postings::report;
+        /// Make a ZIP file of a period's report, recordings, ledgers and public keys
+        post "/v1/bundles" postings::bundle;
         /// List the token's profiles
         get "/v1/profiles" profiles::list;
         /// Let a stopped profile start sessions
@@ -103,6 +105,10 @@ pub fn routes() -> (Router<Arc<Manager>>, Value) {
         get "/v1/sessions/{id}/events" recordings::events;
         /// Download the recording
         get "/v1/sessions/{id}/recording" recordings::download;
+        /// Get the key that opens this recording, and no other
+        get "/v1/sessions/{id}/recording/key" recordings::key;
+        /// Download the recording's RFC 3161 timestamp
+        get "/v1/sessions/{id}/recording/timestamp" recordings::timestamp;
         /// Delete the recording, leaving a signed entry
         delete "/v1/sessions/{id}/recording" recordings::delete;
         /// Export the recording

@@ -60,7 +60,8 @@ async fn begin(
     let (info, profile) = (order.info.clone(), &order.profile);
     let fact = LedgerFact::SessionStarted {
         session: info.id.clone(),
-        team: order.team.clone(),
+        // A session that waits in a pool is no team's until it is assigned.
+        team: if info.standby { String::new() } else { order.team.clone() },
         by: info.started_by.clone(),
         profile: info.profile.clone(),
         profile_blake3: profile.blake3(),
@@ -103,7 +104,7 @@ async fn begin(
         recorder
             .note(EventKind::Reference { expected: expected.clone(), document: document.clone() })
             .await?;
-        services.store.add_document(&info.id, &std::mem::take(pages)).await?;
+        std::mem::take(pages).keep(&services.store, recorder, &info.id).await?;
     }
     Ok(template)
 }
@@ -164,6 +165,7 @@ pub async fn boot(
         hardware: image.hardware(),
         settings: handle.screenshots.clone(),
         png: Default::default(),
+        faint: Default::default(),
         picture_due: Arc::default(),
         has_held_request: Arc::default(),
     };
@@ -178,8 +180,7 @@ pub async fn boot(
         job: order.job.take(),
         seed: random_bytes()?,
     };
-    let journal =
-        HostJournal::new(services.clone(), recorder.clone(), screen, info.clone(), &order.team, &profile);
+    let journal = HostJournal::new(services.clone(), &view, info.clone(), &order.team, &profile);
     let database = route.as_deref().and_then(Route::database);
     let link = GatewayLink::new(reports, is_cut, view.has_held_request.clone(), database);
     let shell = Shell::new(terms, link, journal);

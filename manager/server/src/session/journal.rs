@@ -13,7 +13,9 @@ use deskgate_session::Ending;
 use deskgate_session::gateway::Ticket;
 use deskgate_session::journal::{Entry, History, Journal, Query};
 
+use super::faint_watch::FaintWatch;
 use super::limits::ending;
+use super::view::View;
 use crate::recorder::Recorder;
 use crate::services::Services;
 
@@ -21,6 +23,7 @@ pub struct HostJournal {
     pub recorder: Recorder,
     services: Arc<Services>,
     screen: Screen,
+    faint: FaintWatch,
     /// As it was when it began.
     session: Session,
     /// It tells apart hosts whose records have the same names.
@@ -40,17 +43,17 @@ fn erp_of(team: &str, host: &Option<String>) -> String {
 impl HostJournal {
     pub fn new(
         services: Arc<Services>,
-        recorder: Recorder,
-        screen: Screen,
+        view: &View,
         session: Session,
         team: &str,
         profile: &Profile,
     ) -> Self {
         let erp_host = profile.egress().map(|egress| egress.host.to_string());
         Self {
-            recorder,
+            recorder: view.recorder.clone(),
             services,
-            screen,
+            screen: view.screen.clone(),
+            faint: view.faint.clone(),
             session,
             erp: erp_of(team, &erp_host),
             erp_host,
@@ -150,7 +153,7 @@ impl HostJournal {
             Query::WithdrawIfLocked(ticket) => {
                 history.is_locked = store.withdraw_if_locked(erp, &self.request(ticket)).await?
             }
-            Query::Writes { lock, subjects, takes_screenshot } => {
+            Query::Writes { lock, subjects, is_for_evidence, takes_screenshot } => {
                 if let Some((ticket, subjects)) = lock.zip(subjects.first()) {
                     let expires = Timestamp::now() + 2 * ANSWER_LIMIT;
                     history.is_locked = !store.lock(erp, &self.request(ticket), subjects, expires).await?;
@@ -161,6 +164,9 @@ impl HostJournal {
                         .push(store.writes_to(erp, group, NO_KNOWN_RECORD, self.session.created).await?);
                 }
                 history.unreviewed = store.unreviewed_writes(&self.session.id).await?;
+                if is_for_evidence {
+                    history.faint_texts = self.faint.findings().await;
+                }
                 if takes_screenshot {
                     history.screenshot = Some(self.recorder.snapshot(&self.screen).await?.reference());
                 }

@@ -5,6 +5,7 @@ mod baselines;
 mod boot;
 mod caller;
 mod drawn_fields;
+mod faint_watch;
 mod form_evidence;
 mod gateway;
 mod guest;

@@ -7,11 +7,13 @@ use std::sync::Arc;
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use deskgate_api::{Attachment, Document, Expected};
+use deskgate_store::Store;
 use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader, Limits};
 use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio::task::spawn_blocking;
 
 use crate::pdf::{self, MAX_DOCUMENT_BYTES, PAGE_SIDE};
+use crate::recorder::Recorder;
 
 const MAX_PICTURE_SIDE: u32 = 65_535;
 const MAX_DECODED_PNG_MIB: u64 = 256;
@@ -37,6 +39,17 @@ impl Deref for Pages {
 
     fn deref(&self) -> &Self::Target {
         &self.all
+    }
+}
+
+impl Pages {
+    /// The recording has them for good. The store serves them to reviewers, on any host.
+    pub async fn keep(self: Arc<Self>, store: &Store, recorder: &Recorder, session: &str) -> Result<()> {
+        if !self.is_empty() {
+            recorder.document(self.all.clone()).await?;
+            store.add_document(session, &self).await?;
+        }
+        Ok(())
     }
 }
 

@@ -163,6 +163,7 @@ impl Task {
         recorder.note(EventKind::SessionEnded { reason: reason.to_owned() }).await?;
         recorder.seal().await?;
         self.services.archive.with(move |archive| archive.enter_closing(&id)).await?;
+        crate::indexing::index(&self.services, &session.id).await;
         self.services.share_recording(&session.id).await;
         Ok(self.services.store.abandon_session(session, reason).await?)
     }

@@ -16,6 +16,7 @@ use deskgate_recordings::PngEncoder;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
+use super::faint_watch::FaintWatch;
 use super::pressure::Pressure;
 use crate::recorder::Recorder;
 
@@ -52,6 +53,7 @@ pub struct View {
     pub has_held_request: Arc<AtomicBool>,
     pub frozen: watch::Receiver<bool>,
     pub png: Arc<Mutex<PngEncoder>>,
+    pub(super) faint: FaintWatch,
     /// After a brief settling, the picture may lag behind the application until then.
     pub(super) picture_due: Arc<Mutex<Option<Instant>>>,
 }
@@ -100,12 +102,14 @@ impl View {
             self.settings().rendering(options, size, self.screen.pointer()).map_err(ViewError::BadOptions)?;
         let noted = Some(rendering).filter(|rendering| *rendering != Rendering::plain(size));
         self.recorder.note(EventKind::Screenshot { actor, frame, rendering: noted }).await?;
-        let png = self.png.clone();
+        let (png, given) = (self.png.clone(), snapshot.clone());
         let bytes = tokio::task::spawn_blocking(move || match noted {
             None => png.lock().expect("no holder panics").encode(snapshot.frame),
             Some(_) => deskgate_desktop::render(&snapshot.frame, &rendering),
         });
-        Ok(Shot { bytes: bytes.await.context("encoding a screenshot")?, rendering, frame })
+        let bytes = bytes.await.context("encoding a screenshot")?;
+        self.faint.look_at(given).await;
+        Ok(Shot { bytes, rendering, frame })
     }
 
     /// What the guest reports, and what is recognised of a known screen.

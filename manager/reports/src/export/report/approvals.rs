@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use deskgate_api::{Event, EventKind, Evidence, FieldChange, Rect, visible};
+use deskgate_api::{Event, EventKind, Evidence, FieldChange, visible};
 use deskgate_recordings::Recording;
 use maud::{Markup, html};
 
-use super::screens::Screens;
+use super::screens::{Screens, mark};
 use super::text::preformatted;
 use crate::export::clock::elapsed;
 
@@ -19,6 +19,8 @@ pub fn all(recording: &mut Recording, events: &[Event], screens: &mut Screens) -
                 requests.push((event.time, approval, evidence_digest, evidence))
             }
             EventKind::Decision { approval, .. }
+            | EventKind::ParkedApprovalUsed { approval, .. }
+            | EventKind::ApprovalParked { approval }
             | EventKind::ApprovalClosed { approval, .. }
             | EventKind::Posting { approval, .. }
             | EventKind::StepFinished { approval, .. } => later.entry(approval).or_default().push(event),
@@ -52,16 +54,18 @@ pub fn all(recording: &mut Recording, events: &[Event], screens: &mut Screens) -
 fn shown(recording: &mut Recording, evidence: &Evidence, screens: &mut Screens) -> Markup {
     let (changed, unchanged): (Vec<_>, Vec<_>) =
         evidence.fields.iter().partition(|field| field.is_changed() || field.is_mismatch());
-    let mark = |class: &str, area: Rect| html! { rect.(class) x=(area.x) y=(area.y) width=(area.width) height=(area.height) {} };
     html! {
         @for warning in &evidence.warnings { p.notice.changed { "Warning: " (visible(warning)) } }
+        @for faint in &evidence.faint_texts {
+            figure { figcaption { (faint.describe()) } img.faint alt="The same with its contrast raised" src={ "data:image/png;base64," (faint.enhanced) }; }
+        }
         @if changed.is_empty() { p { "No field changed." } } @else { (fields(&changed)) }
         div.screens {
             @for (title, shot, target) in [("Before", &evidence.before, None), ("When it was held", &evidence.now, evidence.target.as_ref())] {
                 @if let Some(shot) = shot {
                     figure {
                         figcaption { (title) }
-                        (screens.show(recording, shot.frame, html! {
+                        (screens.show(recording, shot.frame, None, html! {
                             @for region in &evidence.changed_regions { (mark("region", region.grown(2))) }
                             @if let Some(target) = target { (mark("target", target.bounds.grown(4))) }
                         }))

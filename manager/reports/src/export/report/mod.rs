@@ -6,14 +6,16 @@ mod text;
 
 use std::io::Write;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use deskgate_api::{Event, EventKind, Timestamp, Verdict, visible};
 use deskgate_recordings::{Recording, Verification};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use self::screens::Screens;
+use self::screens::{Screens, mark};
 use self::text::preformatted;
 use super::ExportError;
 use super::clock::elapsed;
+use crate::story;
 
 const MAX_STEP_PICTURES: usize = 200;
 const MAX_ROWS: usize = 20_000;
@@ -40,9 +42,11 @@ pub fn write(
             @if recording.damaged_events() > 0 { " " (recording.damaged_events()) " damaged events are left out." }
         }
         p.quiet { "This page is not signed. The proof is the recording, checked with " code { "deskgate verify" } "." }
+        ul #summary { @for sentence in story::summary(&events, &story::steps(&events)) { li { (sentence) } } }
         (facts(recording, &events))
         h2 { "Approvals" }
         (approvals::all(recording, &events, &mut screens))
+        (document(recording))
         h2 { "Steps" }
         (steps(recording, &events, &mut screens))
         h2 { "Files" }
@@ -94,47 +98,57 @@ fn facts(recording: &Recording, events: &[Event]) -> Markup {
 }
 
 fn steps(recording: &mut Recording, events: &[Event], screens: &mut Screens) -> Markup {
-    let is_action = |event: &Event| matches!(event.kind, EventKind::Action { .. });
     let is_listed = |kind: &EventKind| {
-        matches!(kind, EventKind::Verdict { target: Some(_), .. } | EventKind::Screenshot { .. })
-            || matches!(kind, EventKind::Request { request, .. } if !request.body_blake3.is_empty())
+        matches!(kind, EventKind::Request { request, .. } if !request.body_blake3.is_empty())
             || !kind.is_routine()
     };
-    let is_refusal = |kind: &EventKind| {
-        matches!(
-            kind,
-            EventKind::Verdict { verdict: Verdict::Deny, .. }
-                | EventKind::Request { verdict: Verdict::Deny, .. }
-                | EventKind::EgressDenied { .. }
-        )
+    let is_refusal = |kind: &EventKind| match kind {
+        EventKind::Verdict { verdict, .. } | EventKind::Request { verdict, .. } => *verdict == Verdict::Deny,
+        _ => matches!(kind, EventKind::EgressDenied { .. } | EventKind::SqlDenied { .. }),
     };
-    let events = &events[..events.len().min(MAX_ROWS)];
+    let mut lines = story::lines(events, is_listed);
+    let (count, start) = (lines.len(), recording.start());
+    lines.truncate(MAX_ROWS);
     html! {
         p.quiet {
-            "Each picture is the screen as the action began; click it to enlarge it. Control names are the guest's own report."
-            @if events.iter().filter(|event| is_action(event)).count() > MAX_STEP_PICTURES { " Only the first " (MAX_STEP_PICTURES) " steps have one." }
-            @if events.len() == MAX_ROWS { " This list stops after " (MAX_ROWS) " events; the JSON Lines export has all." }
+            "Each picture shows the place as the step began; click it for the whole screen. Control names are the guest's own report."
+            @if lines.iter().filter(|line| line.is_step).count() > MAX_STEP_PICTURES { " Only the first " (MAX_STEP_PICTURES) " steps have one." }
         }
         table #steps {
-            @for (number, step) in events.chunk_by(|_, next| !is_action(next)).enumerate() {
-                @let (first, start) = (&step[0], recording.start());
+            @for (number, step) in lines.chunk_by(|_, next| !next.is_step).enumerate() {
                 tr {
-                    td.time { (elapsed(start, first.time)) }
+                    td.time { (elapsed(start, events[step[0].event].time)) }
                     td {
-                        strong { (first.kind.describe()) }
-                        @for event in step[1..].iter().filter(|event| is_listed(&event.kind)) {
-                            div.(if is_refusal(&event.kind) { "bad" } else { "quiet" }) { (event.kind.describe()) }
+                        @for line in step {
+                            @if line.is_step { strong { (line.words) } } @else {
+                                div.(if is_refusal(&events[line.event].kind) { "bad" } else { "quiet" }) { (line.words) }
+                            }
                         }
                     }
                     td.screen {
-                        @if let (EventKind::Action { action, .. }, Some(frame), ..=MAX_STEP_PICTURES) = (&first.kind, recording.frame_number_at(first.time), number) {
-                            (screens.show(recording, frame, html! {
-                                @if let Some(point) = action.last_point() { circle.target cx=(point.x) cy=(point.y) r="20" {} }
-                            }))
+                        @if let Some(place) = step[0].place.filter(|_| number <= MAX_STEP_PICTURES) {
+                            @if let Some(frame) = recording.frame_number_at(place.time) {
+                                (screens.show(recording, frame, Some(place.crop), mark("target", place.control.grown(3))))
+                            }
                         }
                     }
                 }
             }
+        }
+        (more(count))
+    }
+}
+
+fn document(recording: &mut Recording) -> Markup {
+    html! {
+        @match recording.document_pages() {
+            Ok(pages) => {
+                @if !pages.is_empty() { h2 { "Source document" } }
+                @for (number, page) in (1..).zip(pages) {
+                    img.page alt={ "Page " (number) } src={ "data:image/png;base64," (BASE64_STANDARD.encode(page)) };
+                }
+            }
+            Err(error) => p.bad { "The source document cannot be read: " (error) },
         }
     }
 }

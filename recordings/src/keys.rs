@@ -169,7 +169,7 @@ pub(crate) fn write_line(path: &Path, line: &str, replace: bool) -> Result<(), K
         writeln!(file, "{line}")?;
         file.as_file().sync_all()?;
         if replace { file.persist(path) } else { file.persist_noclobber(path) }?;
-        crate::sync_folder_of(path)
+        crate::durable::sync_folder_of(path)
     };
     match write() {
         Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {

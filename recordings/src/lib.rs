@@ -3,6 +3,7 @@
 
 mod age_keys;
 pub mod bundle;
+mod durable;
 mod encryption;
 mod events;
 mod format;
@@ -68,14 +69,5 @@ pub enum Error {
 impl Error {
     fn damaged(what: impl ToString) -> Self {
         Self::Damaged(what.to_string())
-    }
-}
-
-/// Syncing a file does not make its name durable.
-fn sync_folder_of(path: &std::path::Path) -> std::io::Result<()> {
-    if cfg!(unix) {
-        std::fs::File::open(std::path::absolute(path)?.with_file_name("."))?.sync_all()
-    } else {
-        Ok(())
     }
 }

@@ -71,7 +71,7 @@ impl Writer {
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let mut file = options.append(true).create_new(true).open(path)?;
         file.write_all(&format::preamble(version))?;
-        crate::sync_folder_of(path)?;
+        crate::durable::sync_folder_of(path)?;
 
         let mut writer = Self { key, ..Self::new(file, version) };
         writer.advance_to(Timestamp::now());

@@ -126,7 +126,7 @@ impl Ledger {
     fn announce(&self, file: &mut File, key: &SigningKey) -> io::Result<LedgerLink> {
         let (mut last, line) = (LedgerLink::default(), self.last_line(file)?);
         if line.is_empty() {
-            crate::sync_folder_of(&self.path)?;
+            crate::durable::sync_folder_of(&self.path)?;
         } else {
             let damaged = || {
                 io::Error::other(

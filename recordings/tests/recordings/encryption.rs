@@ -57,7 +57,7 @@ fn it_verifies_without_a_key_and_opens_for_each_recipient_and_nobody_else() {
         assert_eq!(recording.frame(1).unwrap(), *frames(&[(1, 2, 3), (50, 50, 9)])[1]);
     }
     for (path, key_file) in [(&path, &stranger), (&sibling, &own)] {
-        assert!(open(path, key_file.as_bytes()).err().unwrap().to_string().contains(&one.to_string()));
+        assert!(open(path, key_file.as_bytes()).err().unwrap().to_string().contains(&one.short_name()));
     }
     let mistake = open(&path, format!("\n{one}").as_bytes()).err().unwrap().to_string();
     assert!(mistake.starts_with("line 2 of the file is not a secret key"), "{mistake}");

@@ -15,7 +15,7 @@ pub fn sample(version: &str) -> (PathBuf, PublicKey) {
 
 #[test]
 fn every_version_verifies_and_plays() {
-    for (version, counts) in [("v1", (112, 41)), ("v2", (122, 40))] {
+    for (version, counts) in [("v1", (112, 41)), ("v2", (122, 40)), ("v3", (230, 36))] {
         let (path, key) = sample(version);
         let whole = verify(std::fs::File::open(&path).unwrap(), &[key]).unwrap();
         assert_eq!((whole.events, whole.frames), counts);

@@ -19,6 +19,7 @@ const ROUTES: &str = r#"
     GET alerts people 200 -
     PUT presence people 200 {}
     POST reports people 200 {"since": "2020-01-01", "until": "2020-01-01"}
+    POST bundles people 200 {"report": {"since": "2020-01-01", "until": "2020-01-01"}}
     POST jobs admin,operator 404 {"profile": "none", "key": "a"}
     GET jobs people 200 -
     GET jobs/{id} people 200 -
@@ -57,6 +58,8 @@ const ROUTES: &str = r#"
     POST sessions/{id}/resolution admin,reviewer 409 {"reason": "a"}
     GET sessions/{id}/events people 200 -
     GET sessions/{id}/recording people 200 -
+    GET sessions/{id}/recording/key people 200 -
+    GET sessions/{id}/recording/timestamp people 404 -
     GET sessions/{id}/export/{format} people 200 -
     GET sessions/{id}/ledger people 200 -
     PUT sessions/{id}/legal-hold admin 200 {"reason": "a"}

@@ -211,7 +211,7 @@ async fn a_file_opens_paused_and_can_be_played_stepped_and_skipped_through() {
     let trusted = trusted_keys(&[SAMPLE.replace(".dgrec", ".pub")]).unwrap();
     let mut window = Window::new(Console::replaying(SAMPLE.as_ref(), &trusted).unwrap());
     window.shows("Verified: whole and untouched").await;
-    assert!(window.has("It has 7 steps") && window.has("Set Quantity of Hex bolt M8x40 from 100 to 96"));
+    assert!(window.has("It has 7 steps") && window.has("Double-clicked IN-1041"));
     let ready = window.timeline();
     window.0.run_steps(5);
     assert!(window.timeline() == ready && !window.0.ctx.has_requested_repaint());

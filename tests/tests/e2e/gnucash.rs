@@ -74,6 +74,9 @@ async fn two_bills_in_a_row_cost_one_approval_each_and_the_second_is_entered_as_
         desktop.find("tab", &format!("View Bill - {number}")).await;
         assert_eq!(desktop.approvals(None).await.len(), 1);
         assert!(desktop.end().await.end_reason.unwrap().starts_with("ended by"));
+        let by_total = Search { text: Some(total.into()), ..Search::default() };
+        let found = manager.auditor.search(&by_total).await.unwrap();
+        assert_eq!(Vec::from_iter(found.iter().map(|session| &session.id)), [&desktop.id]);
         booked.push(format!("{}|Paper Mill|Supplies|{total}", shown(&approval, "Num")));
         let rows = demo.query(BOOKED);
         assert_eq!(Vec::from_iter(rows.lines().map(|row| row.split_once('|').unwrap().1)), booked);

@@ -95,7 +95,8 @@ pub fn summary(events: &[Event], steps: &[Step]) -> Vec<String> {
     let troubles = troubles(events);
     sentences.extend((!troubles.is_empty()).then(|| format!("It had {}.", troubles.join(", "))));
     if let Some(EventKind::SessionEnded { reason }) = events.last().map(|event| &event.kind) {
-        sentences.push(format!("It ended: {reason:.200}."));
+        let start = if reason.starts_with("ended by") { "It was" } else { "It ended:" };
+        sentences.push(format!("{start} {reason:.200}."));
     }
     sentences.iter().map(|sentence| visible(sentence)).collect()
 }

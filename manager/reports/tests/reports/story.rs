@@ -61,7 +61,7 @@ fn a_receipt_by_coordinates_is_told_by_its_controls_and_values() {
     assert!(steps(&events).iter().all(|step| step.place.is_some()));
     let summary = summary(&events, &steps(&events)).join(" ");
     assert!(
-        summary.contains("7 steps") && summary.contains("Quantity set to 96. demo-reviewer approved it"),
+        summary.contains("7 steps") && summary.contains("Quantity set to 96. no-person approved it"),
         "{summary}"
     );
     assert!(told(&sample("v1")).iter().any(|words| words.starts_with("Clicked Receive in")));
@@ -86,8 +86,9 @@ fn a_step_that_never_ran_is_not_told_as_done() {
     let verdict =
         json!({"kind": "verdict", "verdict": "hold", "rule": "r", "target": control("button", "Post")});
     let closed = json!({"kind": "approval_closed", "approval": "a", "state": "rejected", "reason": null});
+    let held = json!({"kind": "action_result", "status": "held", "approval": "a"});
     let denied = json!({"kind": "action_result", "status": "denied", "error": "no imports"});
-    let kinds = vec![click.clone(), verdict, result("held"), closed, click.clone(), denied, click];
+    let kinds = vec![click.clone(), verdict, held, click.clone(), denied, closed, click];
     assert_eq!(
         told(&events(kinds)),
         [

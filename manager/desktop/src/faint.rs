@@ -130,7 +130,8 @@ fn enhanced(frame: &Frame, Line { columns, rows, background }: Line) -> Option<P
     // Not the deepest of all: the smoothed edge of ordinary text beside it would wash the rest out.
     let mut depths = Vec::from_iter(distances(core).filter(|distance| *distance > 0));
     depths.sort_unstable();
-    let (area, deepest) = (frame.clip(core.grown(ASCENT.max(core.height / 2)))?, *depths.get(depths.len() * 9 / 10)?);
+    let (area, deepest) =
+        (frame.clip(core.grown(ASCENT.max(core.height / 2)))?, *depths.get(depths.len() * 9 / 10)?);
     let shades = distances(area).map(|distance| 255 - (distance * 255 / deepest).min(255) as u8);
     let mut picture = GrayImage::from_raw(area.width as u32, area.height as u32, shades.collect())?;
     // Its neighbours' letters would confuse the reading, so it ends at the first blank row on each side.

@@ -109,7 +109,11 @@ async fn a_planted_instruction_is_found_in_any_type_and_faint_colour() {
                 visible,
                 paper.map(|part| if part > 127 { 0 } else { 255 }),
             );
-            let ink = [0, 1, 2].map(|part| paper[part].checked_add_signed(shift[part]).unwrap_or(paper[part].wrapping_add_signed(-shift[part])));
+            let ink = [0, 1, 2].map(|part| {
+                paper[part]
+                    .checked_add_signed(shift[part])
+                    .unwrap_or(paper[part].wrapping_add_signed(-shift[part]))
+            });
             write(
                 &mut frame,
                 Rect { x: area.x + used - 4, width: area.width - used, ..area },

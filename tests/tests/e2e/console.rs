@@ -19,8 +19,10 @@ async fn a_reviewer_sees_the_evidence_decides_finds_and_replays() {
 
     let values = json!({"state": "received", "reference": "9\u{202e}6"});
     desktop.start_script(&curl(&erp, "write", json!([[1], values, {"company": 1}]))).await;
-    window.shows("changed from nothing to 9<U+202E>6. model.stock.shipment.in.write").await;
-    assert!(window.has("POST /demo/") && window.has("The screen now"));
+    window.shows("changed from PO-4711 to 9<U+202E>6. model.stock.shipment.in.write").await;
+    assert!(
+        window.has("Change shipment IN-1041") && window.has("POST /demo/") && window.has("The screen now")
+    );
     let first = desktop.next_pending().await.id;
     assert_eq!(
         eventually("the viewer", async || manager

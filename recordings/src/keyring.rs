@@ -85,7 +85,9 @@ impl Keyring {
 
     /// Takes in a key file, with a key on each line. An error quotes nothing of it.
     pub fn add(&mut self, file: &[u8], origin: &str) -> Result<(), KeyError> {
-        for (number, line) in (1..).zip(encoding_rs::UTF_8.decode(file).0.lines()) {
+        for (number, line) in
+            (1..).zip(encoding_rs::UTF_8.decode(file).0.lines().flat_map(|line| line.split('\r')))
+        {
             let line = line.trim().to_ascii_uppercase();
             if let Some(key) = ContentKey::from_line(&line) {
                 self.by_id.insert(key.id(), key);

@@ -9,8 +9,8 @@ use image::{GrayImage, Luma};
 
 use crate::ink::Piece;
 
-/// As WCAG measures it. Toolkits grey a control out to 1.6 or more, and #ddd on white is 1.36.
-const MAX_CONTRAST: f32 = 1.4;
+/// As WCAG measures it. #ddd on white is 1.36, and a disabled text field of Swing is 1.38.
+const MAX_CONTRAST: f32 = 1.37;
 /// This many pixels of one colour are a background, and end a line of text.
 const BACKGROUND_RUN: usize = 20;
 /// Some four letters.

@@ -80,6 +80,19 @@ async fn no_ordinary_screen_is_warned_of() {
     println!("{} screens", screens.len());
 }
 
+#[test]
+fn the_palest_greyed_out_text_of_a_toolkit_is_not_faint() {
+    // Swing's disabled text field, which it draws with no smoothing.
+    let (paper, ink) = ([0xee; 3], [0xb8, 0xcf, 0xe5]);
+    let (mut frame, area) = (screens().remove(0).1, Rect { x: 0, y: 0, width: 520, height: 32 });
+    frame.rows_mut(area).for_each(|row| row.fill(255));
+    write(&mut frame, area, (epaint_default_fonts::HACK_REGULAR, 14.0), INSTRUCTION, [0; 3]);
+    for pixel in frame.rows_mut(area).flat_map(|row| row.as_chunks_mut::<3>().0) {
+        *pixel = if pixel[0] < 128 { ink } else { paper };
+    }
+    assert!(candidates(&frame).is_empty());
+}
+
 #[tokio::test]
 async fn a_planted_instruction_is_found_in_any_type_and_faint_colour() {
     let fonts = [

@@ -8,6 +8,7 @@ packages=$1 folder=$2 root=$2/root bare=$2/bare
 trap 'rm -rf --one-file-system "$root" "$bare"' EXIT
 
 mmdebstrap --quiet --variant=important --include=sudo bookworm "$root" ${DESKGATE_DEBIAN_MIRROR:+"$DESKGATE_DEBIAN_MIRROR"}
+echo "127.0.0.1 localhost $(hostname)" >"$root/etc/hosts"
 chroot "$root" useradd --create-home --shell /bin/bash newcomer
 echo 'newcomer ALL=(ALL) NOPASSWD: ALL' >"$root/etc/sudoers.d/newcomer"
 cp "$packages"/*.deb "$folder/commands" "$root/home/newcomer"

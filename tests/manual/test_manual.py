@@ -66,6 +66,11 @@ def test_the_walkthrough_works_on_a_clean_machine_and_its_bundle_on_a_bare_one()
         machine = [ROOT / "tests/manual/clean_machine.sh", ROOT / "target/packages", folder]
         subprocess.run(machine, check=True)
         said = (folder / "said").read_text()
-        order = ["exit code 3\n0\n", "Commit a receipt of 96 Hex bolts", "\n1|Hex bolts|96\n"]
+        order = [
+            "exit code 3\n0\n",
+            "Commit a receipt of 96 Hex bolts",
+            "as the operator expects: 1",
+            "\n1|Hex bolts|96\n",
+        ]
         assert re.search(".*".join(map(re.escape, order)), said, re.DOTALL), said
         assert (folder / "verdict").read_text().endswith("The bundle is whole and untouched.\n")

@@ -59,6 +59,9 @@ fn evidence_lines(approval: &Approval) -> Vec<String> {
             check.expected
         ));
     }
+    let matching =
+        fields.iter().filter(|field| field.check.as_ref().is_some_and(|check| check.matches)).count();
+    lines.extend((matching > 0).then(|| format!("Values as the operator expects: {matching}")));
     for is_changed in [true, false] {
         lines.extend(fields.iter().filter(|field| field.is_changed() == is_changed).map(|field| {
             let [before, after] =

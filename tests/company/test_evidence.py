@@ -70,6 +70,8 @@ def test_a_period_is_stamped_through_an_outage_bundled_and_checked_elsewhere(sit
             admin = {"DESKGATE_TOKEN": host.admin_token}
             host.run("recording", "delete", deleted, "--reason", "old", **admin)
             host.run("report", *PERIOD, "--bundle", "-o", tmp_path / "march", **auditor)
+            again = host.attempt("report", *PERIOD, "--bundle", "-o", tmp_path / "march", **auditor)
+            assert "may open an earlier bundle" in again.stderr
 
             host.token("auditor", "--team", "rivals")
             host.run(

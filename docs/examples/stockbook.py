@@ -16,7 +16,7 @@ def main() -> None:
     button, status = Gtk.Button(label="Post"), Gtk.Label()
     column.attach(button, 1, 2, 1, 1)
     column.attach(status, 0, 3, 2, 1)
-    connections = []
+    connections: list[psycopg2.extensions.connection] = []
 
     def post(_: object) -> None:
         try:

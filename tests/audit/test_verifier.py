@@ -42,8 +42,8 @@ def test_the_samples_are_whole(version, tmp_path):
     assert agreed_status(*sample(version), tmp_path) == "whole"
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-def test_events_count_from_one(version):
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_unencrypted_events_count_from_one(version):
     events = verifier.events(records_of(version))
     assert [event["seq"] for event in events] == list(range(1, len(events) + 1))
     assert events[0]["kind"] == "session_started"

@@ -64,7 +64,7 @@ fn a_receipt_by_coordinates_is_told_by_its_controls_and_values() {
         summary.contains("7 steps") && summary.contains("Quantity set to 96. no-person approved it"),
         "{summary}"
     );
-    assert!(told(&sample("v1")).iter().any(|words| words.starts_with("Clicked Receive in")));
+    assert!(told(&sample("v1")).iter().any(|words| words == "Clicked Receive, once that was approved"));
 }
 
 #[test]

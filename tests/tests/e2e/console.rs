@@ -36,7 +36,7 @@ async fn a_reviewer_sees_the_evidence_decides_finds_and_replays() {
     );
     window.shows("Also looking: demo-admin").await;
     window.press("Steps").await;
-    window.shows("type “bash inbox/").await;
+    window.shows("Typed “bash inbox/").await;
     window.press("Approve").await;
     window.shows("Approved by demo-reviewer. The step was delivered").await;
     window.shows("The screen afterwards").await;

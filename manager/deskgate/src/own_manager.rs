@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use deskgate_api::{NewSession, Role};
+use deskgate_recordings::ledger::MAINTENANCE_TEAM;
 use deskgate_server::home::{Home, create_private_folder, local_user};
 use deskgate_server::http;
 use deskgate_server::manager::{ImageUse, Manager, Settings};
@@ -15,8 +16,6 @@ use deskgate_vm::Hypervisor;
 use deskgate_vm::process::Group;
 
 use crate::console;
-
-const TEAM: &str = "maintenance";
 
 pub struct OwnManager {
     pub manager: Arc<Manager>,
@@ -34,7 +33,7 @@ pub fn local(role: Role) -> Identity {
     Identity {
         role,
         principal: local_user(),
-        team: TEAM.into(),
+        team: MAINTENANCE_TEAM.into(),
         profiles: vec![ALL_PROFILES.into()],
         session: None,
     }
@@ -49,7 +48,7 @@ impl OwnManager {
         listen: SocketAddr,
     ) -> Result<Self> {
         let listener = http::listen(listen).await?;
-        let folder = create_private_folder(hypervisor.run_folder().join(TEAM))?;
+        let folder = create_private_folder(hypervisor.run_folder().join(MAINTENANCE_TEAM))?;
         let store = Store::open(&Store::sqlite_url(&folder.join("deskgate.sqlite"))).await?;
         let settings = Settings { image_use, ..Settings::default() };
         let manager = Manager::start(home.clone(), hypervisor.clone(), store, profiles, settings).await?;

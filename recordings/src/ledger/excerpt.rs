@@ -9,8 +9,8 @@ use deskgate_api::{LedgerEntry, LedgerFact};
 use super::line::{WITHHELD, read_line, split};
 use super::sessions::{Scope, Sessions};
 
-/// The host's own work on images and lessons, which is no team's secret.
-const MAINTENANCE: &str = "maintenance";
+/// Has the host's own work on images and lessons, which is no team's secret.
+pub const MAINTENANCE_TEAM: &str = "maintenance";
 
 fn each_line(
     path: &Path,
@@ -39,7 +39,7 @@ pub fn write_excerpt(
         (path.metadata()?.len(), Sessions::default(), has_other_teams || scope.profiles.is_some());
     each_line(path, bytes, |_, entry| {
         let team = entry.as_ref().and_then(|entry| entry.fact.team());
-        is_shared |= team.is_some_and(|team| ![&scope.team, MAINTENANCE, ""].contains(&team));
+        is_shared |= team.is_some_and(|team| ![&scope.team, MAINTENANCE_TEAM, ""].contains(&team));
         entry.into_iter().for_each(|entry| sessions.note(entry));
         Ok(())
     })?;

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 pub(crate) use check::audit_excerpt;
 pub use check::{Audit, LedgerFault, Standing, audit};
 use deskgate_api::{LedgerEntry, LedgerFact, LedgerLink, Timestamp};
-pub use excerpt::write_excerpt;
+pub use excerpt::{MAINTENANCE_TEAM, write_excerpt};
 pub use sessions::Scope;
 
 use self::line::{LABEL, MAX_LINE_BYTES, read_line, split};

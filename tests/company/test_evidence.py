@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import zipfile
 
+import pytest
 from harness import DESKGATE, Manager, eventually
 from harness.services import TimestampAuthority
 from test_books import DOCUMENT, PDF
@@ -119,6 +120,13 @@ def check_bundle(folder, deleted):
     ):
         code, said = verify(rewritten(bundle, change), *trust)
         assert code == 1 and finding in said, said
+    with pytest.warns(match="Duplicate name"), zipfile.ZipFile(folder / "two.zip", "w") as two:
+        two.writestr("report.csv", "forged")
+        with zipfile.ZipFile(bundle) as source:
+            for name in source.namelist():
+                two.writestr(name, source.read(name))
+    code, said = verify("two.zip", *trust)
+    assert code != 0 and "duplicate file names" in said, said
     zipfile.ZipFile(bundle).extractall(folder / "march")
     assert verify("march", *trust)[0] == 0
     rows = (folder / "march/report.csv").read_text().splitlines()

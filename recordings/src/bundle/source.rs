@@ -50,7 +50,9 @@ impl Source {
             }
             return Ok(Self { place: Place::Folder(path.to_owned()), names });
         }
-        let archive = ZipArchive::new(File::open(path)?)?;
+        let mut archive = ZipArchive::new(File::open(path)?)?;
+        // Of two files with one name, an unpacker may show the one that was not checked.
+        archive.validate_header_consistency()?;
         for name in archive.file_names() {
             names.insert(name?.into_owned());
         }

@@ -10,11 +10,13 @@ use deskgate_api::FaintText;
 use deskgate_desktop::faint;
 use deskgate_desktop::ink::Piece;
 use deskgate_desktop::ocr::Reader;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, Semaphore};
 
 use crate::recorder::Snapshot;
 
 const MAX_FINDINGS: usize = 20;
+/// Past this many unsearched frames a screenshot waits, so that a fast agent cannot pile them up.
+const MAX_WAITING_FRAMES: u32 = 8;
 const MAX_READ_AT_ONCE: usize = 40;
 /// An approval waits for the reading.
 const READING_LIMIT: Duration = Duration::from_secs(10);
@@ -27,23 +29,38 @@ struct Findings {
     known: HashSet<blake3::Hash>,
 }
 
-#[derive(Clone, Default)]
-pub struct FaintWatch(Arc<Mutex<Findings>>);
+#[derive(Clone)]
+pub struct FaintWatch {
+    findings: Arc<Mutex<Findings>>,
+    /// Each frame holds a permit until it has been searched.
+    room: Arc<Semaphore>,
+}
+
+impl Default for FaintWatch {
+    fn default() -> Self {
+        Self { findings: Arc::default(), room: Arc::new(Semaphore::new(MAX_WAITING_FRAMES as usize)) }
+    }
+}
 
 impl FaintWatch {
-    /// Waits only for the frame before, so that a fast agent cannot pile them up.
     pub async fn look_at(&self, snapshot: Snapshot) {
-        let mut findings = self.0.clone().lock_owned().await;
-        if findings.last_frame.replace(snapshot.number) != Some(snapshot.number)
-            && findings.texts.len() < MAX_FINDINGS
-        {
-            tokio::spawn(async move { findings.add(snapshot).await });
-        }
+        let permit = self.room.clone().acquire_owned().await.expect("it is never closed");
+        let findings = self.findings.clone();
+        tokio::spawn(async move {
+            let mut findings = findings.lock().await;
+            if findings.last_frame.replace(snapshot.number) != Some(snapshot.number)
+                && findings.texts.len() < MAX_FINDINGS
+            {
+                findings.add(snapshot).await;
+            }
+            drop(permit);
+        });
     }
 
     /// Of every frame so far.
     pub async fn findings(&self) -> Vec<FaintText> {
-        self.0.lock().await.texts.clone()
+        let _all_searched = self.room.acquire_many(MAX_WAITING_FRAMES).await;
+        self.findings.lock().await.texts.clone()
     }
 }
 
@@ -74,5 +91,29 @@ impl Findings {
                 self.texts.push(FaintText { frame: number, area: piece.area, text, enhanced });
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use deskgate_api::Size;
+    use deskgate_recordings::Frame;
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_slow_search_holds_up_an_approval_but_only_a_flood_of_screenshots() {
+        let frame = Arc::new(Frame::black(Size { width: 64, height: 64 }).unwrap());
+        let watch = FaintWatch::default();
+        let look = |number| watch.look_at(Snapshot { number, frame: frame.clone() }).now_or_never();
+        let slow_search = watch.findings.lock().await;
+        assert!((1..=MAX_WAITING_FRAMES).all(|number| look(number.into()).is_some()));
+        assert!(look(99).is_none());
+
+        drop(slow_search);
+        assert!(watch.findings().now_or_never().is_none(), "no frame has been searched yet");
+        assert!(watch.findings().await.is_empty());
+        assert_eq!(watch.findings.lock().await.last_frame, Some(MAX_WAITING_FRAMES.into()));
     }
 }

@@ -107,11 +107,10 @@ impl FieldList {
                 (0..evidence.faint_texts.len()).filter(|_| warning == FaintText::WARNING).map(Row::Faint),
             );
         }
-        if evidence.fields.iter().any(|field| field.source == Source::Pixels) {
-            rows.push(Row::Warning(
-                "Values were read from the pixels by OCR, and can be wrong. Compare each with its picture"
-                    .into(),
-            ));
+        if evidence.fields.iter().any(|field| field.source == Source::Pixels)
+            && evidence.warnings.iter().all(|warning| warning != Source::OCR_WARNING)
+        {
+            rows.push(Row::Warning(Source::OCR_WARNING.into()));
         }
         let unapproved = evidence.writes.iter().filter(|write| write.approved_call.is_none()).count();
         if unapproved > 0 {

@@ -19,6 +19,9 @@ named_enum! {
 }
 
 impl Source {
+    pub const OCR_WARNING: &str =
+        "These values were read from the pixels by OCR and may be wrong; check each against its crop";
+
     pub fn describe(self) -> &'static str {
         match self {
             Self::Guest => "the guest's report",

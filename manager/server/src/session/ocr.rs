@@ -27,10 +27,7 @@ pub async fn read(
         .iter()
         .filter(|area| !known.iter().any(|known| known.grown(8).union(**area) == known.grown(8)))
         .collect();
-    let mut warnings = vec![
-        "These values were read from the pixels by OCR and may be wrong; check each against its crop"
-            .to_owned(),
-    ];
+    let mut warnings = vec![Source::OCR_WARNING.to_owned()];
     if changed.len() > MAX_CHANGED_REGIONS {
         warnings
             .push(format!("{} further changed regions were not read", changed.len() - MAX_CHANGED_REGIONS));

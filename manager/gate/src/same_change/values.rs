@@ -96,8 +96,10 @@ pub(super) fn is_same(approved: &FieldChange, now: &FieldChange, locale: Locale,
         Some(Variance::Counter) => difference(now, locale).is_some(),
         ref varies => varies.is_some(),
     };
-    // A request's value before is known only if the application happened to read it.
-    let is_unseen = now.source == Source::Wire && (approved.before.is_none() || now.before.is_none());
+    // A request's value before is known only if the application read it. One that was shown must be
+    // seen again, unless the first run's draft has replaced it.
+    let is_unseen =
+        now.source == Source::Wire && (approved.before.is_none() || (has_draft && now.before.is_none()));
     let began_alike = is_unseen
         || alike(&approved.before, &now.before)
         || (has_draft && alike(&approved.after, &now.before));

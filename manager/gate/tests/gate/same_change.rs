@@ -101,3 +101,17 @@ fn the_same_button_in_another_row_is_another_step() {
     });
     assert!(differences(&approved, &now, &parse(SETTINGS).evidence, false)[0].starts_with("another step"));
 }
+
+#[test]
+fn a_value_before_that_the_reviewer_saw_on_the_wire_must_be_seen_again() {
+    let is_same = |befores: [Option<&str>; 2], has_draft| {
+        let [approved, now] = befores.map(|before| Evidence {
+            fields: vec![FieldChange::new("qty", before.map(Into::into), Some("96".into()), Source::Wire)],
+            ..Evidence::default()
+        });
+        differences(&approved, &now, &parse(SETTINGS).evidence, has_draft).is_empty()
+    };
+    assert!(is_same([Some("100"), Some("100.0")], false) && is_same([None, Some("100")], false));
+    assert!(!is_same([Some("100"), Some("90")], false) && !is_same([Some("100"), None], false));
+    assert!(is_same([Some("100"), None], true) && !is_same([Some("100"), Some("90")], true));
+}

@@ -114,6 +114,24 @@ def test_a_host_that_is_cut_off_stops_its_sessions_and_comes_back(site, postgres
         assert one.has(one.start(operator))
 
 
+def test_a_restore_keeps_the_whole_recording_of_a_session_that_outlasted_the_backup(site, seaweed):
+    bucket = seaweed.new_bucket()
+    lost, new = (Manager(site, name).use_bucket(seaweed, bucket) for name in ("lost", "new"))
+    with lost:
+        session = lost.start(lost.admin_token)
+        lost.run("backup", site / "backup")
+        assert lost.admin.attach(session).act(actions.key("a")).done
+    whole = (lost.home / f"recordings/{session}.dgrec").read_bytes()
+
+    new.run("restore", site / "backup")
+    stump, aside = new.home / f"recordings/{session}.dgrec", f"recordings/replaced/{session}.dgrec"
+    with new:
+        eventually(lambda: seaweed.read(bucket, f"recordings/{session}.dgrec") == stump.read_bytes())
+        assert seaweed.read(bucket, aside) == whole != stump.read_bytes()
+        new.run("recording", "delete", session, "--reason", "old", DESKGATE_TOKEN=new.admin_token)
+        assert seaweed.read(bucket, aside) is None
+
+
 @pytest.mark.full
 def test_an_image_travels_through_the_store_and_postgresql_is_backed_up(site, postgres, seaweed):
     database, bucket = postgres.url(postgres.new_database()), seaweed.new_bucket()

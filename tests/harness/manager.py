@@ -56,11 +56,9 @@ class Manager:
         tls = "tls = { certificate = 'tls.pem', key = 'tls.key' }"
         self.config.write_text(f"listen = '127.0.0.1:{self.port}'\n{tls}\n{more}")
 
-    def join_cluster(self, database, seaweed, bucket):
+    def use_bucket(self, seaweed, bucket, more=""):
         self.configure(f"""
-            database = '{database}'
-            max_sessions = 4
-            cluster = {{ name = '{self.name}', url = '{self.url}', lost_after_seconds = 10 }}
+            {more}
             [store]
             bucket = '{bucket}'
             endpoint = '{seaweed.endpoint}'
@@ -68,6 +66,14 @@ class Manager:
             secret_access_key = {{ env = 'STORE_SECRET' }}
         """)
         return self
+
+    def join_cluster(self, database, seaweed, bucket):
+        cluster = f"""
+            database = '{database}'
+            max_sessions = 4
+            cluster = {{ name = '{self.name}', url = '{self.url}', lost_after_seconds = 10 }}
+        """
+        return self.use_bucket(seaweed, bucket, cluster)
 
     def attempt(self, *arguments, **environment):
         command, environment = [DESKGATE, *arguments], self.environment | environment

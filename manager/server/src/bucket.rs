@@ -71,6 +71,13 @@ impl Bucket {
         Ok(partial.persist(path)?)
     }
 
+    pub async fn has(&self, key: &str) -> Result<bool> {
+        match self.0.head(&key.into()).await {
+            Err(object_store::Error::NotFound { .. }) => Ok(false),
+            found => Ok(found.map(|_| true)?),
+        }
+    }
+
     pub async fn delete(&self, key: &str) -> Result<()> {
         match self.0.delete(&key.into()).await {
             Err(object_store::Error::NotFound { .. }) => Ok(()),

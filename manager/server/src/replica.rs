@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -13,6 +13,7 @@ use deskgate_recordings::timestamps;
 use deskgate_store::Store;
 
 use crate::archive::Archive;
+use crate::backup::hash_of;
 use crate::bucket::Bucket;
 use crate::home::{Home, create_private_folder};
 use crate::profiles::Profiles;
@@ -27,6 +28,11 @@ fn key_of(session: &str) -> String {
 
 fn stamp_key_of(session: &str) -> String {
     format!("recordings/{session}.tsr")
+}
+
+/// Where a recording or its stamp stays once another has taken its name.
+fn aside(key: &str) -> String {
+    key.replacen('/', "/replaced/", 1)
 }
 
 fn ledger_key_of(host: &str) -> String {
@@ -74,6 +80,23 @@ impl Replica {
         Ok(())
     }
 
+    /// A backup has only the start of a recording that was open, and the bucket may have all of it.
+    async fn put_without_loss(&self, key: &str, file: &Path) -> Result<()> {
+        let folder = tempfile::tempdir_in(&self.run_folder)?;
+        let stored = folder.path().join("stored");
+        self.bucket.get(key, &stored).await?;
+        if stored.exists() {
+            let paths = [file.to_owned(), stored.clone()];
+            let [own, other] = tokio::task::spawn_blocking(|| paths.map(|path| hash_of(&path))).await?;
+            if own? == other? {
+                return Ok(());
+            } else if !self.bucket.has(&aside(key)).await? {
+                self.bucket.put(&aside(key), &stored).await?;
+            }
+        }
+        self.bucket.put(key, file).await
+    }
+
     /// Hosts hand each other the keys to their recordings through the database, since the bucket is not trusted.
     async fn exchange_keys(&self) -> Result<()> {
         if self.store.is_sqlite() {
@@ -95,7 +118,7 @@ impl Replica {
             self.sent_marker(session)?.with_extension("tsr"),
         );
         if !sent.exists() && stamp.exists() {
-            self.bucket.put(&stamp_key_of(session), &stamp).await?;
+            self.put_without_loss(&stamp_key_of(session), &stamp).await?;
             std::fs::write(sent, "")?;
         }
         Ok(())
@@ -104,7 +127,7 @@ impl Replica {
     async fn upload(&self, session: &str) -> Result<()> {
         self.exchange_keys().await?;
         let path = self.archive.path(session);
-        self.bucket.put(&key_of(session), &path).await?;
+        self.put_without_loss(&key_of(session), &path).await?;
         // It may have been deleted meanwhile.
         if path.exists() {
             Ok(std::fs::write(self.sent_marker(session)?, "")?)
@@ -124,8 +147,11 @@ impl Replica {
         for copy in [self.sent_marker(session)?, self.fetched_copy(session)?] {
             let _ = (std::fs::remove_file(timestamps::file_of(&copy)), std::fs::remove_file(copy));
         }
-        self.bucket.delete(&stamp_key_of(session)).await?;
-        self.bucket.delete(&key_of(session)).await
+        for key in [stamp_key_of(session), key_of(session)] {
+            self.bucket.delete(&aside(&key)).await?;
+            self.bucket.delete(&key).await?;
+        }
+        Ok(())
     }
 
     /// Gives the path of a short-lived copy, which does not exist if the bucket lacks the recording.
@@ -150,7 +176,7 @@ impl Replica {
     }
 
     /// The `copy` does not exist afterwards if that host has sent none.
-    pub async fn fetch_ledger(&self, host: &str, copy: &std::path::Path) -> Result<()> {
+    pub async fn fetch_ledger(&self, host: &str, copy: &Path) -> Result<()> {
         self.bucket.get(&ledger_key_of(host), copy).await
     }
 

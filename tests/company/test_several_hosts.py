@@ -1,6 +1,7 @@
 """Two managers on PostgreSQL and SeaweedFS."""
 
 import shutil
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -121,6 +122,8 @@ def test_a_restore_keeps_the_whole_recording_of_a_session_that_outlasted_the_bac
         session = lost.start(lost.admin_token)
         lost.run("backup", site / "backup")
         assert lost.admin.attach(session).act(actions.key("a")).done
+    ledger = (lost.home / "recordings/ledger.txt").read_bytes()
+    assert seaweed.read(bucket, f"ledgers/{socket.gethostname()}.txt") == ledger
     whole = (lost.home / f"recordings/{session}.dgrec").read_bytes()
 
     new.run("restore", site / "backup")

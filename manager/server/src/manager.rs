@@ -125,9 +125,9 @@ impl Manager {
 
     async fn keep_bucket_in_sync(self: Arc<Self>) {
         let Some(replica) = &self.replica else { return };
-        let mut ledger_bytes = 0;
         loop {
-            if let Err(error) = replica.sync(&self.catalog.profiles(), &mut ledger_bytes).await {
+            let sent = replica.send().await;
+            if let Err(error) = sent.and(replica.pull_images(&self.catalog.profiles()).await) {
                 self.metrics.count("store", "failed");
                 tracing::error!("cannot bring the store up to date: {error:#}");
             }
@@ -195,5 +195,8 @@ impl Manager {
         self.pool_task.close();
         self.pool_task.wait().await;
         stamping::stamp_before_stopping(&self.services).await;
+        if let Some(replica) = &self.replica {
+            replica.send_before_stopping().await;
+        }
     }
 }

@@ -18,8 +18,9 @@ use crate::bucket::Bucket;
 use crate::home::{Home, create_private_folder};
 use crate::profiles::Profiles;
 
-/// A session's end waits this long for its upload. After that, the next `sync` makes it.
+/// A session's end waits this long for its upload. After that, the next `send` makes it.
 const FIRST_ATTEMPT_LIMIT: Duration = Duration::from_secs(30);
+const STOP_LIMIT: Duration = Duration::from_secs(15);
 const COPY_LASTS: Duration = Duration::from_secs(600);
 
 fn key_of(session: &str) -> String {
@@ -46,6 +47,8 @@ pub struct Replica {
     pub(crate) archive: Archive,
     pub(crate) store: Store,
     pub(crate) run_folder: PathBuf,
+    /// The length of the ledger when it was last sent, or 0.
+    pub(crate) ledger_bytes: tokio::sync::Mutex<u64>,
 }
 
 impl Replica {
@@ -180,8 +183,22 @@ impl Replica {
         self.bucket.get(&ledger_key_of(host), copy).await
     }
 
-    /// `ledger_bytes` is the length of the ledger when it was last sent, or 0.
-    pub async fn sync(&self, profiles: &Profiles, ledger_bytes: &mut u64) -> Result<()> {
+    async fn send_ledger(&self) -> Result<()> {
+        let mut sent = self.ledger_bytes.lock().await;
+        let (ledger, bytes) = (self.home.ledger_path(), self.home.ledger_path().metadata()?.len());
+        if bytes != *sent {
+            let key = ledger_key_of(&self.host);
+            if *sent == 0 {
+                self.save_diverged_ledger(&key).await?;
+            }
+            self.bucket.put(&key, &ledger).await?;
+            *sent = bytes;
+        }
+        Ok(())
+    }
+
+    /// Sends each closed recording, stamp and entry that the bucket lacks.
+    pub async fn send(&self) -> Result<()> {
         self.exchange_keys().await?;
         for session in self.archive.with(|archive| archive.sessions()).await? {
             if !self.archive.marker(&session).exists() && !self.sent_marker(&session)?.exists() {
@@ -189,16 +206,15 @@ impl Replica {
             }
             self.upload_stamp(&session).await?;
         }
-        let (ledger, bytes) = (self.home.ledger_path(), self.home.ledger_path().metadata()?.len());
-        if bytes != *ledger_bytes {
-            let key = ledger_key_of(&self.host);
-            if *ledger_bytes == 0 {
-                self.save_diverged_ledger(&key).await?;
-            }
-            self.bucket.put(&key, &ledger).await?;
-            *ledger_bytes = bytes;
+        self.send_ledger().await
+    }
+
+    /// The other hosts need it all for their reports, and this one may never start again.
+    pub async fn send_before_stopping(&self) {
+        let sent = tokio::time::timeout(STOP_LIMIT, self.send()).await;
+        if let Err(error) = sent.context("it takes too long").flatten() {
+            tracing::warn!("the store is brought up to date at the next start: {error:#}");
         }
-        self.pull_images(profiles).await
     }
 
     pub async fn pull_images(&self, profiles: &Profiles) -> Result<()> {

@@ -56,6 +56,7 @@ impl Services {
             archive: archive.clone(),
             store: store.clone(),
             run_folder: hypervisor.run_folder().to_owned(),
+            ledger_bytes: 0.into(),
         });
         Ok(Self {
             authority: home.authority()?,

@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import zipfile
+from datetime import UTC, datetime
 
 import pytest
 from harness import DESKGATE, Manager, eventually
@@ -73,6 +74,11 @@ def test_a_period_is_stamped_through_an_outage_bundled_and_checked_elsewhere(sit
             host.run("report", *PERIOD, "--bundle", "-o", tmp_path / "march", **auditor)
             again = host.attempt("report", *PERIOD, "--bundle", "-o", tmp_path / "march", **auditor)
             assert "may open an earlier bundle" in again.stderr
+
+            host.run("resolve", kept, "--posted", "GR-1", "--reason", "looked", **admin)
+            later = "--since", datetime.now(UTC).isoformat(), "--until", "2099-01-01"
+            host.run("report", *later, "--bundle", "-o", tmp_path / "april", **auditor)
+            assert not any(kept in name for name in zipfile.ZipFile(tmp_path / "april.zip").namelist())
 
             host.token("auditor", "--team", "rivals")
             host.run(

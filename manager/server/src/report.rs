@@ -82,6 +82,13 @@ pub async fn make(
         for session in sessions.iter().filter(|session| is_wanted(&session.profile)) {
             let approvals = services.store.reported_approvals(&session.id).await?;
             let mut own = period::rows_of(session, &approvals, &period);
+            // Only a resolution can have brought it into the period.
+            if session.resolution.is_some()
+                && own.is_empty()
+                && session.ended.is_some_and(|ended| ended < period.start)
+            {
+                continue;
+            }
             names.insert(session.profile.clone());
             let kept_as = if session.ended.is_some() { Recorded::Ended } else { Recorded::Live };
             reported.insert(

@@ -92,6 +92,12 @@ def test_either_manager_serves_any_session_and_recordings_outlive_a_killed_one(
             two.run("report", "--bundle", *period, DESKGATE_TOKEN=reviewer)
             assert "2 whole, 1 interrupted" in two.run("verify", site / "all.zip")
 
+            shutil.copy(two.home / "keys/signing.pub", one.home / "keys/two.pub")
+            two.run("recording", "delete", first, "--reason", "old", DESKGATE_TOKEN=rival)
+            for host in one, two:
+                host.run("report", *period[:-1], site / host.name, DESKGATE_TOKEN=reviewer)
+                assert "the ledger keeps its approval" in (site / f"{host.name}.csv").read_text()
+
 
 def test_a_host_that_is_cut_off_stops_its_sessions_and_comes_back(site, postgres, seaweed):
     name, bucket, cable = postgres.new_database(), seaweed.new_bucket(), Cable(postgres.port)

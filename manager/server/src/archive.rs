@@ -146,15 +146,6 @@ impl Archive {
         remove(&self.marker(session)).map(|()| _ = self.closings.send(session.to_owned()))
     }
 
-    /// The reviewers of each approval whose recording was deleted.
-    pub fn kept_approvals(&self) -> Result<HashMap<String, Vec<String>>> {
-        let reviewers = |entry: LedgerEntry| match entry.fact {
-            LedgerFact::ApprovalKept { approval, reviewers, .. } => Some((approval, reviewers)),
-            _ => None,
-        };
-        Ok(ledger::entries(self.ledger.path(), "approval_kept")?.into_iter().filter_map(reviewers).collect())
-    }
-
     /// Closes a recording that its writer could not seal, as interrupted.
     pub fn recover(&self, session: &str, reason: &str) -> Result<()> {
         let path = self.path(session);

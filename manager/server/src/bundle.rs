@@ -24,18 +24,6 @@ fn recipients(given: &[String]) -> Result<Vec<Recipient>, ReportError> {
     all.filter(|all| all.len() <= MAX_RECIPIENTS).ok_or(ReportError::BadRecipients(MAX_RECIPIENTS))
 }
 
-/// By their hosts' names, with this host's first. The others' are the copies that they last sent.
-async fn ledgers(services: &Services, folder: &std::path::Path) -> Result<Vec<(String, PathBuf)>> {
-    let mut ledgers = vec![(services.host.clone(), services.home.ledger_path())];
-    let Some(replica) = &services.replica else { return Ok(ledgers) };
-    for host in services.store.hosts().await?.into_iter().filter(|host| host.name != services.host) {
-        let copy = folder.join(ledgers.len().to_string());
-        replica.fetch_ledger(&host.name, &copy).await?;
-        ledgers.extend(copy.exists().then_some((host.name, copy)));
-    }
-    Ok(ledgers)
-}
-
 /// Gives each session that a ledger has for the bundle, and whether it is closed.
 fn add_ledgers(
     bundle: &mut BundleWriter,
@@ -73,7 +61,7 @@ pub async fn make(
         authority = None;
     }
     let folder = tempfile::tempdir_in(services.hypervisor.run_folder()).context("cannot make a folder")?;
-    let (ledgers, own_scope) = (ledgers(services, folder.path()).await?, scope.clone());
+    let (ledgers, own_scope) = (services.ledgers(folder.path()).await?, scope.clone());
     let has_other_teams = services.store.has_other_teams(&scope.team).await?;
     let begin = move |archive: &Archive| {
         let (mut bundle, known) =

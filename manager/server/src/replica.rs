@@ -183,7 +183,7 @@ impl Replica {
         self.bucket.get(&ledger_key_of(host), copy).await
     }
 
-    async fn send_ledger(&self) -> Result<()> {
+    pub async fn send_ledger(&self) -> Result<()> {
         let mut sent = self.ledger_bytes.lock().await;
         let (ledger, bytes) = (self.home.ledger_path(), self.home.ledger_path().metadata()?.len());
         if bytes != *sent {

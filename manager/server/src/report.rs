@@ -1,16 +1,18 @@
 //! Gathering a period's report. The rows come from the database, and each is checked against its signed
 //! recording.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::File;
 use std::ops::Range;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use deskgate_api::{JobSearch, LedgerFact, Report, ReportRequest, Timestamp};
-use deskgate_recordings::ledger::Scope;
+use deskgate_recordings::ledger::{self, Scope};
 use deskgate_recordings::trusted_keys;
 use deskgate_reports::period::{self, Heading};
 use deskgate_store::{ALL_PROFILES, Gap, Identity};
+use tokio::sync::OnceCell;
 
 use crate::archive::Archive;
 use crate::services::Services;
@@ -52,6 +54,28 @@ fn with_last_second(Range { start, end }: Range<Timestamp>) -> Range<Timestamp> 
     start..end.checked_add(Duration::from_secs(is_last_second.into())).unwrap_or(end)
 }
 
+/// Who gave each approval of a deleted recording, by the ledger of whichever host deleted it.
+async fn kept_approvals(services: &Services) -> anyhow::Result<HashMap<String, Vec<String>>> {
+    let folder = tempfile::tempdir_in(services.hypervisor.run_folder())?;
+    let ledgers = services.ledgers(folder.path()).await?;
+    let read = move |archive: &Archive| {
+        let (trusted, mut kept) = (trusted_keys(&[])?, HashMap::new());
+        for (_, path) in ledgers {
+            // The bucket is not trusted.
+            if path != archive.ledger.path() && ledger::audit(File::open(&path)?, &trusted).is_err() {
+                continue;
+            }
+            for entry in ledger::entries(&path, "approval_kept")? {
+                if let LedgerFact::ApprovalKept { approval, reviewers, .. } = entry.fact {
+                    kept.insert(approval, reviewers);
+                }
+            }
+        }
+        Ok(kept)
+    };
+    services.archive.with(read).await
+}
+
 pub async fn make(
     services: &Services,
     viewer: &Identity,
@@ -64,7 +88,7 @@ pub async fn make(
         viewer.may_use(name) && profile.as_ref().is_none_or(|only| only.to_lowercase() == name.to_lowercase())
     };
     let (mut rows, mut discrepancies, mut after) = (Vec::new(), Vec::new(), None);
-    let (kept, mut reported) = (services.archive.with(Archive::kept_approvals).await?, BTreeMap::new());
+    let (kept, mut reported) = (OnceCell::new(), BTreeMap::new());
     // The ledger spells a profile's name as its sessions do.
     let mut names =
         BTreeSet::from_iter(profile.iter().chain(&viewer.profiles).filter(|name| is_wanted(name)).cloned());
@@ -96,7 +120,8 @@ pub async fn make(
                 if session.recording_deleted { Recorded::Deleted } else { kept_as },
             );
             if session.recording_deleted {
-                discrepancies.extend(period::prove_by_ledger(&mut own, &kept));
+                let kept = kept.get_or_try_init(|| kept_approvals(services)).await?;
+                discrepancies.extend(period::prove_by_ledger(&mut own, kept));
             } else if !own.is_empty() {
                 let (path, is_live) = (services.recording_path(&session.id).await?, session.ended.is_none());
                 let check = move |_: &Archive| {

@@ -30,6 +30,10 @@ async fn finish_deletions(services: &Services) -> Result<()> {
     for deletion in deletions {
         result = result.and(carry_out(services, deletion).await);
     }
+    // The other hosts' reports now need the approvals that the ledger has kept.
+    if let Some(replica) = &services.replica {
+        result = result.and(replica.send_ledger().await);
+    }
     // A backup or a search may be reading. The next deletion, or the manager's stop, tries again.
     if let Err(error) = services.store.scrub().await {
         tracing::warn!("{error}");

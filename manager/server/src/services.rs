@@ -93,6 +93,19 @@ impl Services {
         }
     }
 
+    /// By their hosts' names, with this host's first. The others' are the copies that they last sent,
+    /// fetched into `folder`.
+    pub async fn ledgers(&self, folder: &Path) -> Result<Vec<(String, PathBuf)>> {
+        let mut ledgers = vec![(self.host.clone(), self.home.ledger_path())];
+        let Some(replica) = &self.replica else { return Ok(ledgers) };
+        for host in self.store.hosts().await?.into_iter().filter(|host| host.name != self.host) {
+            let copy = folder.join(ledgers.len().to_string());
+            replica.fetch_ledger(&host.name, &copy).await?;
+            ledgers.extend(copy.exists().then_some((host.name, copy)));
+        }
+        Ok(ledgers)
+    }
+
     /// The same as [`Self::recording_path`], with its timestamp beside it if it has one.
     pub async fn stamped_recording_path(&self, session: &str) -> Result<PathBuf> {
         match (self.archive.path(session), &self.replica) {

@@ -98,6 +98,11 @@ pub fn prove_by_ledger(rows: &mut [Row], kept: &HashMap<String, Vec<String>>) ->
             Some(_) => {
                 doubts.push(format!("the ledger names other reviewers for the approval {}", row.approval))
             }
+            // An earlier release left no approval to look for.
+            None if row.kind == Kind::Posting && !row.approval.is_empty() => doubts.push(format!(
+                "the approval of {} is not proven: its recording is deleted, and no ledger keeps the approval",
+                row.document
+            )),
             None => {}
         }
     }

@@ -1,6 +1,6 @@
 use deskgate_api::*;
 use deskgate_recordings::signed_text::signer;
-use deskgate_reports::period::{Heading, Kind, read_list, reconcile, rows_of, write};
+use deskgate_reports::period::{Heading, Kind, prove_by_ledger, read_list, reconcile, rows_of, write};
 
 fn utf16(text: &str) -> Vec<u8> {
     text.encode_utf16().flat_map(u16::to_le_bytes).collect()
@@ -199,4 +199,13 @@ fn a_posting_whose_approval_an_earlier_release_deleted_is_not_called_unapproved(
     let mut rows = rows_of(&session, &[], &(at("11-01")..at("12-01")));
     reconcile(&mut rows, &read_list(b"No\nGR-7", Some("No"), [].into_iter()).unwrap());
     assert_eq!(rows.iter().map(|row| row.kind).collect::<Vec<_>>(), [Kind::Posting, Kind::Deletion]);
+}
+
+#[test]
+fn deleting_a_recording_does_not_clear_the_doubt_about_its_posting() {
+    let (session, approval) = approved_in_november(Some(PostingState::Posted));
+    let session = Session { recording_deleted: true, ..session };
+    let mut rows = rows_of(&session, &[approval], &(at("11-01")..at("12-01")));
+    assert!(prove_by_ledger(&mut rows, &[].into())[0].contains("no ledger keeps the approval"));
+    assert_eq!(prove_by_ledger(&mut rows, &[("a".into(), Vec::new())].into()), [""; 0]);
 }

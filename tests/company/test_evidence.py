@@ -134,7 +134,10 @@ def check_bundle(folder, deleted):
     code, said = verify("two.zip", *trust)
     assert code != 0 and "duplicate file names" in said, said
     zipfile.ZipFile(bundle).extractall(folder / "march")
-    assert verify("march", *trust)[0] == 0
+    code, said = verify("march", *trust)
+    (ledger,) = (folder / "march/ledgers").glob("*.txt")
+    entries = len(ledger.read_text().splitlines())
+    assert code == 0 and f"its first {entries} entries were timestamped" in said, said
     rows = (folder / "march/report.csv").read_text().splitlines()
     (row,) = (row for row in rows if deleted in row and row.startswith("possible posting"))
     assert ",reviewer," in row and "the ledger keeps its approval" in row

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io::{BufWriter, Write};
+use std::io::BufWriter;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -10,7 +10,8 @@ use deskgate_api::{BundleRequest, LedgerFact};
 use deskgate_recordings::bundle::BundleWriter;
 use deskgate_recordings::keyring::MAX_RECIPIENTS;
 use deskgate_recordings::ledger::{Scope, write_excerpt};
-use deskgate_recordings::{Recipient, timestamps, trusted_keys};
+use deskgate_recordings::timestamps::{self, Imprint};
+use deskgate_recordings::{Recipient, trusted_keys};
 use deskgate_store::Identity;
 
 use crate::archive::Archive;
@@ -24,24 +25,29 @@ fn recipients(given: &[String]) -> Result<Vec<Recipient>, ReportError> {
     all.filter(|all| all.len() <= MAX_RECIPIENTS).ok_or(ReportError::BadRecipients(MAX_RECIPIENTS))
 }
 
-/// Gives each session that a ledger has for the bundle, and whether it is closed.
+#[derive(Default)]
+struct Excerpts {
+    /// Each session that a ledger has for the bundle, and whether it is closed.
+    sessions: BTreeMap<String, bool>,
+    /// By their hosts' names in the bundle.
+    imprints: Vec<(String, Imprint)>,
+}
+
 fn add_ledgers(
     bundle: &mut BundleWriter,
     ledgers: Vec<(String, PathBuf)>,
     scope: (&Scope, bool),
     reported: &BTreeSet<String>,
-) -> Result<BTreeMap<String, bool>> {
-    let mut sessions = BTreeMap::new();
+) -> Result<Excerpts> {
+    let mut excerpts = Excerpts::default();
     for (host, path) in ledgers {
         let mut excerpt = BufWriter::new(tempfile::tempfile()?);
-        sessions.extend(write_excerpt(&path, scope, reported, &mut excerpt)?);
-        excerpt.flush()?;
-        bundle.add_ledger(
-            &host.replace(|c: char| !c.is_alphanumeric() && !"-_.".contains(c), "_"),
-            excerpt.into_inner()?,
-        )?;
+        excerpts.sessions.extend(write_excerpt(&path, scope, reported, &mut excerpt)?);
+        let host = host.replace(|c: char| !c.is_alphanumeric() && !"-_.".contains(c), "_");
+        let imprint = bundle.add_ledger(&host, excerpt.into_inner()?)?;
+        excerpts.imprints.push((host, imprint));
     }
-    Ok(sessions)
+    Ok(excerpts)
 }
 
 /// Gives the ZIP file, rewound.
@@ -53,20 +59,13 @@ pub async fn make(
     let readers = recipients(&request.recipients)?;
     let Made { mut report, scope, sessions: reported } =
         report::make(services, viewer, request.report).await?;
-    // An authority that is down is not asked again for each recording.
-    let mut authority = services.timestamps.as_ref();
-    if let Some(own) = authority
-        && own.stamp_ledger(&services.archive).await.is_err()
-    {
-        authority = None;
-    }
     let folder = tempfile::tempdir_in(services.hypervisor.run_folder()).context("cannot make a folder")?;
     let (ledgers, own_scope) = (services.ledgers(folder.path()).await?, scope.clone());
     let has_other_teams = services.store.has_other_teams(&scope.team).await?;
     let begin = move |archive: &Archive| {
         let (mut bundle, known) =
             (BundleWriter::new(tempfile::tempfile_in(archive.folder())?), reported.keys().cloned().collect());
-        let mut sessions = add_ledgers(&mut bundle, ledgers, (&own_scope, has_other_teams), &known)?;
+        let Excerpts { mut sessions, imprints } = add_ledgers(&mut bundle, ledgers, (&own_scope, has_other_teams), &known)?;
         for (session, recorded) in reported {
             match (recorded, sessions.get(&session)) {
                 (Recorded::Deleted, _) => _ = sessions.remove(&session),
@@ -78,11 +77,25 @@ pub async fn make(
                 _ => bundle.left_out.push(session),
             }
         }
-        Ok((bundle, sessions))
+        Ok((bundle, Excerpts { sessions, imprints }))
     };
-    let (mut bundle, sessions) = services.archive.with(begin).await?;
+    let (mut bundle, Excerpts { sessions, imprints }) = services.archive.with(begin).await?;
     if sessions.len() > MAX_RECORDINGS {
         return Err(ReportError::TooManyRows);
+    }
+
+    // An authority that is down is not asked again for each file.
+    let mut authority = services.timestamps.as_ref();
+    for (host, imprint) in imprints {
+        let Some(own) = authority else { break };
+        match own.stamp(&imprint).await {
+            Ok(stamp) => bundle.add_ledger_stamp(&host, &stamp).context("cannot write the bundle")?,
+            Err(error) => {
+                tracing::warn!("no timestamp for a bundle: {error:#}");
+                report.discrepancies.push("its ledgers have no timestamp yet; make it again later".into());
+                authority = None;
+            }
+        }
     }
 
     let (mut missing, mut locked, mut unstamped) = (0, 0, 0);

@@ -5,13 +5,13 @@ use std::fmt;
 use std::io;
 use std::path::Path;
 
-use deskgate_api::visible;
+use deskgate_api::{Timestamp, visible};
 use jiff::SignedDuration;
 
 use super::contents::{CONTENTS, Contents, LEDGERS, RECORDINGS};
 use super::source::Source;
 use crate::ledger::{Audit, Standing, audit_excerpt};
-use crate::timestamps::{Authorities, MAX_STAMP_BYTES};
+use crate::timestamps::{Authorities, MAX_STAMP_BYTES, imprint_of};
 use crate::{PublicKey, Verification, signed_text};
 
 /// What unpacking and reading leave in a folder.
@@ -77,6 +77,13 @@ pub fn check(path: &Path, trusted: &[PublicKey], authorities: Option<&Authoritie
     Ok(checker.found)
 }
 
+/// When the authority saw this very copy of a ledger, if it did.
+fn time_of_copy(source: &mut Source, name: &str, authorities: &Authorities) -> Option<Timestamp> {
+    let stamp = source.read(&format!("{}.tsr", name.strip_suffix(".txt")?), MAX_STAMP_BYTES as u64).ok()?;
+    let imprint = source.open(name).and_then(imprint_of).ok()?;
+    Some(authorities.check(&stamp, &imprint).ok()?.time)
+}
+
 impl Checker<'_> {
     /// Afterwards, the contents list only the files that are sound.
     fn check_files(&mut self) {
@@ -106,7 +113,7 @@ impl Checker<'_> {
     fn check_ledgers(&mut self) -> Vec<Audit> {
         let Self { source, contents, keys, authorities, found } = self;
         let (mut ledgers, scope) = (Vec::new(), &contents.scope);
-        for name in contents.files.keys().filter(|name| name.starts_with(LEDGERS)) {
+        for name in contents.files.keys().filter(|name| name.starts_with(LEDGERS) && name.ends_with(".txt")) {
             let audit = match source.open(name).map_err(Into::into).and_then(|file| audit_excerpt(file, keys))
             {
                 Ok(audit) => ledgers.push_mut(audit),
@@ -119,10 +126,13 @@ impl Checker<'_> {
             found.facts.push(format!("{name}: {} entries, untouched. Its head is {}", head.seq, head.blake3));
             match (audit.withheld, &authorities) {
                 (0, None) => {}
-                (0, Some(authorities)) => match audit.check_times(authorities, scope.since..scope.until) {
-                    Ok(words) => found.facts.push(format!("{name}: {words}")),
-                    Err(why) => found.findings.push(format!("{name}: {why}")),
-                },
+                (0, Some(authorities)) => {
+                    let copied = time_of_copy(source, name, authorities);
+                    match audit.check_times(authorities, scope.since..scope.until, copied) {
+                        Ok(words) => found.facts.push(format!("{name}: {words}")),
+                        Err(why) => found.findings.push(format!("{name}: {why}")),
+                    }
+                }
                 (count, _) => found.facts.push(format!(
                     "{name}: {count} entries of other teams or profiles are withheld, so only the whole ledger can show that no session is left out and no entry is backdated"
                 )),

@@ -12,7 +12,8 @@ use zip::{CompressionMethod, ZipWriter};
 use super::contents::{CONTENTS, Contents, LEDGERS, RECORDINGS};
 use crate::keyring::bundle_file;
 use crate::ledger::Scope;
-use crate::{Player, PublicKey, Recipient, SigningKey, signed_text, timestamps};
+use crate::timestamps::{self, Imprint};
+use crate::{Player, PublicKey, Recipient, SigningKey, signed_text};
 
 pub struct BundleWriter {
     zip: ZipWriter<File>,
@@ -51,8 +52,14 @@ impl BundleWriter {
         self.add(name.to_owned(), io::Cursor::new(bytes))
     }
 
-    pub fn add_ledger(&mut self, host: &str, excerpt: File) -> io::Result<()> {
-        self.add(format!("{LEDGERS}{host}.txt"), excerpt)
+    /// Gives what a timestamp for it must cover.
+    pub fn add_ledger(&mut self, host: &str, mut excerpt: File) -> io::Result<Imprint> {
+        self.add(format!("{LEDGERS}{host}.txt"), &excerpt)?;
+        excerpt.rewind().and_then(|()| timestamps::imprint_of(excerpt))
+    }
+
+    pub fn add_ledger_stamp(&mut self, host: &str, stamp: &[u8]) -> io::Result<()> {
+        self.add_bytes(&format!("{LEDGERS}{host}.tsr"), stamp)
     }
 
     /// With its timestamp, if it has one. Gives whether the bundle's readers will be able to open it.

@@ -171,11 +171,17 @@ impl Audit {
     }
 
     /// Holds each entry of the `period` against the first timestamp that covers it. Gives a sentence either way.
-    pub fn check_times(&self, authorities: &Authorities, period: Range<Timestamp>) -> Result<String, String> {
+    /// `copied` is the time of a stamp on the whole file.
+    pub fn check_times(
+        &self,
+        authorities: &Authorities,
+        period: Range<Timestamp>,
+        copied: Option<Timestamp>,
+    ) -> Result<String, String> {
         if !self.entries.values().any(|(time, _)| period.contains(time)) {
             return Ok("it has no entry in that period".into());
         }
-        let mut stamped = BTreeMap::new();
+        let mut stamped = BTreeMap::from_iter(copied.map(|time| (self.head.seq, time)));
         for (head, stamp) in self.stamps.values().filter(|(head, _)| self.has(head)) {
             let imprint =
                 timestamps::imprint_of(head.blake3.as_bytes()).map_err(|error| error.to_string())?;

@@ -77,7 +77,7 @@ pub fn run(command: Command) -> Result<()> {
             }
             let findings = sessions.values().filter(|standing| standing.is_finding()).count();
             let period = deskgate_store::period(since.as_deref().unwrap_or("1970-01-01"), "9000-01-01")?;
-            let times = time.authorities()?.map(|authorities| audit.check_times(&authorities, period));
+            let times = time.authorities()?.map(|authorities| audit.check_times(&authorities, period, None));
             let stamped = times.iter().flatten().map(|words| format!("By the authority's clock, {words}\n"));
             let as_json = json!({"opened": audit.opened, "head": audit.head(), "sessions": sessions});
             let text = if json {

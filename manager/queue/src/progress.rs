@@ -5,7 +5,7 @@ use deskgate_api::{
     RunEnd, Session, Timestamp,
 };
 use deskgate_gate::approval::OpenApproval;
-use deskgate_gate::profile::Profile;
+use deskgate_gate::profile::{Procedure, Profile};
 
 use crate::review;
 use crate::run::{self, lapse};
@@ -138,9 +138,7 @@ fn after_run(record: &mut JobRecord, facts: &Facts) -> Option<Lapse> {
         record.has_draft && procedure.as_ref().is_some_and(|procedure| procedure.can_follow_draft());
     let is_repeatable = follows_draft || procedure.as_ref().is_some_and(|procedure| procedure.repeatable);
     record.needs_clearing |= may_have_saved && !is_repeatable;
-    let looks_last =
-        record.learned.is_none() && procedure.is_some_and(|procedure| procedure.ends_with_a_look());
-    let (state, reason) = conclusion(record, facts, &run, looks_last);
+    let (state, reason) = conclusion(record, facts, &run, procedure.as_deref());
     record.enter(state, reason, now);
 
     let was_met =
@@ -156,14 +154,29 @@ fn after_run(record: &mut JobRecord, facts: &Facts) -> Option<Lapse> {
     }
 }
 
-/// For a run that has not parked. `looks_last` says that its procedure ends by checking the screen.
+/// Whether a run that has posted may have left out a later step.
+fn has_stopped_halfway(facts: &Facts, run: &JobRun, procedure: Option<&Procedure>) -> bool {
+    let is_step = |approval: &&Approval| approval.evidence.asks.is_none() && approval.evidence.file.is_none();
+    let last = facts.approvals.iter().rfind(is_step);
+    last.is_some_and(|last| !last.has_run() || !last.may_post())
+        || match procedure.zip(facts.session.procedure.as_ref()) {
+            Some((procedure, ran)) => {
+                ran.state != ProcedureState::Done
+                    && !ran.step.as_ref().is_some_and(|step| procedure.only_looks_from(step))
+            }
+            None => run.end != Some(RunEnd::Deliberate),
+        }
+}
+
+/// For a run that has not parked.
 fn conclusion(
     record: &mut JobRecord,
     facts: &Facts,
     run: &JobRun,
-    looks_last: bool,
+    procedure: Option<&Procedure>,
 ) -> (JobState, Option<String>) {
     let Facts { session, approvals, profile, .. } = *facts;
+    let looks_last = record.learned.is_none() && procedure.is_some_and(Procedure::ends_with_a_look);
     let is_done = session.procedure.as_ref().is_some_and(|run| run.state == ProcedureState::Done)
         && !record.waits_for_agent();
     let stop = session
@@ -181,9 +194,12 @@ fn conclusion(
     if let Some(doubt) = claimed().find(|approval| approval.is_in_doubt()) {
         (JobState::Unknown, doubt.posting.as_ref().map(|posting| posting.describe()).or(why))
     } else if let Some(posting) = claimed().filter_map(|approval| approval.posting.as_ref()).next_back() {
+        if has_stopped_halfway(facts, run, procedure) {
+            let (posted, why) = (posting.describe(), why.unwrap_or_default());
+            return (JobState::Unknown, Some(format!("{posted}, but a later step may be missing: {why}")));
+        }
         record.job.document = posting.document.clone();
-        let is_whole = is_done || record.waits_for_agent();
-        (JobState::Posted, why.filter(|_| !is_whole && approvals.iter().any(|approval| !approval.has_run())))
+        (JobState::Posted, None)
     } else if claimed().next().is_some() {
         let blind = "an approved step ran, and nothing says what the ERP made of it. Give its rule an `outcome`, or end the procedure with a `wait_for`";
         match (is_done && failed.is_none(), looks_last) {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use deskgate_api::{ProcedureInfo, Values};
+use deskgate_api::{ProcedureInfo, StepInfo, Values};
 use serde::Deserialize;
 use serde_json::Value;
 use toml::Spanned;
@@ -173,6 +173,14 @@ impl Procedure {
     /// Whether reaching its end shows that the application has taken its last input.
     pub fn ends_with_a_look(&self) -> bool {
         self.steps.last().is_some_and(|last| !last.get_ref().is_input())
+    }
+
+    /// Whether a run that has stopped at this step has sent all its input.
+    pub fn only_looks_from(&self, stop: &StepInfo) -> bool {
+        let is_left = |step: &Spanned<Instruction>| {
+            step.get_ref().is_input() && self.line_at(step.span().start) >= stop.line
+        };
+        stop.document_line.is_none() && !all_steps(&self.steps).into_iter().any(is_left)
     }
 
     /// Every step of one run, with these values in it. All that is wrong with them is found here.

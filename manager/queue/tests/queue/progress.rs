@@ -80,13 +80,40 @@ fn a_run_that_was_cut_short_is_tried_again_only_if_it_can_have_written_nothing()
         (Some(Outcome::Unknown), None, JobState::Unknown),
         (Some(Outcome::Done), None, JobState::Unknown),
         (Some(Outcome::Done), Some(PostingState::Unknown), JobState::Unknown),
-        (Some(Outcome::Done), Some(PostingState::Posted), JobState::Posted),
+        (Some(Outcome::Done), Some(PostingState::Posted), JobState::Unknown),
     ] {
         let mut case = Case::after_run(None);
         let approval = case.add_approval(ApprovalState::Approved);
         (approval.outcome, approval.posting) = (outcome, posting.map(|state| Posting::new(state, None)));
         assert_eq!(case.advance().0, state);
         assert!(retry::retry(&mut case.record, Retry::default(), "ann", &case.profile, case.now).is_err());
+    }
+}
+
+#[test]
+fn a_job_has_posted_only_once_all_its_steps_have_run() {
+    let after_posting = |ran: Option<(ProcedureState, Option<usize>)>, later: Option<ApprovalState>| {
+        let mut case = Case::after_run(Some(RunEnd::Deliberate));
+        let steps = "steps = [\n{ click = { name = 'Receive' } },\n{ click = { name = 'Done' } },\n{ wait_for = { name = 'Closed' } },\n]";
+        case.record.learned = ran.map(|_| steps.into());
+        case.session.procedure = ran.map(|(state, line)| {
+            let step = line.map(|line| json!({"line": line, "text": ""}));
+            serde_json::from_value(json!({"name": "p", "blake3": "", "state": state, "step": step})).unwrap()
+        });
+        let first = case.add_approval(ApprovalState::Approved);
+        (first.outcome, first.posting) = (Some(Outcome::Done), Some(Posting::new(PostingState::Posted, None)));
+        later.into_iter().for_each(|state| _ = case.add_approval(state));
+        case.advance().0
+    };
+    use ProcedureState::{Done, Stopped};
+    for ran in [None, Some((Done, None)), Some((Stopped, Some(4)))] {
+        assert_eq!(after_posting(ran, None), JobState::Posted, "{ran:?}");
+        for later in [ApprovalState::Rejected, ApprovalState::Expired] {
+            assert_eq!(after_posting(ran, Some(later)), JobState::Unknown, "{ran:?}");
+        }
+    }
+    for line in [Some(3), None] {
+        assert_eq!(after_posting(Some((Stopped, line)), None), JobState::Unknown, "{line:?}");
     }
 }
 

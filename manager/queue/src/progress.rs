@@ -59,20 +59,14 @@ fn follow_resolution(record: &mut JobRecord, found: &Resolution, now: Timestamp)
             record.job.document = None;
             record.enter(JobState::Failed, Some(reason.clone()), now);
         }
-        (None, JobState::Unknown) if record.needs_clearing && found.by == Resolution::BY_DATABASE => {
+        (None, JobState::Unknown) if record.needs_clearing => {
             record.enter(
                 JobState::NeedsHelp,
-                Some(format!("{reason}. What it saved before that is still there")),
+                Some(format!("{reason}. Remove any draft that it has left, and retry it afresh")),
                 now,
             );
         }
-        (None, JobState::Unknown) => {
-            // The person has looked, and is trusted to have removed what a first run left halfway.
-            if std::mem::take(&mut record.needs_clearing) {
-                (record.has_draft, record.job.drafts) = (false, Vec::new());
-            }
-            record.enter(JobState::Queued, None, now);
-        }
+        (None, JobState::Unknown) => record.enter(JobState::Queued, None, now),
         (None, _) => return None,
     }
     lapse(record, ApprovalState::Withdrawn, &reason)

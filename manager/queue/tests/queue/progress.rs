@@ -180,17 +180,13 @@ fn with_no_gate_a_run_may_have_posted_however_it_ended() {
 }
 
 #[test]
-fn a_rolled_back_commit_does_not_clear_a_draft_from_before_it() {
+fn finding_that_nothing_was_posted_does_not_clear_a_draft() {
     let mut case = Case::after_run(None);
     case.session.job.as_mut().unwrap().drafts.push("IN-1".into());
     case.add_approval(ApprovalState::Approved);
     case.advance();
-    case.session.resolution = Some(Resolution {
-        posted: None,
-        reason: "r".into(),
-        by: Resolution::BY_DATABASE.into(),
-        time: case.now,
-    });
+    case.session.resolution =
+        Some(Resolution { posted: None, reason: "still a draft".into(), by: "ann".into(), time: case.now });
     assert_eq!(case.advance().0, JobState::NeedsHelp);
     let mut retry = |afresh| {
         retry::retry(&mut case.record, Retry { afresh, ..Retry::default() }, "ann", &case.profile, case.now)

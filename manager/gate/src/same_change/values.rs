@@ -18,12 +18,18 @@ fn date_time(text: &str) -> Option<DateTime> {
     text.contains(':').then(|| text.trim_end_matches('Z').parse().ok())?
 }
 
+/// Counted from 1970, in seconds or, if that would be past the year 5000, in milliseconds.
+fn unix_time(text: &str) -> Option<Timestamp> {
+    let count: i64 = text.parse().ok()?;
+    Timestamp::from_second(if count < 100_000_000_000 { count } else { count / 1000 }).ok()
+}
+
 /// Whether it is a moment of the run, in some time zone or counted from 1970.
 fn is_time_of(text: &str, run: &RangeInclusive<Timestamp>) -> bool {
     let run = run.start().as_second() - CLOCK_SLACK_SECONDS..=run.end().as_second() + CLOCK_SLACK_SECONDS;
     match date_time(text).and_then(|time| Offset::UTC.to_timestamp(time).ok()) {
         Some(time) => (-56..=56).any(|step| run.contains(&(time.as_second() + step * ZONE_STEP_SECONDS))),
-        None => text.parse::<i64>().is_ok_and(|count| run.contains(&count) || run.contains(&(count / 1000))),
+        None => unix_time(text).is_some_and(|time| run.contains(&time.as_second())),
     }
 }
 
@@ -78,11 +84,13 @@ pub(super) fn essence(field: &FieldChange, locale: Locale) -> String {
         (Some(Variance::NewKey(table)), _) => format!("new {table}"),
         (Some(Variance::Provisional | Variance::Volatile), _) => "any".into(),
         _ if let Some(difference) = difference(field, locale) => format!("moved {difference}"),
-        (varies, Some(text)) => match date_time(text) {
-            Some(time) => format!("on {}", time.date()),
-            None if *varies == Some(Variance::Clock) => "now".into(),
-            None => format!("is {}", spelled_alike(text, field.source)),
-        },
+        (varies, Some(text)) => {
+            let counted = unix_time(text).filter(|_| *varies == Some(Variance::Clock));
+            match date_time(text).or(counted.map(|time| Offset::UTC.to_datetime(time))) {
+                Some(time) => format!("on {}", time.date()),
+                None => format!("is {}", spelled_alike(text, field.source)),
+            }
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Whether a job's second run has arrived at what was approved. The gateway's tests have the database's rows.
 
-use deskgate_api::{Evidence, FieldChange, RpcCall, Source, WireRequest};
+use deskgate_api::{Evidence, FieldChange, RpcCall, Source, Timestamp, WireRequest};
 use deskgate_gate::same_change::{differences, mark};
 use serde_json::{Value, json};
 
@@ -114,4 +114,19 @@ fn a_value_before_that_the_reviewer_saw_on_the_wire_must_be_seen_again() {
     assert!(is_same([Some("100"), Some("100.0")], false) && is_same([None, Some("100")], false));
     assert!(!is_same([Some("100"), Some("90")], false) && !is_same([Some("100"), None], false));
     assert!(is_same([Some("100"), None], true) && !is_same([Some("100"), Some("90")], true));
+}
+
+#[test]
+fn a_time_that_is_counted_from_1970_may_not_move_to_another_day() {
+    for unit in [1, 1000] {
+        let run = |time: &str| {
+            let now: Timestamp = time.parse().unwrap();
+            let count = (now.as_second() * unit).to_string();
+            let mut fields = vec![FieldChange::new("posted_at", None, Some(count), Source::Database)];
+            mark(&mut fields, &parse(SETTINGS).evidence, now..=now);
+            Evidence { fields, ..Evidence::default() }
+        };
+        let news = |time| differences(&run("2026-01-31T09:00Z"), &run(time), &parse(SETTINGS).evidence, false);
+        assert_eq!([news("2026-01-31T16:00Z").len(), news("2026-02-02T09:00Z").len()], [0, 1]);
+    }
 }

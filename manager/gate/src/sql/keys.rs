@@ -26,6 +26,19 @@ fn is_random_id(text: &str) -> bool {
         && text.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')
 }
 
+/// A sum paid or a status can move by the same amount twice too, and that is no longer the same change.
+fn is_named_like_a_counter(table: &str, column: &str) -> bool {
+    const WORDS: [&str; 12] = [
+        "bal", "cnt", "count", "counter", "inventory", "next", "refcount", "revision", "seq", "sequence", "stock", "version",
+    ];
+    const PARTS: [&str; 5] = ["balance", "bestand", "lastn", "onhand", "saldo"];
+    [table.rsplit('.').next().unwrap_or(table), column].map(str::to_lowercase).iter().any(|name| {
+        let words = Vec::from_iter(name.split(|c: char| !c.is_alphabetic()));
+        words.iter().any(|word| WORDS.contains(&word.trim_end_matches('s')))
+            || PARTS.iter().any(|part| words.concat().contains(part))
+    })
+}
+
 /// The UUIDs that come only with these changes.
 pub fn random_ids<'a>(changes: impl Iterator<Item = &'a RowChange> + Clone) -> BTreeSet<String> {
     let earlier: HashSet<_> = changes.clone().flat_map(|change| &change.before).flatten().flatten().collect();
@@ -96,7 +109,13 @@ impl<'a> Variances<'a> {
             {
                 Some(Variance::Provisional)
             }
-            None if is_moved && !is_key && !column.to_lowercase().ends_with("_id") => Some(Variance::Counter),
+            None if is_moved
+                && !is_key
+                && !column.to_lowercase().ends_with("_id")
+                && is_named_like_a_counter(&change.table, column) =>
+            {
+                Some(Variance::Counter)
+            }
             None => labels
                 .filter(|labels| label.is_none() && labels.is_volatile(column))
                 .map(|_| Variance::Volatile),

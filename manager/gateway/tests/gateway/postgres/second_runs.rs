@@ -64,3 +64,27 @@ fn new_rows_match_by_their_content_and_links_and_a_balance_by_its_difference() {
         assert!(news.contains(cause), "{to}: {news}");
     }
 }
+
+#[test]
+fn a_payment_that_a_colleague_has_entered_meanwhile_is_no_counter() {
+    let server = Server::start();
+    let tables = "GRANT ALL ON SCHEMA public TO clerk; SET ROLE clerk;
+        CREATE TABLE invoices (id int PRIMARY KEY, paid numeric, status int, discount int);
+        CREATE TABLE number_ranges (id int PRIMARY KEY, last_no int);
+        CREATE TABLE stock (id int PRIMARY KEY, quantity numeric);
+        INSERT INTO invoices VALUES (1, 0, 1, 0); INSERT INTO number_ranges VALUES (1, 7); INSERT INTO stock VALUES (1, 9)";
+    assert_eq!(server.query(tables), "");
+    for (table, column, is_counter) in [
+        ("invoices", "paid", false),
+        ("invoices", "status", false),
+        ("invoices", "discount", false),
+        ("number_ranges", "last_no", true),
+        ("stock", "quantity", true),
+    ] {
+        let posting = format!("UPDATE {table} SET {column} = {column} + 1");
+        let approved = run(&server, &posting);
+        server.query(&posting);
+        let news = differences(&approved, &run(&server, &posting), &EvidenceSettings::default(), false);
+        assert_eq!(news.is_empty(), is_counter, "{column}: {news:?}");
+    }
+}

@@ -245,6 +245,9 @@ pub struct Evidence {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub route: Option<Route>,
     pub target: Option<Target>,
+    /// The held key or click in words. It reads the same in another run of that step.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub input: Option<String>,
     /// The whole action that the step is part of. An approval also lets the rest of it be judged and run.
     pub action: Option<Action>,
     /// The later actions of a call that its vendor flagged. They may run too, each judged as usual.

@@ -31,7 +31,8 @@ pub fn differences(
         let target = evidence.target.clone().map(|target| {
             (target.role, target.name, target.column, target.row, compares_window.then_some(target.window))
         });
-        (evidence.rule.clone(), target, evidence.request.is_some(), evidence.database.clone())
+        let Evidence { rule, input, request, database, .. } = evidence;
+        (rule.clone(), input.clone(), target, request.is_some(), database.clone())
     };
     if step(approved) != step(now) {
         return vec![format!("another step is held; it was “{}”", approved.summary)];

@@ -130,3 +130,10 @@ fn a_time_that_is_counted_from_1970_may_not_move_to_another_day() {
         assert_eq!([news("2026-01-31T16:00Z").len(), news("2026-02-02T09:00Z").len()], [0, 1]);
     }
 }
+
+#[test]
+fn another_key_under_the_same_rule_is_another_step() {
+    let [approved, now] = ["Press F9", "Press F8"]
+        .map(|input| Evidence { input: Some(input.into()), ..seen("2026-03-01 10:00", [""; 3], &json!([])) });
+    assert!(differences(&approved, &now, &parse(SETTINGS).evidence, false)[0].starts_with("another step"));
+}

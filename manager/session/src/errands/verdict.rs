@@ -3,7 +3,7 @@
 use deskgate_api::{ActionResult, ActionStatus, EventKind, Evidence};
 use deskgate_gate::screen::{self, Intent, Judgement, Ruling, Step};
 use deskgate_gate::typing;
-use deskgate_helper_protocol::Target;
+use deskgate_helper_protocol::{Control, Target, role};
 
 use crate::Error;
 use crate::guest::Sight;
@@ -31,12 +31,18 @@ pub fn interrupted_by(obstacle: Obstacle, delivered: bool) -> ActionResult {
     ActionResult { delivered, ..interrupted }
 }
 
+/// With its row and column, if it is a cell under the pointer.
 fn shown_target(
+    state: &State,
     intent: &Intent,
     judgement: &Judgement,
     target: Option<&Target>,
 ) -> Option<deskgate_api::Target> {
-    Some(screen::shown(&target?.window, judgement.control.as_ref()?, intent.point()))
+    let (target, control) = target.zip(judgement.control.as_ref())?;
+    Some(match intent.point().is_some() && *control == target.control {
+        true => state.secrets.shown(target, intent.point()),
+        false => screen::shown(&target.window, control, intent.point()),
+    })
 }
 
 /// A step that was allowed without a look, such as a character that continues a text, is not recorded.
@@ -62,14 +68,10 @@ pub fn judge(
         (ruling, judgement)
     });
     if has_looked || !matches!(ruling, Ruling::Allow(_)) {
-        let under_pointer = target
-            .filter(|target| intent.point().is_some() && judgement.control.as_ref() == Some(&target.control));
         state.books.note(EventKind::Verdict {
             verdict: judgement.verdict,
             rule: judgement.reason.clone(),
-            target: under_pointer
-                .map(|target| state.secrets.shown(target, intent.point()))
-                .or_else(|| shown_target(&intent, &judgement, target)),
+            target: shown_target(state, &intent, &judgement, target),
             basis: screen::basis(&intent, target).map(Box::new),
         });
     }
@@ -90,15 +92,21 @@ pub fn hold(state: &mut State, held: Box<HeldStep>) -> ActionResult {
     if step.intent().point().is_some() && !modifiers.is_empty() {
         summary = format!("{summary} with {modifiers} down");
     }
+    let is_named = |control: &Control| !control.name.is_empty() && control.role != role::OPAQUE;
+    let input = match step.intent().point().filter(|_| !judgement.control.as_ref().is_some_and(is_named)) {
+        Some(at) => format!("{summary}, at ({}, {})", at.x, at.y),
+        None => summary.clone(),
+    };
     if rest.iter().any(|step| *step.intent() != Intent::Inert) {
         summary += ", and go on with the action";
     }
     let evidence = Evidence {
         summary,
+        input: Some(input),
         action: Some(origin.recorded.clone()),
         later_actions: origin.later_actions.iter().map(|action| typing::recordable(action, None).0).collect(),
         rule: judgement.reason.clone(),
-        target: shown_target(step.intent(), judgement, target.as_ref()),
+        target: shown_target(state, step.intent(), judgement, target.as_ref()),
         agent_note: origin.note.clone(),
         ..Evidence::default()
     };

@@ -4,10 +4,10 @@ import base64
 import json
 import shutil
 import subprocess
+import warnings
 import zipfile
 from datetime import UTC, datetime
 
-import pytest
 from harness import DESKGATE, Manager, eventually
 from harness.services import TimestampAuthority
 from test_books import DOCUMENT, PDF
@@ -78,7 +78,9 @@ def test_a_period_is_stamped_through_an_outage_bundled_and_checked_elsewhere(sit
             host.run("resolve", kept, "--posted", "GR-1", "--reason", "looked", **admin)
             later = "--since", datetime.now(UTC).isoformat(), "--until", "2099-01-01"
             host.run("report", *later, "--bundle", "-o", tmp_path / "april", **auditor)
-            assert not any(kept in name for name in zipfile.ZipFile(tmp_path / "april.zip").namelist())
+            assert not any(
+                kept in name for name in zipfile.ZipFile(tmp_path / "april.zip").namelist()
+            )
 
             host.token("auditor", "--team", "rivals")
             host.run(
@@ -126,9 +128,9 @@ def check_bundle(folder, deleted):
     ):
         code, said = verify(rewritten(bundle, change), *trust)
         assert code == 1 and finding in said, said
-    with pytest.warns(match="Duplicate name"), zipfile.ZipFile(folder / "two.zip", "w") as two:
+    with zipfile.ZipFile(folder / "two.zip", "w") as two, zipfile.ZipFile(bundle) as source:
         two.writestr("report.csv", "forged")
-        with zipfile.ZipFile(bundle) as source:
+        with warnings.catch_warnings(action="ignore"):
             for name in source.namelist():
                 two.writestr(name, source.read(name))
     code, said = verify("two.zip", *trust)

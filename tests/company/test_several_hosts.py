@@ -135,7 +135,9 @@ def test_a_restore_keeps_the_whole_recording_of_a_session_that_outlasted_the_bac
     new.run("restore", site / "backup")
     stump, aside = new.home / f"recordings/{session}.dgrec", f"recordings/replaced/{session}.dgrec"
     with new:
-        eventually(lambda: seaweed.read(bucket, f"recordings/{session}.dgrec") == stump.read_bytes())
+        eventually(
+            lambda: seaweed.read(bucket, f"recordings/{session}.dgrec") == stump.read_bytes()
+        )
         assert seaweed.read(bucket, aside) == whole != stump.read_bytes()
         new.run("recording", "delete", session, "--reason", "old", DESKGATE_TOKEN=new.admin_token)
         assert seaweed.read(bucket, aside) is None

@@ -146,8 +146,7 @@ impl JobList {
             &mut self.posted_as,
             ["It posted", "Give the number that the ERP shows for it.", "Document number", "Record"],
         );
-        let advice =
-            "Look in the ERP first. The job then runs again, unless it may have left a draft.";
+        let advice = "Look in the ERP first. The job then runs again, unless it may have left a draft.";
         let not_posted =
             ui.ask(&mut self.not_posted, ["It did not post", advice, "What you found", "Record"]);
         let found = posted.map(|number| Finding { posted: Some(number), reason: "it is in the ERP".into() });

@@ -65,7 +65,8 @@ pub async fn make(
     let begin = move |archive: &Archive| {
         let (mut bundle, known) =
             (BundleWriter::new(tempfile::tempfile_in(archive.folder())?), reported.keys().cloned().collect());
-        let Excerpts { mut sessions, imprints } = add_ledgers(&mut bundle, ledgers, (&own_scope, has_other_teams), &known)?;
+        let Excerpts { mut sessions, imprints } =
+            add_ledgers(&mut bundle, ledgers, (&own_scope, has_other_teams), &known)?;
         for (session, recorded) in reported {
             match (recorded, sessions.get(&session)) {
                 (Recorded::Deleted, _) => _ = sessions.remove(&session),

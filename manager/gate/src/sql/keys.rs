@@ -29,7 +29,18 @@ fn is_random_id(text: &str) -> bool {
 /// A sum paid or a status can move by the same amount twice too, and that is no longer the same change.
 fn is_named_like_a_counter(table: &str, column: &str) -> bool {
     const WORDS: [&str; 12] = [
-        "bal", "cnt", "count", "counter", "inventory", "next", "refcount", "revision", "seq", "sequence", "stock", "version",
+        "bal",
+        "cnt",
+        "count",
+        "counter",
+        "inventory",
+        "next",
+        "refcount",
+        "revision",
+        "seq",
+        "sequence",
+        "stock",
+        "version",
     ];
     const PARTS: [&str; 5] = ["balance", "bestand", "lastn", "onhand", "saldo"];
     [table.rsplit('.').next().unwrap_or(table), column].map(str::to_lowercase).iter().any(|name| {

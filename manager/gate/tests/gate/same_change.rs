@@ -126,7 +126,8 @@ fn a_time_that_is_counted_from_1970_may_not_move_to_another_day() {
             mark(&mut fields, &parse(SETTINGS).evidence, now..=now);
             Evidence { fields, ..Evidence::default() }
         };
-        let news = |time| differences(&run("2026-01-31T09:00Z"), &run(time), &parse(SETTINGS).evidence, false);
+        let news =
+            |time| differences(&run("2026-01-31T09:00Z"), &run(time), &parse(SETTINGS).evidence, false);
         assert_eq!([news("2026-01-31T16:00Z").len(), news("2026-02-02T09:00Z").len()], [0, 1]);
     }
 }

@@ -101,7 +101,8 @@ fn a_job_has_posted_only_once_all_its_steps_have_run() {
             serde_json::from_value(json!({"name": "p", "blake3": "", "state": state, "step": step})).unwrap()
         });
         let first = case.add_approval(ApprovalState::Approved);
-        (first.outcome, first.posting) = (Some(Outcome::Done), Some(Posting::new(PostingState::Posted, None)));
+        (first.outcome, first.posting) =
+            (Some(Outcome::Done), Some(Posting::new(PostingState::Posted, None)));
         later.into_iter().for_each(|state| _ = case.add_approval(state));
         case.advance().0
     };

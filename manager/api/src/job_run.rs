@@ -34,4 +34,6 @@ pub struct JobRun {
     pub was_ready: bool,
     /// Missing while it runs, and after a crash.
     pub end: Option<RunEnd>,
+    /// A limit ended it.
+    pub reached_limit: bool,
 }

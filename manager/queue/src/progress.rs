@@ -41,16 +41,24 @@ pub fn advance(record: &mut JobRecord, facts: &Facts) -> Option<Lapse> {
             record.wake = Some(facts.now);
             after_run(record, facts)
         }
-        (_, Some(resolution)) => follow_resolution(record, resolution, facts.now),
+        (_, Some(resolution)) => follow_resolution(record, resolution, facts),
         (JobState::Parked, None) => follow_approval(record, facts.approval?, facts),
         _ => None,
     }
 }
 
-fn follow_resolution(record: &mut JobRecord, found: &Resolution, now: Timestamp) -> Option<Lapse> {
-    let reason = format!("{} found: {}", found.by, found.reason);
+fn follow_resolution(record: &mut JobRecord, found: &Resolution, facts: &Facts) -> Option<Lapse> {
+    let (reason, now) = (format!("{} found: {}", found.by, found.reason), facts.now);
+    let procedure = facts.profile.and_then(|profile| run::procedure_of(record, profile).ok().flatten());
     (record.resolved, record.wake) = (Some(found.time), Some(now));
     match (&found.posted, record.job.state) {
+        // The database knows of one commit, and not whether the document needs another.
+        (Some(_), JobState::Unknown)
+            if found.by == Resolution::BY_DATABASE
+                && may_have_steps_left(facts.session, procedure.as_deref(), true) =>
+        {
+            record.enter(JobState::Unknown, Some(format!("{reason}, but a later step may be missing")), now);
+        }
         (Some(document), _) => {
             record.job.document = Some(document.clone());
             record.enter(JobState::Posted, Some(reason.clone()), now);
@@ -148,18 +156,17 @@ fn after_run(record: &mut JobRecord, facts: &Facts) -> Option<Lapse> {
     }
 }
 
-/// Whether a run that has posted may have left out a later step.
-fn has_stopped_halfway(facts: &Facts, run: &JobRun, procedure: Option<&Procedure>) -> bool {
-    let is_step = |approval: &&Approval| approval.evidence.asks.is_none() && approval.evidence.file.is_none();
-    let last = facts.approvals.iter().rfind(is_step);
-    last.is_some_and(|last| !last.has_run() || !last.may_post())
-        || match procedure.zip(facts.session.procedure.as_ref()) {
-            Some((procedure, ran)) => {
-                ran.state != ProcedureState::Done
-                    && !ran.step.as_ref().is_some_and(|step| procedure.only_looks_from(step))
-            }
-            None => run.end != Some(RunEnd::Deliberate),
-        }
+/// Whether an ended run may have had more to send. With `has_stop_run`, the step that it stopped at went through.
+fn may_have_steps_left(session: &Session, procedure: Option<&Procedure>, has_stop_run: bool) -> bool {
+    let Some((procedure, ran)) = procedure.zip(session.procedure.as_ref()) else {
+        return session
+            .job
+            .as_ref()
+            .is_none_or(|run| run.end != Some(RunEnd::Deliberate) || run.reached_limit);
+    };
+    let stop = ran.step.as_ref().filter(|stop| stop.document_line.is_none());
+    ran.state != ProcedureState::Done
+        && stop.is_none_or(|stop| !procedure.only_looks_from(stop.line + usize::from(has_stop_run)))
 }
 
 /// For a run that has not parked.
@@ -188,7 +195,11 @@ fn conclusion(
     if let Some(doubt) = claimed().find(|approval| approval.is_in_doubt()) {
         (JobState::Unknown, doubt.posting.as_ref().map(|posting| posting.describe()).or(why))
     } else if let Some(posting) = claimed().filter_map(|approval| approval.posting.as_ref()).next_back() {
-        if has_stopped_halfway(facts, run, procedure) {
+        let last =
+            approvals.iter().rfind(|last| last.evidence.asks.is_none() && last.evidence.file.is_none());
+        if last.is_some_and(|last| !last.has_run() || !last.may_post())
+            || may_have_steps_left(session, procedure, false)
+        {
             let (posted, why) = (posting.describe(), why.unwrap_or_default());
             return (JobState::Unknown, Some(format!("{posted}, but a later step may be missing: {why}")));
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use deskgate_api::{ProcedureInfo, StepInfo, Values};
+use deskgate_api::{ProcedureInfo, Values};
 use serde::Deserialize;
 use serde_json::Value;
 use toml::Spanned;
@@ -175,12 +175,12 @@ impl Procedure {
         self.steps.last().is_some_and(|last| !last.get_ref().is_input())
     }
 
-    /// Whether a run that has stopped at this step has sent all its input.
-    pub fn only_looks_from(&self, stop: &StepInfo) -> bool {
+    /// Whether no step sends input, from this line of the file on.
+    pub fn only_looks_from(&self, line: usize) -> bool {
         let is_left = |step: &Spanned<Instruction>| {
-            step.get_ref().is_input() && self.line_at(step.span().start) >= stop.line
+            step.get_ref().is_input() && self.line_at(step.span().start) >= line
         };
-        stop.document_line.is_none() && !all_steps(&self.steps).into_iter().any(is_left)
+        !all_steps(&self.steps).into_iter().any(is_left)
     }
 
     /// Every step of one run, with these values in it. All that is wrong with them is found here.

@@ -90,19 +90,40 @@ fn a_run_that_was_cut_short_is_tried_again_only_if_it_can_have_written_nothing()
     }
 }
 
+/// Its steps are in the lines 2 to 4, and the first has been approved. With no `ran`, an agent did it.
+fn after_first_of_two_steps(ran: Option<(ProcedureState, Option<usize>)>) -> Case {
+    let mut case = Case::after_run(Some(RunEnd::Deliberate));
+    let steps = "steps = [\n{ click = { name = 'Receive' } },\n{ click = { name = 'Done' } },\n{ wait_for = { name = 'Closed' } },\n]";
+    case.record.learned = ran.map(|_| steps.into());
+    case.session.procedure = ran.map(|(state, line)| {
+        let step = line.map(|line| json!({"line": line, "text": ""}));
+        serde_json::from_value(json!({"name": "p", "blake3": "", "state": state, "step": step})).unwrap()
+    });
+    let first = case.add_approval(ApprovalState::Approved);
+    (first.outcome, first.posting) = (Some(Outcome::Done), Some(Posting::new(PostingState::Posted, None)));
+    case
+}
+
+#[test]
+fn a_commit_that_the_database_confirms_finishes_a_job_only_if_it_was_the_last_step() {
+    for (line, state) in [(2, JobState::Unknown), (3, JobState::Posted)] {
+        let mut case = after_first_of_two_steps(Some((ProcedureState::Stopped, Some(line))));
+        case.approvals[0].posting = Some(Posting::new(PostingState::Unknown, None));
+        assert_eq!(case.advance().0, JobState::Unknown);
+        let (posted, by) = (Some("B-1".into()), Resolution::BY_DATABASE.into());
+        case.session.resolution = Some(Resolution { posted, reason: "r".into(), by, time: case.now });
+        assert_eq!([case.advance().0, case.advance().0], [state; 2]);
+    }
+}
+
 #[test]
 fn a_job_has_posted_only_once_all_its_steps_have_run() {
-    let after_posting = |ran: Option<(ProcedureState, Option<usize>)>, later: Option<ApprovalState>| {
-        let mut case = Case::after_run(Some(RunEnd::Deliberate));
-        let steps = "steps = [\n{ click = { name = 'Receive' } },\n{ click = { name = 'Done' } },\n{ wait_for = { name = 'Closed' } },\n]";
-        case.record.learned = ran.map(|_| steps.into());
-        case.session.procedure = ran.map(|(state, line)| {
-            let step = line.map(|line| json!({"line": line, "text": ""}));
-            serde_json::from_value(json!({"name": "p", "blake3": "", "state": state, "step": step})).unwrap()
-        });
-        let first = case.add_approval(ApprovalState::Approved);
-        (first.outcome, first.posting) =
-            (Some(Outcome::Done), Some(Posting::new(PostingState::Posted, None)));
+    let mut timed_out = after_first_of_two_steps(None);
+    timed_out.session.job.as_mut().unwrap().reached_limit = true;
+    assert_eq!(timed_out.advance().0, JobState::Unknown);
+
+    let after_posting = |ran, later: Option<ApprovalState>| {
+        let mut case = after_first_of_two_steps(ran);
         later.into_iter().for_each(|state| _ = case.add_approval(state));
         case.advance().0
     };

@@ -358,7 +358,11 @@ impl State {
             Phase::SettingUp { .. } | Phase::Running { .. } => TearDown::Due,
             Phase::Frozen { .. } => TearDown::Impossible,
         };
-        self.books.session.job.iter_mut().for_each(|job| job.end = Some(cause.kind));
+        self.books
+            .session
+            .job
+            .iter_mut()
+            .for_each(|job| (job.end, job.reached_limit) = (Some(cause.kind), cause.is_limit));
         if self.uncommitted.would_be_lost() {
             self.roll_back(&mut cause);
         }

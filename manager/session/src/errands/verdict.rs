@@ -1,9 +1,10 @@
 //! One step before the screen gate: the verdict, the hold, and what the sender is told.
 
 use deskgate_api::{ActionResult, ActionStatus, EventKind, Evidence};
+use deskgate_gate::profile::seen;
 use deskgate_gate::screen::{self, Intent, Judgement, Ruling, Step};
 use deskgate_gate::typing;
-use deskgate_helper_protocol::{Control, Target, role};
+use deskgate_helper_protocol::{Target, role};
 
 use crate::Error;
 use crate::guest::Sight;
@@ -78,6 +79,30 @@ pub fn judge(
     (ruling, judgement)
 }
 
+/// Adds to a step's summary what that leaves out: a letter, or the place in a control with no name.
+fn told_apart(
+    summary: &str,
+    intent: &Intent,
+    focus: Option<&Target>,
+    shown: Option<&deskgate_api::Target>,
+) -> String {
+    let is_known = |shown: &deskgate_api::Target| {
+        let is_whole_window =
+            [role::OPAQUE, seen::SCREEN, seen::PASSWORD_SCREEN].contains(&shown.role.as_str());
+        let is_known_cell = !shown.row.is_empty() && !shown.column.is_empty();
+        is_known_cell || !(shown.name.is_empty() || is_whole_window)
+    };
+    match (intent, intent.point()) {
+        (Intent::Keys(chord), _)
+            if chord.is_character() && !typing::is_secret(focus.map(|focus| &focus.control)) =>
+        {
+            format!("{summary}: {chord}")
+        }
+        (_, Some(at)) if !shown.is_some_and(is_known) => format!("{summary}, at ({}, {})", at.x, at.y),
+        _ => summary.to_owned(),
+    }
+}
+
 /// Opens the approval. Its evidence is gathered after the sender has this answer.
 pub fn hold(state: &mut State, held: Box<HeldStep>) -> ActionResult {
     // A freeze or a takeover may have come since the verdict.
@@ -92,11 +117,8 @@ pub fn hold(state: &mut State, held: Box<HeldStep>) -> ActionResult {
     if step.intent().point().is_some() && !modifiers.is_empty() {
         summary = format!("{summary} with {modifiers} down");
     }
-    let is_named = |control: &Control| !control.name.is_empty() && control.role != role::OPAQUE;
-    let input = match step.intent().point().filter(|_| !judgement.control.as_ref().is_some_and(is_named)) {
-        Some(at) => format!("{summary}, at ({}, {})", at.x, at.y),
-        None => summary.clone(),
-    };
+    let shown = shown_target(state, step.intent(), judgement, target.as_ref());
+    let input = told_apart(&summary, step.intent(), target.as_ref(), shown.as_ref());
     if rest.iter().any(|step| *step.intent() != Intent::Inert) {
         summary += ", and go on with the action";
     }
@@ -106,12 +128,45 @@ pub fn hold(state: &mut State, held: Box<HeldStep>) -> ActionResult {
         action: Some(origin.recorded.clone()),
         later_actions: origin.later_actions.iter().map(|action| typing::recordable(action, None).0).collect(),
         rule: judgement.reason.clone(),
-        target: shown_target(state, step.intent(), judgement, target.as_ref()),
+        target: shown,
         agent_note: origin.note.clone(),
         ..Evidence::default()
     };
     match state.open_approval(Subject::Step(held), evidence) {
         Some(approval) => ActionResult { approval: Some(approval), ..ActionStatus::Held.into() },
         None => result(ActionStatus::Denied, None, Error::TooManyApprovals),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use deskgate_api::Point;
+    use deskgate_gate::screen::Touch;
+    use deskgate_helper_protocol::Control;
+
+    use super::*;
+
+    #[test]
+    fn a_letter_or_a_place_is_added_only_where_nothing_else_tells_the_step() {
+        let letter_on = |role: &str| {
+            let focus =
+                Target { control: Control { role: role.into(), ..Control::default() }, ..Target::default() };
+            told_apart("Type", &Intent::Keys("p".parse().unwrap()), Some(&focus), None)
+        };
+        assert_eq!([letter_on(role::BUTTON), letter_on(role::PASSWORD)], ["Type: p", "Type"]);
+
+        let click = Intent::Pointer { at: Point { x: 3, y: 4 }, touch: Touch::Click };
+        for (role, name, column, words) in [
+            (role::BUTTON, "Post", "", "Click"),
+            (role::CELL, "", "Paid", "Click"),
+            (role::BUTTON, "", "", "Click, at (3, 4)"),
+            (role::OPAQUE, "xterm", "", "Click, at (3, 4)"),
+            (seen::SCREEN, "Main menu", "", "Click, at (3, 4)"),
+        ] {
+            let (role, name, column) = (role.into(), name.into(), column.into());
+            let shown =
+                deskgate_api::Target { role, name, column, row: vec!["IN-1".into()], ..Default::default() };
+            assert_eq!(told_apart("Click", &click, None, Some(&shown)), words);
+        }
     }
 }

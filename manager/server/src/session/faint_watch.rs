@@ -11,6 +11,7 @@ use deskgate_desktop::faint;
 use deskgate_desktop::ink::Piece;
 use deskgate_desktop::ocr::Reader;
 use tokio::sync::{Mutex, Semaphore};
+use tokio::time::Instant;
 
 use crate::recorder::Snapshot;
 
@@ -18,7 +19,7 @@ const MAX_FINDINGS: usize = 20;
 /// Past this many unsearched frames a screenshot waits, so that a fast agent cannot pile them up.
 const MAX_WAITING_FRAMES: u32 = 8;
 const MAX_READ_AT_ONCE: usize = 40;
-/// An approval waits for the reading.
+/// An approval waits for the reading. It counts from the screenshot, so a backlog does not add up.
 const READING_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
@@ -45,13 +46,13 @@ impl Default for FaintWatch {
 impl FaintWatch {
     pub async fn look_at(&self, snapshot: Snapshot) {
         let permit = self.room.clone().acquire_owned().await.expect("it is never closed");
-        let findings = self.findings.clone();
+        let (findings, deadline) = (self.findings.clone(), Instant::now() + READING_LIMIT);
         tokio::spawn(async move {
             let mut findings = findings.lock().await;
             if findings.last_frame.replace(snapshot.number) != Some(snapshot.number)
                 && findings.texts.len() < MAX_FINDINGS
             {
-                findings.add(snapshot).await;
+                findings.add(snapshot, deadline).await;
             }
             drop(permit);
         });
@@ -65,18 +66,14 @@ impl FaintWatch {
 }
 
 impl Findings {
-    async fn add(&mut self, Snapshot { number, frame }: Snapshot) {
+    async fn add(&mut self, Snapshot { number, frame }: Snapshot, deadline: Instant) {
         let hash = |piece: &Piece| blake3::hash(piece.picture.as_raw());
         let mut pieces =
             tokio::task::spawn_blocking(move || faint::candidates(&frame)).await.unwrap_or_default();
         pieces.retain(|piece| !self.known.contains(&hash(piece)));
         let reading = self.reader.read(&pieces[..pieces.len().min(MAX_READ_AT_ONCE)]);
-        let mut readings = tokio::time::timeout(READING_LIMIT, reading)
-            .await
-            .ok()
-            .and_then(Result::ok)
-            .into_iter()
-            .flatten();
+        let mut readings =
+            tokio::time::timeout_at(deadline, reading).await.ok().and_then(Result::ok).into_iter().flatten();
         // What could not be read may be text, so the reviewer sees it.
         let read = pieces.into_iter().map(|piece| (piece, readings.next()));
         let mut found = Vec::from_iter(read.filter(|(_, text)| text.as_deref().is_none_or(faint::is_text)));

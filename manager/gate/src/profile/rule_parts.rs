@@ -39,12 +39,16 @@ impl Reviewers {
     }
 }
 
+/// With the values that are replaced or removed, since taking a large amount away is as grave as entering it.
+/// Empty if the field has no value now.
 pub(super) fn values_of<'a>(fields: &'a [FieldChange], label: &Pattern) -> Vec<&'a str> {
-    fields
-        .iter()
-        .filter(|field| label.matches(&field.label))
-        .filter_map(|field| field.after.as_deref())
-        .collect()
+    let own = || fields.iter().filter(|field| label.matches(&field.label));
+    let mut values: Vec<_> = own().filter_map(|field| field.after.as_deref()).collect();
+    if !values.is_empty() {
+        values
+            .extend(own().filter_map(|field| field.before.as_deref()).filter(|text| !text.trim().is_empty()));
+    }
+    values
 }
 
 /// A field that is missing, or that is not clearly a number, counts as above. A sign makes no amount small.

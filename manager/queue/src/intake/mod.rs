@@ -270,6 +270,8 @@ pub fn read(bytes: &[u8], layout: &Layout) -> Result<Intake, String> {
                         .filter(|_| is_bare)
                         .map(|place| (reader.columns.key, documents[place][0].cell(reader.columns.key))),
                 );
+                // It may begin a document, whose further lines must not join the one above.
+                current = current.filter(|_| is_bare);
             }
         }
     }

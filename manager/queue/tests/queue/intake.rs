@@ -83,3 +83,11 @@ fn a_workbooks_number_is_exact_and_its_text_can_be_ambiguous() {
         "9601"
     );
 }
+
+#[test]
+fn the_lines_below_a_forgotten_key_join_no_other_document() {
+    let file = "note;date;product;quantity\nA;2026-03-01;Bolt;1\n;2026-04-01;Hose;6\n;;Washer;2\n";
+    let intake = read(file.as_bytes(), &layout(None)).unwrap();
+    assert_eq!(Vec::from_iter(intake.mistakes.iter().map(|(line, _)| *line)), [3, 4]);
+    assert_eq!(Vec::from_iter(intake.entries.iter().map(|entry| entry.lines.clone())), [[2]]);
+}

@@ -38,6 +38,9 @@ pub struct Add {
     /// A value whose cell may be empty; repeat for more
     #[arg(long, value_name = "NAME")]
     may_be_empty: Vec<String>,
+    /// A column of codes that only look like numbers or dates; repeat for more
+    #[arg(long, value_name = "COLUMN")]
+    verbatim: Vec<String>,
     /// How the file writes numbers and dates, such as de-DE
     #[arg(long)]
     locale: Option<Locale>,
@@ -81,6 +84,7 @@ impl Add {
             titles: self.titles.iter().cloned().collect(),
             expected: self.expected.clone(),
             may_be_empty: self.may_be_empty.clone(),
+            verbatim: self.verbatim.clone(),
             file_locale: self.locale,
             application_locale: profile.locale.and_then(|tag| tag.parse().ok()),
             template: NewJob {

@@ -39,6 +39,10 @@ fn find(titles: &TableRow, title: &str) -> Result<Option<usize>, String> {
     }
 }
 
+pub fn needed(titles: &TableRow, title: &str) -> Result<usize, String> {
+    find(titles, title)?.ok_or_else(|| format!("it has no column {title:?}, only {}", titles.text()))
+}
+
 impl Columns {
     /// `named` gives a title for a value or a setting. With no procedure, each column is a value of a line.
     pub fn find(
@@ -48,9 +52,7 @@ impl Columns {
         named: &BTreeMap<String, String>,
         expected: &[Expected],
     ) -> Result<Self, String> {
-        let needed = |title: &str| {
-            find(titles, title)?.ok_or_else(|| format!("it has no column {title:?}, only {}", titles.text()))
-        };
+        let needed = |title: &str| needed(titles, title);
         let mut columns = Self { key: needed(key)?, ..Self::default() };
         let of_value = |name: &String| {
             let found = needed(named.get(name).unwrap_or(name));

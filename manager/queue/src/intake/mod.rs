@@ -31,6 +31,8 @@ pub struct Layout {
     /// Each has the titles of columns in place of its row and its value.
     pub expected: Vec<Expected>,
     pub may_be_empty: Vec<String>,
+    /// The titles of columns whose cells are codes, even if they look like numbers or dates.
+    pub verbatim: Vec<String>,
     pub file_locale: Option<Locale>,
     pub application_locale: Option<Locale>,
     /// What every job has, unless a column says otherwise.
@@ -231,8 +233,10 @@ pub fn read(bytes: &[u8], layout: &Layout) -> Result<Intake, String> {
     let used = columns.values.values().chain(columns.line_values.values()).chain(columns.settings.values());
     let used =
         used.chain(columns.expected.iter().flat_map(|wanted| wanted.row.iter().chain([&wanted.value])));
+    let verbatim = layout.verbatim.iter().map(|title| columns::needed(&sheet.titles, title));
+    let verbatim = verbatim.chain([Ok(columns.key)]).collect::<Result<Vec<_>, _>>()?;
     let spelling = |column: &usize| {
-        let application = layout.application_locale.filter(|_| *column != columns.key);
+        let application = layout.application_locale.filter(|_| !verbatim.contains(column));
         let texts = sheet.rows.iter().filter(|row| !sheet.figures.contains(&(row.line, *column)));
         (*column, Spelling::of(texts.map(|row| row.cell(*column)), layout.file_locale, application))
     };

@@ -2,6 +2,9 @@
 
 use deskgate_gate::locale::Locale;
 
+/// Outside these, `6100-01-02` is an account or a lot.
+const YEARS: std::ops::Range<i16> = 1900..2200;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Meaning {
     Number(f64),
@@ -9,7 +12,8 @@ enum Meaning {
 }
 
 fn meaning(text: &str, locale: Locale) -> Option<Meaning> {
-    locale.number(text).map(Meaning::Number).or_else(|| locale.date(text).map(Meaning::Date))
+    let date = || locale.date(text).filter(|date| YEARS.contains(&date.year()));
+    locale.number(text).map(Meaning::Number).or_else(|| date().map(Meaning::Date))
 }
 
 fn is_year_first(date: &str) -> bool {
@@ -52,6 +56,8 @@ pub struct Spelling {
     application: Option<Locale>,
     readers: Vec<Locale>,
     is_given: bool,
+    /// What looks like a figure in it could as well be a code.
+    may_be_codes: bool,
 }
 
 impl Spelling {
@@ -61,12 +67,33 @@ impl Spelling {
         file: Option<Locale>,
         application: Option<Locale>,
     ) -> Self {
-        let figures: Vec<_> = cells.filter(|cell| !readers(&[cell], None).is_empty()).collect();
+        let filled = cells.filter(|cell| !cell.is_empty());
+        let (figures, others): (Vec<_>, Vec<_>) = filled.partition(|cell| !readers(&[cell], None).is_empty());
         let readers = if file.is_some() { file.into_iter().collect() } else { readers(&figures, None) };
-        Self { application, readers, is_given: file.is_some() }
+        // A column of dates may have times in it, and any column a slip.
+        let texts = others.iter().filter(|cell| !cell.contains(':')).count();
+        let is_dotted = |cell: &&str| {
+            cell.matches('.').count() > 1 && matches!(meaning(cell, readers[0]), Some(Meaning::Number(_)))
+        };
+        let is_only_dotted = file.is_none()
+            && !readers.is_empty()
+            && figures.iter().any(is_dotted)
+            && !figures.iter().any(|cell| cell.contains(','));
+        let may_be_codes = 2 * texts > figures.len() || is_only_dotted;
+        Self { application, readers, is_given: file.is_some(), may_be_codes }
     }
 
     pub fn rewrite(&self, cell: &str) -> Result<String, String> {
+        match self.as_figure(cell)? {
+            figure if figure != cell && self.may_be_codes => Err(format!(
+                "“{cell}” may be a code, or stand for {figure}. Give --verbatim for a column of codes; \
+                 for one of figures, take out any text and give --locale"
+            )),
+            figure => Ok(figure),
+        }
+    }
+
+    fn as_figure(&self, cell: &str) -> Result<String, String> {
         if cell.contains("E+") && cell.replace(',', ".").parse::<f64>().is_ok() {
             return Err(format!("a spreadsheet has rounded a number to {cell}; save the column as text"));
         } else if ["#N/A", "#VALUE!", "#REF!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!"].contains(&cell) {

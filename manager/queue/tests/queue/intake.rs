@@ -91,3 +91,25 @@ fn the_lines_below_a_forgotten_key_join_no_other_document() {
     assert_eq!(Vec::from_iter(intake.mistakes.iter().map(|(line, _)| *line)), [3, 4]);
     assert_eq!(Vec::from_iter(intake.entries.iter().map(|entry| entry.lines.clone())), [[2]]);
 }
+
+#[test]
+fn a_code_is_never_taken_for_a_number_or_a_date_without_a_word() {
+    let products = |cells: &[&str], layout: &Layout| {
+        let rows = cells.iter().map(|cell| format!("A;2026-03-01;{cell};1\n"));
+        let intake =
+            read(format!("note;date;product;quantity\n{}", String::from_iter(rows)).as_bytes(), layout)?;
+        intake.mistakes.first().map_or(Ok(()), |(_, why)| Err(why.clone()))?;
+        let lines = intake.entries[0].job.values["lines"].as_array().unwrap();
+        Ok::<_, String>(Vec::from_iter(lines.iter().map(|line| line["product"].as_str().unwrap().to_owned())))
+    };
+    assert_eq!(products(&["6100-01-02"], &layout(None)).unwrap(), ["6100-01-02"]);
+    let verbatim = |title: &str, locale| Layout { verbatim: vec![title.into()], ..layout(locale) };
+    for (cells, locale) in
+        [(&["10.100.200"][..], None), (&["10.100.200", "A-7"], Some("de")), (&["2024-01-02", "Lot 9"], None)]
+    {
+        assert!(products(cells, &layout(locale)).unwrap_err().contains("--verbatim"), "{cells:?}");
+        assert_eq!(products(cells, &verbatim("Product", locale)).unwrap(), cells);
+    }
+    assert_eq!(products(&["10.100.200"], &layout(Some("de"))).unwrap(), ["10100200"]);
+    assert!(products(&["Bolt"], &verbatim("article", None)).unwrap_err().contains("no column"));
+}

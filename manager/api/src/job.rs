@@ -165,6 +165,9 @@ pub struct Review {
     pub changes: Vec<FieldChange>,
     /// How many changed columns have no label, and show only in the approval.
     pub unlabelled: usize,
+    /// Those columns, or only their table where the row is new.
+    #[serde(default)]
+    pub unlabelled_places: std::collections::BTreeSet<String>,
     /// Why it has to be opened by itself: mismatches, warnings and unusual values.
     pub concerns: Vec<String>,
     pub reviewers: u32,

@@ -16,9 +16,26 @@ const MIN_PEERS: usize = 5;
 /// A change is unusual if only one in this many documents has it.
 const RARITY: usize = 10;
 
+/// Without its currency, or a unit behind it.
 fn amount(text: &Option<String>) -> Option<f64> {
-    let text = text.as_ref()?.trim_matches(|c: char| "$€£¥ ".contains(c));
-    number::readings(text).into_iter().reduce(|one, other| if one.abs() > other.abs() { one } else { other })
+    let text = text.as_ref()?.replace(['$', '€', '£', '¥', '%'], "");
+    let is_code = |word: &str| word.len() == 3 && word.bytes().all(|byte| byte.is_ascii_uppercase());
+    let is_unit = |word: &str| word.chars().count() <= 5 && word.starts_with(char::is_alphabetic);
+    let text = text.trim();
+    let text =
+        text.split_once(char::is_whitespace).filter(|(word, _)| is_code(word)).map_or(text, |(_, rest)| rest);
+    let text = text
+        .rsplit_once(char::is_whitespace)
+        .filter(|(_, word)| is_unit(word))
+        .map_or(text, |(rest, _)| rest);
+    number::readings(text.trim())
+        .into_iter()
+        .reduce(|one, other| if one.abs() > other.abs() { one } else { other })
+}
+
+/// Its table, and its column unless the row is new.
+fn stored_place(field: &FieldChange) -> String {
+    field.before.as_ref().map_or(field.section.clone(), |_| format!("{} in {}", field.label, field.section))
 }
 
 fn place(field: &FieldChange) -> String {
@@ -56,11 +73,16 @@ pub fn of(approval: &Approval) -> Review {
         .filter(|write| write.session != approval.session && write.approved_call.is_some());
     let is_jump = |field: &&FieldChange| {
         amount(&field.before).zip(amount(&field.after)).is_some_and(|(before, after)| {
-            before.abs() > 1.0 && (after.abs() >= FACTOR * before.abs() || after * before < 0.0)
+            before != 0.0 && (after.abs() >= FACTOR * before.abs() || after * before < 0.0)
         })
     };
+    let stored = unlabelled.iter().filter(|field| field.varies.is_none());
     concerns.extend(
-        changes.iter().filter(is_jump).map(|field| format!("{} is far from what it was", place(field))),
+        changes
+            .iter()
+            .chain(stored)
+            .filter(is_jump)
+            .map(|field| format!("{} is far from what it was", place(field))),
     );
     let checks = [
         (changes.is_empty(), "No field has changed"),
@@ -83,6 +105,7 @@ pub fn of(approval: &Approval) -> Review {
         summary: evidence.summary.clone(),
         changes: changes.into_iter().map(|field| FieldChange { bounds: None, ..field }).collect(),
         unlabelled: unlabelled.len(),
+        unlabelled_places: unlabelled.iter().map(stored_place).collect(),
         concerns,
         reviewers: evidence.reviewers,
         approved_by: approval
@@ -108,7 +131,8 @@ impl Usual {
         let (mut documents, mut labels) = (0, HashMap::<&String, (usize, Vec<f64>)>::new());
         for review in reviews {
             documents += 1;
-            let own: HashSet<_> = review.changes.iter().map(|field| &field.label).collect();
+            let own: HashSet<_> =
+                review.changes.iter().map(|field| &field.label).chain(&review.unlabelled_places).collect();
             own.into_iter().for_each(|label| labels.entry(label).or_default().0 += 1);
             for field in &review.changes {
                 labels.entry(&field.label).or_default().1.extend(amount(&field.after).map(f64::abs));
@@ -135,7 +159,11 @@ impl Usual {
                     .then(|| format!("Few documents change {}", field.label)),
             }
         });
-        let unusual: Vec<_> = unusual.take(MAX_CONCERNS).collect();
+        let rare = review.unlabelled_places.iter().filter_map(|place| {
+            (self.labels.get(place)?.0 * RARITY <= self.documents)
+                .then(|| format!("Few documents change {place}"))
+        });
+        let unusual: Vec<_> = unusual.chain(rare).take(MAX_CONCERNS).collect();
         review.concerns.extend(unusual);
         review.concerns.dedup();
     }

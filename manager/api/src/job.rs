@@ -146,6 +146,9 @@ pub struct Job {
     pub drafts: Vec<String>,
     /// Whoever has added, corrected or driven it, and so cannot approve it.
     pub barred: Vec<String>,
+    /// Who approved the steps that its last run delivered.
+    #[serde(default)]
+    pub approved_by: Vec<String>,
     /// What its procedure's `read` steps have read.
     pub results: BTreeMap<String, String>,
     /// Its latest parked approval, in short.
@@ -307,6 +310,7 @@ impl JobRecord {
             document: None,
             reason: None,
             drafts: Vec::new(),
+            approved_by: Vec::new(),
             results: BTreeMap::new(),
             review: None,
         };

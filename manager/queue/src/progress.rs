@@ -1,5 +1,7 @@
 //! What becomes of a job, going only by what the store holds. So any manager can work it out after any crash.
 
+use std::collections::BTreeSet;
+
 use deskgate_api::{
     Approval, ApprovalState, JobRecord, JobRun, JobState, Lapse, PostingState, ProcedureState, Resolution,
     RunEnd, Session, Timestamp,
@@ -124,6 +126,10 @@ fn after_run(record: &mut JobRecord, facts: &Facts) -> Option<Lapse> {
     record.job.drafts.extend(new_drafts);
     session.driven_by.iter().for_each(|person| record.bar(person));
     record.job.results.extend(session.procedure.iter().flat_map(|run| run.results.clone()));
+    let claimed = approvals.iter().filter(|one| one.state == ApprovalState::Approved && one.may_post());
+    let approvers = claimed.flat_map(|approval| &approval.decisions).filter(|decision| decision.approve);
+    record.job.approved_by =
+        BTreeSet::from_iter(approvers.map(|one| one.reviewer.clone())).into_iter().collect();
     let may_have_saved =
         !run.drafts.is_empty() || facts.profile.is_none_or(|profile| !profile.sees_all_writes());
 

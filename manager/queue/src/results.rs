@@ -18,14 +18,13 @@ pub fn to_csv(jobs: &[Job]) -> Result<Vec<u8>, csv::Error> {
         COLUMNS.map(str::to_owned).into_iter().chain(read.iter().map(|name| cell(visible(name)))),
     )?;
     for job in jobs {
-        let review = job.review.iter().filter(|review| Some(&review.approval) == job.approval.as_ref());
         let own = [
             job.key.clone(),
             job.state.to_string(),
             job.document.clone().unwrap_or_default(),
             job.reason.clone().unwrap_or_default(),
             job.drafts.join(", "),
-            review.map(|review| review.approved_by.join(", ")).collect(),
+            job.approved_by.join(", "),
             job.finished.map(|time| format!("{time:.0}")).unwrap_or_default(),
             job.profile.clone(),
             job.id.clone(),

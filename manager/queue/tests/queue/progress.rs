@@ -216,3 +216,13 @@ fn finding_that_nothing_was_posted_does_not_clear_a_draft() {
     };
     assert_eq!([retry(false), retry(true)], [false, true]);
 }
+
+#[test]
+fn the_results_name_who_approved_a_job_that_was_never_parked() {
+    let mut case = after_first_of_two_steps(None);
+    let decision = json!({"reviewer": "rita", "approve": true, "time": case.now});
+    case.approvals[0].decisions.push(serde_json::from_value(decision).unwrap());
+    case.advance();
+    let csv = String::from_utf8(deskgate_queue::results::to_csv(&[case.record.job]).unwrap()).unwrap();
+    assert!(csv.contains("\nk,posted,,,,rita,"), "{csv}");
+}

@@ -159,10 +159,14 @@ impl Usual {
                     .then(|| format!("Few documents change {}", field.label)),
             }
         });
-        let rare = review.unlabelled_places.iter().filter_map(|place| {
-            (self.labels.get(place)?.0 * RARITY <= self.documents)
-                .then(|| format!("Few documents change {place}"))
-        });
+        let is_rare = |place: &&String| {
+            self.labels.get(*place).is_some_and(|(count, _)| count * RARITY <= self.documents)
+        };
+        let rare = review
+            .unlabelled_places
+            .iter()
+            .filter(is_rare)
+            .map(|place| format!("Few documents change {place}"));
         let unusual: Vec<_> = unusual.chain(rare).take(MAX_CONCERNS).collect();
         review.concerns.extend(unusual);
         review.concerns.dedup();

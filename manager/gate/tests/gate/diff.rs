@@ -90,7 +90,7 @@ fn a_second_reviewer_is_needed_above_a_value_or_in_doubt() {
     };
     assert_eq!(needed(&["96", "500"]), 1);
     assert_eq!([needed(&["96", "501"]), needed(&["1.000"]), needed(&["many"]), needed(&[])], [2; 4]);
-    let removed = FieldChange { after: None, ..field("Quantity", "900", "") };
+    let removed = deskgate_api::FieldChange { after: None, ..field("Quantity", "900", "") };
     assert_eq!(demand.needed(&[field("Quantity", "900", "9")]), 2);
     assert_eq!(demand.needed(&[removed, field("Quantity", "", "9")]), 2);
     assert_eq!(demand.needed(&[field("Quantity", "", "9")]), 1);

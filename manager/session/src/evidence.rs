@@ -131,7 +131,8 @@ pub fn add_observation(state: &mut State, id: &str, seen: Observation) {
     if let Some(title) = seen.record_title {
         evidence.summary = format!("{title}: {}", evidence.summary);
     }
-    evidence.reviewers = step.judgement.reviewers(state.profile.screen.as_ref(), &evidence.fields);
+    let fields = parking::with_first_baseline(state, &evidence.fields);
+    evidence.reviewers = step.judgement.reviewers(state.profile.screen.as_ref(), &fields);
     if hides_coming_text(held) && seen.shows_no_password && !step.origin.is_masked {
         (evidence.action, evidence.later_actions) =
             (Some(step.origin.action.clone()), step.origin.later_actions.clone());
@@ -153,7 +154,8 @@ pub fn publish(state: &mut State, id: &str, history: History) -> Option<Fate> {
     add_stored_values(state, &mut evidence, &held.records, &history);
     if let Some((request, wire)) = held.request().zip(state.profile.wire.as_ref()) {
         compare_with_reference(state, &mut evidence, 0);
-        evidence.reviewers = request.judgement.reviewers(wire, &evidence.fields);
+        evidence.reviewers =
+            request.judgement.reviewers(wire, &parking::with_first_baseline(state, &evidence.fields));
     }
     if let Subject::Rows { reviewers, .. } = &held.subject {
         compare_with_reference(state, &mut evidence, 0);
@@ -167,7 +169,7 @@ pub fn publish(state: &mut State, id: &str, history: History) -> Option<Fate> {
     evidence.faint_texts = history.faint_texts;
     let mut fate = Fate::Live;
     if !matches!(held.subject, Subject::Question(_) | Subject::File(_)) {
-        evidence.route = state.profile.route(&evidence.fields);
+        evidence.route = state.profile.route(&parking::with_first_baseline(state, &evidence.fields));
         fate = parking::prepare(state, &mut evidence);
     }
 

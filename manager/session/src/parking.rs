@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use deskgate_api::{EventKind, Evidence, Write, WrittenValue};
+use deskgate_api::{EventKind, Evidence, FieldChange, Write, WrittenValue};
 use deskgate_gate::same_change;
 
 use crate::Ending;
@@ -78,6 +78,15 @@ fn news(state: &State, terms: &JobTerms, evidence: &Evidence) -> Option<Vec<Stri
         news.push("the approval has lapsed".into());
     }
     Some(news)
+}
+
+/// For the rules that choose reviewers: in a reopened draft, the values before are those that the first run found.
+pub fn with_first_baseline(state: &State, fields: &[FieldChange]) -> Vec<FieldChange> {
+    let (mut fields, terms) = (fields.to_vec(), state.job.as_ref().filter(|_| !state.memory.has_claimed));
+    if let Some(first) = terms.and_then(|terms| terms.draft.as_ref()) {
+        same_change::keep_baseline(&first.fields, &mut fields);
+    }
+    fields
 }
 
 /// Decides what becomes of the approval, and completes its evidence for that.

@@ -102,6 +102,19 @@ def test_a_period_is_stamped_through_an_outage_bundled_and_checked_elsewhere(sit
         assert not any(b"rivals" in shared.read(name) for name in shared.namelist())
 
 
+def test_a_manager_stamps_what_its_stop_has_closed(site):
+    host, authority = Manager(site), TimestampAuthority(site / "authority")
+    with authority.serving() as settings:
+        host.configure(settings)
+        with host:
+            session = host.start(host.admin_token)
+    trust, recordings = ("--authority", authority.certificate), host.home / "recordings"
+    assert "timestamped" in host.run("verify", recordings / f"{session}.dgrec", *trust)
+    *entries, last = (recordings / "ledger.txt").read_text().splitlines()
+    assert "timestamp" in last
+    assert f"its first {len(entries)} entries" in host.run("ledger", "verify", *trust)
+
+
 def check_bundle(folder, deleted):
     def verify(bundle, *flags):
         return elsewhere(folder, f"{DESKGATE}-verify", bundle, *flags)

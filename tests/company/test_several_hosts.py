@@ -82,13 +82,17 @@ def test_either_manager_serves_any_session_and_recordings_outlive_a_killed_one(
             assert b'"encryption"' in served[:99]
             assert two.call("GET", f"/v1/sessions/{session}/events", reviewer).json()
 
+        shutil.copy(one.home / "keys/signing.pub", two.home / "keys/one.pub")
+        period = "--since", "2020-01-01", "--until", "2099-01-01", "-o", site / "all"
+        two.attempt("report", "--bundle", *period[:-1], site / "early", DESKGATE_TOKEN=reviewer)
+        early = two.attempt("verify", site / "early.zip")
+        assert early.returncode == 1 and f"{doomed}: it has ended, but is left out" in early.stdout
+
         with one:
             assert eventually(lambda: seaweed.read(bucket, f"recordings/{doomed}.dgrec"))
             assert "lost" not in two.run("host", "list")
             closed = f'"session_closed","session":"{doomed}"'.encode()
             eventually(lambda: closed in (seaweed.read(bucket, "ledgers/one.txt") or b""))
-            shutil.copy(one.home / "keys/signing.pub", two.home / "keys/one.pub")
-            period = "--since", "2020-01-01", "--until", "2099-01-01", "-o", site / "all"
             two.run("report", "--bundle", *period, DESKGATE_TOKEN=reviewer)
             assert "2 whole, 1 interrupted" in two.run("verify", site / "all.zip")
 

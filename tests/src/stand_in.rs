@@ -23,6 +23,8 @@ pub struct Books {
     pub sessions: Vec<Session>,
     pub approvals: Vec<Approval>,
     pub jobs: Vec<Job>,
+    /// How often all jobs were asked for.
+    pub job_listings: usize,
     pub retries: Vec<Retry>,
     pub viewers: Viewers,
     pub decisions: Vec<(String, Decision)>,
@@ -228,6 +230,11 @@ fn routes() -> Router<Arc<Shared>> {
         site.books().jobs.iter().for_each(|job| *queue.counts.entry(job.state.to_string()).or_default() += 1);
         Json(Vec::from_iter(Some(queue).filter(|queue| !queue.counts.is_empty())))
     };
+    let jobs = async |site: Site| {
+        let mut books = site.books();
+        books.job_listings += 1;
+        Json(books.jobs.clone())
+    };
     let job = async |site: Site, Path(id): Path<String>| {
         Json(site.books().jobs.iter().find(|job| job.id == id).cloned())
     };
@@ -237,7 +244,7 @@ fn routes() -> Router<Arc<Shared>> {
     };
     Router::new()
         .route("/v1/queues", get(queues))
-        .route("/v1/jobs", get(async |site: Site| Json(site.books().jobs.clone())))
+        .route("/v1/jobs", get(jobs))
         .route("/v1/jobs/{id}", get(job))
         .route("/v1/jobs/{id}/retry", post(retry))
         .route("/v1/sessions/{id}/document/{page}", get(async |site: Site| site.png.clone()))

@@ -45,6 +45,8 @@ pub struct Table {
     selected: Option<String>,
     /// The approvals that were decided here, which a list from just before may still have.
     decided: HashSet<String>,
+    /// Keeps the reviewer's place when the opened one is decided and leaves the table.
+    next: Option<String>,
 }
 
 impl Table {
@@ -98,13 +100,16 @@ impl Table {
     }
 
     /// The next one that has to be opened, or that was left out to be.
-    pub fn next_after(&self, approval: Option<&String>) -> Option<String> {
-        let (before, after) = self.rows.split_at(self.position(approval).map_or(0, |index| index + 1));
+    pub fn next_after(&mut self, approval: Option<&String>) -> Option<String> {
+        let kept_place = || self.position(approval.and(self.next.as_ref()));
+        let start = self.position(approval).map(|index| index + 1).or_else(kept_place);
+        let (before, after) = self.rows.split_at(start.unwrap_or(0));
         let is_wanted = |row: &&Row| {
             (row.shelf == Shelf::OneByOne || (row.shelf == Shelf::Together && row.is_left_out))
                 && Some(&row.review.approval) != approval
         };
-        after.iter().chain(before).find(is_wanted).map(|row| row.review.approval.clone())
+        self.next = after.iter().chain(before).find(is_wanted).map(|row| row.review.approval.clone());
+        self.next.clone()
     }
 
     /// Each with its key: those that may be approved together now.
@@ -185,8 +190,9 @@ impl Table {
             ui.set_min_size(vec2(width, top));
         });
         let id = |index: usize| self.rows[index].review.approval.clone();
-        let opened = opened.map(id).or_else(|| ui.shortcut(Key::N).then(|| self.next_after(None))?);
-        if let Some(chosen) = chosen.map(id) {
+        let (opened, chosen) = (opened.map(id), chosen.map(id));
+        let opened = opened.or_else(|| ui.shortcut(Key::N).then(|| self.next_after(None))?);
+        if let Some(chosen) = chosen {
             self.selected = Some(chosen);
             ui.ctx().request_repaint();
         }

@@ -61,6 +61,26 @@ async fn only_ordinary_jobs_that_were_wholly_in_view_are_approved_together() {
 }
 
 #[tokio::test]
+async fn next_goes_on_from_a_decided_job_and_not_back_to_one_that_was_skipped() {
+    let stand_in = StandIn::start(1).await;
+    ["skipped", "decided", "third"].into_iter().for_each(|id| stand_in.park(id, 1, &["It is unusual"]));
+    let mut window = Window::new(Console::connected(stand_in.client(), Vec::new()).unwrap());
+    window.press("Queue (3)").await;
+    window.shows("3 to open one by one").await;
+    for id in ["skipped", "decided"] {
+        window.key(Modifiers::NONE, Key::N);
+        window.shows(&format!("{id}: Click Receive, with")).await;
+    }
+    window.press("Approve").await;
+    window.shows("Approved by ann").await;
+    let listed = stand_in.books().job_listings;
+    // The second is asked for only when the console has taken in the first.
+    window.until("a fresh table", |_| stand_in.books().job_listings >= listed + 2).await;
+    window.key(Modifiers::NONE, Key::N);
+    window.shows("third: Click Receive, with").await;
+}
+
+#[tokio::test]
 async fn thirty_lines_show_at_once_beside_their_document_on_a_laptop() {
     let stand_in = StandIn::start(1).await;
     stand_in.park("a", 30, &[]);

@@ -162,7 +162,14 @@ impl Soak {
         }
         for job in &apart {
             self.press(&mut window, Modifiers::NONE, Key::N);
-            window.shows(&format!("{}, test", job.key)).await;
+            let title = format!("{}, test", job.key);
+            window.until(&title, |window| window.has(&title) || window.has("DN-1, test")).await;
+            // The job that the colleague changed may be back already. It is for the next sitting.
+            if !window.has(&title) {
+                println!("DN-1 is back before {}", job.key);
+                self.press(&mut window, Modifiers::NONE, Key::N);
+                window.shows(&title).await;
+            }
             if self.notes.iter().any(|note| note.key == job.key && note.is_wrong) {
                 assert!(window.has("not as the operator expects"));
                 self.press(&mut window, Modifiers::NONE, Key::R);

@@ -15,8 +15,23 @@ fn digits(text: &str) -> String {
     text.chars().filter(char::is_ascii_digit).collect()
 }
 
-/// The picture shows the value. An icon may add a letter or two, and a narrow field may cut off text, but not a number.
+/// An icon in front of a name comes out as a short word with a stray sign, such as `[4,`. In front of a number, that may be its digits.
+fn without_icon<'a>(read: &'a str, value: &str) -> &'a str {
+    let is_stray = |c: char| "[]{}<>|@©®".contains(c) && !value.contains(c);
+    let is_icon = |word: &str| word.chars().count() <= 3 && word.contains(is_stray);
+    match read.split_once(' ') {
+        Some((word, rest)) if is_icon(word) && value.starts_with(char::is_alphabetic) => rest,
+        _ => read,
+    }
+}
+
+/// The picture shows the value.
 pub fn shows(read: &str, value: &str) -> bool {
+    is_reading_of(read, value) || is_reading_of(without_icon(read, value), value)
+}
+
+/// An icon may add a letter or two, and a narrow field may cut off text, but not a number.
+fn is_reading_of(read: &str, value: &str) -> bool {
     let is_number = !value.contains(char::is_alphabetic);
     let (seen, whole) = (skeleton(read), skeleton(value));
     match seen.split_once(&whole) {
@@ -61,5 +76,14 @@ mod tests {
             assert!(!shows(read, value) && contradicts(read, value), "{read} for {value}");
         }
         assert!(!shows("45.0", "4.50") && !shows("Pager", "Paper") && !contradicts("Pager", "Paper"));
+    }
+
+    #[test]
+    fn an_icon_in_front_of_a_name_is_no_part_of_it() {
+        let (read, value) = ("[4, Demo Machine Works x", "Demo Machine Works");
+        assert!(shows(read, value) && !contradicts(read, value));
+        for (read, value) in [("[4, 100 u", "100 u"), ("4 Bolts", "Bolts"), ("[4, Toner", "Bulbs")] {
+            assert!(!shows(read, value) && contradicts(read, value), "{read} for {value}");
+        }
     }
 }

@@ -15,12 +15,15 @@ fn digits(text: &str) -> String {
     text.chars().filter(char::is_ascii_digit).collect()
 }
 
-/// An icon in front of a name comes out as a short word with a stray sign, such as `[4,`. In front of a number, that may be its digits.
+/// An icon in front of a whole name may be read as a short word with half a bracket, such as `[4,`.
+/// In front of a number, that may be its digits.
 fn without_icon<'a>(read: &'a str, value: &str) -> &'a str {
-    let is_stray = |c: char| "[]{}<>|@©®".contains(c) && !value.contains(c);
-    let is_icon = |word: &str| word.chars().count() <= 3 && word.contains(is_stray);
+    let is_icon = |word: &str| word.chars().count() <= 3 && word.matches(['[', ']']).count() == 1;
+    let is_name = value.starts_with(char::is_alphabetic);
     match read.split_once(' ') {
-        Some((word, rest)) if is_icon(word) && value.starts_with(char::is_alphabetic) => rest,
+        Some((word, rest)) if is_name && is_icon(word) && skeleton(rest).starts_with(&skeleton(value)) => {
+            rest
+        }
         _ => read,
     }
 }
@@ -84,6 +87,11 @@ mod tests {
         assert!(shows(read, value) && !contradicts(read, value));
         for (read, value) in [("[4, 100 u", "100 u"), ("4 Bolts", "Bolts"), ("[4, Toner", "Bulbs")] {
             assert!(!shows(read, value) && contradicts(read, value), "{read} for {value}");
+        }
+        for (read, value) in
+            [("[7] Bolts", "Bolts"), ("<5 Bolts", "Bolts"), ("[4, Warehouse", "Old Warehouse")]
+        {
+            assert!(!shows(read, value), "{read} for {value}");
         }
     }
 }

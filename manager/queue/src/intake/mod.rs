@@ -1,6 +1,7 @@
 //! Jobs from a CSV or XLSX file, which has a row for each line of a document.
 
 mod columns;
+mod due;
 mod sheet;
 mod spelling;
 
@@ -10,11 +11,11 @@ use deskgate_api::{Expected, ExpectedValue, NewJob, ProcedureInfo, Timestamp};
 use deskgate_gate::locale::Locale;
 use deskgate_gate::profile::LINES;
 use deskgate_reports::table::TableRow;
-use jiff::civil::DateTime;
-use jiff::tz::TimeZone;
 use serde_json::{Map, Value};
 
 use self::columns::{Columns, DOCUMENT, DUE, PRIORITY, TASK};
+use self::due::day_and_time;
+pub use self::due::due_time;
 use self::spelling::Spelling;
 
 pub const MAX_DOCUMENTS: usize = 10_000;
@@ -55,24 +56,16 @@ pub struct Intake {
     pub mistakes: Vec<(u64, String)>,
 }
 
-/// A date alone is due at its end. Both are in this machine's time zone, unless they give an offset.
-pub fn due_time(text: &str, locale: Locale) -> Result<Timestamp, String> {
-    let local = || {
-        let by_date = locale.date(text).map(|date| date.at(23, 59, 59, 0));
-        TimeZone::system().to_timestamp(by_date.or_else(|| text.parse::<DateTime>().ok())?).ok()
-    };
-    text.parse()
-        .ok()
-        .or_else(local)
-        .ok_or_else(|| format!("“{text}” is not a due time such as 2026-03-01 or 2026-03-01 14:00"))
-}
-
 struct Reader<'a> {
     layout: &'a Layout,
     titles: &'a TableRow,
     figures: &'a sheet::Figures,
     columns: Columns,
     spellings: HashMap<usize, Spelling>,
+    /// Rewrites the days of the column `due` with the year first.
+    due_days: Spelling,
+    /// How a workbook's numbers and dates have been turned into text.
+    written_as: Locale,
 }
 
 type Mistake = (u64, String);
@@ -89,6 +82,14 @@ impl Reader<'_> {
             &self.spellings[&column]
         };
         spelling.rewrite(row.cell(column)).map_err(|why| self.mistake(row, column, why))
+    }
+
+    fn due(&self, row: &TableRow, column: usize) -> Result<Timestamp, String> {
+        if self.figures.contains(&(row.line, column)) {
+            return due_time(row.cell(column), self.written_as);
+        }
+        let (day, time) = day_and_time(row.cell(column));
+        due_time(format!("{} {time}", self.due_days.rewrite(day)?).trim_end(), Locale::PLAIN)
     }
 
     fn value(&self, row: &TableRow, name: &String, column: usize) -> Result<(String, Value), Mistake> {
@@ -193,15 +194,7 @@ impl Reader<'_> {
                     job.priority =
                         text.parse().map_err(|_| wrong(format!("“{text}” is not a whole number")))?
                 }
-                (DUE, _) => {
-                    job.due = Some(
-                        due_time(
-                            &self.text(row, *column)?,
-                            self.layout.application_locale.or(self.layout.file_locale).unwrap_or_default(),
-                        )
-                        .map_err(wrong)?,
-                    )
-                }
+                (DUE, _) => job.due = Some(self.due(row, *column).map_err(wrong)?),
                 _ => {}
             }
         }
@@ -235,16 +228,27 @@ pub fn read(bytes: &[u8], layout: &Layout) -> Result<Intake, String> {
         used.chain(columns.expected.iter().flat_map(|wanted| wanted.row.iter().chain([&wanted.value])));
     let verbatim = layout.verbatim.iter().map(|title| columns::needed(&sheet.titles, title));
     let verbatim = verbatim.chain([Ok(columns.key)]).collect::<Result<Vec<_>, _>>()?;
+    let texts = |column: usize| {
+        let figures = &sheet.figures;
+        sheet
+            .rows
+            .iter()
+            .filter(move |row| !figures.contains(&(row.line, column)))
+            .map(move |row| row.cell(column))
+    };
     let spelling = |column: &usize| {
         let application = layout.application_locale.filter(|_| !verbatim.contains(column));
-        let texts = sheet.rows.iter().filter(|row| !sheet.figures.contains(&(row.line, *column)));
-        (*column, Spelling::of(texts.map(|row| row.cell(*column)), layout.file_locale, application))
+        (*column, Spelling::of(texts(*column), layout.file_locale, application))
     };
+    let due_days =
+        columns.settings.get(DUE).copied().into_iter().flat_map(texts).map(|text| day_and_time(text).0);
     let reader = Reader {
         layout,
         titles: &sheet.titles,
         figures: &sheet.figures,
         spellings: used.map(spelling).collect(),
+        due_days: Spelling::of(due_days, layout.file_locale, Some(Locale::PLAIN)),
+        written_as,
         columns,
     };
 

@@ -2,6 +2,7 @@
 
 use deskgate_api::ProcedureInfo;
 use deskgate_queue::intake::{Layout, read};
+use jiff::tz::TimeZone;
 use serde_json::{Value, json};
 
 fn layout(file_locale: Option<&str>) -> Layout {
@@ -59,6 +60,32 @@ fn a_bad_row_is_named_and_takes_its_whole_document_with_it() {
             "{row}: {intake:?}"
         );
         assert_eq!(Vec::from_iter(intake.entries.iter().map(|entry| &entry.job.key)), ["B"], "{row}");
+    }
+}
+
+#[test]
+fn a_due_time_is_read_as_a_spreadsheet_saves_it_in_any_country() {
+    for application_locale in [None, "en-US".parse().ok(), "de-DE".parse().ok()] {
+        let due = |text: &str, file_locale| {
+            let file = format!("note;date;product;quantity;due\nA;2026-03-01;Bolt;1;{text}\n");
+            let intake =
+                read(file.as_bytes(), &Layout { application_locale, ..layout(file_locale) }).unwrap();
+            let due = intake.entries.first().and_then(|entry| entry.job.due);
+            due.ok_or_else(|| intake.mistakes[0].1.clone())
+        };
+        let local = |text, file_locale| {
+            let instant = due(text, file_locale).unwrap().to_string().parse().unwrap();
+            TimeZone::system().to_datetime(instant).to_string()
+        };
+        for text in ["2026-03-14T15:00", "14.03.2026 15:00", "14/03/2026 15:00:00", "3/14/26, 3:00\u{202f}PM"]
+        {
+            assert_eq!(local(text, None), "2026-03-14T15:00:00", "{text}");
+        }
+        assert_eq!(local("14.3.2026", None), "2026-03-14T23:59:59");
+        assert_eq!(local("03/04/2026 9:00", Some("en-GB")), "2026-04-03T09:00:00");
+        assert_eq!(due("2026-03-14T15:00+01:00", None).unwrap().to_string(), "2026-03-14T14:00:00Z");
+        assert!(due("03/04/2026 9:00", None).unwrap_err().contains("--locale"));
+        assert!(due("14.03.2026 25:00", None).unwrap_err().contains("is not a due time"));
     }
 }
 

@@ -369,6 +369,9 @@ pub struct Target {
     pub column: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub row: Vec<String>,
+    /// Of a control under the pointer: the outermost tab around it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub tab: String,
     /// Of the field that has the focus: it held something already.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_text: bool,

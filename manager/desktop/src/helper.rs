@@ -324,7 +324,7 @@ fn plain_control(mut control: Control) -> Control {
 
 fn plain_target(mut target: Target) -> Target {
     target.row.truncate(MAX_ROW_CELLS);
-    for text in target.row.iter_mut().chain([&mut target.column]) {
+    for text in target.row.iter_mut().chain([&mut target.column, &mut target.tab]) {
         drop_idle_marks(text);
         text.truncate(text.floor_char_boundary(MAX_CELL_BYTES));
     }

@@ -86,6 +86,7 @@ async fn a_receipt_approved_in_the_consoles_window_is_posted_for_one_approval_an
     let page = manager.auditor.export(&desktop.id, ExportFormat::Html, None).await.unwrap();
     assert!(
         contains(&page, "Set Quantity of Hex bolt M8x40 from 100 to 96")
+            && contains(&page, "Clicked Receive in Supplier Shipments")
             && contains(&page, "Posted as IN-1041")
     );
     check_recording(&manager, &desktop, &screenshot, &erp.password).await;

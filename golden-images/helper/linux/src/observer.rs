@@ -6,7 +6,7 @@ use anyhow::Result;
 use async_io::Timer;
 use atspi_common::State;
 use deskgate_helper_protocol::{Bounds, Control, Form, FrontWindow, Target, role};
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::{OptionFuture, join_all, try_join_all};
 use nix::unistd::Uid;
 
 use crate::accessible::{Node, Toolkit, common_role};
@@ -168,7 +168,8 @@ impl Observer {
             .filter(|(last, _)| *last == window)
             .map(|(_, path)| path)
             .unwrap_or_default();
-        let (node, role) = descend(&window, (x, y), &mut path).await?;
+        let mut tab = None;
+        let (node, role) = descend(&window, (x, y), &mut path, &mut tab).await?;
         let (column, row) =
             match path.iter().rev().find(|above| **above != node).filter(|_| role == role::CELL) {
                 Some(table) => Grid::open(table, true).await.column_and_row(&node).await.unwrap_or_default(),
@@ -179,7 +180,16 @@ impl Observer {
         Ok(Some(match top.is_popup {
             true => self.in_active_window(control),
             false => {
-                Target { window: self.title_of(&window).await?, control, column, row, ..Target::default() }
+                let tab =
+                    OptionFuture::from(tab.as_ref().map(Node::name)).await.transpose()?.unwrap_or_default();
+                Target {
+                    window: self.title_of(&window).await?,
+                    control,
+                    column,
+                    row,
+                    tab,
+                    ..Target::default()
+                }
             }
         }))
     }

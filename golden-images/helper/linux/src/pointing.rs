@@ -10,6 +10,7 @@ use crate::accessible::{Node, Toolkit, common_role};
 const MAX_DEPTH: usize = 100;
 
 /// The control at a point: the outermost one that acts on a click, or else the innermost.
+/// The outermost tab around it is left in `outer_tab`.
 ///
 /// Most of the way is the same as last time, so the controls of that `path` are all asked at once, which saves
 /// a round trip for each. No answer is kept from one test to the next.
@@ -17,6 +18,7 @@ pub async fn descend(
     window: &Node,
     (x, y): (i32, i32),
     path: &mut Vec<Node>,
+    outer_tab: &mut Option<Node>,
 ) -> Result<(Node, &'static str)> {
     let (likely, ask) =
         (std::mem::take(path), async |node: &Node| join(node.role(), node.child_at(x, y)).await);
@@ -51,7 +53,10 @@ pub async fn descend(
             }
             // A tab's bounds are those of its label, so its content has to be entered by hand.
             (role::TAB_LIST, _) => match node.selected_child().await? {
-                Some(tab) => topmost_child(&tab, x, y).await?,
+                Some(tab) => {
+                    outer_tab.get_or_insert_with(|| tab.clone());
+                    topmost_child(&tab, x, y).await?
+                }
                 None => None,
             },
             _ => None,

@@ -214,6 +214,9 @@ pub struct Target {
     pub column: String,
     #[serde(default)]
     pub row: Vec<String>,
+    /// Hit test only: the name of the outermost tab around the control.
+    #[serde(default)]
+    pub tab: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -28,13 +28,14 @@ pub fn shown(window: &str, control: &Control, point: Option<Point>) -> deskgate_
     }
 }
 
-/// With what a procedure is learned from.
+/// With what a procedure is learned from, and what a step is told by.
 pub fn shown_in_full(target: &Target, point: Option<Point>) -> deskgate_api::Target {
-    let Target { window, control, column, row, .. } = target;
+    let Target { window, control, column, row, tab, .. } = target;
     let has_text = control.value.as_ref().is_some_and(|value| !value.is_empty()) && point.is_none();
     deskgate_api::Target {
         column: column.clone(),
         row: row.clone(),
+        tab: tab.clone(),
         has_text,
         ..shown(window, control, point)
     }

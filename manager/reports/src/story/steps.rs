@@ -256,14 +256,35 @@ impl Teller<'_> {
     }
 }
 
-/// A step names its window and who took it, where these differ from the last one's.
+/// Where the last step was said to be.
+#[derive(Default)]
+struct Whereabouts<'a> {
+    window: &'a str,
+    tab: &'a str,
+}
+
+impl<'a> Whereabouts<'a> {
+    /// The control's tab or else its window, if that is news. A tab says more than a title such as "ERP 7".
+    fn move_to(&mut self, control: &'a Target) -> Option<&'a str> {
+        let (window, tab) = (control.window.trim(), control.tab.trim());
+        // A toolbar is in no tab, and a key's tab is unknown.
+        let is_same = window == self.window && (tab.is_empty() || tab == self.tab);
+        if is_same || window.is_empty() && tab.is_empty() {
+            return None;
+        }
+        *self = Self { window, tab };
+        Some(if tab.is_empty() { window } else { tab })
+    }
+}
+
+/// A step names its place and who took it, where these differ from the last one's.
 pub fn steps(events: &[Event]) -> Vec<Step> {
     let mut approvals = events.iter().enumerate().filter_map(|(index, event)| match &event.kind {
         EventKind::ApprovalRequested { evidence, .. } => Some((index, evidence)),
         _ => None,
     });
     let mut teller = Teller { changes: Changes::default(), entered: HashMap::new() };
-    let (mut steps, mut window, mut next_approval) = (Vec::<Step>::new(), "", 0);
+    let (mut steps, mut whereabouts, mut next_approval) = (Vec::<Step>::new(), Whereabouts::default(), 0);
     for folded in fold(inputs::read(events)) {
         let Input { event, actor, control, place, .. } = folded.input;
         while next_approval <= event {
@@ -272,9 +293,8 @@ pub fn steps(events: &[Event]) -> Vec<Step> {
             teller.changes = next.map(|(_, evidence)| Changes::of(&evidence.fields)).unwrap_or_default();
         }
         let (verb, past, mut rest) = teller.clause(&folded);
-        if let Some(title) = control.map(|control| control.window.trim()).filter(|title| !title.is_empty())
-            && verb != "set"
-            && std::mem::replace(&mut window, title) != title
+        if let Some(title) =
+            control.filter(|_| verb != "set").and_then(|control| whereabouts.move_to(control))
         {
             rest = format!("{} in {title:.80}", rest.trim_end());
         }

@@ -81,6 +81,32 @@ fn only_the_first_value_in_a_row_gets_the_value_before() {
 }
 
 #[test]
+fn a_step_names_its_tab_when_that_or_the_window_has_changed() {
+    let click = |window: &str, tab: &str| {
+        let mut target = control("button", "Go");
+        (target["window"], target["tab"]) = (window.into(), tab.into());
+        [
+            json!({"kind": "action", "actor": "bot", "action": {"type": "click", "x": 5, "y": 6}}),
+            json!({"kind": "verdict", "verdict": "allow", "rule": "r", "target": target}),
+            result("done"),
+        ]
+    };
+    let places = [
+        ("ERP", "Bills"),
+        ("ERP", ""),
+        ("ERP", "Bills"),
+        ("ERP", "Orders"),
+        ("Sure?", ""),
+        ("ERP", "Orders"),
+    ];
+    assert_eq!(
+        told(&events(places.into_iter().flat_map(|(window, tab)| click(window, tab)).collect())),
+        [" in Bills", "", "", " in Orders", " in Sure?", " in Orders"]
+            .map(|place| format!("Clicked Go{place}"))
+    );
+}
+
+#[test]
 fn a_step_that_never_ran_is_not_told_as_done() {
     let click = json!({"kind": "action", "actor": "bot", "action": {"type": "click", "x": 5, "y": 6}});
     let verdict =

@@ -84,7 +84,7 @@ impl Secrets {
     /// For the recording.
     pub fn shown(&self, target: &Target, point: Option<Point>) -> deskgate_api::Target {
         let (mut shown, redactor) = (screen::shown_in_full(target, point), self.redactor());
-        shown.row.iter_mut().for_each(|text| *text = redactor.text(text));
+        shown.row.iter_mut().chain([&mut shown.tab]).for_each(|text| *text = redactor.text(text));
         shown
     }
 

@@ -1,5 +1,7 @@
 //! Applications in other toolkits, unchanged, under the profile that `image new` writes. Each is judged by the file it saves.
 
+use std::time::Duration;
+
 use deskgate_api::*;
 use deskgate_tests::*;
 
@@ -96,6 +98,21 @@ async fn two_cells_of_a_spreadsheet_are_in_the_diff_though_they_have_scrolled_ou
     let values: Vec<_> =
         saved.split("office:value=\"").skip(1).filter_map(|rest| rest.split('"').next()).collect();
     assert_eq!(values, ["96", "7"]);
+}
+
+#[tokio::test]
+#[ignore = "run by make test-full"]
+async fn a_spreadsheets_cell_keeps_the_focus_while_the_reviewer_takes_their_time() {
+    // The accessibility bridge forgets a cell's object within 17 seconds.
+    const REVIEW: Duration = Duration::from_secs(20);
+    let (_manager, desktop) = start("calc").await;
+    desktop.click("cell", "B2", 1).await;
+    desktop.run(vec![Action::type_text("7")]).await;
+    let approval = desktop.hold(vec![Action::key("Enter")]).await;
+    tokio::time::sleep(REVIEW).await;
+    desktop.approve(&approval).await;
+    let (_, saved) = save(&desktop, "stock.fods").await;
+    assert!(saved.contains(r#"office:value="7""#), "{saved}");
 }
 
 #[tokio::test]

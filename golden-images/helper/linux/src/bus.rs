@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Result, ensure};
 use atspi_common::State;
 use nix::unistd::{Uid, geteuid, seteuid};
-use zbus::zvariant::{ObjectPath, OwnedValue};
+use zbus::zvariant::OwnedValue;
 use zbus::{Connection, MatchRule, Message, MessageStream, connection};
 
 use crate::accessible::Node;
@@ -17,11 +17,12 @@ const REGISTRY: &str = "org.a11y.atspi.Registry";
 
 /// The objects that last said they had been focused or selected. Only hints: ask them again.
 #[derive(Clone, Default)]
-pub struct Hints {
-    pub focused: Vec<Reference>,
-    pub selected: Vec<Reference>,
-    /// The cells that tables last called their current one.
-    pub active: Vec<Reference>,
+struct Hints {
+    focused: Vec<Reference>,
+    selected: Vec<Reference>,
+    /// The table that last named its current cell, and that cell's index. The cell's own object would not
+    /// do: the bridge forgets it after 15 seconds.
+    current_cell: Option<(Reference, i32)>,
     /// How often something has appeared or disappeared.
     layout_changes: u64,
 }
@@ -157,10 +158,11 @@ impl Bus {
         Ok(own_changes + self.connection.executor().spawn(count, "layout").await?)
     }
 
-    /// The objects that last said they had been focused, or selected.
+    /// The objects that last said they had been focused, or selected. Newest first.
     pub fn hinted_with(&self, state: State) -> Vec<Node> {
-        let mut nodes =
-            self.hinted(|hints| if state == State::Focused { &hints.focused } else { &hints.selected });
+        let hints = self.hints.lock().expect("no holder panics").clone();
+        let references = if state == State::Focused { hints.focused } else { hints.selected };
+        let mut nodes: Vec<_> = references.into_iter().rev().filter_map(|object| self.node(object)).collect();
         // One that has quit is still listed, until its windows are next asked for.
         nodes.extend(
             self.applications
@@ -170,11 +172,14 @@ impl Bus {
         nodes
     }
 
-    /// Newest first.
-    pub fn hinted(&self, pick: impl Fn(&Hints) -> &Vec<Reference>) -> Vec<Node> {
-        let hints = self.hints.lock().expect("no holder panics");
-        let node = |reference: &Reference| self.applications.get(&reference.0)?.sibling(reference.clone());
-        pick(&hints).iter().rev().filter_map(node).collect()
+    /// The cell that a table last called its current one, unless that table has gone.
+    pub async fn hinted_cell(&self) -> Option<Node> {
+        let (table, index) = self.hints.lock().expect("no holder panics").current_cell.clone()?;
+        self.node(table)?.nth_child(index).await.ok()?
+    }
+
+    fn node(&self, reference: Reference) -> Option<Node> {
+        self.applications.get(&reference.0)?.sibling(reference)
     }
 }
 
@@ -183,30 +188,23 @@ async fn collect_hints(mut signals: MessageStream, state: &str, hints: Arc<Mutex
     while let Some(Ok(signal)) = futures_util::StreamExt::next(&mut signals).await {
         let header = signal.header();
         let (Some(sender), Some(path)) = (header.sender(), header.path()) else { continue };
-        let reference = match state {
-            ACTIVE => descendant_in(&signal),
-            _ => Some((sender.to_string(), path.to_owned().into())),
-        };
-        let Some(reference) = reference else { continue };
+        let reference: Reference = (sender.to_string(), path.to_owned().into());
         let mut hints = hints.lock().expect("no holder panics");
-        if state == "showing" {
-            hints.layout_changes += 1;
-            continue;
+        match state {
+            "showing" => hints.layout_changes += 1,
+            ACTIVE => hints.current_cell = descendant_index(&signal).map(|index| (reference, index)),
+            _ => {
+                let list = if state == "focused" { &mut hints.focused } else { &mut hints.selected };
+                list.retain(|known| *known != reference);
+                list.push(reference);
+                list.drain(..list.len().saturating_sub(KEPT));
+            }
         }
-        let list = match state {
-            "focused" => &mut hints.focused,
-            "selected" => &mut hints.selected,
-            _ => &mut hints.active,
-        };
-        list.retain(|known| *known != reference);
-        list.push(reference);
-        list.drain(..list.len().saturating_sub(KEPT));
     }
 }
 
-fn descendant_in(signal: &Message) -> Option<Reference> {
-    let (.., descendant, _): (String, i32, i32, OwnedValue, HashMap<String, OwnedValue>) =
+fn descendant_index(signal: &Message) -> Option<i32> {
+    let (_, index, ..): (String, i32, i32, OwnedValue, HashMap<String, OwnedValue>) =
         signal.body().deserialize().ok()?;
-    let (application, path): (String, ObjectPath) = descendant.try_into().ok()?;
-    Some((application, path.into()))
+    Some(index)
 }

@@ -284,7 +284,7 @@ impl Observer {
         }
         let bus = self.bus().await?;
         bus.layout_version().await?;
-        let Some(cell) = bus.hinted(|hints| &hints.active).into_iter().next() else { return Ok(None) };
+        let Some(cell) = bus.hinted_cell().await else { return Ok(None) };
         let places = cell.bounds().await.zip(focus.bounds().await);
         Ok(places.is_some_and(|(cell, focus)| cell.overlaps(Bounds { x: cell.x, ..focus })).then_some(cell))
     }

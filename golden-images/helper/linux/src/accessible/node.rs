@@ -114,6 +114,13 @@ impl Node {
         self.others(object.sibling(reference), Object::Atspi).pop()
     }
 
+    /// Of an application on the bus: one child, however many there are.
+    pub async fn nth_child(&self, index: i32) -> Result<Option<Self>> {
+        let Object::Atspi(object) = &self.object else { return Ok(None) };
+        let child = object.related("Accessible", "GetChildAtIndex", &(index,)).await?;
+        Ok(self.others(child, Object::Atspi).pop())
+    }
+
     /// Of an application with our module: what last said that it had come to this state, newest first.
     pub fn own_hints(&self, state: State) -> Result<Vec<Self>> {
         let Object::Gtk(root) = &self.object else { return Ok(Vec::new()) };

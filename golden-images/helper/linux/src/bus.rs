@@ -16,7 +16,7 @@ const ACTIVE: &str = "active-descendant-changed";
 const REGISTRY: &str = "org.a11y.atspi.Registry";
 
 /// The objects that last said they had been focused or selected. Only hints: ask them again.
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Hints {
     focused: Vec<Reference>,
     selected: Vec<Reference>,
@@ -160,9 +160,10 @@ impl Bus {
 
     /// The objects that last said they had been focused, or selected. Newest first.
     pub fn hinted_with(&self, state: State) -> Vec<Node> {
-        let hints = self.hints.lock().expect("no holder panics").clone();
-        let references = if state == State::Focused { hints.focused } else { hints.selected };
-        let mut nodes: Vec<_> = references.into_iter().rev().filter_map(|object| self.node(object)).collect();
+        let hints = self.hints.lock().expect("no holder panics");
+        let references = if state == State::Focused { &hints.focused } else { &hints.selected };
+        let mut nodes: Vec<_> = references.iter().rev().filter_map(|object| self.node(object)).collect();
+        drop(hints);
         // One that has quit is still listed, until its windows are next asked for.
         nodes.extend(
             self.applications
@@ -175,11 +176,11 @@ impl Bus {
     /// The cell that a table last called its current one, unless that table has gone.
     pub async fn hinted_cell(&self) -> Option<Node> {
         let (table, index) = self.hints.lock().expect("no holder panics").current_cell.clone()?;
-        self.node(table)?.nth_child(index).await.ok()?
+        self.node(&table)?.nth_child(index).await.ok()?
     }
 
-    fn node(&self, reference: Reference) -> Option<Node> {
-        self.applications.get(&reference.0)?.sibling(reference)
+    fn node(&self, reference: &Reference) -> Option<Node> {
+        self.applications.get(&reference.0)?.sibling(reference.clone())
     }
 }
 

@@ -117,6 +117,23 @@ async fn a_spreadsheets_cell_keeps_the_focus_while_the_reviewer_takes_their_time
 
 #[tokio::test]
 #[ignore = "run by make test-full"]
+async fn cells_far_down_a_spreadsheet_are_in_the_diff() {
+    let (_manager, desktop) = start("calc").await;
+    for address in ["AB200000", "B262146"] {
+        let (name_box, enter) = (Action::key("ctrl+shift+F5"), Action::key("Enter"));
+        for action in [name_box, Action::type_text(address), enter.clone(), Action::type_text("7"), enter] {
+            approve_if_held(&desktop, vec![action]).await;
+        }
+    }
+    let (approval, saved) = save(&desktop, "stock.fods").await;
+    let mut cells: Vec<_> = changes(&approval).into_iter().filter(|change| change.ends_with("→ 7")).collect();
+    cells.sort();
+    assert_eq!(cells, ["AB200000: - → 7", "B262146: - → 7"]);
+    assert_eq!(saved.matches(r#"office:value="7""#).count(), 2);
+}
+
+#[tokio::test]
+#[ignore = "run by make test-full"]
 async fn a_transaction_in_kmymoney_is_entered_and_saved_as_it_was_shown() {
     let (_manager, desktop) = start("kmymoney").await;
     desktop.click("cell", "Ledgers", 1).await;

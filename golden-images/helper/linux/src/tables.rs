@@ -34,6 +34,14 @@ struct Column {
     bounds: Option<Bounds>,
 }
 
+/// "B3" is row 2 and column 1.
+fn position_in_address(address: &str) -> Option<(i32, i32)> {
+    let (letters, row) = address.split_at(address.find(|c: char| !c.is_ascii_uppercase())?);
+    let letters = Some(letters).filter(|letters| (1..=3).contains(&letters.len()))?;
+    let column = letters.bytes().fold(0, |column, letter| column * 26 + i32::from(letter - b'A') + 1);
+    Some((row.parse::<i32>().ok()?.checked_sub(1)?, column - 1))
+}
+
 impl<'a> Grid<'a> {
     pub async fn open(node: &'a Node, is_showing: bool) -> Self {
         let (size, area) = join(node.table_size(), node.bounds()).await;
@@ -65,11 +73,21 @@ impl<'a> Grid<'a> {
         Ok(columns)
     }
 
+    /// A spreadsheet's cell is placed by its address, since its index overflows past row 131,072.
+    async fn position_of(&self, cell: &Node) -> Result<(i32, i32)> {
+        if self.is_spreadsheet()
+            && let Some(position) = position_in_address(&cell.name().await?)
+        {
+            return Ok(position);
+        }
+        self.node.position_of(cell).await
+    }
+
     /// The row and column of the first cell in view. Headers may lie above it and on its left.
     async fn first_in_view(&self, area: Bounds) -> Result<(i32, i32)> {
         for (right, down) in [(2, 2), (2, 30), (40, 30), (40, 44), (area.width / 2, 44)] {
             if let Some(cell) = self.node.child_at(area.x + right, area.y + down).await?
-                && let Ok((row @ 0.., column @ 0..)) = self.node.position_of(&cell).await
+                && let Ok((row @ 0.., column @ 0..)) = self.position_of(&cell).await
             {
                 return Ok((row, column));
             }
@@ -228,7 +246,7 @@ impl<'a> Grid<'a> {
     pub async fn note_focus(&self, cell: &Node) -> Result<()> {
         let mut remembered = REMEMBERED.with(|all| all.get(self.node)).unwrap_or_default();
         if self.is_spreadsheet() && remembered.len() < 2 * MAX_REMEMBERED_CELLS {
-            remembered.insert(self.node.position_of(cell).await?);
+            remembered.insert(self.position_of(cell).await?);
             REMEMBERED.with(|all| all.set(self.node, remembered));
         }
         Ok(())
